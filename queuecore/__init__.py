@@ -1,0 +1,1 @@
+"""A Redis job queue in BullMQ's format."""

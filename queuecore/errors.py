@@ -1,0 +1,119 @@
+"""The one exception family. Each class has a stable `code`, which the REST API passes on."""
+
+from typing import Any
+
+
+class QueueError(Exception):
+    """The queue could not do what was asked."""
+
+    code = "queue_error"
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message or self.__doc__)
+
+
+class InvalidInput(QueueError, ValueError):
+    """The input is not valid."""
+
+    code = "invalid"
+
+
+class LimitExceeded(InvalidInput):
+    """The input is over a limit."""
+
+    code = "over_limit"
+
+
+class NotFound(QueueError, LookupError):
+    """No such thing."""
+
+    code = "not_found"
+
+
+class QueueNotFound(NotFound):
+    """No such queue."""
+
+
+class JobNotFound(NotFound):
+    """No such job."""
+
+
+class SchedulerNotFound(NotFound):
+    """No such scheduler."""
+
+
+class WrongState(QueueError):
+    """The action does not apply in the current state."""
+
+    code = "wrong_state"
+
+
+class UnreadableJob(QueueError):
+    """What Redis holds for this job cannot be read."""
+
+    code = "unreadable"
+
+
+class JobFailed(QueueError):
+    """The job that was waited for failed or was cancelled."""
+
+    code = "job_failed"
+
+
+class WaitTimeout(QueueError, TimeoutError):
+    """The job did not finish in time."""
+
+    code = "timeout"
+
+
+class RedisRefused(QueueError):
+    """Redis refused the command."""
+
+    code = "redis_refused"
+
+
+class RedisUnavailable(QueueError):
+    """Redis cannot be reached."""
+
+    code = "redis_unavailable"
+    # True if a request left and no reply came: the change may have been made.
+    may_have_run = False
+
+
+class RedisFull(RedisUnavailable):
+    """Redis is at its memory limit. Clean finished jobs or raise maxmemory."""
+
+    code = "redis_full"
+
+
+class UnsupportedServer(RedisUnavailable):
+    """The server is too old."""
+
+    code = "unsupported_server"
+
+
+class NotReplicated(RedisUnavailable):
+    """The primary stored the jobs, but too few replicas confirmed them in time."""
+
+    code = "not_replicated"
+    may_have_run = True
+
+
+class PartlyAdded(RedisUnavailable):
+    """A large add stopped midway.
+
+    `stored` are the jobs of the first items. The next `uncertain` items may have been stored,
+    and the rest were not.
+    """
+
+    code = "partly_added"
+
+    def __init__(self, cause: QueueError, stored: list[Any], uncertain: int, total: int) -> None:
+        doubt = f", the next {uncertain} may have been" if uncertain else ""
+        super().__init__(
+            f"The first {len(stored)} of {total} jobs were stored{doubt}, "
+            f"and the rest were not. {cause}"
+        )
+        self.stored = stored
+        self.uncertain = uncertain
+        self.may_have_run = uncertain > 0

@@ -1,0 +1,1 @@
+"""The Django app under the dashboard, the REST API and the admin."""
