@@ -1,0 +1,94 @@
+"""Fixtures for every test: one Redis per test process, and a key prefix per test."""
+
+import os
+import uuid
+from contextlib import closing
+from importlib.util import find_spec
+
+import django
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.node import Node, NodeProcess
+from tests.support.redis_server import RedisServer
+
+pytest_plugins = [
+    name for name in ("tests.support.django_fixtures", "tests.support.browser") if find_spec(name)
+]
+
+if find_spec("tests.settings"):
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tests.settings")
+    django.setup()
+
+# The same examples on every run, and no limit on time: a busy machine must not fail a test.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    """Shared: a test that stops or reconfigures Redis starts a RedisServer of its own."""
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_url(redis_server):
+    return redis_server.url
+
+
+@pytest.fixture(scope="session")
+def raw(redis_server):
+    """A plain redis-py client, to see and to spoil what is stored."""
+    with redis_server.client() as client:
+        yield client
+
+
+@pytest.fixture
+def prefix():
+    return f"t{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def connection(redis_url, prefix):
+    from queuecore import Connection
+
+    with closing(Connection(redis_url, prefix=prefix)) as connection:
+        yield connection
+
+
+@pytest.fixture
+def queue(connection):
+    return connection.queue("jobs")
+
+
+@pytest.fixture(scope="session")
+def node_process():
+    with closing(NodeProcess("bullmq")) as process:
+        yield process
+
+
+@pytest.fixture(scope="session")
+def node5_process():
+    with closing(NodeProcess("bullmq5")) as process:
+        yield process
+
+
+@pytest.fixture
+def node(node_process, redis_url, prefix):
+    """Real BullMQ 6, on this test's prefix."""
+    with closing(Node(node_process, redis_url, prefix)) as node:
+        yield node
+
+
+@pytest.fixture
+def node5(node5_process, redis_url, prefix):
+    """Real BullMQ 5, on this test's prefix."""
+    with closing(Node(node5_process, redis_url, prefix)) as node:
+        yield node
