@@ -1,0 +1,254 @@
+"""Who serves a queue: our workers' heartbeats, operators' controls, and BullMQ's workers.
+
+The hash `ext:workers` of each queue holds, for each of our workers:
+
+    <id>              "<expiry by Redis's clock, ms> <state> <JSON report>"
+    <id> mode         "<pause, resume or stop> <when it was asked>"
+    <id> concurrency  "<slots> <when it was asked>"
+
+A report covers the process and that one queue, so reading some queues shows nothing of the rest.
+"""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from queuecore import jsontext
+from queuecore.base import QueueRef
+from queuecore.connection import BaseConnection
+from queuecore.errors import InvalidInput, NotFound
+from queuecore.steps import Request, Script, Steps, command
+from queuecore.times import from_ms
+
+KEY = "ext:workers"
+COMMANDS = ("pause", "resume", "stop", "concurrency")
+MAX_CONCURRENCY = 10_000
+SILENCE_MS = 15_000  # A worker that has not been heard for this long is gone.
+
+_BEAT = Script(Path(__file__).parent / "lua" / "worker_beat.lua")
+_CONTROL = Script(Path(__file__).parent / "lua" / "worker_control.lua")
+
+
+class WorkerNotFound(NotFound):
+    """No such worker."""
+
+
+@dataclass(frozen=True)
+class HandlerInfo:
+    """One handler and its policy. A job's own options win over the policy."""
+
+    name: str | None  # The job name it takes; None for any.
+    function: str
+    runs_in: str  # "loop", "thread" or "process"
+    attempts: int | None
+    backoff: str | None  # In words, such as "exponential from 2 s".
+    timeout_ms: int | None
+    validator: str | None
+
+
+@dataclass(frozen=True)
+class QueueLoad:
+    """A worker's part in one queue. Totals count attempts since the worker started."""
+
+    queue: str
+    concurrency: int
+    running: int
+    completed: int
+    failed: int
+    overrunning: list[str]  # Ids of jobs that were told to stop and still hold a slot.
+    handlers: list[HandlerInfo]
+
+
+@dataclass
+class WorkerInfo:
+    """A live worker. Of BullMQ's, only the fields up to `started_at` are known."""
+
+    id: str
+    kind: str  # "queuedeck" or "bullmq"
+    name: str  # What its jobs and leases have as `worker`.
+    host: str
+    queues: list[str]
+    started_at: datetime
+    state: str = "running"  # or "paused" or "stopping"
+    pid: int | None = None
+    seen_at: datetime | None = None
+    lease_ms: int | None = None
+    max_concurrency: int | None = None  # The cap for the whole process, if it has one.
+    memory_bytes: int | None = None
+    cpu_percent: float | None = None
+    queue_count: int = 1  # Includes queues that were not asked about.
+    loads: list[QueueLoad] = field(default_factory=list)
+
+    @property
+    def controllable(self) -> bool:
+        return self.kind == "queuedeck"
+
+    @property
+    def running(self) -> int:
+        return sum(load.running for load in self.loads)
+
+    @property
+    def concurrency(self) -> int | None:
+        slots = sum(load.concurrency for load in self.loads)
+        return min(slots, self.max_concurrency or slots) or None
+
+    @property
+    def overrunning(self) -> int:
+        return sum(len(load.overrunning) for load in self.loads)
+
+
+def list_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[list[WorkerInfo]]:
+    """The live workers of these queues, ours and BullMQ's, by name. Writes nothing."""
+    names = list(names)
+    now, beats = yield from _read_beats(connection, names)
+    found: dict[str, WorkerInfo] = {}
+    for queue, worker_id, expiry, state, text in beats:
+        try:
+            worker = _read_report(queue, worker_id, expiry, state, json.loads(text))
+        except (ValueError, LookupError, TypeError):
+            continue  # Not ours, or from a version we cannot read: it spoils only itself.
+        first = found.setdefault(worker_id, worker)
+        if first is not worker:
+            first.queues += worker.queues
+            first.loads += worker.loads
+    others = yield from _bullmq_workers(connection, names, now)
+    return sorted([*found.values(), *others], key=lambda worker: (worker.name, worker.id))
+
+
+def count_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[dict[str, int]]:
+    """How many workers would take a job from each queue: not those paused or stopping."""
+    counts = dict.fromkeys(names, 0)
+    now, beats = yield from _read_beats(connection, list(counts))
+    for queue, _, _, state, _ in beats:
+        counts[queue] += state == "running"
+    for worker in (yield from _bullmq_workers(connection, list(counts), now)):
+        counts[worker.queues[0]] += 1
+    return counts
+
+
+def control_worker(
+    queue: QueueRef, worker_id: str, command: str, concurrency: int | None = None
+) -> Steps[None]:
+    """Ask one of our workers to pause, resume, stop, or change its concurrency on this queue."""
+    if command not in COMMANDS:
+        raise InvalidInput(f"A worker command is one of {', '.join(COMMANDS)}, not {command!r}.")
+    if command == "concurrency":
+        setting, value = "concurrency", str(check_concurrency(concurrency))
+    else:
+        setting, value = "mode", command
+    if worker_id.startswith("bullmq-"):
+        raise InvalidInput("A BullMQ worker takes no commands. Pause its queue instead.")
+    if not (yield from _CONTROL(queue, worker_id, setting, value)):
+        raise WorkerNotFound(f"No live worker {worker_id!r} serves queue {queue.name!r}.")
+
+
+def check_concurrency(value: object) -> int:
+    if type(value) is not int or not 1 <= value <= MAX_CONCURRENCY:
+        raise InvalidInput(
+            f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY:,}, not {value!r}."
+        )
+    return value
+
+
+def beat(
+    queue: QueueRef, worker_id: str, state: str, process: dict[str, Any], load: QueueLoad
+) -> Steps[list[str]]:
+    """Publish a heartbeat. Returns the latest mode and concurrency controls, "" for none.
+
+    `process` has the process's fields of WorkerInfo, and `uptime_ms`.
+    """
+    report = jsontext.dump({"process": process, "load": asdict(load)})
+    controls: list[str] = yield from _BEAT(queue, worker_id, state, report, SILENCE_MS)
+    return controls
+
+
+def leave(queue: QueueRef, worker_id: str) -> Steps[None]:
+    fields = worker_id, f"{worker_id} mode", f"{worker_id} concurrency"
+    yield from command(queue, "HDEL", queue.key(KEY), *fields)
+
+
+_Beat = tuple[str, str, int, str, str]  # queue, worker id, expiry, state, report
+
+
+def _read_beats(connection: BaseConnection, names: list[str]) -> Steps[tuple[int, list[_Beat]]]:
+    queues = [QueueRef(name, connection) for name in names]
+    batches = [[queue] for queue in queues] if connection.is_cluster else [queues]
+    now, beats = 0, list[_Beat]()
+    for batch in filter(None, batches):
+        reads = [("HGETALL", queue.key(KEY)) for queue in batch]
+        *hashes, clock = yield Request([*reads, ("TIME",)], route=batch[0].base, keep_errors=True)
+        if isinstance(clock, Exception):
+            raise clock
+        now = int(clock[0]) * 1000 + int(clock[1]) // 1000
+        for queue, flat in zip(batch, hashes, strict=True):
+            if isinstance(flat, list):
+                beats += _live_beats(queue.name, flat, now)
+    return now, beats
+
+
+def _live_beats(queue: str, flat: list[str], now: int) -> Iterator[_Beat]:
+    for worker_id, record in zip(flat[::2], flat[1::2], strict=True):
+        parts = record.split(" ", 2)
+        if len(parts) == 3 and parts[0].isdecimal() and int(parts[0]) > now:
+            yield queue, worker_id, int(parts[0]), parts[1], parts[2]
+
+
+def _read_report(queue: str, worker_id: str, expiry: int, state: str, report: Any) -> WorkerInfo:
+    process, load = report["process"], report["load"]
+    load["handlers"] = [HandlerInfo(**handler) for handler in load["handlers"]]
+    seen = expiry - SILENCE_MS
+    return WorkerInfo(
+        id=worker_id,
+        kind="queuedeck",
+        queues=[queue],
+        state=state,
+        seen_at=from_ms(seen),
+        started_at=from_ms(seen - process.pop("uptime_ms")),
+        loads=[QueueLoad(**load)],
+        **process,
+    )
+
+
+def _bullmq_workers(
+    connection: BaseConnection, names: list[str], now: int
+) -> Steps[list[WorkerInfo]]:
+    """BullMQ's workers show only as named connections. None if CLIENT is denied."""
+    if not names:
+        return []
+    plain = {name: name for name in names}  # As its Python client spells them.
+    encoded = {base64.b64encode(name.encode()).decode(): name for name in names}
+    ask = [("CLIENT", "INFO"), ("CLIENT", "LIST", "TYPE", "normal")]
+    found, halves = [], set[tuple[str, str]]()
+    per_node = yield Request(ask, everywhere=True, keep_errors=True)
+    for node, (own, listing) in enumerate(per_node):
+        if not isinstance(own, str) or not isinstance(listing, str):
+            continue
+        for client in _clients(listing, f"{connection.prefix}:", _client_fields(own)["db"]):
+            spelled, _, name = client["name"][len(connection.prefix) + 1 :].partition(":w:")
+            host = client["addr"].rpartition(":")[0]
+            queue = encoded.get(spelled) or plain.get(spelled)
+            if queue is None:
+                continue
+            if spelled not in encoded:
+                # A Python worker has two such connections: count every other one.
+                halves ^= {(host, client["name"])}
+                if (host, client["name"]) not in halves:
+                    continue
+            worker_id = f"bullmq-{node}-{client['id']}"
+            started_at = from_ms(now - int(client["age"]) * 1000)
+            found.append(WorkerInfo(worker_id, "bullmq", name or host, host, [queue], started_at))
+    return found
+
+
+def _clients(listing: str, name_start: str, database: str) -> Iterator[dict[str, str]]:
+    for line in listing.splitlines():
+        if f" name={name_start}" in line and f" db={database} " in line:
+            yield _client_fields(line)
+
+
+def _client_fields(line: str) -> dict[str, str]:
+    return {key: value for key, _, value in (pair.partition("=") for pair in line.split())}
