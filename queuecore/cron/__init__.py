@@ -1,0 +1,33 @@
+"""Cron patterns in BullMQ's dialect: five fields, or six with seconds first."""
+
+from datetime import tzinfo
+
+from queuecore.cron import search, words
+from queuecore.cron.fields import parse
+
+__all__ = ["Cron"]
+
+
+class Cron:
+    """A checked pattern. Raises InvalidInput, naming the cause.
+
+    `seed` picks the value of each `H`; pass the scheduler's id. `stored` is for a pattern read
+    from Redis: it also takes the slips that some BullMQ version lets through (missing fields,
+    a value given twice), so that another writer's schedule goes on.
+    """
+
+    def __init__(self, pattern: str, *, seed: str = "", stored: bool = False) -> None:
+        self._fields = parse(pattern, seed, stored)
+        # The spelling to store: BullMQ refuses a shorthand with a space around it.
+        self.pattern = " ".join(pattern.split())
+
+    def next_after(self, ms: int, zone: tzinfo) -> int | None:
+        """The first run strictly after `ms`, in Unix ms. None past the end of the calendar."""
+        return search.next_after(self._fields, ms, zone)
+
+    def describe(self) -> str:
+        """The pattern in plain words, such as "At 09:00, on Monday to Friday"."""
+        return words.describe(self._fields)
+
+    def __repr__(self) -> str:
+        return f"Cron({self.pattern!r})"
