@@ -1,0 +1,88 @@
+"""Bulk operations, and the ids that each still has to change."""
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+
+class Operation(models.Model):
+    """One bulk action. It first records which jobs match, then changes exactly those."""
+
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        DONE = "done"
+        STOPPED = "stopped"
+        FAILED = "failed"
+
+    class Phase(models.TextChoices):
+        MATCHING = "matching"
+        CHANGING = "changing"
+
+    action = models.CharField(max_length=20)
+    queue = models.TextField(blank=True, help_text="Empty if it spans several queues.")
+    queues = models.JSONField(default=list, help_text="Every queue that it covers.")
+    state = models.CharField(max_length=20, blank=True)
+    q = models.TextField(blank=True)
+    zone = models.CharField(max_length=100, default="UTC")
+    as_of = models.DateTimeField(help_text="Jobs that arrived later are left alone.")
+    run_at = models.DateTimeField(null=True)
+    spread_ms = models.BigIntegerField(default=0)
+    priority = models.JSONField(null=True)
+
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, null=True, on_delete=models.SET_NULL, related_name="+"
+    )
+    actor = models.TextField()
+    interface = models.CharField(max_length=20)
+    audit_entry_id = models.BigIntegerField(null=True)
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING, db_index=True)
+    phase = models.CharField(max_length=10, choices=Phase, default=Phase.MATCHING)
+    cursor = models.TextField(blank=True, help_text="Where matching goes on.")
+    scan_percent = models.PositiveSmallIntegerField(default=0)
+    total = models.BigIntegerField(default=0)
+    changed = models.BigIntegerField(default=0)
+    skipped = models.BigIntegerField(default=0)
+    reasons = models.JSONField(default=dict, help_text="How many were skipped, by reason.")
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    stop_requested = models.BooleanField(default=False)
+    holder = models.CharField(max_length=32, blank=True)
+    held_until = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.action} in {self.queue or 'several queues'}"
+
+    @property
+    def percent(self) -> int:
+        """How far the present phase has come."""
+        if self.status == self.Status.DONE:
+            return 100
+        if self.phase == self.Phase.MATCHING:
+            return self.scan_percent
+        return 100 * (self.changed + self.skipped) // max(self.total, 1)
+
+
+class OperationChunk(models.Model):
+    """Up to a thousand matched ids of one queue. The row goes once they have been dealt with."""
+
+    operation = models.ForeignKey(Operation, on_delete=models.CASCADE, related_name="chunks")
+    position = models.BigIntegerField()
+    queue = models.TextField()
+    state = models.CharField(max_length=20, blank=True)
+    ids = models.TextField(help_text="A JSON array. As text, since jsonb refuses some ids.")
+    finished_by = models.DateTimeField(null=True, help_text="The latest finish among these jobs.")
+    # Set before Redis is asked. If it is found set, some of the jobs may have been changed.
+    begun = models.BooleanField(default=False)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["operation", "position"])]
+
+    def __str__(self) -> str:
+        return f"Chunk {self.position} of operation {self.operation_id}"
