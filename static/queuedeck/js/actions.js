@@ -1,0 +1,73 @@
+// Dialogs, menus and toasts. Any HTML that an action answers with opens in the dialog.
+"use strict";
+{
+  const dialog = document.getElementById("dialog");
+  const toasts = document.getElementById("toasts");
+
+  const toast = ({ message, tone, link }) => {
+    const node = document.getElementById(`toast-${tone}`).content.firstElementChild.cloneNode(true);
+    node.querySelector("span").textContent = message;
+    const anchor = node.querySelector("a");
+    if (link) anchor.href = link;
+    else anchor.remove();
+    node.querySelector("button").addEventListener("click", () => node.remove());
+    toasts.append(node);
+    setTimeout(() => node.remove(), tone === "bad" ? 15000 : 6000);
+  };
+
+  document.addEventListener("queuedeck:answer", ({ detail }) => {
+    dialog.close();
+    if (detail.go) {
+      sessionStorage.setItem("queuedeck-toast", JSON.stringify(detail));
+      location.href = detail.go;
+      return;
+    }
+    toast(detail);
+    document.dispatchEvent(new Event("queuedeck:refresh"));
+  });
+  const carried = sessionStorage.getItem("queuedeck-toast");
+  sessionStorage.removeItem("queuedeck-toast");
+  if (carried) toast(JSON.parse(carried));
+
+  dialog.addEventListener("htmx:after:settle", (event) => {
+    if (event.target !== dialog) return;
+    if (!dialog.open) dialog.showModal();
+    dialog.querySelector("[aria-invalid=true], [autofocus]")?.focus();
+  });
+  // A secret that was shown once does not stay in the page.
+  dialog.addEventListener("close", () => dialog.open || dialog.replaceChildren());
+
+  const trouble = (message) => {
+    dialog.querySelector(".trouble")?.remove();
+    toast({ message, tone: "bad" });
+    // A toast would be hidden behind an open dialog.
+    const form = dialog.open && dialog.querySelector(".stack");
+    if (form) form.prepend(toasts.lastElementChild);
+  };
+  document.addEventListener("htmx:before:response", (event) => {
+    const { response, sourceElement } = event.detail.ctx;
+    if (sourceElement.matches("main") || response.status < 400 || response.headers.has("Queuedeck-Page")) return;
+    event.preventDefault();
+    trouble(`The server answered ${response.status}. Reload the page and try again.`);
+  });
+  document.addEventListener("htmx:error", ({ detail }) => {
+    if (detail.ctx?.sourceElement.matches("main")) return;
+    trouble("The server did not answer. Check the result before you try again.");
+  });
+
+  document.addEventListener("click", ({ target }) => {
+    for (const menu of document.querySelectorAll(".menu[open]")) {
+      if (!menu.contains(target) || target.closest("a, button:not([data-theme-choice])")) menu.open = false;
+    }
+    if (target.closest("[data-close]")) target.closest("dialog") ? target.closest("dialog").close() : history.back();
+    const source = target.closest("[data-copy]")?.dataset.copy;
+    if (source) copy(document.getElementById(source), target.closest("button"));
+  });
+
+  async function copy(source, button) {
+    // Browsers keep the clipboard from pages served over plain HTTP.
+    if (!navigator.clipboard) return getSelection().selectAllChildren(source);
+    await navigator.clipboard.writeText(source.textContent);
+    button.querySelector("use").setAttribute("href", "#i-check");
+  }
+}

@@ -1,0 +1,28 @@
+// The theme and the time zone. Both are cookies, so that the server renders them with no flash.
+"use strict";
+{
+  const root = document.documentElement;
+  const remember = (name, value) => {
+    document.cookie = `queuedeck_${name}=${value}; path=${root.dataset.home}; max-age=31536000; samesite=lax`;
+  };
+
+  document.addEventListener("click", ({ target }) => {
+    const theme = target.dataset.themeChoice;
+    if (!theme) return;
+    root.dataset.theme = theme;
+    remember("theme", theme);
+    for (const button of target.parentNode.children) button.setAttribute("aria-pressed", button === target);
+    document.dispatchEvent(new Event("queuedeck:theme"));
+  });
+
+  // Until the operator chooses a zone, times follow the browser's.
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  if (!document.cookie.split("; ").includes(`queuedeck_browser_zone=${zone}`)) {
+    remember("browser_zone", zone);
+    if (zone !== root.dataset.zone) document.dispatchEvent(new Event("queuedeck:refresh"));
+  }
+  document.addEventListener("htmx:after:swap", () => {
+    const shown = document.getElementById("pulse")?.dataset.zone;
+    if (shown) root.dataset.zone = document.getElementById("zone-name").textContent = shown;
+  });
+}
