@@ -47,7 +47,8 @@ class Field:
     def numbered(self, text: str) -> str:
         """The text with each three-letter name replaced by its number."""
         for number, name in enumerate(self.names, self.low):
-            text = re.sub(rf"(?<!\d){name[:3]}(?!\d)", str(number), text, flags=re.I | re.ASCII)
+            as_a_value = rf"(?<![\d/#]){name[:3]}(?!\d)"
+            text = re.sub(as_a_value, str(number), text, flags=re.IGNORECASE | re.ASCII)
         return text
 
 

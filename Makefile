@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SETUP := $(PYTHON) scripts/setup.py
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: help setup demo test lint bench chaos
+
+help: ## List the targets. Each installs what it needs, and takes options in ARGS="...".
+	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
+
+setup: ## Install everything: .venv, Redis, Node with BullMQ, Chromium, PostgreSQL.
+	@$(SETUP) dev redis bullmq chromium postgres
+
+demo: ## Run the console on live demo traffic.
+	@$(SETUP) app redis
+	@exec $(BIN)/queuedeck demo $(ARGS)
+
+test: setup ## Run the tests.
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: ## Check style and types.
+	@$(SETUP) dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p queuecore -p queuedeck
+
+bench: ## Measure Queuedeck beside its peers.
+	@$(SETUP) dev redis bullmq chromium
+	$(BIN)/python -m bench $(ARGS)
+
+chaos: ## Run jobs under injected faults, and check that none is lost.
+	@$(SETUP) dev redis bullmq
+	$(BIN)/python -m tests.chaos $(ARGS)
