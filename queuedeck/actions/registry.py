@@ -1,0 +1,134 @@
+"""What an action is, and the table of all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Any, Literal, TypeVar
+
+from django import forms
+
+from queuecore import Job, Queue
+from queuecore.errors import NotFound
+from queuedeck.access import Caller, Permission
+from queuedeck.actions.arguments import Argument, Text, object_schema
+from queuedeck.connections import get_queue
+from queuedeck.models import AuditEntry
+
+Subject = Literal["job", "queue", "scheduler", "worker", "token", "operation", ""]
+REASON = Text("reason", "Why, for the audit log.")
+
+
+@dataclass
+class Call:
+    """What an effect works on. By then the caller's right to it has been checked."""
+
+    caller: Caller
+    queue_name: str  # With its alias; empty for an action outside any queue.
+    target: str  # The id of the job, scheduler, worker or token.
+    arguments: dict[str, Any]
+    reason: str = ""
+    job: Job = field(init=False, repr=False)  # Unmasked. Set for actions on one job.
+    entry: AuditEntry = field(init=False, repr=False)  # Set before the effect runs.
+
+    @property
+    def queue(self) -> Queue:
+        return get_queue(self.queue_name)
+
+
+@dataclass(frozen=True)
+class Result:
+    message: str  # One sentence for the operator, kept in the audit log. Never job data.
+    value: Any = None  # Already scoped and masked.
+    count: int | None = None  # How many jobs it touched.
+    job_ids: Sequence[str] = ()  # Whose history should show it, besides the target.
+    target: str = ""  # What it made, if it had no target.
+    finished: bool = True  # If not, the effect completes `call.entry` itself, later.
+
+
+Effect = TypeVar("Effect", bound=Callable[..., Result])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    name: str
+    effect: Callable[..., Result]
+    label: str  # On its button: "Retry".
+    past: str  # In a history: "retried".
+    subject: Subject
+    permission: Permission  # The least that it can need.
+    # The permission for these arguments, where it depends on them.
+    permission_for: Callable[[Mapping[str, Any]], Permission] | None = None
+    arguments: Sequence[Argument] = ()
+    states: Collection[str] | None = None  # Of the job; or of the queue, scheduler or worker.
+    confirm: Callable[[Call], str] | None = None  # The question to ask before it runs.
+    destructive: bool = False
+    creates: bool = False  # Its queue need not exist yet.
+    # Replaces the usual check of the permission, for actions that span queues or have none.
+    authorize: Callable[[Call], None] | None = None
+    # The name under which the audit log keeps it, or None for a call that only reads.
+    audit_as: Callable[[Call], str | None] | None = None
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.effect.__doc__ or "").split())
+
+    def schema(self) -> dict[str, Any]:
+        """The OpenAPI schema of a request body."""
+        return object_schema([*self.arguments, REASON])
+
+    def form_class(self) -> type[forms.Form]:
+        """A form whose `cleaned_data` can be given to `perform` as the arguments."""
+        fields = {entry.name: entry.form_field() for entry in (*self.arguments, REASON)}
+        return type("ActionForm", (forms.Form,), fields)
+
+
+_actions: dict[str, Action] = {}
+
+
+def action(**declaration: Any) -> Callable[[Effect], Effect]:
+    """Declares `effect(call, **arguments)` as the action of that name. See Action's fields."""
+
+    def register(effect: Effect) -> Effect:
+        _actions[effect.__name__] = Action(name=effect.__name__, effect=effect, **declaration)
+        return effect
+
+    return register
+
+
+@cache
+def all_actions() -> Mapping[str, Action]:
+    for module in iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
+    return _actions
+
+
+def get_action(name: str) -> Action:
+    try:
+        return all_actions()[name]
+    except KeyError:
+        raise NotFound(f"There is no action {name!r}.") from None
+
+
+def offered(
+    caller: Caller, subject: Subject, queue: str | None, state: str, job: Job | None = None
+) -> tuple[str, ...]:
+    """The names of the actions that are valid in this state and that the caller may take."""
+    return tuple(
+        entry.name
+        for entry in _valid_in(subject, state)
+        if caller.may(entry.permission, queue, job)
+    )
+
+
+@cache
+def _valid_in(subject: Subject, state: str) -> list[Action]:
+    return [
+        entry
+        for entry in all_actions().values()
+        if entry.subject == subject and (entry.states is None or state in entry.states)
+    ]

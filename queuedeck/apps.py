@@ -1,0 +1,13 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+
+class QueuedeckConfig(AppConfig):
+    name = "queuedeck"
+    verbose_name = "Queuedeck"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from queuedeck.roles import create_groups
+
+        post_migrate.connect(create_groups, sender=self)

@@ -1,0 +1,102 @@
+"""Writes the audit log. An entry is begun before its effect, so no change goes unrecorded."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import Error as DatabaseError
+from django.utils import timezone
+
+from queuedeck.access import Caller
+from queuedeck.conf import get_config
+from queuedeck.errors import NotRecorded
+from queuedeck.models import AuditedJob, AuditEntry
+
+logger = logging.getLogger("queuedeck.audit")
+
+UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # PostgreSQL takes neither.
+LINKED_JOBS = 1000
+PRUNE_SLICE = 500
+
+
+def storable(text: str, length: int = 255) -> str:
+    """The text as a column holds it. Distinct names stay distinct."""
+    clean = UNSTORABLE.sub("\ufffd", text)
+    if clean == text and len(text) <= length:
+        return text
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+    return f"{clean[: length - 13]}…{digest}"
+
+
+def begin(
+    caller: Caller,
+    action: str,
+    *,
+    queue: str = "",
+    subject: str = "",
+    target: str = "",
+    arguments: Mapping[str, Any] | None = None,
+    reason: str = "",
+) -> AuditEntry:
+    """Raises NotRecorded, and then the change must not be made."""
+    try:
+        return AuditEntry.objects.create(
+            actor=storable(caller.name),
+            user=caller.user,
+            interface=caller.interface,
+            action=action,
+            queue=storable(queue),
+            subject=subject,
+            target=storable(target),
+            arguments=_plain(arguments or {}),
+            reason=storable(reason, 1000),
+        )
+    except DatabaseError as error:
+        logger.exception("Could not record %s", action)
+        raise NotRecorded from error
+
+
+def finish(entry: AuditEntry, outcome: str, detail: str = "", count: int | None = None) -> None:
+    entry.outcome, entry.detail, entry.count = outcome, storable(detail, 2000), count
+    try:
+        entry.save(update_fields=["outcome", "detail", "count", "target"])
+    except DatabaseError:
+        # The change is made and its entry says "started". An error now would invite a repeat.
+        logger.exception("Could not complete audit entry %s", entry.pk)
+
+
+def link_jobs(entry: AuditEntry, queue: str, job_ids: Sequence[str]) -> None:
+    """Show the entry in the history of these jobs, or of the first thousand."""
+    rows = [
+        AuditedJob(entry=entry, queue=storable(queue), job_id=storable(job_id))
+        for job_id in job_ids[:LINKED_JOBS]
+    ]
+    try:
+        AuditedJob.objects.bulk_create(rows)
+    except DatabaseError:
+        logger.exception("Could not link jobs to audit entry %s", entry.pk)
+
+
+def prune() -> int:
+    """Delete the entries that are past their retention. Returns how many."""
+    if not (days := get_config().audit_retention_days):
+        return 0
+    old = AuditEntry.objects.filter(at__lt=timezone.now() - timedelta(days=days))
+    total = 0
+    while ids := list(old.order_by().values_list("pk", flat=True)[:PRUNE_SLICE]):
+        AuditEntry.objects.filter(pk__in=ids).delete()
+        total += len(ids)
+    return total
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {storable(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value[:100]]
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return storable(value, 1000) if isinstance(value, str) else value

@@ -1,0 +1,113 @@
+"""The `QUEUEDECK` setting. Each field of `Config`, in capitals, is one of its keys."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+from django.utils.module_loading import import_string
+
+MIB = 1024 * 1024
+HOOKS = ("authorize", "mask")
+SWITCHES = {"1": True, "true": True, "yes": True, "on": True}
+SWITCHES |= {"0": False, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Config:
+    # Kept out of repr, and so out of debug pages and error reports: URLs hold passwords.
+    redis_url: str = field(default="redis://localhost:6379/0", repr=False)
+    prefix: str = "bull"
+    connections: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
+    redis_timeout: float = 5.0
+    redis_retry_for: float = 2.0
+
+    read_only: bool = False
+    authorize: Callable[[Any, str, str | None, Any], bool] | None = None
+    mask: Callable[[str, str], Iterable[str] | None] | None = None
+    secret_keys: Sequence[str] = ()
+    admin_sites: Sequence[str] = ("django.contrib.admin.site",)
+
+    max_data_bytes: int = 16 * MIB
+    max_nesting: int = 200
+    max_request_jobs: int = 10_000
+    max_request_bytes: int = 64 * MIB
+    max_page_rows: int = 1000
+
+    audit_retention_days: int = 365
+    long_running_seconds: float = 600.0
+
+
+@cache
+def get_config() -> Config:
+    """The setting, with `QUEUEDECK_<KEY>` from the environment for any plain key it omits."""
+    given = dict(getattr(settings, "QUEUEDECK", {}))
+    defaults = Config()
+    known = {entry.name.upper(): entry.name for entry in fields(Config)}
+    for key in given.keys() - known.keys():
+        close = get_close_matches(str(key).upper(), known, n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise ImproperlyConfigured(f"QUEUEDECK has no key {key!r}.{hint}")
+
+    values = {}
+    for key, name in known.items():
+        default = getattr(defaults, name)
+        if key in given:
+            values[name] = _checked(key, given[key], default)
+        elif isinstance(default, str | int | float) and (text := os.getenv(f"QUEUEDECK_{key}")):
+            values[name] = _checked(key, _from_text(key, text, default), default)
+    _check_connections(values.get("connections", {}))
+    return Config(**values)
+
+
+def _from_text(key: str, text: str, default: str | float) -> Any:
+    try:
+        return SWITCHES[text.lower()] if isinstance(default, bool) else type(default)(text)
+    except (KeyError, ValueError):
+        raise ImproperlyConfigured(
+            f"QUEUEDECK_{key} must be a value like {default!r}, not {text!r}."
+        ) from None
+
+
+def _checked(key: str, value: Any, default: Any) -> Any:
+    if key.lower() in HOOKS:
+        value = import_string(value) if isinstance(value, str) else value
+        valid, wanted = value is None or callable(value), "a function or its dotted path"
+    elif isinstance(default, bool):
+        valid, wanted = isinstance(value, bool), "True or False"
+    elif isinstance(default, int):
+        valid, wanted = type(value) is int and value >= 0, "a whole number, 0 or more"
+    elif isinstance(default, float):
+        valid, wanted = type(value) in (int, float) and value >= 0, "a number, 0 or more"
+    elif isinstance(default, str):
+        valid, wanted = isinstance(value, str) and bool(value), "text"
+    elif isinstance(default, tuple):
+        valid = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+        wanted = "a list of strings"
+    else:
+        valid, wanted = isinstance(value, Mapping), "a dict"
+    if not valid:
+        raise ImproperlyConfigured(f"QUEUEDECK[{key!r}] must be {wanted}.")
+    return value
+
+
+def _check_connections(connections: Mapping[str, Any]) -> None:
+    for alias, entry in connections.items():
+        if not isinstance(alias, str) or not alias or ":" in alias:
+            raise ImproperlyConfigured(f"The connection alias {alias!r} must be text with no ':'.")
+        if not isinstance(entry, Mapping) or not entry or entry.keys() - {"REDIS_URL", "PREFIX"}:
+            raise ImproperlyConfigured(
+                f"QUEUEDECK['CONNECTIONS'][{alias!r}] must be a dict of REDIS_URL, PREFIX or both."
+            )
+
+
+@receiver(setting_changed)
+def _forget_config(setting: str, **_: Any) -> None:
+    if setting == "QUEUEDECK":
+        get_config.cache_clear()

@@ -1,0 +1,56 @@
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+
+class AuditEntry(models.Model):
+    """One action: written before its effect and completed after it."""
+
+    class Outcome(models.TextChoices):
+        STARTED = "started"  # Still running, or its process died: it may have taken effect.
+        DONE = "done"
+        DENIED = "denied"  # The caller lacked the right.
+        REFUSED = "refused"  # Bad input or the wrong state.
+        FAILED = "failed"  # Broke midway: it may have taken effect.
+
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+    # The name is kept apart from the user, so that it outlasts the account.
+    actor = models.CharField(max_length=255, db_index=True)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+"
+    )
+    interface = models.CharField(max_length=20)
+    action = models.CharField(max_length=64, db_index=True)
+    queue = models.CharField(max_length=255, blank=True)
+    subject = models.CharField(max_length=20, blank=True)
+    target = models.CharField(max_length=255, blank=True)
+    arguments = models.JSONField(default=dict, blank=True)
+    count = models.BigIntegerField("jobs", null=True, blank=True)
+    outcome = models.CharField(max_length=10, choices=Outcome, default=Outcome.STARTED)
+    detail = models.TextField(blank=True)
+    reason = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name = "audit entry"
+        verbose_name_plural = "audit log"
+        default_permissions = ()
+        ordering = ("-id",)
+        indexes = (
+            models.Index(fields=["queue", "target"]),
+            models.Index(fields=["queue", "action"]),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.action} by {self.actor}"
+
+
+class AuditedJob(models.Model):
+    """Puts an action on several jobs into the history of each."""
+
+    entry = models.ForeignKey(AuditEntry, models.CASCADE, related_name="jobs")
+    queue = models.CharField(max_length=255)
+    job_id = models.CharField(max_length=255)
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["queue", "job_id"]),)

@@ -1,0 +1,13 @@
+from django.db import models
+
+
+class QueueScan(models.Model):
+    """The last scan of one connection for queues, so that other processes need not repeat it."""
+
+    source = models.CharField(max_length=64, unique=True)
+    names = models.JSONField(default=list)
+    started = models.FloatField(help_text="Unix time")
+    seconds = models.FloatField()
+
+    class Meta:
+        default_permissions = ()

@@ -1,0 +1,40 @@
+"""Models with no table. They carry the permissions and give the admin its entries."""
+
+from typing import Any
+
+from django.db import models
+
+from queuedeck.permissions import Permission
+
+
+class NoRows(models.Manager[Any]):
+    """Keeps `dumpdata` and other tools that walk every model away from the missing table."""
+
+    def get_queryset(self) -> models.QuerySet[Any]:
+        return super().get_queryset().none()
+
+
+class InRedis(models.Model):
+    objects = NoRows()
+
+    class Meta:
+        abstract = True
+        managed = False
+        default_permissions = ()
+
+
+class Queue(InRedis):
+    class Meta(InRedis.Meta):
+        permissions = tuple((kind.value, f"Can {kind.description}") for kind in Permission)
+
+
+class Job(InRedis):
+    pass
+
+
+class Scheduler(InRedis):
+    pass
+
+
+class Worker(InRedis):
+    pass

@@ -1,0 +1,1 @@
+"""The one place for reads: what these modules return is already scoped and masked."""

@@ -1,0 +1,46 @@
+"""The ready groups: one for each role."""
+
+from typing import Any
+
+from django.apps import AppConfig
+from django.apps import apps as installed_apps
+from django.contrib.auth import models as auth
+from django.contrib.auth.management import create_permissions
+from django.db import DEFAULT_DB_ALIAS, router
+
+from queuedeck.permissions import ROLES
+
+
+def group_name(role: str) -> str:
+    return f"Queuedeck {role}"
+
+
+def set_role(user: Any, role: str) -> None:
+    """Put the user in this role's group and take them out of the other two."""
+    others = auth.Group.objects.filter(name__in=[group_name(name) for name in ROLES])
+    user.groups.remove(*others)
+    user.groups.add(_role_group(role, router.db_for_write(auth.Group)))
+
+
+def create_groups(
+    app_config: AppConfig, using: str = DEFAULT_DB_ALIAS, apps: Any = installed_apps, **_: Any
+) -> None:
+    """Runs after `migrate`. A group that exists is left as its owners edited it."""
+    try:
+        apps.get_model("auth", "Group")
+        apps.get_model("queuedeck", "Queue")
+    except LookupError:
+        return  # Migrated only in part.
+    if router.allow_migrate_model(using, auth.Group):
+        # Django's own handler runs after this one if we come first in INSTALLED_APPS.
+        create_permissions(app_config, verbosity=0, using=using, apps=apps)
+        for role in ROLES:
+            _role_group(role, using)
+
+
+def _role_group(role: str, using: str) -> auth.Group:
+    group, created = auth.Group.objects.using(using).get_or_create(name=group_name(role))
+    if created:
+        ours = auth.Permission.objects.using(using).filter(content_type__app_label="queuedeck")
+        group.permissions.set(ours.filter(codename__in=ROLES[role]))
+    return group
