@@ -95,6 +95,10 @@ class Caller:
             )
         return self._seen[queue] and (job is None or self._hook_allows(Permission.VIEW, queue, job))
 
+    def holds(self, permission: Permission) -> bool:
+        """Whether the caller has the right in general, even if read-only mode suspends it."""
+        return permission in self.grants.permissions and self._hook_allows(permission, None, None)
+
     def may(self, permission: str, queue: str | None = None, job: Job | None = None) -> bool:
         return self.refusal(Permission(permission), queue, job) is None
 

@@ -89,7 +89,12 @@ class Integer(Argument):
     maximum: int = MAX_INTEGER
 
     def clean(self, value: Any) -> int:
-        if isinstance(value, str) and INTEGER.fullmatch(value) or isinstance(value, float) and value.is_integer():
+        if (
+            isinstance(value, str)
+            and INTEGER.fullmatch(value)
+            or isinstance(value, float)
+            and value.is_integer()
+        ):
             value = int(value)
         if type(value) is not int:
             raise self.invalid("must be a whole number")

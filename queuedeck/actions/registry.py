@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -16,6 +16,7 @@ from queuecore import Job, Queue
 from queuecore.errors import NotFound
 from queuedeck.access import Caller, Permission
 from queuedeck.actions.arguments import Argument, Text, object_schema
+from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
 
@@ -117,15 +118,25 @@ def get_action(name: str) -> Action:
 def offered(
     caller: Caller, subject: Subject, queue: str | None, state: str, job: Job | None = None
 ) -> tuple[str, ...]:
-    """The names of the actions that are valid in this state and that the caller may take."""
+    """The actions that the caller may take on something they see, in this state."""
+    if not caller.is_hooked:
+        # The answer is then the same for every row of a list.
+        return _allowed(subject, state, caller.grants.permissions, get_config().read_only)
+    valid = _valid_in(subject, state)
+    return tuple(entry.name for entry in valid if caller.may(entry.permission, queue, job))
+
+
+@lru_cache(maxsize=1024)
+def _allowed(
+    subject: Subject, state: str, held: frozenset[Permission], read_only: bool
+) -> tuple[str, ...]:
     return tuple(
         entry.name
         for entry in _valid_in(subject, state)
-        if caller.may(entry.permission, queue, job)
+        if entry.permission in held and not (read_only and entry.permission.writes)
     )
 
 
-@cache
 def _valid_in(subject: Subject, state: str) -> list[Action]:
     return [
         entry

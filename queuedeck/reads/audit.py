@@ -1,0 +1,134 @@
+"""The audit log, and the history of a job or a queue."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Max, Q, QuerySet
+
+from queuedeck.access import Caller, Permission
+from queuedeck.actions.registry import all_actions
+from queuedeck.audit import storable
+from queuedeck.models import AuditedJob, AuditEntry
+from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
+
+HISTORY_LENGTH = 20
+
+
+@dataclass(frozen=True)
+class AuditView:
+    id: int
+    at: datetime
+    actor: str
+    interface: str
+    action: str
+    past: str  # The action in a sentence: "paused".
+    queue: str
+    subject: str
+    target: str
+    arguments: dict[str, Any]
+    count: int | None
+    outcome: str
+    detail: str
+    reason: str
+
+
+def visible_entries(caller: Caller) -> QuerySet[AuditEntry]:
+    caller.require(Permission.VIEW)
+    entries = AuditEntry.objects.all()
+    if not caller.is_limited:
+        return entries
+    names = entries.order_by().values_list("queue", flat=True).distinct()
+    seen = [name for name in names if name and caller.sees(name)]
+    # An entry with no queue may be about all of them, and then its count covers hidden ones.
+    return entries.filter(Q(queue__in=seen) | Q(queue="", user=caller.user))
+
+
+def list_audit(
+    caller: Caller,
+    queue: str | None = None,
+    actor: str | None = None,
+    action: str | None = None,
+    interface: str | None = None,
+    outcome: str | None = None,
+    job_id: str | None = None,
+    after: datetime | None = None,
+    before: datetime | None = None,
+    cursor: str | None = None,
+    limit: int | None = None,
+) -> Listing[AuditView]:
+    """Newest first."""
+    entries = visible_entries(caller)
+    limit = page_rows(limit, 50)
+    exact = {"queue": queue, "actor": actor, "action": action}
+    exact |= {"interface": interface, "outcome": outcome}
+    entries = entries.filter(**{name: storable(text) for name, text in exact.items() if text})
+    if job_id:
+        entries = entries.filter(_about_job(queue, job_id))
+    if after:
+        entries = entries.filter(at__gte=after)
+    if before:
+        entries = entries.filter(at__lt=before)
+    if cursor:
+        [last] = read_cursor(cursor, int)
+        if not 0 <= last < 2**63:
+            raise bad_cursor()
+        entries = entries.filter(pk__lt=last)
+    rows = [view_of(entry) for entry in entries[: limit + 1]]
+    return Listing(rows[:limit], write_cursor(rows[limit - 1].id) if len(rows) > limit else None)
+
+
+def job_history(caller: Caller, queue: str, job_id: str) -> list[AuditView]:
+    caller.require(Permission.VIEW, queue)
+    entries = AuditEntry.objects.filter(_about_job(queue, job_id))
+    if caller.is_limited:
+        entries &= visible_entries(caller)
+    return [view_of(entry) for entry in entries[:HISTORY_LENGTH]]
+
+
+def queue_history(caller: Caller, queue: str, limit: int = HISTORY_LENGTH) -> list[AuditView]:
+    """What was done to the queue, leaving out what was done to single jobs."""
+    caller.require(Permission.VIEW, queue)
+    entries = AuditEntry.objects.filter(queue=storable(queue)).exclude(subject="job")
+    return [view_of(entry) for entry in entries[:limit]]
+
+
+def paused_by(caller: Caller, queues: Iterable[str]) -> dict[str, AuditView]:
+    """For paused queues, the entry that paused each. One that was paused from outside has none."""
+    names = {storable(name): name for name in queues if caller.sees(name)}
+    if not names:
+        return {}
+    switches = AuditEntry.objects.filter(
+        queue__in=names, action__in=["pause_queue", "resume_queue"], outcome="done"
+    )
+    latest = switches.order_by().values("queue").annotate(last=Max("pk")).values("last")
+    entries = AuditEntry.objects.filter(pk__in=latest, action="pause_queue")
+    return {names[entry.queue]: view_of(entry) for entry in entries}
+
+
+def view_of(entry: AuditEntry) -> AuditView:
+    known = all_actions().get(entry.action)
+    return AuditView(
+        id=entry.pk,
+        at=entry.at,
+        actor=entry.actor,
+        interface=entry.interface,
+        action=entry.action,
+        past=known.past if known else f"ran {entry.action}",
+        queue=entry.queue,
+        subject=entry.subject,
+        target=entry.target,
+        arguments=entry.arguments,
+        count=entry.count,
+        outcome=entry.outcome,
+        detail=entry.detail,
+        reason=entry.reason,
+    )
+
+
+def _about_job(queue: str | None, job_id: str) -> Q:
+    in_queue = {"queue": storable(queue)} if queue else {}
+    linked = AuditedJob.objects.filter(job_id=storable(job_id), **in_queue)
+    direct = Q(subject="job", target=storable(job_id), **in_queue)
+    return direct | Q(pk__in=linked.values("entry"))

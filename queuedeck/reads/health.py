@@ -1,0 +1,56 @@
+"""How each Redis is doing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from queuecore.errors import QueueError, RedisUnavailable
+from queuedeck.access import Caller, Permission
+from queuedeck.connections import all_connections
+from queuedeck.known_queues import known_queues
+
+NEARLY_FULL = 0.9
+
+
+@dataclass(frozen=True)
+class RedisHealth:
+    alias: str
+    address: str  # Without the password.
+    prefix: str
+    up: bool
+    error: str | None
+    info: Any
+    warnings: tuple[str, ...]  # Each names its fix.
+
+
+def redis_health(caller: Caller) -> list[RedisHealth]:
+    """One row for each connection, whether up or down."""
+    caller.require(Permission.VIEW)
+    rows = []
+    connections = all_connections()
+    for alias, connection in connections.items():
+        info, problem = None, None
+        known = known_queues(alias)
+        try:
+            if len(connections) > 1 and isinstance(known.error, RedisUnavailable):
+                known.names()  # Fails at once while it stays down.
+            info = connection.server_info()
+        except QueueError as error:
+            problem = str(error)
+        warnings = tuple(_warnings(info)) if info else ()
+        address, prefix = connection.address, connection.prefix
+        rows.append(RedisHealth(alias, address, prefix, not problem, problem, info, warnings))
+    return rows
+
+
+def _warnings(info: Any) -> Iterator[str]:
+    if info.eviction_policy not in (None, "noeviction"):
+        yield (
+            f"Redis has maxmemory-policy {info.eviction_policy}, so it may drop jobs or leases "
+            "when it is full. Set maxmemory-policy to noeviction."
+        )
+    if info.max_memory and (used := (info.used_memory or 0) / info.max_memory) >= NEARLY_FULL:
+        yield (
+            f"Redis uses {used:.0%} of its memory limit, and refuses new jobs when it is full. "
+            "Clean finished jobs, set a retention policy or raise maxmemory."
+        )

@@ -1,0 +1,158 @@
+"""Everything about one job."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from queuecore import Job, RawJson
+from queuedeck.access import Caller
+from queuedeck.connections import get_queue
+from queuedeck.exactjson import displayable
+from queuedeck.jsonspans import Walk, is_json, splice
+from queuedeck.masking import JobMask
+from queuedeck.masking.rules import MASK_JSON
+from queuedeck.reads.audit import AuditView, job_history
+from queuedeck.reads.flows import JobLink, child_counts, parent_of
+from queuedeck.reads.listing import page_rows
+from queuedeck.reads.scope import open_job
+from queuedeck.reads.summaries import JobSummary, safe_text, shorten, summary_fields
+
+SHOWN_BYTES = 256 * 1024  # Of one field, unless the whole job is asked for.
+LOG_TAIL = 200
+PYTHON_TRACE = "Traceback (most recent call last)"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    number: int
+    error: str
+    trace: str
+
+
+@dataclass(frozen=True)
+class Moment:
+    event: str  # "created", "due", "started", "completed", "failed" or "cancelled"
+    at: datetime
+
+
+@dataclass(frozen=True)
+class JobLogs:
+    lines: list[str]
+    start: int  # The index of the first of these lines.
+    count: int
+
+
+@dataclass(frozen=True)
+class JobDetail(JobSummary):
+    data: RawJson | None
+    result: RawJson | None
+    progress_data: RawJson | None
+    opts: RawJson | None
+    unreadable: dict[str, str]  # The text of those four fields that are not valid JSON.
+    omitted: dict[str, int]  # The size of those that were left out.
+    masked: bool
+    failures: list[Attempt]
+    timeline: list[Moment]
+    logs: JobLogs
+    lease_expires_at: datetime | None
+    attempts_started: int
+    stalls: int
+    timeout: timedelta | None
+    deduplication_id: str | None
+    parent: JobLink | None
+    children: dict[str, int]
+    history: list[AuditView]
+
+
+def get_job(caller: Caller, queue: str, job_id: str, whole: bool = True) -> JobDetail:
+    return describe_job(caller, queue, open_job(caller, queue, job_id), whole=whole)
+
+
+def describe_job(
+    caller: Caller, queue: str, job: Job, whole: bool = True, reveal: bool = False
+) -> JobDetail:
+    """Only the audited action `reveal_job` may pass `reveal`."""
+    mask = JobMask(queue, job, reveal)
+    parent = parent_of(caller, queue, job)
+    texts = {
+        "data": mask.data,
+        "result": mask.result,
+        "progress_data": mask.progress,
+        "opts": mask.opts if parent or not job.parent else without_parent(mask.opts),
+    }
+    present = {name: displayable(text) for name, text in texts.items() if text}
+    omitted = {n: len(text) for n, text in present.items() if len(text) > SHOWN_BYTES and not whole}
+    shown = {name: text for name, text in present.items() if name not in omitted}
+    valid = {name: RawJson(text) for name, text in shown.items() if is_json(text)}
+    return JobDetail(
+        **summary_fields(caller, queue, job, mask),
+        data=valid.get("data"),
+        result=valid.get("result"),
+        progress_data=valid.get("progress_data"),
+        opts=valid.get("opts"),
+        unreadable={name: text for name, text in shown.items() if name not in valid},
+        omitted=omitted,
+        masked=mask.hides_something,
+        failures=list(_failures(caller, queue, job, mask)),
+        timeline=_timeline(job),
+        logs=_logs(caller, queue, job, mask, -page_rows(None, LOG_TAIL), LOG_TAIL),
+        lease_expires_at=job.lease_expires_at,
+        attempts_started=job.attempts_started,
+        stalls=job.stalls,
+        timeout=job.timeout,
+        deduplication_id=job.deduplication_id,
+        parent=parent,
+        children=child_counts(caller, queue, job.id),
+        history=job_history(caller, queue, job.id),
+    )
+
+
+def job_logs(
+    caller: Caller, queue: str, job_id: str, start: int = 0, limit: int | None = None
+) -> JobLogs:
+    """Oldest first. A negative `start` counts from the end."""
+    job = open_job(caller, queue, job_id)
+    return _logs(caller, queue, job, JobMask(queue, job), start, page_rows(limit, LOG_TAIL))
+
+
+def without_parent(opts: str | None) -> str | None:
+    """The options of a job whose parent is in a hidden queue."""
+    if not opts or not is_json(opts, strict=False):
+        return None
+    walk = Walk(opts)
+    return splice(opts, [walk.replace(MASK_JSON) for _ in walk if walk.path == ["parent"]])
+
+
+def _logs(caller: Caller, queue: str, job: Job, mask: JobMask, start: int, limit: int) -> JobLogs:
+    end = start + limit - 1
+    logs = get_queue(queue).get_job_logs(job.id, start, end if start >= 0 else min(end, -1))
+    lines = [safe_text(caller, queue, mask, line) for line in logs.lines]
+    return JobLogs(lines, start if start >= 0 else max(logs.count + start, 0), logs.count)
+
+
+def _failures(caller: Caller, queue: str, job: Job, mask: JobMask) -> Iterator[Attempt]:
+    # Only the newest traces may have been kept, and a success is an attempt without one.
+    failed = job.attempts_made - (job.state == "completed")
+    traces = job.traces
+    for number, trace in enumerate(traces, max(failed - len(traces), 0) + 1):
+        text = safe_text(
+            caller, queue, mask, trace if isinstance(trace, str) else json.dumps(trace)
+        )
+        yield Attempt(number, shorten(_headline(text), 300), text)
+
+
+def _headline(trace: str) -> str:
+    """JavaScript names the error first. Python names it after the last frame."""
+    lines = trace.rpartition(PYTHON_TRACE)[2].splitlines()
+    if PYTHON_TRACE in trace:
+        lines = lines[1:]
+    return next((line for line in lines if line[:1].strip()), "")
+
+
+def _timeline(job: Job) -> list[Moment]:
+    due = job.run_at if job.run_at != job.created_at else None
+    ending = job.state if job.state in ("completed", "failed", "cancelled") else "finished"
+    moments = {"created": job.created_at, "due": due, "started": job.started_at}
+    moments[ending] = job.finished_at
+    return sorted((Moment(event, at) for event, at in moments.items() if at), key=lambda m: m.at)

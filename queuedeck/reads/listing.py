@@ -1,0 +1,52 @@
+"""A page of rows, and the cursor to the next."""
+
+import base64
+import json
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from queuecore.errors import InvalidInput, LimitExceeded
+from queuedeck.conf import get_config
+
+Row = TypeVar("Row")
+
+
+@dataclass(frozen=True)
+class Listing(Generic[Row]):
+    items: list[Row]
+    next: str | None = None
+    # Why a connection's rows are missing, by its alias.
+    problems: dict[str, str] = field(default_factory=dict)
+    # True while a scan for queues is still running, so that some may be missing.
+    discovering: bool = False
+
+
+def check_limit(limit: int) -> int:
+    if limit < 1:
+        raise InvalidInput("limit must be at least 1.")
+    if limit > (most := get_config().max_page_rows):
+        raise LimitExceeded(f"A page has at most {most:,} rows (MAX_PAGE_ROWS).")
+    return limit
+
+
+def page_rows(limit: int | None, usual: int) -> int:
+    """The limit that was asked for, or the usual one as far as the settings allow."""
+    return min(usual, get_config().max_page_rows) if limit is None else check_limit(limit)
+
+
+def write_cursor(*parts: str | int) -> str:
+    return base64.urlsafe_b64encode(json.dumps(parts).encode()).decode().rstrip("=")
+
+
+def read_cursor(cursor: str, *kinds: type) -> list[Any]:
+    try:
+        parts = json.loads(base64.urlsafe_b64decode(cursor + "=="))
+    except (ValueError, RecursionError):
+        parts = None
+    if not isinstance(parts, list) or tuple(map(type, parts)) != kinds:
+        raise bad_cursor()
+    return parts
+
+
+def bad_cursor() -> InvalidInput:
+    return InvalidInput("The cursor is not one that this list gave out. Start from the first page.")

@@ -1,0 +1,125 @@
+"""Queues, with their counts, their settings and why they are not moving."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from queuecore.states import STATES
+
+from queuecore import Connection, roster
+from queuedeck.access import Caller, no_such_queue
+from queuedeck.actions.registry import offered
+from queuedeck.connections import join_name
+from queuedeck.reads.listing import Listing
+from queuedeck.reads.scope import gather, open_queue
+
+
+@dataclass(frozen=True)
+class Blocker:
+    code: str  # "paused", "rate_limited", "at_concurrency" or "no_workers"
+    message: str
+
+
+@dataclass(frozen=True)
+class QueueView:
+    name: str
+    connection: str
+    counts: dict[str, int]
+    paused: bool
+    oldest_ready_at: datetime | None
+    oldest_ready_age: timedelta | None
+    concurrency: int | None
+    rate_limit: Any
+    rate_limited_for: timedelta | None
+    default_priority: int | None
+    bands: Any
+    retention: Any
+    version: str | None
+    schedulers: int
+    expired_leases: int
+    completed_total: int
+    failed_total: int
+    problem: str | None
+    workers: int | None  # None if they were not counted.
+    blockers: tuple[Blocker, ...]
+    actions: tuple[str, ...]
+
+    @property
+    def ready(self) -> int:
+        return self.counts["waiting"] + self.counts["prioritized"]
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+
+def list_queues(
+    caller: Caller, queue: str | None = None, workers: bool = True
+) -> Listing[QueueView]:
+    """All queues, by name. Leaving out the `workers` saves a call to Redis."""
+
+    def read(alias: str, connection: Connection, names: list[str]) -> Iterator[QueueView]:
+        statuses = connection.queue_statuses(names)
+        counts = connection.run(roster.count_workers(connection, statuses)) if workers else {}
+        for name, status in statuses.items():
+            yield _view(caller, alias, status, counts.get(name))
+
+    return gather(caller, queue, read)
+
+
+def get_queue_view(caller: Caller, name: str) -> QueueView:
+    for view in list_queues(caller, name).items:
+        return view
+    raise no_such_queue(name)
+
+
+def queue_bands(caller: Caller, name: str) -> list[Any]:
+    return open_queue(caller, name).get_bands()
+
+
+def total_counts(views: Iterable[QueueView]) -> dict[str, int]:
+    views = list(views)
+    return {state: sum(view.counts[state] for view in views) for state in STATES}
+
+
+def _view(caller: Caller, alias: str, status: Any, workers: int | None) -> QueueView:
+    name, oldest = join_name(alias, status.name), status.oldest_ready_at
+    return QueueView(
+        name=name,
+        connection=alias,
+        counts=status.counts,
+        paused=status.paused,
+        oldest_ready_at=oldest,
+        oldest_ready_age=max(status.now - oldest, timedelta()) if oldest else None,
+        concurrency=status.concurrency,
+        rate_limit=status.rate_limit,
+        rate_limited_for=status.rate_limited_for,
+        default_priority=status.default_priority,
+        bands=status.bands,
+        retention=status.retention,
+        version=status.version,
+        schedulers=status.schedulers,
+        expired_leases=status.expired_leases,
+        completed_total=status.completed_total,
+        failed_total=status.failed_total,
+        problem=status.problem,
+        workers=workers,
+        blockers=tuple(_blockers(status, workers)),
+        actions=offered(caller, "queue", name, "paused" if status.paused else "running"),
+    )
+
+
+def _blockers(status: Any, workers: int | None) -> Iterator[Blocker]:
+    waits = status.counts["waiting"] or status.counts["prioritized"] or status.oldest_ready_at
+    if status.paused:
+        yield Blocker("paused", "It is paused.")
+    if status.rate_limited_for:
+        seconds = max(round(status.rate_limited_for.total_seconds()), 1)
+        yield Blocker("rate_limited", f"It is rate limited for another {seconds:,} s.")
+    if waits and status.concurrency and status.counts["active"] >= status.concurrency:
+        yield Blocker("at_concurrency", f"It is at its concurrency cap of {status.concurrency:,}.")
+    if waits and workers == 0:
+        yield Blocker("no_workers", "Jobs are waiting, but no worker is taking them.")

@@ -1,0 +1,173 @@
+"""Schedulers, and what a schedule would do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.utils import timezone
+from queuecore.schedule import Schedule
+
+from queuecore import Connection, RawJson
+from queuecore.cron import Cron
+from queuecore.errors import InvalidInput, SchedulerNotFound
+from queuedeck import exactjson
+from queuedeck.access import Caller
+from queuedeck.actions.registry import offered
+from queuedeck.connections import get_queue, join_name, split_name
+from queuedeck.jsonspans import is_json
+from queuedeck.masking import rules_for
+from queuedeck.reads.listing import Listing, page_rows, read_cursor, write_cursor
+from queuedeck.reads.scope import gather, open_queue
+from queuedeck.reads.summaries import JobSummary, summarize
+
+UNITS = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000))
+RUNS_AHEAD = 5
+
+
+@dataclass(frozen=True)
+class SchedulerView:
+    queue: str
+    id: str
+    name: str
+    pattern: str | None
+    every: timedelta | None
+    tz: str | None
+    start: datetime | None
+    end: datetime | None
+    limit: int | None
+    iterations: int
+    next_run_at: datetime | None
+    pending_job_id: str | None
+    description: str
+    data: RawJson | None  # None if it is not valid JSON.
+    opts: RawJson | None
+    masked: bool
+    paused: bool
+    health: str  # "ok", "paused", "ended", "overdue" or "lost"
+    actions: tuple[str, ...]
+    # Only for one scheduler, not in lists:
+    next_runs: list[datetime] = field(default_factory=list)
+    recent_runs: list[JobSummary] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Preview:
+    description: str
+    next_runs: list[datetime]
+
+
+def list_schedulers(
+    caller: Caller, queue: str | None = None, cursor: str | None = None, limit: int | None = None
+) -> Listing[SchedulerView]:
+    """By queue and id, since each run moves a scheduler in Redis's own order."""
+    limit = page_rows(limit, 200)
+    after = _place(*read_cursor(cursor, str, str)) if cursor else None
+    taken = 0
+
+    def read(alias: str, connection: Connection, names: list[str]) -> Iterator[SchedulerView]:
+        nonlocal taken
+        for own, status in sorted(connection.queue_statuses(names).items()):
+            if not status.schedulers or taken > limit or (after and (alias, own) < after[:2]):
+                continue
+            name = join_name(alias, own)
+            for scheduler in sorted(all_schedulers(name), key=lambda entry: entry.id):
+                if taken <= limit and (after is None or _place(name, scheduler.id) > after):
+                    taken += 1
+                    yield _view(caller, name, scheduler)
+
+    found = gather(caller, queue, read)
+    rows = found.items[:limit]
+    following = write_cursor(rows[-1].queue, rows[-1].id) if len(found.items) > limit else None
+    return Listing(rows, following, found.problems, found.discovering)
+
+
+def all_schedulers(queue: str) -> list[Any]:
+    """Unmasked, and with no access check."""
+    opened = get_queue(queue)
+    size = opened.limits.page_rows
+    found = {}
+    for start in range(0, opened.get_job_schedulers_count(), size):
+        found |= {row.id: row for row in opened.get_job_schedulers(start, start + size - 1)}
+    return list(found.values())
+
+
+def open_scheduler(caller: Caller, queue: str, scheduler_id: str) -> Any:
+    """The scheduler as Redis holds it, unmasked."""
+    scheduler = open_queue(caller, queue).get_job_scheduler(scheduler_id)
+    if scheduler is None:
+        raise SchedulerNotFound(f"There is no scheduler {scheduler_id!r} in queue {queue!r}.")
+    return scheduler
+
+
+def get_scheduler(
+    caller: Caller, queue: str, scheduler_id: str, reveal: bool = False
+) -> SchedulerView:
+    """Only the audited action `reveal_scheduler` may pass `reveal`."""
+    view = _view(caller, queue, open_scheduler(caller, queue, scheduler_id), reveal)
+    opened = get_queue(queue)
+    try:
+        next_runs = opened.next_runs(scheduler_id, RUNS_AHEAD)
+    except InvalidInput:
+        next_runs = []  # Its description says that the schedule cannot be read.
+    recent = summarize(caller, queue, opened.recent_runs(scheduler_id))
+    return replace(view, next_runs=next_runs, recent_runs=recent)
+
+
+def preview_schedule(
+    pattern: str | None = None,
+    every_ms: int | None = None,
+    tz: str | None = None,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    limit: int | None = None,
+) -> Preview:
+    """Raises InvalidInput naming what is wrong. Needs no Redis."""
+    every = None if every_ms is None else timedelta(milliseconds=every_ms)
+    schedule = Schedule.build(
+        pattern=pattern or None, every=every, tz=tz or "UTC", start=start, end=end, limit=limit
+    )
+    return Preview(describe_schedule(pattern, every), schedule.upcoming(timezone.now(), RUNS_AHEAD))
+
+
+def describe_schedule(pattern: str | None, every: timedelta | None) -> str:
+    if every:
+        length = every // timedelta(milliseconds=1)
+        unit, size = next((unit for unit in UNITS if length % unit[1] == 0), ("millisecond", 1))
+        return f"Every {unit}" if length == size else f"Every {length // size:,} {unit}s"
+    try:
+        return Cron(pattern or "", stored=True).describe()
+    except InvalidInput as error:
+        return f"Not readable: {error}"
+
+
+def _place(queue: str, scheduler_id: str) -> tuple[str, str, str]:
+    return *split_name(queue), scheduler_id
+
+
+def _view(caller: Caller, queue: str, scheduler: Any, reveal: bool = False) -> SchedulerView:
+    rules = rules_for(queue, scheduler.name)
+    stored = [scheduler.data_text or "{}", exactjson.render(scheduler.opts)]
+    texts = stored if reveal else [rules.mask(text) for text in stored]
+    data, opts = (RawJson(exactjson.displayable(t)) if is_json(t) else None for t in texts)
+    return SchedulerView(
+        queue=queue,
+        id=scheduler.id,
+        name=scheduler.name,
+        pattern=scheduler.pattern,
+        every=scheduler.every,
+        tz=scheduler.tz,
+        start=scheduler.start,
+        end=scheduler.end,
+        limit=scheduler.limit,
+        iterations=scheduler.iterations,
+        next_run_at=scheduler.next_run_at,
+        pending_job_id=scheduler.pending_job_id,
+        description=describe_schedule(scheduler.pattern, scheduler.every),
+        data=data,
+        opts=opts,
+        masked=texts != stored,
+        paused=scheduler.paused,
+        health=scheduler.health,
+        actions=offered(caller, "scheduler", queue, scheduler.health),
+    )
