@@ -8,6 +8,7 @@ class QueuedeckConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        import queuedeck.checks  # noqa: F401  Registers the system checks.
         from queuedeck.roles import create_groups
 
         post_migrate.connect(create_groups, sender=self)

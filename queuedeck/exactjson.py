@@ -57,7 +57,7 @@ def render(value: Any) -> str:
         if isinstance(item, RawJson):
             raw.append(item.text)
             return marker
-        return _plain(item)
+        return _convertible(item)
 
     try:
         text = json.dumps(
@@ -73,7 +73,16 @@ def render(value: Any) -> str:
     return displayable(text)
 
 
-def _plain(item: Any) -> Any:
+def plain(value: Any) -> Any:
+    """The value with ordinary numbers in place of any RawJson."""
+    text = render(value)
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise InvalidInput("A number has too many digits.") from None
+
+
+def _convertible(item: Any) -> Any:
     if isinstance(item, datetime):
         return item.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     if isinstance(item, timedelta):

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from django import forms
-from queuecore.times import from_ms, instant_ms
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.times import from_ms, instant_ms
 from queuedeck import exactjson
 from queuedeck.conf import get_config
 from queuedeck.errors import InvalidArgument
@@ -192,9 +192,8 @@ class JsonTextField(forms.CharField):
 
     widget = forms.Textarea({"rows": 8, "spellcheck": "false"})
 
-    def clean(self, value: Any) -> RawJson | None:
-        text = super().clean(value)
-        return RawJson(text) if text else None
+    def clean(self, value: Any) -> RawJson:
+        return RawJson(super().clean(value))
 
     def prepare_value(self, value: Any) -> Any:
         return exactjson.pretty(value.text) if isinstance(value, RawJson) else value
@@ -205,9 +204,12 @@ class Json(Argument):
     """Any JSON value, or its text as RawJson. The effect gets it as compact RawJson."""
 
     audited: bool = False
+    takes_null: bool = False  # Otherwise null is the same as leaving it out.
 
     def is_blank(self, value: Any) -> bool:
-        return value is None
+        if isinstance(value, RawJson):
+            return not value.text.strip()
+        return value is None and not self.takes_null
 
     def clean(self, value: Any) -> Any:
         return RawJson(exactjson.render(self._parsed(value)))
@@ -231,12 +233,15 @@ class Object(Json):
     """A JSON object, which the effect gets as a dict. With `fields`, they are its only keys."""
 
     fields: Sequence[Argument] = ()
+    exact: bool = False  # Leaves oddly spelled numbers as RawJson, for job data inside it.
 
     def clean(self, value: Any) -> dict[str, Any]:
         value = self._parsed(value)
         if not isinstance(value, Mapping):
             raise self.invalid("must be a JSON object")
-        return clean_arguments(self.fields, value) if self.fields else dict(value)
+        if self.fields:
+            return clean_arguments(self.fields, value)
+        return dict(value if self.exact else exactjson.plain(value))
 
     def schema(self) -> dict[str, Any]:
         shape = object_schema(self.fields) if self.fields else {"type": "object"}
@@ -276,10 +281,8 @@ def clean_arguments(declared: Sequence[Argument], given: Mapping[str, Any]) -> d
     cleaned = {}
     for argument in declared:
         value = given.get(argument.name)
-        if not argument.is_blank(value):
+        if argument.name in given and not argument.is_blank(value):
             cleaned[argument.name] = argument.clean(value)
-        elif type(argument) is Json and argument.name in given and argument.required:
-            cleaned[argument.name] = RawJson("null")
         elif argument.required:
             raise argument.invalid("is required")
         else:

@@ -5,12 +5,12 @@ from typing import Any
 
 from queuecore.errors import InvalidInput, QueueError, RedisRefused, RedisUnavailable
 from queuedeck import audit
-from queuedeck.access import Caller, Permission, no_such_job
+from queuedeck.access import Caller, Permission
 from queuedeck.actions.arguments import clean_arguments
 from queuedeck.actions.registry import REASON, Action, Call, Result, get_action
 from queuedeck.errors import Forbidden, ReadOnly
 from queuedeck.models import AuditEntry
-from queuedeck.reads.scope import open_queue
+from queuedeck.reads.scope import open_job, open_queue
 
 IN_A_QUEUE = ("job", "queue", "scheduler")
 
@@ -25,7 +25,7 @@ def perform(
 ) -> Result:
     """Raises a QueueError whose message names the cause. `reason` may also be an argument."""
     action = get_action(name)
-    call = Call(caller, queue or "", str(target), {})
+    call = Call(caller, queue or "", str(target), {}, action.subject)
     try:
         _prepare(action, call, {"reason": reason, **(arguments or {})})
     except Forbidden as error:
@@ -60,7 +60,7 @@ def confirmation(
 ) -> str | None:
     """The question to ask first, with the queue's name and the count. Changes nothing."""
     action = get_action(name)
-    call = Call(caller, queue or "", str(target), {})
+    call = Call(caller, queue or "", str(target), {}, action.subject)
     _prepare(action, call, arguments or {})
     return action.confirm(call) if action.confirm else None
 
@@ -83,12 +83,8 @@ def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> None:
         caller.require(permission, queue)
 
     if action.subject == "job":
-        job = call.queue.get_job(call.target)
-        if job is None:
-            open_queue(caller, call.queue_name)
-            raise no_such_job(call.queue_name, call.target)
-        caller.require(permission, queue, job)
-        call.job = job
+        call.job = open_job(caller, call.queue_name, call.target)
+        caller.require(permission, queue, call.job)
     elif action.subject in IN_A_QUEUE and not action.creates:
         open_queue(caller, call.queue_name)
 
@@ -103,9 +99,9 @@ def _begin(action: Action, call: Call, name: str) -> AuditEntry:
         call.caller,
         name,
         queue=call.queue_name,
-        subject=action.subject,
+        subject=call.subject,
         target=call.target,
-        arguments=kept,
+        arguments=kept | call.audited,
         reason=call.reason,
     )
 

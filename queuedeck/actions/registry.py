@@ -32,7 +32,9 @@ class Call:
     queue_name: str  # With its alias; empty for an action outside any queue.
     target: str  # The id of the job, scheduler, worker or token.
     arguments: dict[str, Any]
+    subject: str = ""
     reason: str = ""
+    audited: dict[str, Any] = field(default_factory=dict)  # For the log, beside the arguments.
     job: Job = field(init=False, repr=False)  # Unmasked. Set for actions on one job.
     entry: AuditEntry = field(init=False, repr=False)  # Set before the effect runs.
 

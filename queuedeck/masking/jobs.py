@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from queuecore import Job
 
 JSON_FIELDS = ("data", "returnvalue", "progress", "opts")
+# Secrets that an edit replaced. Old errors and logs may still quote them.
+FORMER_SECRETS = "formerSecrets"
 SHORT = 4  # A shorter secret is scrubbed only where it stands alone, or no word would be left.
 SCHEME = re.compile(r"\A(?:bearer|basic|token) +", re.IGNORECASE)
 QUOTED = re.compile(r"""(?<=[:=]) *(?:"([^"]+)"?|'([^']+)'?|([^\s,&}\]]+))""")
@@ -30,7 +32,7 @@ class JobMask:
         self._rules = rules_for(queue, job.name)
         self._spans: dict[str, list[Span]] = {}
         # If a field was too large to read, its secrets are unknown and cannot be scrubbed.
-        self.complete = not any(field in job.omitted for field in JSON_FIELDS)
+        self.complete = not any(field in job.omitted for field in (*JSON_FIELDS, FORMER_SECRETS))
 
     @property
     def data(self) -> str | None:
@@ -50,15 +52,17 @@ class JobMask:
 
     @property
     def hides_something(self) -> bool:
-        return any(map(self._spans_of, JSON_FIELDS))
+        return any(map(self._spans_of, (*JSON_FIELDS, FORMER_SECRETS)))
 
     @cached_property
     def secrets(self) -> frozenset[str]:
         """The masked values, in each spelling that an error message is likely to give them."""
-        values: set[str] = set()
-        for field in JSON_FIELDS:
-            values.update(self._values(self._job.fields.get(field, ""), self._spans_of(field)))
+        values = self.values_in(*JSON_FIELDS, FORMER_SECRETS)
         return frozenset(form for value in values for form in _spellings(value) if form.strip())
+
+    def values_in(self, *fields: str) -> set[str]:
+        texts = ((self._job.fields.get(field, ""), self._spans_of(field)) for field in fields)
+        return {value for text, spans in texts for value in self._values(text, spans)}
 
     def scrub(self, text: str) -> str:
         """For errors, traces and logs. Shorten the text after this, never before."""
@@ -78,7 +82,12 @@ class JobMask:
     def _spans_of(self, field: str) -> list[Span]:
         if field not in self._spans:
             text = self._job.fields.get(field)
-            self._spans[field] = self._rules.spans(text) if text and not self._reveal else []
+            if not text or self._reveal:
+                self._spans[field] = []
+            elif field == FORMER_SECRETS:
+                self._spans[field] = [Span((), 0, len(text), MASK_JSON)]
+            else:
+                self._spans[field] = self._rules.spans(text)
         return self._spans[field]
 
     def _masked(self, field: str) -> str | None:

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from queuecore.states import STATES
-
 from queuecore import Connection
 from queuecore.errors import InvalidInput
+from queuecore.states import STATES
 from queuedeck.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from queuecore.states import STATES
-
 from queuecore import Connection, roster
+from queuecore.states import STATES
 from queuedeck.access import Caller, no_such_queue
 from queuedeck.actions.registry import offered
 from queuedeck.connections import join_name

@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.utils import timezone
-from queuecore.schedule import Schedule
 
 from queuecore import Connection, RawJson
 from queuecore.cron import Cron
 from queuecore.errors import InvalidInput, SchedulerNotFound
+from queuecore.schedule import Schedule
 from queuedeck import exactjson
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered

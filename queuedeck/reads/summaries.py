@@ -48,13 +48,14 @@ class JobSummary:
 
 def summarize(caller: Caller, queue: str, jobs: Iterable[Job]) -> list[JobSummary]:
     """Rows for those of the queue's jobs that the caller may see."""
-    rows = []
-    for job in _reread_large(caller, queue, list(jobs)):
-        if caller.sees(queue, job):
-            values = summary_fields(caller, queue, job, JobMask(queue, job))
-            values["error"] = values["error"] and shorten(values["error"], ERROR_LENGTH)
-            rows.append(JobSummary(**values))
-    return rows
+    jobs = _reread_large(caller, queue, list(jobs))
+    return [summary_of(caller, queue, job) for job in jobs if caller.sees(queue, job)]
+
+
+def summary_of(caller: Caller, queue: str, job: Job) -> JobSummary:
+    values = summary_fields(caller, queue, job, JobMask(queue, job))
+    values["error"] = values["error"] and shorten(values["error"], ERROR_LENGTH)
+    return JobSummary(**values)
 
 
 def summary_fields(caller: Caller, queue: str, job: Job, mask: JobMask) -> dict[str, Any]:

@@ -1,0 +1,216 @@
+"""Adding jobs: one, many, or a flow."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import Any
+
+from queuecore import Job, RawJson
+from queuecore.errors import InvalidInput
+from queuedeck import audit
+from queuedeck.access import Permission
+from queuedeck.actions import wording
+from queuedeck.actions.arguments import (
+    Boolean,
+    Choice,
+    Instant,
+    Integer,
+    Items,
+    Json,
+    Milliseconds,
+    Object,
+    Priority,
+    Text,
+    check_request_jobs,
+    clean_arguments,
+)
+from queuedeck.actions.registry import Call, Result, action
+from queuedeck.connections import split_name
+from queuedeck.errors import InvalidArgument
+from queuedeck.known_queues import remember
+from queuedeck.masking import MASK, rules_for
+from queuedeck.masking.rules import MASK_JSON
+from queuedeck.models import AuditEntry
+from queuedeck.reads.flows import FlowNode
+from queuedeck.reads.job_detail import JobDetail, describe_job
+from queuedeck.reads.summaries import sibling_name, summary_of
+
+JOB = (
+    Text("name", "Tells a worker which handler to run.", required=True),
+    Json("data", "Any JSON.", default=RawJson("{}"), takes_null=True),
+    Text("job_id", "Your own id. If a job has it already, nothing is added.", label="Job id"),
+    Milliseconds("delay_ms", "How long to wait before it is ready.", label="Delay (ms)"),
+    Instant("run_at", "Or when it is ready."),
+    Priority("priority", "1 is the most urgent. Or a name from highest to lowest."),
+    Text("band", "One of the queue's priority bands."),
+    Boolean("lifo", "Put it at the front of the queue.", label="To the front"),
+    Integer("attempts", "How often to try it in all.", minimum=1),
+    Milliseconds("backoff_ms", "The wait before a further attempt.", label="Backoff (ms)"),
+    Choice("backoff_type", "Fixed unless stated.", choices=("fixed", "exponential")),
+    Milliseconds("timeout_ms", "How long an attempt may run.", minimum=1, label="Timeout (ms)"),
+    Object("opts", "Any further options, in BullMQ's spelling.", label="More options"),
+)
+IDEMPOTENCY_KEY = Text(
+    "idempotency_key",
+    "A repeat of the request with the same key, within a day, adds nothing.",
+    max_length=255,
+    audited=False,
+)
+ON_FAILURE = ("fail_parent", "continue_parent", "ignore", "remove_dependency")
+NODE = (
+    *JOB,
+    Text("queue", "The queue of a child. By default its parent's."),
+    Choice("on_failure", "What a child's failure means for its parent.", choices=ON_FAILURE),
+    Items("children", "Objects like this one.", item=Object("child", exact=True), default=()),
+)
+FLOW_DEPTH = 50
+
+
+def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> None:
+    """What every way of adding a job must refuse."""
+    if isinstance(data, RawJson) and MASK_JSON in data.text:
+        spans = rules_for(queue, name if isinstance(name, str) else "").spans(data.text)
+        if any(data.text[span.start : span.end] == MASK_JSON for span in spans):
+            raise InvalidArgument(
+                "data", f"data holds {MASK} in place of a secret. Type it, or duplicate the job."
+            )
+    if isinstance(opts, Mapping) and opts.get("parent") and call.caller.is_limited:
+        # It would make a job in any queue wait for this one.
+        raise InvalidArgument("opts", "opts.parent is not open to you. Add a flow instead.")
+
+
+def _for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
+    """A job's arguments as the queue takes them."""
+    check_new_job(call, queue, job["name"], job["data"], job["opts"])
+    same = ("name", "data", "job_id", "run_at", "priority", "band", "attempts", "opts")
+    item = {name: job[name] for name in same if job[name] is not None}
+    if job["lifo"]:
+        item["lifo"] = True
+    for name in ("delay", "timeout"):
+        if job[f"{name}_ms"] is not None:
+            item[name] = timedelta(milliseconds=job[f"{name}_ms"])
+    if job["backoff_ms"] is not None:
+        delay = timedelta(milliseconds=job["backoff_ms"])
+        item["backoff"] = {"type": job["backoff_type"] or "fixed", "delay": delay}
+    elif job["backoff_type"]:
+        raise InvalidArgument("backoff_ms", "backoff_type needs backoff_ms.")
+    return item
+
+
+def _add(call: Call, items: list[dict[str, Any]], key: str | None) -> list[Job]:
+    # Two users who think of the same key must not get each other's jobs.
+    jobs = call.queue.add_bulk(items, idempotency_key=key and f"{call.caller.name}/{key}")
+    remember(call.queue_name)
+    return jobs
+
+
+def added(call: Call, job: Job) -> JobDetail:
+    """The job as stored: after a duplicate id, the old one. A quick worker may have removed it."""
+    stored = call.queue.get_job(job.id)
+    visible = stored is not None and call.caller.sees(call.queue_name, stored)
+    return describe_job(call.caller, call.queue_name, stored if stored and visible else job)
+
+
+@action(
+    label="Add job",
+    past="added a job to",
+    subject="queue",
+    permission=Permission.ADD,
+    creates=True,
+    arguments=[*JOB, IDEMPOTENCY_KEY],
+)
+def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
+    """Add one job. This creates the queue if need be."""
+    item = _for_queue(call, call.queue_name, job)
+    if idempotency_key:
+        [new] = _add(call, [item], idempotency_key)
+    else:
+        new = call.queue.add(**item)  # Its errors do not speak of "Item 0".
+        remember(call.queue_name)
+    return Result(f"Added job {new.id}.", added(call, new), count=1, job_ids=[new.id])
+
+
+@action(
+    label="Add jobs",
+    past="added jobs to",
+    subject="queue",
+    permission=Permission.ADD,
+    creates=True,
+    arguments=[Items("jobs", required=True, item=Object("job", fields=JOB)), IDEMPOTENCY_KEY],
+)
+def add_jobs(call: Call, jobs: list[dict[str, Any]], idempotency_key: str | None) -> Result:
+    """Add many jobs. If one is not valid, none is added."""
+    items = []
+    for index, job in enumerate(jobs):
+        try:
+            items.append(_for_queue(call, call.queue_name, job))
+        except InvalidArgument as error:
+            raise InvalidArgument("jobs", f"Item {index}: {error}") from None
+    new = _add(call, items, idempotency_key)
+    rows = [summary_of(call.caller, call.queue_name, job) for job in new]
+    return Result(f"Added {wording.jobs(len(new))}.", rows, len(new), [job.id for job in new])
+
+
+@action(
+    label="Add flow",
+    past="added a flow to",
+    subject="queue",
+    permission=Permission.ADD,
+    creates=True,
+    arguments=[Object("flow", "A job and its children.", required=True, fields=NODE)],
+)
+def add_flow(call: Call, flow: dict[str, Any]) -> Result:
+    """Add a tree of jobs in which each parent waits for its children."""
+    if flow["queue"] not in (None, call.queue_name):
+        raise InvalidInput(f"The flow's top job goes into {call.queue_name!r}.")
+    root = _view(call, call.queue.add_flow(_flow_node(call, flow, call.queue_name, [], 1)))
+    ids: dict[str, list[str]] = {}
+    for node in _flattened(root):
+        ids.setdefault(node.job.queue, []).append(node.job.id)
+    for queue, job_ids in ids.items():
+        remember(queue)
+        if queue != call.queue_name:
+            # Each queue has its own entry, since some readers of the log see only that queue.
+            entry = audit.begin(
+                call.caller, "add_flow", queue=queue, subject="queue", reason=call.reason
+            )
+            audit.link_jobs(entry, queue, job_ids)
+            audit.finish(entry, AuditEntry.Outcome.DONE, _flow_message(job_ids), len(job_ids))
+    own = ids[call.queue_name]
+    return Result(_flow_message(own), root, len(own), own)
+
+
+def _flow_message(job_ids: list[str]) -> str:
+    return f"Added a flow with {wording.jobs(len(job_ids))} in this queue."
+
+
+def _flow_node(
+    call: Call, node: dict[str, Any], parent_queue: str, names: list[str], depth: int
+) -> dict[str, Any]:
+    queue = node["queue"] or parent_queue
+    alias, own = split_name(queue)
+    if alias != split_name(call.queue_name)[0]:
+        raise InvalidInput(f"A flow stays on one connection, and {queue!r} is on another.")
+    if depth > FLOW_DEPTH:
+        raise InvalidInput(f"A flow is at most {FLOW_DEPTH} jobs deep.")
+    call.caller.require(Permission.ADD, queue)
+    names.append(node["name"])
+    check_request_jobs(len(names))
+    item = _for_queue(call, queue, node) | {"queue": own}
+    if node["on_failure"]:
+        item["on_failure"] = node["on_failure"]
+    item["children"] = [
+        _flow_node(call, clean_arguments(NODE, child), queue, names, depth + 1)
+        for child in node["children"]
+    ]
+    return item
+
+
+def _view(call: Call, node: Any) -> FlowNode:
+    row = summary_of(call.caller, sibling_name(call.queue_name, node.job.queue), node.job)
+    return FlowNode(row, [_view(call, child) for child in node.children])
+
+
+def _flattened(node: FlowNode) -> Iterator[FlowNode]:
+    yield node
+    for child in node.children:
+        yield from _flattened(child)

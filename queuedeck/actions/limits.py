@@ -1,0 +1,136 @@
+"""A queue's settings."""
+
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from queuecore.errors import InvalidInput
+from queuecore.states import FINISHED, STATES
+from queuedeck.access import Permission
+from queuedeck.actions.arguments import Choice, Integer, Items, Milliseconds, Object, Priority, Text
+from queuedeck.actions.queues import queue_result
+from queuedeck.actions.registry import Call, Result, action
+
+setting = partial(action, subject="queue", permission=Permission.LIMITS)
+
+BAND = (
+    Text("name", required=True, max_length=100),
+    Integer("bandwidth", "How many priorities it spans.", required=True, minimum=1),
+)
+
+
+@setting(
+    label="Set concurrency",
+    past="set the concurrency of",
+    arguments=[Integer("concurrency", "Across all workers. Leave out for no cap.", minimum=1)],
+)
+def set_concurrency(call: Call, concurrency: int | None) -> Result:
+    """Cap how many jobs run at once, or remove the cap."""
+    if concurrency is None:
+        call.queue.remove_global_concurrency()
+        return queue_result(call, "The concurrency cap is removed.")
+    call.queue.set_global_concurrency(concurrency)
+    return queue_result(call, f"The concurrency cap is {concurrency:,}.")
+
+
+@setting(
+    label="Set rate limit",
+    past="set the rate limit of",
+    arguments=[
+        Integer("max", "Jobs that may start. Leave both out for no limit.", minimum=1),
+        Milliseconds("duration_ms", "In this long.", minimum=1, label="Duration (ms)"),
+    ],
+)
+def set_rate_limit(call: Call, max: int | None, duration_ms: int | None) -> Result:
+    """Limit how many jobs start in a period, or remove the limit."""
+    if max is None and duration_ms is None:
+        call.queue.remove_global_rate_limit()
+        return queue_result(call, "The rate limit is removed.")
+    if max is None or duration_ms is None:
+        raise InvalidInput("A rate limit needs both max and duration_ms.")
+    call.queue.set_global_rate_limit(max, timedelta(milliseconds=duration_ms))
+    return queue_result(call, f"The rate limit is {max:,} in {_seconds(duration_ms)}.")
+
+
+@setting(
+    label="Hold",
+    past="held",
+    arguments=[Milliseconds("duration_ms", required=True, minimum=1, label="Duration (ms)")],
+)
+def hold_queue(call: Call, duration_ms: int) -> Result:
+    """Start no job for a while, as if the rate limit were reached."""
+    call.queue.rate_limit(timedelta(milliseconds=duration_ms))
+    return queue_result(call, f"{call.queue_name} is held for {_seconds(duration_ms)}.")
+
+
+@setting(label="Lift now", past="lifted the rate limit of")
+def lift_rate_limit(call: Call) -> Result:
+    """End a hold, or the current period of the rate limit."""
+    call.queue.remove_rate_limit_key()
+    return queue_result(call, "Jobs may start again.")
+
+
+def _retention_question(call: Call) -> str:
+    state, age_ms, count = (call.arguments[name] for name in ("state", "age_ms", "count"))
+    if age_ms is None and count is None:
+        return f"Keep all {state} jobs of {call.queue_name}?"
+    too_many = 0 if count is None else call.queue.counts()[state] - count
+    too_old = 0
+    if age_ms is not None:
+        too_old = call.queue.count_cleanable(state, timedelta(milliseconds=age_ms))
+    return (
+        f"This policy deletes {max(too_many, too_old):,} of the {state} jobs in "
+        f"{call.queue_name} now, and more as they come. Set it?"
+    )
+
+
+@setting(
+    label="Set retention",
+    past="set the retention of",
+    arguments=[
+        Choice("state", required=True, choices=[name for name in STATES if name in FINISHED]),
+        Milliseconds("age_ms", "Keep jobs this long.", minimum=1, label="Age (ms)"),
+        Integer("count", "Keep this many. Leave both out to keep all."),
+    ],
+    confirm=_retention_question,
+)
+def set_retention(call: Call, state: str, age_ms: int | None, count: int | None) -> Result:
+    """Say how long, or how many, jobs of a finished state are kept."""
+    age = None if age_ms is None else timedelta(milliseconds=age_ms)
+    call.queue.set_retention(state, age=age, count=count)
+    if age is None and count is None:
+        return queue_result(call, f"All {state} jobs are kept.")
+    return queue_result(call, f"The retention of {state} jobs is set.")
+
+
+@setting(
+    label="Set bands",
+    past="set the bands of",
+    arguments=[
+        Items(
+            "bands",
+            "Most urgent first. Leave out for none.",
+            item=Object("band", fields=BAND),
+            audited=True,
+        )
+    ],
+)
+def set_bands(call: Call, bands: list[dict[str, Any]] | None) -> Result:
+    """Divide the priorities into named tiers, or remove the tiers."""
+    call.queue.set_bands([(band["name"], band["bandwidth"]) for band in bands or ()] or None)
+    return queue_result(call, "The bands are set." if bands else "The bands are removed.")
+
+
+@setting(
+    label="Set default priority",
+    past="set the default priority of",
+    arguments=[Priority("priority", "For jobs that are added with none. Leave out for none.")],
+)
+def set_default_priority(call: Call, priority: int | str | None) -> Result:
+    """Give a priority to later jobs that state none."""
+    call.queue.set_default_priority(priority or None)
+    return queue_result(call, f"The default priority is {priority or 'removed'}.")
+
+
+def _seconds(milliseconds: int) -> str:
+    return f"{milliseconds / 1000:,.3f}".rstrip("0").rstrip(".") + " s"

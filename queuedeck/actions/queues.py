@@ -1,0 +1,134 @@
+"""Actions on a whole queue and its jobs."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from queuecore.states import FINISHED, STATES
+from queuedeck.access import Permission
+from queuedeck.actions import wording
+from queuedeck.actions.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
+from queuedeck.actions.registry import Call, Result, action
+from queuedeck.reads.queues import get_queue_view
+
+FOR_GOOD = "This cannot be undone."
+
+
+def queue_result(
+    call: Call, message: str, count: int | None = None, job_ids: Sequence[str] = ()
+) -> Result:
+    return Result(message, get_queue_view(call.caller, call.queue_name), count, job_ids)
+
+
+@action(
+    label="Pause", past="paused", subject="queue", permission=Permission.PAUSE, states=["running"]
+)
+def pause_queue(call: Call) -> Result:
+    """Stop all workers from taking jobs. Running jobs finish."""
+    call.queue.pause()
+    return queue_result(call, f"{call.queue_name} is paused.")
+
+
+@action(
+    label="Resume", past="resumed", subject="queue", permission=Permission.PAUSE, states=["paused"]
+)
+def resume_queue(call: Call) -> Result:
+    """Let workers take jobs again."""
+    call.queue.resume()
+    return queue_result(call, f"{call.queue_name} is running again.")
+
+
+def permission_to_clean(arguments: Mapping[str, Any]) -> Permission:
+    """Cleaning unfinished jobs loses work, just as draining does."""
+    return Permission.CLEAN if arguments["state"] in tuple(FINISHED) else Permission.DRAIN
+
+
+def _clean_question(call: Call) -> str:
+    state, grace_ms, limit = (call.arguments[name] for name in ("state", "grace_ms", "limit"))
+    count = call.queue.count_cleanable(state, timedelta(milliseconds=grace_ms))
+    count = min(count, limit or count)
+    return f"Delete {wording.jobs(count, state)} from {call.queue_name}? {FOR_GOOD}"
+
+
+@action(
+    label="Clean",
+    past="cleaned",
+    subject="queue",
+    permission=Permission.CLEAN,
+    permission_for=permission_to_clean,
+    arguments=[
+        Choice("state", "Which jobs to delete.", required=True, choices=STATES),
+        Milliseconds("grace_ms", "Spare jobs younger than this.", default=0, label="Grace (ms)"),
+        Integer("limit", "Delete at most this many. 0 is no limit.", default=0),
+    ],
+    confirm=_clean_question,
+    destructive=True,
+)
+def clean_queue(call: Call, state: str, grace_ms: int, limit: int) -> Result:
+    """Delete the jobs of one state that are older than a grace period."""
+    count = call.queue.clean(state, timedelta(milliseconds=grace_ms), limit)
+    return queue_result(call, f"Deleted {wording.jobs(count, state)}.", count)
+
+
+def _drain_question(call: Call) -> str:
+    states = ["waiting", "prioritized", *(["delayed"] if call.arguments["delayed"] else [])]
+    count = sum(call.queue.count_cleanable(state, 0) for state in states)
+    kind = "waiting and delayed" if call.arguments["delayed"] else "waiting"
+    return f"Delete {wording.jobs(count, kind)} from {call.queue_name}? {FOR_GOOD}"
+
+
+@action(
+    label="Drain",
+    past="drained",
+    subject="queue",
+    permission=Permission.DRAIN,
+    arguments=[Boolean("delayed", "Delete delayed jobs too.")],
+    confirm=_drain_question,
+    destructive=True,
+)
+def drain_queue(call: Call, delayed: bool) -> Result:
+    """Delete the jobs that are waiting to run. Schedules go on."""
+    count = call.queue.drain(delayed=delayed)
+    return queue_result(call, f"Deleted {wording.jobs(count)}.", count)
+
+
+def _obliterate_question(call: Call) -> str:
+    count = wording.jobs(sum(call.queue.counts().values()))
+    return f"Delete {call.queue_name} with its {count}, its schedulers and its settings? {FOR_GOOD}"
+
+
+@action(
+    label="Obliterate",
+    past="obliterated",
+    subject="queue",
+    permission=Permission.OBLITERATE,
+    arguments=[Boolean("force", "Even if jobs are running.")],
+    confirm=_obliterate_question,
+    destructive=True,
+)
+def obliterate_queue(call: Call, force: bool) -> Result:
+    """Delete the queue and everything in it."""
+    count = call.queue.obliterate(force=force)
+    return Result(f"Deleted {call.queue_name} and its {wording.jobs(count)}.", count=count)
+
+
+@action(
+    label="Recover now",
+    past="recovered leases in",
+    subject="queue",
+    permission=Permission.RETRY,
+    arguments=[Items("ids", "Only these jobs.", item=Text("id", required=True))],
+)
+def recover_leases(call: Call, ids: list[str] | None) -> Result:
+    """Put running jobs whose lease has expired back in the queue."""
+    if call.caller.is_hooked:
+        if ids is None:
+            ids = [lease.job_id for lease in call.queue.get_leases() if lease.expired]
+        jobs = filter(None, call.queue.read_jobs(ids))
+        ids = [job.id for job in jobs if call.caller.may(Permission.RETRY, call.queue_name, job)]
+    recovery = call.queue.recover(ids)
+    moved = [*recovery.requeued, *recovery.failed]
+    message = f"Recovered {wording.jobs(len(recovery.requeued))}."
+    if recovery.failed:
+        message += f" {wording.jobs(len(recovery.failed))} stalled too often and failed."
+    return queue_result(call, message if moved else "No lease had expired.", len(moved), moved)
