@@ -1,1 +1,59 @@
 """A Redis job queue in BullMQ's format."""
+
+from queuecore.base import Limits
+from queuecore.connection import AsyncConnection, Connection
+from queuecore.errors import (
+    InvalidInput,
+    JobFailed,
+    JobNotFound,
+    LimitExceeded,
+    NotFound,
+    NotReplicated,
+    PartlyAdded,
+    QueueError,
+    QueueNotFound,
+    RedisFull,
+    RedisRefused,
+    RedisUnavailable,
+    SchedulerNotFound,
+    UnreadableJob,
+    UnsupportedServer,
+    WaitTimeout,
+    WrongState,
+)
+from queuecore.job import Job
+from queuecore.jsontext import RawJson
+from queuecore.queue import AsyncQueue, Queue
+
+__all__ = [
+    "AsyncConnection",
+    "AsyncQueue",
+    "Connection",
+    "DoNotRetry",
+    "InvalidInput",
+    "Job",
+    "JobFailed",
+    "JobNotFound",
+    "JobStopped",
+    "LimitExceeded",
+    "Limits",
+    "NotFound",
+    "NotReplicated",
+    "PartlyAdded",
+    "Queue",
+    "QueueError",
+    "QueueNotFound",
+    "RateLimited",
+    "RawJson",
+    "RedisFull",
+    "RedisRefused",
+    "RedisUnavailable",
+    "RetryLater",
+    "RunningJob",
+    "SchedulerNotFound",
+    "UnreadableJob",
+    "UnsupportedServer",
+    "WaitTimeout",
+    "Worker",
+    "WrongState",
+]

@@ -16,6 +16,8 @@ class InvalidInput(QueueError, ValueError):
     """The input is not valid."""
 
     code = "invalid"
+    # Which item of a batch it was, counted from 0.
+    index: int | None = None
 
 
 class LimitExceeded(InvalidInput):

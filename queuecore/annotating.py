@@ -1,0 +1,92 @@
+"""Writing to a job without moving it: its data, progress and log. Also deduplication keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from queuecore import jsontext
+from queuecore.base import Limits, QueueRef
+from queuecore.errors import InvalidInput
+from queuecore.integers import whole
+from queuecore.job import Job
+from queuecore.listing import resolve_range
+from queuecore.names import check_job_id, check_text, storable
+from queuecore.reading import no_such_job, require_job
+from queuecore.scripts import LUA_BYTES, Change
+from queuecore.steps import Steps, command
+from queuecore.throttling import configure
+
+ANNOTATE = Change("annotate")
+MAX_LOG_LINE = 32_000
+LINES_PER_CALL = 32
+
+
+@dataclass(slots=True)
+class Logs:
+    lines: list[str]
+    count: int
+
+
+def shorten(text: str, most: int) -> str:
+    """Keeps both ends: a Python trace names its cause last, and other text first."""
+    if len(text) > most:
+        cut = len(text) - most
+        text = f"{text[: most // 2]}\n[{cut:,} characters left out]\n{text[-(most // 2) :]}"
+    return text if text.isascii() else storable(text)
+
+
+def update_data(queue: QueueRef, job_id: str, data: Any) -> Steps[Job]:
+    """Replaces a job's data. A handler that is running keeps the data that it started with."""
+    job_id, text = check_job_id(job_id), jsontext.dump_text(data, "The data", queue.limits)
+    write = ("HSET", queue.key(job_id), "data", text)
+    if (yield from ANNOTATE(queue, job_id, "data", after=write))[0] < 0:
+        raise no_such_job(queue, job_id)
+    return (yield from require_job(queue, job_id))
+
+
+def update_progress(queue: QueueRef, job_id: str, progress: Any) -> Steps[None]:
+    """Any JSON, usually a percentage."""
+    text = jsontext.dump_text(progress, "The progress", Limits(LUA_BYTES, queue.limits.nesting))
+    if (yield from ANNOTATE(queue, check_job_id(job_id), "progress", text))[0] < 0:
+        raise no_such_job(queue, job_id)
+
+
+def add_job_log(
+    queue: QueueRef, job_id: str, line: str | Sequence[str], keep: int | None = None
+) -> Steps[int]:
+    """Appends a line or several, and returns the log's length. `keep` overrides `keep_logs`."""
+    lines = [line] if isinstance(line, str) else line
+    if not isinstance(lines, Sequence) or not lines or not all(isinstance(t, str) for t in lines):
+        raise InvalidInput("A log line must be text.")
+    job_id, most = check_job_id(job_id), "" if keep is None else whole(keep, "keep")
+    count = 0
+    for start in range(0, len(lines), LINES_PER_CALL):
+        part = [shorten(text, MAX_LOG_LINE) for text in lines[start : start + LINES_PER_CALL]]
+        (count,) = yield from ANNOTATE(queue, job_id, "log", most, *part)
+        if count < 0:
+            raise no_such_job(queue, job_id)
+    return count
+
+
+def get_job_logs(queue: QueueRef, job_id: str, start: int = 0, end: int = -1) -> Steps[Logs]:
+    """An inclusive range of the log, oldest first, and its whole length."""
+    key = queue.key(f"{check_job_id(job_id)}:logs")
+    count = yield from command(queue, "LLEN", key)
+    first, stop = resolve_range(queue, start, end, count)
+    lines = (yield from command(queue, "LRANGE", key, first, stop - 1)) if first < stop else []
+    return Logs(lines, count)
+
+
+def _deduplication_key(deduplication_id: str) -> str:
+    return f"de:{check_text(deduplication_id, 'A deduplication id')}"
+
+
+def get_deduplication_job_id(queue: QueueRef, deduplication_id: str) -> Steps[str | None]:
+    key = queue.key(_deduplication_key(deduplication_id))
+    owner: str | None = yield from command(queue, "GET", key)
+    return owner
+
+
+def remove_deduplication_key(queue: QueueRef, deduplication_id: str) -> Steps[bool]:
+    """Lets the next job with this id be added. False if it was free already."""
+    return bool((yield from configure(queue, "DEL", _deduplication_key(deduplication_id))))

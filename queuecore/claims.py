@@ -1,0 +1,164 @@
+"""A worker's side of the queue: finishing jobs and claiming more, in one call."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from queuecore import outcomes
+from queuecore.base import QueueRef
+from queuecore.errors import InvalidInput, RedisUnavailable
+from queuecore.job import Job
+from queuecore.outcomes import Finish
+from queuecore.schedulers import advance_past
+from queuecore.scripts import LUA_BYTES, Script, Ticket
+from queuecore.steps import Command, Request, Steps, command, pairs
+
+logger = logging.getLogger("queuecore.worker")
+
+EXCHANGE = Script("exchange")
+MOST_JOBS = 500
+
+# Calls that Redis may have run without our hearing of it, by token, for the caller to repeat.
+_unanswered: dict[str, tuple[Ticket, list[Finish]]] = {}
+
+
+@dataclass(slots=True)
+class Exchange:
+    jobs: list[Any]
+    # Finishes that were not stored, each with "cancelled" or "lost".
+    refused: dict[str, str]
+    # Until the next delayed job is due or the rate limit lifts.
+    wait_ms: int | None
+    # Whether any job is running, or ready on a queue that is not paused.
+    unfinished: bool
+    now_ms: int
+
+
+def exchange(
+    queue: QueueRef,
+    finishes: Sequence[Finish],
+    claim: int,
+    lease_ms: int,
+    worker: str,
+    job_class: Callable[[str, str, dict[str, str], str], Job] = Job,
+    token: str | None = None,
+) -> Steps[Exchange]:
+    """Stores the finishes, then claims up to `claim` jobs, all under one lease token.
+
+    After RedisUnavailable, repeat the call with the same `token` and finishes to get the jobs
+    that it may have claimed. Otherwise those run again once their lease has expired.
+    """
+    refused: dict[str, str] = {}
+    last = finishes
+    if len(finishes) > MOST_JOBS or sum([len(f[1]) + len(f[2]) for f in finishes]) > LUA_BYTES:
+        *parts, last = _split(finishes)
+        for part in parts:
+            refused |= pairs((yield from _call(queue, part, 0, lease_ms, worker, Ticket.take()))[1])
+
+    ticket, sent = _unanswered.pop(token, (None, None)) if token else (None, None)
+    if ticket is None or sent != list(last):
+        ticket = Ticket.take()
+    lease_token = token or f"{ticket.sender}:{ticket.number}"
+    try:
+        reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token)
+        now, turned_down, wait, unfinished, ids, rows, partial = reply
+        for number in partial:
+            rows[number - 1] = yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
+        jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token, job_class)
+        for job in jobs:
+            if "rjk" in job.fields:
+                yield from _make_next_run(queue, job)
+        if turned_down:
+            refused |= pairs(turned_down)
+        if refused:
+            yield from _fail_early_parents(queue, finishes, refused, lease_ms, worker)
+    except RedisUnavailable:
+        if token:
+            _unanswered[token] = (ticket, list(last))
+        raise
+    ticket.give_back()
+    return Exchange(jobs, refused, None if wait < 0 else wait, bool(unfinished), now)
+
+
+def _split(finishes: Sequence[Finish]) -> Iterator[list[Finish]]:
+    part: list[Finish] = []
+    size = 0
+    for finish in finishes:
+        finish_size = len(finish.value) + len(finish.plan)
+        if part and (len(part) == MOST_JOBS or size + finish_size > LUA_BYTES):
+            yield part
+            part, size = [], 0
+        part.append(finish)
+        size += finish_size
+    yield part
+
+
+def _call(
+    queue: QueueRef,
+    finishes: Sequence[Finish],
+    claim: int,
+    lease_ms: int,
+    worker: str,
+    ticket: Ticket,
+    token: str = "",
+) -> Steps[list[Any]]:
+    arguments = [ticket.sender, ticket.number, token, lease_ms, worker, min(claim, MOST_JOBS)]
+    commands: list[Command] = []
+    for job, value, plan in finishes:
+        if len(value) > LUA_BYTES:
+            # Only a result is this large. It cannot replace one that another worker has stored.
+            commands.append(("HSETNX", queue.key(job.id), "returnvalue", value))
+            value, plan = "", f'{plan[:-1]},"written":true}}'
+        arguments += (job.id, job.token, value, plan)
+    commands.append(EXCHANGE.command(queue, *arguments))
+    reply: list[Any] = (yield Request(commands, queue.base, len(commands) > 1))[-1]
+    return reply
+
+
+def _claimed(
+    queue: QueueRef,
+    ids: list[str],
+    rows: list[list[str]],
+    fetched: list[int],
+    now: int,
+    worker: str,
+    token: str,
+    job_class: Callable[[str, str, dict[str, str], str], Job],
+) -> list[Job]:
+    """The script sends each hash as it was before the claim. Fetched ones are up to date."""
+    jobs, name, started = [], queue.name, str(now)
+    for job_id, row in zip(ids, rows, strict=True):
+        items = iter(row)
+        fields = dict(zip(items, items, strict=False))
+        job = job_class(name, job_id, fields, "active")
+        job.token = token
+        jobs.append(job)
+        if not fetched or len(jobs) not in fetched:
+            fields["ats"] = str(job.attempts_started + 1) if "ats" in fields else "1"
+            fields["processedOn"] = started
+            fields["pb"] = worker
+    return jobs
+
+
+def _make_next_run(queue: QueueRef, job: Job) -> Steps[None]:
+    try:
+        yield from advance_past(queue, job.id, job.data_text)
+    except InvalidInput as error:
+        # This run still takes place, and the console shows the scheduler as lost.
+        extra = {"action": "schedule_lost", "queue": queue.name, "job_id": job.id}
+        logger.error("The next run of %s cannot be made: %s", job.scheduler_id, error, extra=extra)
+
+
+def _fail_early_parents(
+    queue: QueueRef, finishes: Sequence[Finish], refused: dict[str, str], lease_ms: int, worker: str
+) -> Steps[None]:
+    """A job cannot complete before its children, so the attempt fails instead."""
+    reason = "The job cannot complete while it has unfinished or failed children."
+    for job, _, _ in finishes:
+        if refused.get(job.id) == "children":
+            made = job.attempts_made + 1
+            wait = outcomes.backoff_ms(job.opts.get("backoff"), made)
+            failure = outcomes.failed(job, reason, reason, wait if made < job.attempts else None)
+            again = yield from exchange(queue, [failure], 0, lease_ms, worker)
+            refused[job.id] = again.refused.get(job.id, "children")

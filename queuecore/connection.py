@@ -1,0 +1,117 @@
+"""A Redis and a key prefix: what queues are made from."""
+
+import asyncio
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from queuecore import server, status
+from queuecore.address import parse_address
+from queuecore.base import Limits, QueueRef
+from queuecore.delivery import Courier
+from queuecore.jsontext import DEFAULT_LIMITS
+from queuecore.links import AsyncLinks, Links
+from queuecore.names import check_text
+from queuecore.operation import Awaiting, Blocking, operation
+from queuecore.steps import Steps
+from queuecore.times import Duration, to_ms
+
+if TYPE_CHECKING:
+    from queuecore.queue import AsyncQueue, Queue
+
+T = TypeVar("T")
+
+
+class BaseConnection:
+    """Connects on first use. A call that fails is resent for `retry_for`, which is always safe.
+
+    `timeout` bounds the wait for each reply.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        prefix: str = "bull",
+        limits: Limits = DEFAULT_LIMITS,
+        retry_for: Duration = 2.0,
+        timeout: Duration = 5.0,
+    ) -> None:
+        self.prefix = check_text(prefix, "The prefix")
+        self.limits = limits
+        self._address = parse_address(url)
+        self._timeout = float(
+            self._address.options.get("socket_timeout") or to_ms(timeout, "timeout") / 1000
+        )
+        self._courier = Courier(self._address, to_ms(retry_for, "retry_for") / 1000)
+        self.address = str(self._address)
+        self.is_cluster = self._address.kind == "cluster"
+        self._prepare()
+
+    def _prepare(self) -> None:
+        raise NotImplementedError
+
+    def ref(self, name: str) -> QueueRef:
+        return QueueRef(name, self.prefix, self.limits, self.is_cluster)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.address} {self.prefix!r}>"
+
+    ping = operation(server.ping)
+    server_info = operation(server.server_info)
+    discover_queues = operation(server.discover_queues)
+    wait_for_marker = operation(server.wait_for_marker)
+    queue_statuses = operation(status.queue_statuses)
+
+
+class Connection(BaseConnection, Blocking):
+    """Safe to share between threads, and to keep across a fork."""
+
+    def _prepare(self) -> None:
+        self._links = Links(self._address, self._timeout)
+
+    def run(self, steps: Steps[T]) -> T:
+        return self._links.run(self._courier.carry(steps))
+
+    def queue(self, name: str) -> "Queue":
+        from queuecore.queue import Queue
+
+        return Queue(name, self)
+
+    def close(self) -> None:
+        self._links.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncConnection(BaseConnection, Awaiting):
+    """Works from any event loop, with separate sockets for each."""
+
+    def _prepare(self) -> None:
+        self._links: dict[asyncio.AbstractEventLoop, AsyncLinks] = {}
+
+    def _links_here(self) -> AsyncLinks:
+        loop = asyncio.get_running_loop()
+        if (links := self._links.get(loop)) is None:
+            links = AsyncLinks(self._address, self._timeout)
+            running = {other: kept for other, kept in self._links.items() if not other.is_closed()}
+            self._links = {**running, loop: links}
+        return links
+
+    async def run(self, steps: Steps[T]) -> T:
+        return await self._links_here().run(self._courier.carry(steps))
+
+    def queue(self, name: str) -> "AsyncQueue":
+        from queuecore.queue import AsyncQueue
+
+        return AsyncQueue(name, self)
+
+    async def close(self) -> None:
+        await self._links_here().close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,113 @@
+"""A queue's event stream, and waiting for one job's result."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from time import monotonic
+from typing import Any
+
+from queuecore import jsontext
+from queuecore.base import QueueRef
+from queuecore.errors import InvalidInput, JobFailed, WaitTimeout
+from queuecore.integers import whole
+from queuecore.names import check_job_id
+from queuecore.reading import get_job, no_such_job
+from queuecore.states import FINISHED
+from queuecore.steps import Request, Steps, command, pairs
+from queuecore.times import Duration, from_ms, to_ms
+
+LOOK_BACK = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    id: str
+    name: str
+    # In BullMQ's spelling, such as jobId and returnvalue.
+    fields: dict[str, str]
+
+    @property
+    def time(self) -> datetime:
+        return from_ms(int(self.id.partition("-")[0]))
+
+    @property
+    def job_id(self) -> str | None:
+        return self.fields.get("jobId")
+
+
+def _event(entry: list[Any]) -> Event:
+    fields = pairs(entry[1])
+    return Event(entry[0], fields.pop("event", ""), fields)
+
+
+def last_event_id(queue: QueueRef) -> Steps[str]:
+    newest = yield from command(queue, "XREVRANGE", queue.key("events"), "+", "-", "COUNT", 1)
+    return str(newest[0][0]) if newest else "0"
+
+
+def read_events(
+    queue: QueueRef, after: str = "0", limit: int = 1000, wait: Duration = 0
+) -> Steps[list[Event]]:
+    """The events after that id, oldest first. With `wait`, blocks so long for the first."""
+    parts = str(after).split("-")
+    if len(parts) > 2 or not all(p.isascii() and p.isdigit() and len(p) < 20 for p in parts):
+        raise InvalidInput(f"{after!r:.40} is not an event id.")
+    ms = to_ms(wait, "wait")
+    options = ("COUNT", whole(limit, "limit", 1, LOOK_BACK), *(("BLOCK", ms) if ms else ()))
+    read = ("XREAD", *options, "STREAMS", queue.key("events"), after)
+    (streams,) = yield Request([read], queue.base, blocks=ms / 1000)
+    return [_event(entry) for entry in streams[0][1]] if streams else []
+
+
+def _is_ending(event: Event, job_id: str) -> bool:
+    return event.job_id == job_id and event.name in ("completed", "failed", "removed")
+
+
+def _past_ending(queue: QueueRef, job_id: str) -> Steps[Event | None]:
+    """A job that is removed as it finishes leaves only its event."""
+    before = "+"
+    for _ in range(LOOK_BACK // 500):
+        page = yield from command(
+            queue, "XREVRANGE", queue.key("events"), before, "-", "COUNT", 500
+        )
+        if not page:
+            break
+        for event in map(_event, page):
+            if _is_ending(event, job_id):
+                return event
+        before = f"({page[-1][0]}"
+    return None
+
+
+def _outcome(queue: QueueRef, job_id: str, event: Event | None) -> Any:
+    if event is None or event.name == "removed":
+        raise no_such_job(queue, job_id)
+    if event.name == "failed":
+        raise JobFailed(f"Job {job_id} failed: {event.fields.get('failedReason', '')}")
+    if "omitted" in event.fields:
+        raise JobFailed(f"Job {job_id} completed, but its large result was removed with it.")
+    return jsontext.load(event.fields.get("returnvalue") or "null", "The result")
+
+
+def wait_for_result(queue: QueueRef, job_id: str, timeout: Duration) -> Steps[Any]:
+    """The job's result once it completes. Raises JobFailed, JobNotFound or WaitTimeout."""
+    job_id, seconds = check_job_id(job_id), to_ms(timeout, "timeout") / 1000
+    deadline = monotonic() + seconds
+    after = yield from last_event_id(queue)
+    ending = None
+    while True:
+        job = yield from get_job(queue, job_id)
+        if job is None:
+            return _outcome(queue, job_id, ending or (yield from _past_ending(queue, job_id)))
+        if job.state == "completed":
+            return job.result
+        if job.state in FINISHED:
+            fate = "was cancelled." if job.state == "cancelled" else f"failed: {job.error}"
+            raise JobFailed(f"Job {job_id} {fate}")
+        if monotonic() >= deadline:
+            raise WaitTimeout(f"Job {job_id} is still {job.state} after {seconds:g} s.")
+        # A busy stream can be trimmed past us, so the job itself is read again each second.
+        ending, until = None, min(deadline, monotonic() + 1)
+        while not ending and (left := until - monotonic()) > 0:
+            events = yield from read_events(queue, after, wait=left)
+            after = events[-1].id if events else after
+            ending = next((event for event in events if _is_ending(event, job_id)), None)

@@ -1,0 +1,185 @@
+"""Flows: trees of jobs in which a parent waits for its children."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from redis.crc import key_slot
+
+from queuecore import jsontext
+from queuecore.adding import add_entries
+from queuecore.base import QueueRef
+from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.job import Job, JobRef
+from queuecore.names import check_job_id
+from queuecore.options import to_stored
+from queuecore.plans import Entry, make_entry, plan_for, prepared, split_item
+from queuecore.steps import Request, Steps, command, pairs
+
+# The keys after a parent's that list its children, by the children's fate.
+_LISTS = {
+    "pending": ("dependencies", "SCARD", "SSCAN"),
+    "completed": ("processed", "HLEN", "HSCAN"),
+    "ignored": ("failed", "HLEN", "HSCAN"),
+    "failed": ("unsuccessful", "ZCARD", "ZSCAN"),
+}
+# Stands among the dependencies of a parent whose children are still being added.
+_HOLD = ":adding"
+
+
+@dataclass(slots=True)
+class FlowNode:
+    job: Job
+    children: list["FlowNode"] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Children:
+    pending: list[JobRef]
+    completed: list[JobRef]
+    ignored: list[JobRef]
+    failed: list[JobRef]
+    counts: dict[str, int]
+
+
+@dataclass(slots=True)
+class _Planned:
+    queue: QueueRef
+    entry: Entry
+    parent: int | None
+
+
+def add_flow(queue: QueueRef, tree: Mapping[str, Any]) -> Steps[FlowNode]:
+    """Adds a tree. A node is a job as in add_bulk, with optional `queue` and `children`."""
+    planned: list[_Planned] = []
+    _plan_node(queue, queue, tree, planned, {}, "", None)
+    jobs = yield from add_entries(queue, [node.entry for node in planned])
+    nodes = [FlowNode(job) for job in jobs]
+    for node, plan in zip(nodes, planned, strict=True):
+        node.job.queue = plan.queue.name
+        if plan.parent is not None:
+            nodes[plan.parent].children.append(node)
+    return nodes[0]
+
+
+def _plan_node(
+    home: QueueRef,
+    inherited: QueueRef,
+    item: object,
+    planned: list[_Planned],
+    seen: dict[str, str],
+    path: str,
+    parent: tuple[int, dict[str, str], bool] | None,
+) -> None:
+    try:
+        if path.count(".") >= home.limits.nesting:
+            raise LimitExceeded(f"The flow is deeper than the limit of {home.limits.nesting}.")
+        name, data, options = split_item(item)
+        queue = home.sibling(options.pop("queue", None) or inherited.name)
+        children = options.pop("children", None) or []
+        if isinstance(children, str) or not isinstance(children, Sequence):
+            raise InvalidInput("children must be a list.")
+        _check_same_slot(home, queue)
+        stored = to_stored(**options)
+        if "de" in stored and (children or parent):
+            raise InvalidInput("A job with a parent or children cannot be deduplicated.")
+        job_id = stored.setdefault("jobId", str(uuid.uuid4()))
+        if seen.setdefault(queue.key(job_id), path) != path:
+            raise InvalidInput(f"The id {job_id!r} is used twice in this flow.")
+        if parent:
+            stored["parent"] = parent[1]
+        plan = plan_for(stored, options)
+        if parent:
+            plan["parent"] |= {"in_flow": True, "last_child": parent[2]}
+        if children:
+            plan["has_children"] = True
+        if queue.base != home.base:
+            plan["queue"] = queue.base
+        entry = make_entry(queue, name, data, prepared(stored, plan))
+    except InvalidInput as error:
+        raise type(error)(f"Flow job {path[:200] or 'at the root'}: {error}") from None
+
+    index, link = len(planned), {"id": job_id, "queue": queue.base[:-1]}
+    planned.append(_Planned(queue, entry, parent[0] if parent else None))
+    for number, child in enumerate(children):
+        where = f"{path}{'.' if path else ''}children[{number}]"
+        is_last = number == len(children) - 1
+        _plan_node(home, queue, child, planned, seen, where, (index, link, is_last))
+
+
+def _check_same_slot(home: QueueRef, other: QueueRef) -> None:
+    if home.is_clustered and key_slot(home.base.encode()) != key_slot(other.base.encode()):
+        raise InvalidInput("On a cluster the queues of a flow must share one hash tag.")
+
+
+def job_ref(queue: QueueRef, key: str) -> JobRef:
+    """The job behind a job key. One under another prefix keeps that prefix in its queue's name."""
+    if key.startswith(f"{queue.prefix}:"):
+        name, _, job_id = key[len(queue.prefix) + 1 :].partition(":")
+    else:
+        name, _, job_id = key.rpartition(":")
+    return JobRef(name, job_id)
+
+
+def _scan(queue: QueueRef, job_id: str, fate: str, limit: int | None) -> Steps[dict[str, str]]:
+    tail, _, scan = _LISTS[fate]
+    found: dict[str, str] = {}
+    cursor = None
+    while cursor != "0" and (limit is None or len(found) < limit):
+        key = queue.key(f"{job_id}:{tail}")
+        cursor, items = yield from command(queue, scan, key, cursor or "0", "COUNT", 200)
+        found |= dict.fromkeys(items, "") if scan == "SSCAN" else pairs(items)
+    found.pop(queue.key(job_id) + _HOLD, None)
+    return found
+
+
+def get_children(queue: QueueRef, job_id: str, limit: int | None = 100) -> Steps[Children]:
+    """A job's children by their fate, up to `limit` of each, with the full counts."""
+    job_id = check_job_id(job_id)
+    sizes = [(size, queue.key(f"{job_id}:{tail}")) for tail, size, _ in _LISTS.values()]
+    replies = yield Request(sizes, queue.base, keep_errors=True)
+    counts = {fate: n if isinstance(n, int) else 0 for fate, n in zip(_LISTS, replies, strict=True)}
+    listed: dict[str, list[JobRef]] = {}
+    for fate, count in counts.items():
+        keys = (yield from _scan(queue, job_id, fate, limit)) if count else {}
+        listed[fate] = [job_ref(queue, key) for key in sorted(keys)[:limit]]
+    return Children(**listed, counts=counts)
+
+
+def children_results(queue: QueueRef, job_id: str) -> Steps[dict[str, Any]]:
+    """The results of a job's completed children, by job key ("prefix:queue:id")."""
+    results = yield from _scan(queue, check_job_id(job_id), "completed", None)
+    return {key: jsontext.load(text, f"The result of {key}") for key, text in results.items()}
+
+
+def children_failures(queue: QueueRef, job_id: str) -> Steps[dict[str, str]]:
+    """The reasons of the children whose failure the job tolerates, by job key."""
+    return (yield from _scan(queue, check_job_id(job_id), "ignored", None))
+
+
+def descendants(queue: QueueRef, job_id: str) -> Steps[list[JobRef]]:
+    """Parents come before their children."""
+    found = [JobRef(queue.name, job_id)]
+    seen = set(found)
+    parents = list(found)
+    while parents:
+        parent = parents.pop()
+        owner = queue.sibling(parent.queue)
+        family = yield from get_children(owner, parent.id, None)
+        listed = [*family.pending, *family.completed, *family.ignored, *family.failed]
+        listed = [child for child in listed if ":" not in child.queue and child not in seen]
+        for start in range(0, len(listed), 500):
+            part = listed[start : start + 500]
+            keys = [queue.sibling(child.queue).key(child.id) for child in part]
+            asks: list[Any] = [("HGET", key, "parentKey") for key in keys]
+            asks += [("EXISTS", *(f"{key}:{tail}" for tail, *_ in _LISTS.values())) for key in keys]
+            replies = yield Request(asks, queue.base, keep_errors=True)
+            for child, parent_key, lists in zip(part, replies, replies[len(part) :], strict=False):
+                # A listed child may be gone, and its id reused by a job of no relation.
+                if parent_key == owner.key(parent.id) and child not in seen:
+                    seen.add(child)
+                    found.append(child)
+                    if lists:
+                        parents.append(child)
+    return found[1:]

@@ -1,0 +1,99 @@
+"""Strict JSON. The standard library is the only parser that keeps big integers exact."""
+
+import json
+import re
+from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
+from typing import Any, NoReturn
+
+from queuecore.base import Limits
+from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.names import storable
+
+DEFAULT_LIMITS = Limits()
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_BRACKET = re.compile(r"[\[\]{}]")
+
+
+class RawJson:
+    """JSON text to store exactly as it is written."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+def _refuse_value(value: object) -> NoReturn:
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not allowed in JSON")
+
+
+# json.dumps builds this encoder anew for each value, which doubles the cost of a small one.
+_encode = c_make_encoder(
+    None, _refuse_value, encode_basestring, None, ":", ",", False, False, False
+)
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+def byte_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
+def _too_deep(what: str, limits: Limits) -> LimitExceeded:
+    return LimitExceeded(f"{what} is nested deeper than the limit of {limits.nesting} levels.")
+
+
+def _check_limits(text: str, what: str, limits: Limits) -> None:
+    if (size := byte_size(text)) > limits.data_bytes:
+        raise LimitExceeded(
+            f"{what} takes {size:,} bytes, over the limit of {limits.data_bytes:,} bytes."
+        )
+    if text.count("[") + text.count("{") <= limits.nesting:
+        return
+    depth = 0
+    for bracket in _BRACKET.findall(_STRING.sub("", text)):
+        depth += 1 if bracket in "[{" else -1
+        if depth > limits.nesting:
+            raise _too_deep(what, limits)
+
+
+def dump_text(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS) -> str:
+    try:
+        text = value.text if type(value) is RawJson else "".join(_encode(value, 0))
+    except RecursionError:
+        raise _too_deep(what, limits) from None
+    except (TypeError, ValueError) as error:
+        cause = "NaN and infinity have no JSON form" if "Out of range" in str(error) else error
+        raise InvalidInput(f"{what} is not valid JSON: {cause}.") from None
+    if not text.isascii():
+        text = storable(text)
+    if len(text) > limits.nesting or 4 * len(text) > limits.data_bytes:
+        _check_limits(text, what, limits)
+    if type(value) is RawJson:
+        load(text, what)
+    return text
+
+
+def dump(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS) -> bytes:
+    return dump_text(value, what, limits).encode()
+
+
+def load(text: str, what: str = "The data") -> Any:
+    try:
+        return _decoder.decode(text)
+    except RecursionError:
+        raise LimitExceeded(f"{what} is nested too deeply to read.") from None
+    except ValueError as error:
+        raise InvalidInput(f"{what} is not valid JSON: {error}.") from None
+
+
+def load_object(text: str | None) -> dict[str, Any]:
+    """Options or settings that another client may have written. Empty if unreadable."""
+    try:
+        value = load(text) if text else None
+    except InvalidInput:
+        return {}
+    return value if isinstance(value, dict) else {}

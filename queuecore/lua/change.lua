@@ -1,0 +1,125 @@
+#!lua flags=allow-oom
+-- Applies one operator action to a batch of jobs.
+-- ARGV: sender, call number, action, options as JSON, then the ids. Options:
+--   states      where the action is valid        before    skip jobs that finished later
+--   at, delay   the new due time                 step, turns   ms between jobs, each job's turn
+--   near        {list, position} where to look in a long list
+--   take        {state, highest score, count}: pick the oldest jobs there instead of given ids
+--   unscheduled, childless   the client has dealt with the scheduler, or with the children
+-- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', the job's state
+--   if the action is not valid there, or a request to the client: 'far' (find it in its list),
+--   'scheduled' (make the next run first), 'parent' (look at its children first).
+--   With `take`, returns {number changed}.
+--#include receipt
+--#include state
+--#include lists
+--#include actions
+
+local earlier = earlier_reply()
+if earlier then return earlier end
+
+local WINDOW = 2000
+local action, options = ARGV[3], cjson.decode(ARGV[4])
+local q = open_queue(base)
+local valid = {}
+for _, state in ipairs(options.states) do valid[state] = true end
+
+local listed, unseen
+
+-- Where an id is in `wait` or `paused`, looking only at one window of each.
+local function find_waiting(id)
+  if not listed then
+    listed = {}
+    for _, name in ipairs({'wait', 'paused'}) do
+      local length = call('LLEN', base .. name)
+      local near = options.near and options.near[1] == name and options.near[2] or length
+      local first = math.max(math.min(near - WINDOW / 2, length - WINDOW), 0)
+      for i, other in ipairs(call('LRANGE', base .. name, text(first), text(first + WINDOW - 1))) do
+        listed[other] = (first + i) * (name == 'wait' and 1 or -1)
+      end
+      unseen = unseen or length > WINDOW
+    end
+  end
+  local place = listed[id]
+  if place then return place > 0 and 'wait' or 'paused', math.abs(place) - 1 end
+end
+
+local function refusal(job, score, readable)
+  local state = job.state
+  if not valid[state] then return state end
+  if options.before and FINISHED[state] and tonumber(score) > options.before then return 'later' end
+  if action == 'delete' then
+    if state == 'active' and call('EXISTS', job.key .. ':lock') == 1 then return 'locked' end
+    if not options.childless and call('EXISTS', job.key .. ':dependencies', job.key .. ':processed',
+      job.key .. ':failed', job.key .. ':unsuccessful') > 0 then return 'parent' end
+  elseif not readable then
+    return 'spoiled'
+  end
+  local ends_run = action == 'delete' or action == 'cancel' or action == 'reschedule'
+  if ends_run and not FINISHED[state] and not options.unscheduled and scheduler_waiting_on(job.id) then
+    return 'scheduled'
+  end
+end
+
+local ids, first_id, known_state = ARGV, 5, nil
+if options.take then
+  known_state = options.take[1]
+  ids, first_id = call('ZRANGEBYSCORE', base .. known_state, '-inf', options.take[2],
+    'LIMIT', '0', text(options.take[3])), 1
+end
+
+-- First every job leaves its state, and only then do effects run: they push onto the lists,
+-- which would shift the positions.
+local words, jobs, positions, leaving = {}, {}, {wait = {}, paused = {}}, {}
+for at = first_id, #ids do
+  local id, number = ids[at], at - first_id + 1
+  local key = base .. id
+  local fields = try('HMGET', key, 'timestamp', 'priority', 'parentKey')
+  local state, score, list, position = known_state, nil, nil, nil
+  if not state then
+    if options.near then list, position = find_waiting(id) end
+    if not list then state, score = state_outside_wait(id, options.states[1]) end
+    if not state then list, position = find_waiting(id) end
+  end
+  local job = {
+    id = id, key = key, state = list and 'waiting' or state or 'unknown', number = number,
+    created = fields[1], priority = tonumber(fields[2]) or 0, parent_key = fields[3],
+  }
+  local word
+  if job.state == 'unknown' and unseen and not options.unlisted then
+    word = valid.waiting and 'far' or fields[1] and 'waiting' or 'missing'
+  elseif job.state == 'unknown' and not fields[1] then
+    word = 'missing'
+  else
+    word = refusal(job, score, fields[1])
+  end
+  words[number] = word or 'changed'
+  if not word then
+    jobs[#jobs + 1] = job
+    if options.single then job.opts = action == 'retry' and call('HGET', key, 'opts') end
+    if list then
+      table.insert(positions[list], position)
+    elseif job.state == 'active' then
+      if action ~= 'prioritize' then call('LREM', base .. 'active', '-1', id) end
+    elseif state and (action ~= 'prioritize' or state == 'prioritized') then
+      leaving[state] = leaving[state] or {}
+      table.insert(leaving[state], id)
+    end
+  end
+end
+for name, taken in pairs(positions) do remove_positions(base .. name, taken) end
+if known_state and ids[1] then
+  -- Ids without a job leave too, or the next slice would pick them again.
+  call('ZREMRANGEBYRANK', base .. known_state, '0', text(#ids - 1))
+else
+  for state, members in pairs(leaving) do call_many('ZREM', state_key(base, state), members) end
+end
+
+local due = options.at or now + (options.delay or 0)
+for _, job in ipairs(jobs) do
+  local spread = options.step and math.floor(options.turns[job.number] * options.step) or 0
+  actions[action](q, job, options, due + spread)
+end
+close_queues()
+if options.take then return keep_reply({#jobs}) end
+return jobs[1] and keep_reply(words) or words

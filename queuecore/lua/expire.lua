@@ -1,0 +1,32 @@
+#!lua flags=allow-oom
+-- Deletes one slice of the completed jobs whose own time to live has run out, and drops the
+-- stale entries from one sample of the cancelled set. Writes nothing if there are none.
+-- Returns {entries that were due, jobs deleted}.
+--#include state
+--#include delete
+
+local cancelled = base .. 'ext:cancelled'
+for _, id in ipairs(call('ZRANDMEMBER', cancelled, '200')) do
+  if not is_marked_cancelled(base .. id) then call('ZREM', cancelled, id) end
+end
+
+local expiry, doomed = base .. 'ext:expiry', {}
+local due = call('ZRANGEBYSCORE', expiry, '-inf', now_text, 'WITHSCORES', 'LIMIT', '0', '500')
+for i = 1, #due, 2 do
+  local id = due[i]
+  -- BullMQ may have retried the job or reused its id. Only its present ending counts.
+  local finished = call('ZSCORE', base .. 'completed', id)
+  local ttl = finished and tonumber(decode_object(try('HGET', base .. id, 'opts')).resultTtl)
+  if ttl and finished + ttl > now then
+    call('ZADD', expiry, text(finished + ttl), id)
+  else
+    call('ZREM', expiry, id)
+    if ttl then doomed[#doomed + 1] = id end
+  end
+end
+if doomed[1] then
+  call_many('ZREM', base .. 'completed', doomed)
+  delete_jobs(open_queue(base), doomed)
+  close_queues()
+end
+return {#due / 2, #doomed}

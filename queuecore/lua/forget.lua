@@ -1,0 +1,16 @@
+#!lua flags=allow-oom
+-- Deletes the keys of a queue that has no jobs and no schedulers left.
+-- Returns 0 and deletes nothing if one has arrived: without its counter, ids would be reused.
+--#include base
+
+local function keys(names)
+  for i, name in ipairs(names) do names[i] = base .. name end
+  return unpack(names)
+end
+
+if call('EXISTS', keys({'wait', 'paused', 'active', 'prioritized', 'delayed', 'waiting-children',
+  'completed', 'failed', 'ext:cancelled', 'repeat'})) > 0 then return 0 end
+call('UNLINK', keys({'meta', 'id', 'pc', 'marker', 'stalled', 'stalled-check', 'limiter', 'events',
+  'metrics:completed', 'metrics:completed:data', 'metrics:failed', 'metrics:failed:data',
+  'ext:bands', 'ext:expiry', 'ext:receipts', 'ext:workers'}))
+return 1

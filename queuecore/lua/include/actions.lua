@@ -1,0 +1,74 @@
+--#include ending
+--#include delete
+-- What each operator action does to one job, which has already left its state.
+-- `job` has id, key, state, priority and parent_key.
+
+local FINISHED = {completed = true, failed = true, cancelled = true}
+
+-- Clears a finished job's ending. Returns true if it must first wait for children.
+local function revive(q, job, options)
+  local key = job.key
+  if job.state == 'completed' then
+    call('HDEL', key, 'finishedOn', 'processedOn', 'returnvalue')
+    call('ZREM', base .. 'ext:expiry', job.id)
+  else
+    call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'ext.cancelled')
+  end
+  if options.reset then call('HDEL', key, 'atm', 'ats') end
+  if job.parent_key then child_revived(key, job.parent_key) end
+  if job.state == 'cancelled' and call('EXISTS', key .. ':dependencies') == 1 then
+    call('ZADD', base .. 'waiting-children', now_text, job.id)
+    emit(q, 'waiting-children', 'jobId', job.id)
+    return true
+  end
+end
+
+local function start_at(q, job, due, lifo, stay_delayed)
+  if due > now or stay_delayed then
+    call('HSET', job.key, 'delay', text(math.max(due - now, 0)))
+    return make_delayed(q, job.id, due)
+  end
+  call('HSET', job.key, 'delay', '0', 'ext.readyOn', now_text)
+  make_ready(q, job.id, job.priority, lifo and job.priority == 0)
+  emit(q, 'waiting', 'jobId', job.id, 'prev', job.state)
+end
+
+local actions = {}
+
+function actions.retry(q, job, options, due)
+  if revive(q, job, options) then return end
+  start_at(q, job, due, job.opts and job.opts:find('"lifo": ?true') ~= nil and options.single)
+end
+
+function actions.reschedule(q, job, options, due)
+  if FINISHED[job.state] and revive(q, job, options) then return end
+  start_at(q, job, due, false, options.stay_delayed)
+end
+
+function actions.promote(q, job)
+  start_at(q, job, now)
+end
+
+function actions.prioritize(q, job, options)
+  call('HSET', job.key, 'priority', text(options.priority))
+  if job.state == 'waiting' or job.state == 'prioritized' then
+    make_ready(q, job.id, options.priority, options.lifo)
+  end
+end
+
+function actions.cancel(q, job)
+  if job.state == 'active' then
+    call('DEL', job.key .. ':lock')
+    call('SREM', base .. 'stalled', job.id)
+  end
+  call('HSET', job.key, 'ext.cancelled', job.created, 'finishedOn', now_text)
+  call('ZADD', base .. 'ext:cancelled', now_text, job.id)
+  settle(q, job.id, 'cancelled', 'cancelled')
+  -- BullMQ clients know no such state. This event ends their wait for the job.
+  emit(q, 'failed', 'jobId', job.id, 'failedReason', 'cancelled', 'prev', job.state)
+end
+
+function actions.delete(q, job)
+  delete_jobs(q, {job.id})
+  emit(q, 'removed', 'jobId', job.id, 'prev', job.state == 'waiting' and 'wait' or job.state)
+end

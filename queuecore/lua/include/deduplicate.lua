@@ -1,0 +1,45 @@
+--#include delete
+-- Deciding whether a new job with a deduplication id is added.
+
+local function take_key(key, id, rule)
+  if rule.ttl and not rule.keepLastIfActive then
+    call('SET', key, id, 'PX', text(rule.ttl))
+  else
+    call('SET', key, id)
+  end
+end
+
+-- Returns nil if the job is to be added. Otherwise returns the owner's id, and whether the job
+-- is to be held until the owner has finished.
+local function deduplicate(q, id, rule, due)
+  local key = q.base .. 'de:' .. rule.id
+  local owner = call('GET', key)
+  -- A key that never expires and whose owner is gone would block its id forever.
+  if not owner or call('PTTL', key) == -1 and call('EXISTS', q.base .. owner) == 0 then
+    return take_key(key, id, rule)
+  end
+  local function announce(survivor, loser)
+    emit(q, 'deduplicated', 'jobId', survivor, 'deduplicationId', rule.id, 'deduplicatedJobId', loser)
+  end
+  local extends = rule.ttl and rule.extend and not rule.keepLastIfActive
+  if rule.replace or rule.reschedule then write_arrivals(q) end
+
+  if rule.replace and call('ZREM', q.base .. 'delayed', owner) == 1 then
+    if extends then take_key(key, id, rule) else call('SET', key, id, 'KEEPTTL') end
+    delete_jobs(q, {owner})
+    emit(q, 'removed', 'jobId', owner, 'prev', 'delayed')
+    return announce(id, owner)
+  end
+  if rule.keepLastIfActive and call('LPOS', q.base .. 'active', owner) then
+    announce(owner, id)
+    return owner, true
+  end
+  if rule.replace then return owner end
+  if extends then take_key(key, owner, rule) end
+  if rule.reschedule and due and call('ZREM', q.base .. 'delayed', owner) == 1 then
+    call('HSET', q.base .. owner, 'delay', text(due - now))
+    make_delayed(q, owner, due)
+  end
+  announce(owner, id)
+  return owner
+end

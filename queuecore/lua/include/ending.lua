@@ -1,0 +1,52 @@
+--#include parents
+--#include priority
+-- What every final ending must settle: the deduplication key and the parent.
+
+-- With keepLastIfActive, the last add that came while the owner ran becomes the next owner.
+local function start_held_job(q, dedup_id)
+  local held = q.base .. 'dn:' .. dedup_id
+  local fields = call('HMGET', held, 'jid', 'name', 'opts')
+  local id = fields[1]
+  if not id then return end
+  if call('EXISTS', q.base .. id) == 1 then id = text(call('INCR', q.base .. 'id')) end
+  local opts = decode_object(fields[3])
+  local delay = tonumber(opts.delay) or 0
+  local priority = choose_priority(q, {priority = tonumber(opts.priority), band = opts.band})
+  call('RENAME', held, q.base .. id)
+  call('HDEL', q.base .. id, 'jid')
+  call('HSET', q.base .. id, 'timestamp', now_text, 'delay', text(delay),
+    'priority', text(priority), 'deid', dedup_id)
+  call('SET', q.base .. 'de:' .. dedup_id, id)
+  place_new(q, id, fields[2] or '', delay > 0 and now + delay, priority, opts.lifo == true)
+end
+
+-- A key with a TTL is a throttle and outlasts its job, unless `always`.
+local function free_deduplication(q, id, dedup_id, always)
+  local key = q.base .. 'de:' .. dedup_id
+  if try('GET', key) == id and (always or call('PTTL', key) == -1) then call('DEL', key) end
+  if call('EXISTS', key) == 0 then start_held_job(q, dedup_id) end
+end
+
+-- `value` is the result or the reason. A result too large for Lua comes as nil.
+local function settle(q, id, state, value)
+  local key = q.base .. id
+  local fields = call('HMGET', key, 'deid', 'parentKey', 'parent')
+  if fields[1] then free_deduplication(q, id, fields[1], state == 'cancelled') end
+  if not fields[2] then return end
+  if state == 'completed' then
+    child_completed(key, fields[2], fields[3], value)
+  else
+    child_failed(key, fields[2], fields[3], value)
+  end
+end
+
+-- The caller has taken the job out of `active`, and enters it in `failed`.
+local function record_failure(q, id, reason, attempts_made, exhausted)
+  local key = q.base .. id
+  call('HSET', key, 'failedReason', reason, 'finishedOn', now_text, 'atm', attempts_made)
+  call('HDEL', key, 'defa')
+  settle(q, id, 'failed', reason)
+  emit(q, 'failed', 'jobId', id, 'failedReason', reason, 'prev', 'active')
+  if exhausted then emit(q, 'retries-exhausted', 'jobId', id, 'attemptsMade', attempts_made) end
+  try('HINCRBY', q.base .. 'metrics:failed', 'count', '1')
+end

@@ -1,0 +1,146 @@
+--#include ending
+--#include delete
+-- The first half of an exchange: storing what a worker has finished.
+
+-- Takes the ids out of `active`, and returns the set of those that were not in it.
+local function leave_active(ids)
+  local active, count, absent = base .. 'active', #ids, {}
+  local first = 1
+  if count > 1 then
+    -- Jobs mostly finish in the order of their claims, and are then the end of the list.
+    local tail = call('LRANGE', active, text(-count), '-1')
+    local size = #tail
+    while first <= size and tail[size - first + 1] == ids[first] do first = first + 1 end
+    if first > 1 then call('LTRIM', active, '0', text(-first)) end
+  end
+  for i = first, count do
+    if call('LREM', active, '-1', ids[i]) == 0 then absent[ids[i]] = true end
+  end
+  return absent
+end
+
+local function has_pending_children(key)
+  return call('EXISTS', key .. ':dependencies', key .. ':unsuccessful') > 0
+end
+
+-- A result over 1 MiB is written just before this script, in one transaction with it.
+local function withdraw_result(id)
+  local key = base .. id
+  if not call('ZSCORE', base .. 'completed', id) then try('HDEL', key, 'returnvalue') end
+end
+
+local function complete(q, id, result, plan)
+  if plan.written then
+    call('HSET', base .. id, 'finishedOn', now_text, 'atm', plan.atm)
+    settle(q, id, 'completed', nil)
+    return emit(q, 'completed', 'jobId', id, 'returnvalue', 'null', 'prev', 'active', 'omitted', '1')
+  end
+  if not plan.discard then
+    call('HSET', base .. id, 'returnvalue', result, 'finishedOn', now_text, 'atm', plan.atm)
+  end
+  if plan.linked then settle(q, id, 'completed', result) end
+  emit(q, 'completed', 'jobId', id, 'returnvalue', result, 'prev', 'active')
+end
+
+local function requeue(q, id, note, plan)
+  local key = base .. id
+  if plan.noted then call('HSET', key, 'ext.note', note, 'ext.notedOn', plan.noted) end
+  if plan.atm then call('HSET', key, 'atm', plan.atm, 'failedReason', note) end
+  if plan.delay > 0 then
+    call('HSET', key, 'delay', text(plan.delay))
+    make_delayed(q, id, now + plan.delay)
+  else
+    local priority = tonumber(call('HGET', key, 'priority')) or 0
+    make_ready(q, id, priority, plan.front or plan.lifo and priority == 0)
+    emit(q, 'waiting', 'jobId', id, 'prev', 'active')
+  end
+end
+
+-- Finishes start at ARGV[first], four items each: id, token, result or reason, and plan.
+-- Returns a flat list of the ids that were refused, each with the cause.
+local function finish_jobs(q, first)
+  local locks, family, count = {}, {}, 0
+  for at = first, #ARGV, 4 do
+    local key = base .. ARGV[at]
+    count = count + 1
+    locks[count], family[2 * count - 1] = key .. ':lock', key .. ':dependencies'
+    family[2 * count] = key .. ':unsuccessful'
+  end
+  local tokens = call('MGET', unpack(locks))
+  local some_have_children = call('EXISTS', unpack(family)) > 0
+
+  local plans, refused, ids, places, held = {}, {}, {}, {}, {}
+  local function refuse(id, plan, cause)
+    if plan.written then withdraw_result(id) end
+    refused[#refused + 1] = id
+    refused[#refused + 1] = cause
+  end
+  local accepted = 0
+  for i = 1, count do
+    local at = first + 4 * i - 4
+    local id, plan = ARGV[at], plans[ARGV[at + 3]]
+    if not plan then
+      plan = cjson.decode(ARGV[at + 3])
+      plans[ARGV[at + 3]] = plan
+    end
+    if tokens[i] ~= ARGV[at + 1] then
+      refuse(id, plan, call('ZSCORE', base .. 'ext:cancelled', id) and 'cancelled' or 'lost')
+    elseif some_have_children and plan.to == 'completed' and has_pending_children(base .. id) then
+      refuse(id, plan, 'children')
+    else
+      accepted = accepted + 1
+      ids[accepted], places[accepted], held[accepted] = id, at, locks[i]
+    end
+  end
+  if accepted == 0 then return refused end
+
+  -- A set of the wrong type must stop the script now, while the jobs are still in `active`.
+  for _, plan in pairs(plans) do
+    if plan.to ~= 'queue' then call('ZCARD', base .. plan.to) end
+  end
+  local absent = leave_active(ids)
+  call('DEL', unpack(held))
+  if call('EXISTS', base .. 'stalled') == 1 then call('SREM', base .. 'stalled', unpack(ids)) end
+
+  local entries, discarded, completed = {completed = {}, failed = {}}, {}, 0
+  for i = 1, accepted do
+    local id, at = ids[i], places[i]
+    local value, plan = ARGV[at + 2], plans[ARGV[at + 3]]
+    if absent[id] then
+      refuse(id, plan, 'lost')
+    else
+      if plan.traces then call('HSET', base .. id, 'stacktrace', plan.traces) end
+      if plan.to == 'completed' then
+        complete(q, id, value, plan)
+        completed = completed + 1
+      elseif plan.to == 'failed' then
+        record_failure(q, id, value, plan.atm, plan.exhausted)
+      else
+        requeue(q, id, value, plan)
+      end
+      local set = entries[plan.to]
+      if plan.discard then
+        discarded[#discarded + 1] = id
+      elseif set then
+        local size = #set
+        set[size + 1], set[size + 2] = now_text, id
+        if plan.ttl then call('ZADD', base .. 'ext:expiry', text(now + plan.ttl), id) end
+      end
+    end
+  end
+
+  for state, set in pairs(entries) do
+    if set[1] then call('ZADD', base .. state, unpack(set)) end
+  end
+  if completed > 0 then try('HINCRBY', base .. 'metrics:completed', 'count', text(completed)) end
+  if discarded[1] then delete_jobs(q, discarded) end
+  -- Trimming outruns the finishes, yet a large backlog cannot make one call slow.
+  local allowance = accepted + 200
+  for _, plan in pairs(plans) do
+    if plan.keep_count or plan.keep_age then
+      allowance = allowance - trim_finished(q, base .. plan.to, plan.keep_count, plan.keep_age, allowance)
+    end
+  end
+  q.ended = completed > 0 or entries.failed[1] or discarded[1]
+  return refused
+end

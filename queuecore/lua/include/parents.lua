@@ -1,0 +1,63 @@
+--#include place
+-- What a child's fate means for its parent.
+
+-- Job keys are "<prefix>:<queue>:<id>", but a prefix or an id may hold colons too.
+local function parent_of(parent_key, parent_json)
+  local parent = decode_object(parent_json)
+  if type(parent.queueKey) ~= 'string' then return nil end
+  local prefix = parent.queueKey .. ':'
+  return prefix, parent_key:sub(#prefix + 1), parent
+end
+
+local function release(prefix, id, deferred_failure)
+  local key = prefix .. id
+  if deferred_failure and call('ZSCORE', prefix .. 'delayed', id) then
+    call('HSET', key, 'defa', deferred_failure)
+  end
+  if call('ZREM', prefix .. 'waiting-children', id) == 0 then return end
+  local q = open_queue(prefix)
+  local fields = call('HMGET', key, 'priority', 'delay')
+  local priority, delay = tonumber(fields[1]) or 0, tonumber(fields[2]) or 0
+  if deferred_failure then call('HSET', key, 'defa', deferred_failure) end
+  if delay > 0 and not deferred_failure then
+    make_delayed(q, id, now + delay)
+  else
+    call('HSET', key, 'ext.readyOn', now_text)
+    make_ready(q, id, priority, priority == 0)
+    emit(q, 'waiting', 'jobId', id, 'prev', 'waiting-children')
+  end
+end
+
+local function release_if_free(prefix, id)
+  if call('EXISTS', prefix .. id .. ':dependencies') == 0 then release(prefix, id) end
+end
+
+local function child_completed(key, parent_key, parent_json, result)
+  local prefix, id = parent_of(parent_key, parent_json)
+  if prefix and try('SREM', parent_key .. ':dependencies', key) == 1 then
+    call('HSET', parent_key .. ':processed', key, result or call('HGET', key, 'returnvalue'))
+    release_if_free(prefix, id)
+  end
+end
+
+local function child_failed(key, parent_key, parent_json, reason)
+  local prefix, id, flags = parent_of(parent_key, parent_json)
+  if not prefix then return end
+  local fails, continues = flags.fpof == true, flags.cpof == true
+  local ignored, dropped = flags.idof == true, flags.rdof == true
+  if not (fails or continues or ignored or dropped) then return end
+  if try('SREM', parent_key .. ':dependencies', key) ~= 1 then return end
+  if fails then
+    call('ZADD', parent_key .. ':unsuccessful', now_text, key)
+    return release(prefix, id, 'child ' .. key .. ' failed')
+  end
+  if not dropped then call('HSET', parent_key .. ':failed', key, reason) end
+  if continues then release(prefix, id) else release_if_free(prefix, id) end
+end
+
+-- A finished child runs again, so its parent depends on it again.
+local function child_revived(key, parent_key)
+  local listed = call('ZREM', parent_key .. ':unsuccessful', key)
+    + call('HDEL', parent_key .. ':failed', key) + call('HDEL', parent_key .. ':processed', key)
+  if listed > 0 then call('SADD', parent_key .. ':dependencies', key) end
+end

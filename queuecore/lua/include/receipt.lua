@@ -1,0 +1,30 @@
+--#include base
+-- Makes a script safe to resend after a lost reply.
+-- ARGV[1] names a sender, which has one call in flight at a time, and ARGV[2] numbers that call.
+
+local RECEIPT_LIFE = 600000
+
+-- The reply that this call got the first time, or nil if it has not run.
+local function earlier_reply()
+  local stored = call('HGET', base .. 'ext:receipts', ARGV[1])
+  if not stored then return nil end
+  local _, last = cmsgpack.unpack_one(stored)
+  local number = tonumber(ARGV[2])
+  if last < number then return nil end
+  if last > number then return {err = 'STALE the sender has given up on this call'} end
+  return (select(3, cmsgpack.unpack(stored)))
+end
+
+local function keep_reply(reply)
+  local key = base .. 'ext:receipts'
+  if call('HSET', key, ARGV[1], cmsgpack.pack(tonumber(ARGV[2]), now, reply)) == 1 then
+    -- Each new sender clears out a few departed ones, so the hash stays small on a busy queue.
+    local sample = call('HRANDFIELD', key, '4', 'WITHVALUES')
+    for i = 1, #sample, 2 do
+      local _, _, time = cmsgpack.unpack_limit(sample[i + 1], 2)
+      if time < now - RECEIPT_LIFE then call('HDEL', key, sample[i]) end
+    end
+  end
+  call('PEXPIRE', key, '600000')
+  return reply
+end

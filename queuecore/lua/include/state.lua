@@ -1,0 +1,72 @@
+--#include base
+-- Finding a job's state. State is membership: an id sits in exactly one state key.
+
+local SORTED_STATES = {'completed', 'failed', 'delayed', 'prioritized', 'waiting-children', 'cancelled'}
+
+local function state_key(prefix, state)
+  return prefix .. (state == 'cancelled' and 'ext:cancelled' or state)
+end
+
+-- BullMQ may have removed a cancelled job or reused its id, and then the entry is stale.
+-- The mark repeats the job's creation time, so a hash that was written over fails the test too.
+local function is_marked_cancelled(key)
+  local fields = try('HMGET', key, 'ext.cancelled', 'timestamp')
+  return fields[1] and fields[1] == fields[2]
+end
+
+local function score_in(prefix, state, id)
+  local score = try('ZSCORE', state_key(prefix, state), id)
+  if type(score) ~= 'string' then return nil end
+  if state == 'cancelled' and not is_marked_cancelled(prefix .. id) then return nil end
+  return score
+end
+
+local active_lookups, active_ids = 0, nil
+
+-- For the script's own queue. A batch reads the list once rather than searching it per job.
+local function is_active(id)
+  active_lookups = active_lookups + 1
+  if active_lookups <= 4 then return call('LPOS', base .. 'active', id) ~= false end
+  if not active_ids then
+    active_ids = {}
+    for _, active in ipairs(call('LRANGE', base .. 'active', '0', '-1')) do active_ids[active] = true end
+  end
+  return active_ids[id]
+end
+
+-- The state and score of a job of the script's own queue, or nil if it is waiting or nowhere.
+-- `likely` is tried first.
+local function state_outside_wait(id, likely)
+  if likely and likely ~= 'waiting' and likely ~= 'active' then
+    local score = score_in(base, likely, id)
+    if score then return likely, score end
+  end
+  for _, state in ipairs(SORTED_STATES) do
+    local score = score_in(base, state, id)
+    if score then return state, score end
+  end
+  if is_active(id) then return 'active' end
+end
+
+-- Searching a long `wait` would block Redis. There, a job in no other state counts as waiting.
+local function state_of(id, likely)
+  local state, score = state_outside_wait(id, likely)
+  if state then return state, score end
+  local stored = call('EXISTS', base .. id) == 1
+  if stored and likely == 'waiting' then return likely end
+  for _, list in ipairs({base .. 'wait', base .. 'paused'}) do
+    if stored and call('LLEN', list) > 1000 or call('LPOS', list, id, 'RANK', '-1', 'MAXLEN', '1000') then
+      return 'waiting'
+    end
+  end
+  return 'unknown'
+end
+
+-- The scheduler whose newest run this job is, or nil. Taking that run away ends the schedule.
+local function scheduler_waiting_on(id)
+  if id:sub(1, 7) ~= 'repeat:' then return nil end
+  local scheduler, due = id:match('^repeat:(.*):(%d+)$')
+  if scheduler and tonumber(call('ZSCORE', base .. 'repeat', scheduler)) == tonumber(due) then
+    return scheduler
+  end
+end

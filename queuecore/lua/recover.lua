@@ -1,0 +1,44 @@
+#!lua flags=allow-oom
+-- Takes back active jobs whose lease has run out. A claim sets the lock in the same step,
+-- so an active job without one has been abandoned.
+-- ARGV: sender, call number, stalls allowed, then the ids to look at.
+-- Returns {requeued ids, failed ids}.
+--#include receipt
+--#include ending
+--#include state
+
+local earlier = earlier_reply()
+if earlier then return earlier end
+
+local q = open_queue(base)
+local requeued, failed = {}, {}
+
+local function recover(id)
+  local key = base .. id
+  local fields = try('HMGET', key, 'timestamp', 'priority', 'stc', 'atm')
+  if not fields[1] then return end
+  local stalls = (tonumber(fields[3]) or 0) + 1
+  call('HSET', key, 'stc', text(stalls))
+  -- A scheduler's newest run must be claimed once more, so that the next run gets made.
+  if stalls > tonumber(ARGV[3]) and not scheduler_waiting_on(id) then
+    emit(q, 'stalled', 'jobId', id)
+    call('ZADD', base .. 'failed', now_text, id)
+    record_failure(q, id, 'job stalled more than allowable limit', text((tonumber(fields[4]) or 0) + 1))
+    failed[#failed + 1] = id
+  else
+    make_ready(q, id, tonumber(fields[2]) or 0, true)
+    emit(q, 'waiting', 'jobId', id, 'prev', 'active')
+    emit(q, 'stalled', 'jobId', id)
+    requeued[#requeued + 1] = id
+  end
+end
+
+for at = 4, #ARGV do
+  local id = ARGV[at]
+  if call('EXISTS', base .. id .. ':lock') == 0 and call('LREM', base .. 'active', '1', id) == 1 then
+    call('SREM', base .. 'stalled', id)
+    recover(id)
+  end
+end
+close_queues()
+return keep_reply({requeued, failed})

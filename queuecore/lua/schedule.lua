@@ -1,0 +1,75 @@
+#!lua flags=allow-oom
+-- Changes a scheduler and its pending run in one step. The client computes due times from what
+-- it read, so nothing happens if the scheduler has moved on since.
+-- ARGV: sender, call number, scheduler id, order as JSON, the run's name, data and opts,
+--   then fields of the scheduler to set. The order:
+--   seen        the due time that the client read, or ''     was_paused   whether it read a pause
+--   withdraw    delete the newest run if it has not started
+--   unset       fields to delete                             remove       delete the scheduler
+--   due         the next run's time                          plan         its priority
+--   idle        list the scheduler at `due` without a run    advance      count one more run
+-- Returns {word}: 'done', 'moved', 'taken' (a job for that time exists), or a priority refusal.
+--#include receipt
+--#include state
+--#include priority
+--#include delete
+
+local earlier = earlier_reply()
+if earlier then return earlier end
+
+local id, order = ARGV[3], cjson.decode(ARGV[4])
+local index, key = base .. 'repeat', base .. 'repeat:' .. id
+local q = open_queue(base)
+
+local newest = call('ZSCORE', index, id)
+newest = newest and text(newest) or ''
+if newest ~= order.seen or (try('HEXISTS', key, 'ext.paused') == 1) ~= order.was_paused then
+  return {'moved'}
+end
+local refusal = order.plan and not order.advance and priority_refusal(q, order.plan)
+if refusal then return {refusal} end
+
+local old = 'repeat:' .. id .. ':' .. newest
+local old_state = order.withdraw and newest ~= '' and state_of(old, 'delayed')
+local withdrawn = old_state == 'delayed' or old_state == 'prioritized' or old_state == 'waiting'
+local run = order.due and not order.idle and 'repeat:' .. id .. ':' .. text(order.due)
+if run and not (withdrawn and run == old) and call('EXISTS', base .. run) == 1 then return {'taken'} end
+
+-- A run that is ready and keeps its time also keeps its place in the line.
+local in_place = withdrawn and run == old and old_state ~= 'delayed'
+if withdrawn and not in_place then
+  if old_state ~= 'waiting' then
+    call('ZREM', base .. old_state, old)
+  elseif call('LREM', base .. 'wait', '1', old) == 0 then
+    call('LREM', base .. 'paused', '1', old)
+  end
+  delete_jobs(q, {old})
+  if not run then
+    emit(q, 'removed', 'jobId', old, 'prev', old_state == 'waiting' and 'wait' or old_state)
+  end
+end
+
+if order.remove then
+  call('ZREM', index, id)
+  call('DEL', key)
+else
+  ensure_queue(q)
+  if order.unset then call('HDEL', key, unpack(order.unset)) end
+  if ARGV[8] then call('HSET', key, unpack(ARGV, 8)) end
+  if order.due then call('ZADD', index, text(order.due), id) end
+  if order.advance and call('HEXISTS', key, 'ic') == 1 then call('HINCRBY', key, 'ic', '1') end
+end
+
+if in_place then
+  call('HSET', base .. run, 'name', ARGV[5], 'data', ARGV[6], 'opts', ARGV[7])
+elseif run then
+  note_named_priority(q, order.plan)
+  local priority = choose_priority(q, order.plan)
+  call('INCR', base .. 'id')
+  call('ZREM', base .. 'ext:cancelled', run)
+  call('HSET', base .. run, 'name', ARGV[5], 'data', ARGV[6], 'opts', ARGV[7], 'timestamp', now_text,
+    'delay', text(math.max(order.due - now, 0)), 'priority', text(priority), 'rjk', id)
+  place_new(q, run, ARGV[5], order.due > now and order.due, priority, order.plan.lifo)
+end
+close_queues()
+return keep_reply({'done'})

@@ -1,0 +1,85 @@
+#!lua flags=allow-oom
+-- Deletes the jobs of one state from one slice of it, going in serving order.
+-- ARGV: sender, call number, options as JSON:
+--   key       the state's key, after the prefix    size      jobs to look at
+--   cutoff    spare jobs that are younger          most      jobs to delete
+--   kept, anchor   how many jobs earlier slices spared, and the last of them
+--   mode      'clean', 'drain', or 'obliterate' (spares nothing)
+--   dry       only count
+-- Returns {ids deleted, jobs looked at, kept, anchor}.
+--#include receipt
+--#include state
+--#include lists
+--#include delete
+
+local earlier = earlier_reply()
+if earlier then return earlier end
+
+local options = cjson.decode(ARGV[3])
+local name, mode = options.key, options.mode
+local key = base .. name
+local is_list = name == 'wait' or name == 'paused' or name == 'active'
+local is_finished = name == 'completed' or name == 'failed' or name == 'ext:cancelled'
+
+-- Workers may have taken spared jobs since the last slice, so the place is found by its anchor.
+local kept, anchor = options.kept, options.anchor
+if kept > 0 and not is_list then
+  kept = (call('ZRANK', key, anchor) or -1) + 1
+elseif kept > 0 and call('LINDEX', key, text(-kept)) ~= anchor then
+  local position = call('LPOS', key, anchor, 'RANK', '-1', 'MAXLEN', text(kept + 1000))
+  kept = position and call('LLEN', key) - position or 0
+end
+
+local ids, length = {}, 0
+if is_list then
+  length = call('LLEN', key)
+  local slice = kept < length and call('LRANGE', key, text(-kept - options.size), text(-kept - 1)) or {}
+  for i = #slice, 1, -1 do ids[#ids + 1] = slice[i] end
+elseif is_finished then
+  ids = call('ZRANGEBYSCORE', key, '-inf', options.cutoff and text(options.cutoff) or '+inf',
+    'LIMIT', '0', text(options.size))
+else
+  ids = call('ZRANGE', key, text(kept), text(kept + options.size - 1))
+end
+
+local function is_spared(id)
+  if is_finished or mode == 'obliterate' then return false end
+  if scheduler_waiting_on(id) then return true end
+  if name == 'active' and call('EXISTS', base .. id .. ':lock') == 1 then return true end
+  if not options.cutoff then return false end
+  local times = try('HMGET', base .. id, 'finishedOn', 'processedOn', 'timestamp')
+  return (tonumber(times[1] or times[2] or times[3]) or 0) > options.cutoff
+end
+
+local doomed, leaving, positions, seen = {}, {}, {}, 0
+local start = kept
+for i, id in ipairs(ids) do
+  if #doomed >= options.most then break end
+  seen = i
+  local spared = is_spared(id)
+  if spared or options.dry then kept, anchor = kept + 1, id end
+  if not spared then
+    leaving[#leaving + 1], positions[#leaving + 1] = id, length - start - i
+    -- A stale entry goes, but the hash now belongs to another job.
+    if name ~= 'ext:cancelled' or is_marked_cancelled(base .. id) then doomed[#doomed + 1] = id end
+  end
+end
+local reply = {doomed, seen, kept, anchor}
+if options.dry or not leaving[1] then return reply end
+
+if is_list then
+  remove_positions(key, positions)
+elseif #leaving == seen then
+  call('ZREMRANGEBYRANK', key, text(start), text(start + seen - 1))
+else
+  call_many('ZREM', key, leaving)
+end
+local q = open_queue(base)
+delete_jobs(q, doomed, mode ~= 'clean')
+if name == 'active' then
+  for _, id in ipairs(doomed) do call('DEL', base .. id .. ':lock') end
+  call_many('SREM', base .. 'stalled', doomed)
+end
+if mode == 'clean' then emit(q, 'cleaned', 'count', text(#doomed)) end
+close_queues()
+return keep_reply(reply)

@@ -1,0 +1,111 @@
+"""How a claimed job ended, in the form that exchange.lua takes."""
+
+import random
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from queuecore import jsontext
+from queuecore.annotating import shorten
+from queuecore.base import Limits
+from queuecore.integers import stored_number
+from queuecore.job import Job
+from queuecore.times import MAX_DURATION_MS
+
+MAX_REASON = 8_000
+MAX_TRACE = 16_000
+# Without a stack_trace_limit. It bounds a job that is retried for days.
+KEPT_TRACES = 25
+_PLAIN_PLAN = '{"to":"completed","atm":"1"}'
+
+
+class Finish(NamedTuple):
+    job: Job
+    # The result as JSON, or the reason.
+    value: str
+    plan: str
+
+
+def _retention(opts: Mapping[str, Any], option: str) -> dict[str, Any]:
+    rule = opts.get(option)
+    if rule is None or rule is False:
+        return {}
+    rule = rule if isinstance(rule, dict) else {"count": 0 if rule is True else rule}
+    count, age = stored_number(rule.get("count")), rule.get("age")
+    if count == 0:
+        return {"discard": True}
+    plan = {"keep_count": count} if count and count > 0 else {}
+    if isinstance(age, int | float) and 0 <= age * 1000 <= MAX_DURATION_MS:
+        plan["keep_age"] = round(age * 1000)
+    return plan
+
+
+@lru_cache(maxsize=1024)
+def _completion_plan(opts_text: str, attempts_made: int, linked: bool) -> str:
+    opts = jsontext.load_object(opts_text)
+    plan = {"to": "completed", "atm": str(attempts_made), **_retention(opts, "removeOnComplete")}
+    if (ttl := stored_number(opts.get("resultTtl"))) is not None:
+        plan["ttl"] = min(max(ttl, 0), MAX_DURATION_MS)
+    return jsontext.dump_text({**plan, "linked": linked})
+
+
+def completed(job: Job, result: Any, limits: Limits = jsontext.DEFAULT_LIMITS) -> Finish:
+    """Raises InvalidInput for a result that is not strict JSON."""
+    text = "null" if result is None else jsontext.dump_text(result, "The result", limits)
+    fields = job.fields
+    opts = fields.get("opts", "")
+    # BullMQ can give a running job a parent, but only one with a custom id.
+    linked = "deid" in fields or "parentKey" in fields or not job.id.isdigit()
+    if "removeOnComplete" not in opts and "resultTtl" not in opts:
+        if not linked and "atm" not in fields:
+            return Finish(job, text, _PLAIN_PLAN)
+        opts = ""
+    return Finish(job, text, _completion_plan(opts, job.attempts_made + 1, linked))
+
+
+def failed(job: Job, reason: str, trace: str, retry_in_ms: int | None) -> Finish:
+    """Spends an attempt. With `retry_in_ms` None the failure is final."""
+    opts, attempts_made = job.opts, job.attempts_made + 1
+    keep = stored_number(opts.get("stackTraceLimit"))
+    keep = KEPT_TRACES if keep is None else keep
+    traces = [*job.traces, shorten(trace or reason, MAX_TRACE)][-keep:] if keep > 0 else []
+    plan: dict[str, Any] = {"atm": str(attempts_made), "traces": jsontext.dump_text(traces)}
+    if retry_in_ms is None:
+        exhausted = attempts_made >= (stored_number(opts.get("attempts")) or 0)
+        plan |= {"to": "failed", "exhausted": exhausted, **_retention(opts, "removeOnFail")}
+    else:
+        plan |= {"to": "queue", "delay": _bounded(retry_in_ms), "lifo": opts.get("lifo") is True}
+    return Finish(job, shorten(reason, MAX_REASON), jsontext.dump_text(plan))
+
+
+def postponed(job: Job, delay_ms: int, note: str) -> Finish:
+    """Runs the job later without spending an attempt, and says why on it."""
+    note = shorten(note, MAX_REASON)
+    since = job.fields.get("ext.notedOn") if job.note == note else None
+    noted = since or job.fields.get("processedOn", "0")
+    plan = {"to": "queue", "delay": _bounded(delay_ms), "noted": noted}
+    return Finish(job, note, jsontext.dump_text(plan))
+
+
+def handed_back(job: Job) -> Finish:
+    """Returns the job to the front of the line without spending an attempt."""
+    return Finish(job, "", '{"to":"queue","delay":0,"front":true}')
+
+
+def _bounded(ms: float) -> int:
+    return round(min(max(ms, 0), MAX_DURATION_MS))
+
+
+def backoff_ms(backoff: object, attempts_made: int) -> int:
+    """The wait after that many failed attempts, for a stored `backoff` option.
+
+    A type that only some BullMQ worker's code knows counts as fixed.
+    """
+    rule = backoff if isinstance(backoff, Mapping) else {"delay": backoff}
+    delay: float = stored_number(rule.get("delay")) or 0
+    if rule.get("type") == "exponential":
+        delay *= 2 ** min(max(attempts_made - 1, 0), 64)
+    jitter = rule.get("jitter")
+    if isinstance(jitter, int | float) and 0 < jitter <= 1:
+        delay *= 1 - jitter * random.random()
+    return _bounded(delay)

@@ -1,0 +1,210 @@
+"""The queue clients. Each method is a step function from the module that it names."""
+
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+from queuecore import (
+    adding,
+    annotating,
+    bands,
+    changes,
+    claims,
+    drafts,
+    events,
+    flows,
+    leases,
+    listing,
+    reading,
+    retention,
+    scheduler_records,
+    schedulers,
+    status,
+    sweeping,
+    teardown,
+    throttling,
+)
+from queuecore.base import QueueRef
+from queuecore.connection import AsyncConnection, BaseConnection, Connection
+from queuecore.errors import InvalidInput
+from queuecore.events import Event
+from queuecore.operation import Awaiting, Blocking, operation
+from queuecore.steps import Steps
+
+T = TypeVar("T")
+C = TypeVar("C", bound=BaseConnection)
+DEFAULT_URL = "redis://localhost:6379"
+FOLLOW_SECONDS = 5
+
+
+@lru_cache(maxsize=64)
+def _shared(kind: type[BaseConnection], url: str, prefix: str) -> Any:
+    """Queues made from one URL share its sockets, so making a queue per request is cheap."""
+    return kind(url, prefix)
+
+
+def _connect(kind: type[C], given: str | C, prefix: str | None) -> C:
+    if isinstance(given, str):
+        return _shared(kind, given, "bull" if prefix is None else prefix)  # type: ignore[no-any-return]
+    if not isinstance(given, kind) or prefix not in (None, given.prefix):
+        raise InvalidInput(f"Give a Redis URL, or a {kind.__name__} with the prefix set on it.")
+    return given
+
+
+class BaseQueue(QueueRef):
+    add = operation(adding.add)
+    add_bulk = operation(adding.add_bulk)
+    check_jobs = operation(adding.check_jobs)
+    forget_idempotency_key = operation(adding.forget_idempotency_key)
+    create_job = drafts.create_job
+    add_job = operation(drafts.add_job)
+
+    add_flow = operation(flows.add_flow)
+    get_children = operation(flows.get_children)
+    children_results = operation(flows.children_results)
+    children_failures = operation(flows.children_failures)
+
+    get_job = operation(reading.get_job)
+    get_job_state = operation(reading.get_job_state)
+    read_jobs = operation(reading.read_jobs)
+    list_ids = operation(listing.list_ids)
+    list_jobs = operation(listing.list_jobs)
+    get_jobs = operation(listing.get_jobs)
+    get_delayed = operation(listing.get_delayed)
+    get_prioritized = operation(listing.get_prioritized)
+
+    counts = get_job_counts = operation(status.counts)
+    exists = operation(status.exists)
+    is_paused = operation(status.is_paused)
+    is_maxed = operation(status.is_maxed)
+    get_version = operation(status.get_version)
+    status = operation(status.status)
+
+    retry_job = operation(changes.retry_job)
+    retry_jobs = operation(changes.retry_jobs)
+    cancel_job = operation(changes.cancel_job)
+    reschedule_job = operation(changes.reschedule_job)
+    change_delay = operation(changes.change_delay)
+    promote_job = operation(changes.promote_job)
+    promote_jobs = operation(changes.promote_jobs)
+    change_priority = operation(changes.change_priority)
+    remove_job = operation(changes.remove_job)
+    change_jobs = operation(changes.change_jobs)
+
+    update_data = operation(annotating.update_data)
+    update_progress = operation(annotating.update_progress)
+    add_job_log = operation(annotating.add_job_log)
+    get_job_logs = operation(annotating.get_job_logs)
+    get_deduplication_job_id = operation(annotating.get_deduplication_job_id)
+    remove_deduplication_key = operation(annotating.remove_deduplication_key)
+
+    pause = operation(throttling.pause)
+    resume = operation(throttling.resume)
+    set_global_concurrency = operation(throttling.set_global_concurrency)
+    get_global_concurrency = operation(throttling.get_global_concurrency)
+    remove_global_concurrency = operation(throttling.remove_global_concurrency)
+    set_global_rate_limit = operation(throttling.set_global_rate_limit)
+    get_global_rate_limit = operation(throttling.get_global_rate_limit)
+    remove_global_rate_limit = operation(throttling.remove_global_rate_limit)
+    rate_limit = operation(throttling.rate_limit)
+    get_rate_limit_ttl = operation(throttling.get_rate_limit_ttl)
+    remove_rate_limit_key = operation(throttling.remove_rate_limit_key)
+
+    set_default_priority = operation(bands.set_default_priority)
+    set_bands = operation(bands.set_bands)
+    get_bands = operation(bands.get_bands)
+    get_counts_per_priority = operation(bands.get_counts_per_priority)
+
+    clean = operation(sweeping.clean)
+    clean_ids = operation(sweeping.clean_ids)
+    count_cleanable = operation(sweeping.count_cleanable)
+    drain = operation(sweeping.drain)
+    stop_and_remove_all_jobs = operation(teardown.stop_and_remove_all_jobs)
+    obliterate = operation(teardown.obliterate)
+    set_retention = operation(retention.set_retention)
+    get_retention = operation(retention.get_retention)
+    apply_retention = operation(retention.apply_retention)
+
+    upsert_job_scheduler = operation(schedulers.upsert_job_scheduler)
+    remove_job_scheduler = operation(schedulers.remove_job_scheduler)
+    pause_job_scheduler = operation(schedulers.pause_job_scheduler)
+    resume_job_scheduler = operation(schedulers.resume_job_scheduler)
+    repair_job_scheduler = operation(schedulers.repair_job_scheduler)
+    run_job_scheduler = operation(schedulers.run_job_scheduler)
+    get_job_scheduler = operation(scheduler_records.get_job_scheduler)
+    get_job_schedulers = operation(scheduler_records.get_job_schedulers)
+    get_job_schedulers_count = operation(scheduler_records.get_job_schedulers_count)
+    next_runs = operation(scheduler_records.next_runs)
+    recent_runs = operation(scheduler_records.recent_runs)
+
+    read_events = operation(events.read_events)
+    last_event_id = operation(events.last_event_id)
+    wait_for_result = operation(events.wait_for_result)
+
+    exchange = operation(claims.exchange)
+    renew_leases = operation(leases.renew_leases)
+    get_leases = operation(leases.get_leases)
+    recover = operation(leases.recover)
+
+
+class Queue(BaseQueue, Blocking):
+    """A queue by name. Making one touches nothing in Redis. Safe to share between threads."""
+
+    def __init__(
+        self, name: str, url: str | Connection = DEFAULT_URL, prefix: str | None = None
+    ) -> None:
+        self.connection = connection = _connect(Connection, url, prefix)
+        super().__init__(name, connection.prefix, connection.limits, connection.is_cluster)
+
+    def run(self, steps: Steps[T]) -> T:
+        return self.connection.run(steps)
+
+    def events(self, after: str | None = None) -> Iterator[Event]:
+        """Follows the queue's events without end: from now on, or from after that id."""
+
+        def follow(last: str) -> Iterator[Event]:
+            while True:
+                for event in self.read_events(last, wait=FOLLOW_SECONDS):
+                    last = event.id
+                    yield event
+
+        return follow(after or self.last_event_id())
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncQueue(BaseQueue, Awaiting):
+    """As Queue, with every method but create_job awaited."""
+
+    def __init__(
+        self, name: str, url: str | AsyncConnection = DEFAULT_URL, prefix: str | None = None
+    ) -> None:
+        self.connection = connection = _connect(AsyncConnection, url, prefix)
+        super().__init__(name, connection.prefix, connection.limits, connection.is_cluster)
+
+    def run(self, steps: Steps[T]) -> Coroutine[Any, Any, T]:
+        return self.connection.run(steps)
+
+    async def events(self, after: str | None = None) -> AsyncIterator[Event]:
+        """Follows the queue's events without end: from the first step on, or from after that id."""
+        last = after or await self.last_event_id()
+        while True:
+            for event in await self.read_events(last, wait=FOLLOW_SECONDS):
+                last = event.id
+                yield event
+
+    async def close(self) -> None:
+        await self.connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

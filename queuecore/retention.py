@@ -1,0 +1,69 @@
+"""How long finished jobs are kept: a queue's policy, and single jobs' time to live."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+from queuecore import jsontext
+from queuecore.base import QueueRef
+from queuecore.integers import stored_number, whole
+from queuecore.scripts import Script
+from queuecore.states import FINISHED, check_state
+from queuecore.steps import Steps, command
+from queuecore.sweeping import clean
+from queuecore.throttling import configure
+from queuecore.times import Duration, duration_of, to_ms
+
+TRIM = Script("trim")
+EXPIRE = Script("expire")
+_FIELDS = {state: f"ext.retention.{state}" for state in FINISHED}
+
+
+@dataclass(frozen=True, slots=True)
+class Retention:
+    age: timedelta | None
+    count: int | None
+
+
+def parse_retention(meta: Mapping[str, str | None]) -> dict[str, Retention]:
+    policies = {}
+    for state, field in _FIELDS.items():
+        if rule := jsontext.load_object(meta.get(field)):
+            age = stored_number(rule.get("age"))
+            count = stored_number(rule.get("count"))
+            policies[state] = Retention(None if age is None else duration_of(age), count)
+    return policies
+
+
+def set_retention(
+    queue: QueueRef, state: str, age: Duration | None = None, count: int | None = None
+) -> Steps[None]:
+    """Keeps at most `count` jobs of a finished state, none older than `age`. Neither: keeps all."""
+    field = _FIELDS[check_state(state, FINISHED)]
+    rule = {
+        "age": None if age is None else to_ms(age, "age"),
+        "count": None if count is None else whole(count, "count"),
+    }
+    if age is None and count is None:
+        yield from configure(queue, "HDEL", field)
+    else:
+        yield from configure(queue, "HSET", field, jsontext.dump_text(rule))
+
+
+def get_retention(queue: QueueRef) -> Steps[dict[str, Retention]]:
+    stored = yield from command(queue, "HMGET", queue.meta, *_FIELDS.values())
+    return parse_retention(dict(zip(_FIELDS.values(), stored, strict=True)))
+
+
+def apply_retention(queue: QueueRef) -> Steps[int]:
+    """Deletes what is past its retention, in slices, and counts it. Workers call this."""
+    deleted, due = 0, 1
+    while due:
+        due, expired = yield from EXPIRE(queue)
+        deleted += expired
+    for state, policy in (yield from get_retention(queue)).items():
+        if policy.age is not None:
+            deleted += yield from clean(queue, state, policy.age)
+        while policy.count is not None and (gone := (yield from TRIM(queue, state, policy.count))):
+            deleted += gone
+    return deleted

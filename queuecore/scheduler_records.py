@@ -1,0 +1,207 @@
+"""Reading schedulers, and judging whether each is still alive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from queuecore import jsontext
+from queuecore.base import QueueRef
+from queuecore.errors import InvalidInput, SchedulerNotFound
+from queuecore.integers import stored_number, whole
+from queuecore.job import Job
+from queuecore.listing import resolve_range
+from queuecore.names import check_text
+from queuecore.reading import read_jobs
+from queuecore.schedule import Schedule
+from queuecore.scripts import Script
+from queuecore.states import UNFINISHED
+from queuecore.steps import Steps, command, pairs
+from queuecore.times import duration_of, from_ms
+
+SCHEDULERS = Script("schedulers")
+SLICE_SCHEDULERS = 200
+OVERDUE_MS = 60_000
+
+
+@dataclass(slots=True)
+class Scheduler:
+    queue: str
+    id: str
+    fields: dict[str, str]
+    schedule: Schedule
+    # The newest run: its due time in ms, its state and its stored options.
+    due: int
+    run_state: str
+    run_opts: dict[str, Any]
+    # Redis's time when this was read.
+    now: int
+
+    @property
+    def name(self) -> str:
+        return self.fields.get("name", self.id)
+
+    @property
+    def pattern(self) -> str | None:
+        return self.schedule.pattern
+
+    @property
+    def every(self) -> timedelta | None:
+        return duration_of(self.schedule.every) if self.schedule.every else None
+
+    @property
+    def tz(self) -> str | None:
+        return self.schedule.tz
+
+    @property
+    def start(self) -> datetime | None:
+        return None if self.schedule.start is None else from_ms(self.schedule.start)
+
+    @property
+    def end(self) -> datetime | None:
+        return None if self.schedule.end is None else from_ms(self.schedule.end)
+
+    @property
+    def limit(self) -> int | None:
+        return self.schedule.limit
+
+    @property
+    def offset(self) -> timedelta | None:
+        return None if self.schedule.offset is None else duration_of(self.schedule.offset)
+
+    @property
+    def iterations(self) -> int:
+        return stored_number(self.fields.get("ic")) or 0
+
+    @property
+    def data_text(self) -> str:
+        return self.fields.get("data", "{}")
+
+    @property
+    def opts(self) -> dict[str, Any]:
+        return jsontext.load_object(self.fields.get("opts"))
+
+    @property
+    def paused(self) -> bool:
+        return "ext.paused" in self.fields
+
+    @property
+    def run_id(self) -> str:
+        return f"repeat:{self.id}:{self.due}"
+
+    @property
+    def count(self) -> int:
+        """The newest run's number since the last upsert, which `limit` bounds."""
+        repeat = self.run_opts.get("repeat")
+        counted = stored_number(repeat.get("count")) if isinstance(repeat, dict) else None
+        return counted or stored_number(self.fields.get("ext.count")) or self.iterations
+
+    @property
+    def pending_job_id(self) -> str | None:
+        return self.run_id if self.run_state in UNFINISHED and self.run_state != "active" else None
+
+    @property
+    def next_run_at(self) -> datetime | None:
+        return from_ms(self.due) if self.pending_job_id else None
+
+    @property
+    def remembered_runs(self) -> list[str]:
+        """Ids of the latest runs that we started, newest first."""
+        runs = jsontext.load_object(self.fields.get("ext.runs")).get("ids")
+        return [str(run) for run in runs] if isinstance(runs, list) else []
+
+    def following(self) -> int | None:
+        """When the run after the newest is due, or None if the schedule ends with the newest."""
+        if self.limit and self.count >= self.limit:
+            return None
+        return self.schedule.after(self.due, self.now)
+
+    @property
+    def health(self) -> str:
+        """ "ok", "paused", "ended", "overdue" (no worker takes it) or "lost" (no next run)."""
+        if self.paused:
+            return "paused"
+        if self.pending_job_id:
+            return "overdue" if self.now - self.due > OVERDUE_MS else "ok"
+        try:
+            if self.following() is None:
+                return "ended"
+        except InvalidInput:
+            return "lost"
+        # The worker that has just claimed the newest run is about to make the next.
+        return "ok" if self.run_state == "active" else "lost"
+
+
+def read_schedulers(
+    queue: QueueRef, ids: Sequence[str]
+) -> Steps[tuple[int, list[Scheduler | None]]]:
+    """Redis's time, and each scheduler or None."""
+    found: list[Scheduler | None] = []
+    now = 0
+    while len(found) < len(ids):
+        part = ids[len(found) : len(found) + SLICE_SCHEDULERS]
+        now, rows = yield from SCHEDULERS(queue, *part)
+        for scheduler_id, (due, flat, state, opts) in zip(part, rows, strict=False):
+            fields, run_opts = pairs(flat), jsontext.load_object(opts)
+            parts = (
+                fields,
+                Schedule.parse(fields, scheduler_id),
+                int(due or 0),
+                state,
+                run_opts,
+                now,
+            )
+            found.append(Scheduler(queue.name, scheduler_id, *parts) if due else None)
+    return now, found
+
+
+def get_job_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Scheduler | None]:
+    return (yield from read_schedulers(queue, [check_text(scheduler_id, "A scheduler id")]))[1][0]
+
+
+def require_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Scheduler]:
+    if (scheduler := (yield from get_job_scheduler(queue, scheduler_id))) is None:
+        raise SchedulerNotFound(f"The queue {queue.name} has no scheduler {scheduler_id}.")
+    return scheduler
+
+
+def get_job_schedulers_count(queue: QueueRef) -> Steps[int]:
+    return int((yield from command(queue, "ZCARD", queue.key("repeat"))))
+
+
+def get_job_schedulers(
+    queue: QueueRef, start: int = 0, end: int = -1, ascending: bool = False
+) -> Steps[list[Scheduler]]:
+    """An inclusive range of them, by their next run, latest first by default."""
+    first, stop = resolve_range(queue, start, end, (yield from get_job_schedulers_count(queue)))
+    if first == stop:
+        return []
+    name = "ZRANGE" if ascending else "ZREVRANGE"
+    ids = yield from command(queue, name, queue.key("repeat"), first, stop - 1)
+    return [scheduler for scheduler in (yield from read_schedulers(queue, ids))[1] if scheduler]
+
+
+def next_runs(queue: QueueRef, scheduler_id: str, count: int = 5) -> Steps[list[datetime]]:
+    """The coming runs. For a paused scheduler, those that resuming now would give."""
+    count = whole(count, "count", 1, queue.limits.page_rows)
+    scheduler = yield from require_scheduler(queue, scheduler_id)
+    is_ahead = scheduler.pending_job_id or (scheduler.paused and scheduler.due > scheduler.now)
+    if scheduler.limit:
+        count = min(count, scheduler.limit - scheduler.count + bool(is_ahead))
+    due = scheduler.due if is_ahead else scheduler.following()
+    return scheduler.schedule.slots_from(due, count, scheduler.now)
+
+
+def recent_runs(queue: QueueRef, scheduler_id: str, count: int = 10) -> Steps[list[Job]]:
+    """The latest runs that are still stored, newest first, without their large fields."""
+    count = whole(count, "count", 1, 100)
+    scheduler = yield from require_scheduler(queue, scheduler_id)
+    try:
+        slots = [scheduler.due, *scheduler.schedule.slots_before(scheduler.due, 2 * count)]
+    except InvalidInput:
+        slots = [scheduler.due]
+    ids = {*scheduler.remembered_runs, *(f"repeat:{scheduler.id}:{slot}" for slot in slots)}
+    jobs = yield from read_jobs(queue, list(ids - {scheduler.pending_job_id or ""}), 16384)
+    runs = [job for job in jobs if job and not job.problem]
+    runs.sort(key=lambda job: job.started_at or job.created_at or from_ms(0), reverse=True)
+    return runs[:count]

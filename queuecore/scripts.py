@@ -1,0 +1,94 @@
+"""Loading and calling the Lua scripts."""
+
+import os
+import re
+import secrets
+from hashlib import sha1
+from pathlib import Path
+from typing import Any
+
+from queuecore.base import QueueRef
+from queuecore.names import RESERVED_IDS
+from queuecore.steps import Command, Request, Steps
+from queuecore.version import VERSION
+
+LUA = Path(__file__).parent / "lua"
+# Larger values would block Redis while they are copied into Lua, so they travel beside it.
+LUA_BYTES = 1 << 20
+SOURCES: dict[str, str] = {}
+
+_INCLUDE = re.compile(r"^--#include (\w+)\n", re.MULTILINE)
+
+
+def _expand(source: str, included: set[str]) -> str:
+    def include(match: re.Match[str]) -> str:
+        if match[1] in included:
+            return ""
+        included.add(match[1])
+        return _expand((LUA / "include" / f"{match[1]}.lua").read_text("utf-8"), included)
+
+    return _INCLUDE.sub(include, source)
+
+
+class Script:
+    """A Lua file: a path, or the name of one in `lua/`. Must be safe to run twice."""
+
+    def __init__(self, path: Path | str) -> None:
+        file = path if isinstance(path, Path) else LUA / f"{path}.lua"
+        source = _expand(file.read_text("utf-8"), set())
+        source = source.replace("@VERSION@", f"queuedeck:{VERSION}")
+        source = source.replace("@RESERVED_IDS@", f":{':'.join(sorted(RESERVED_IDS))}:")
+        self.sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
+        SOURCES[self.sha] = source
+
+    def command(self, queue: QueueRef, *arguments: Any) -> Command:
+        # The first key never exists. While a cluster moves the slot, a call with a missing key
+        # is turned away whole, so a script never runs with part of the queue on another node.
+        return ("EVALSHA", self.sha, "2", queue.base, queue.meta, *arguments)
+
+    def __call__(self, queue: QueueRef, *arguments: Any) -> Steps[Any]:
+        return (yield Request((self.command(queue, *arguments),), queue.base))[0]
+
+
+class Ticket:
+    """Names one call, so that Redis can answer a resent one from its receipt.
+
+    A sender has one call in flight at a time, so Redis keeps only its latest receipt.
+    """
+
+    __slots__ = ("number", "sender")
+
+    def __init__(self) -> None:
+        self.sender = secrets.token_urlsafe(12)
+        self.number = 0
+
+    @staticmethod
+    def take() -> "Ticket":
+        try:
+            ticket = _free_tickets.pop()
+        except IndexError:
+            ticket = Ticket()
+        ticket.number += 1
+        return ticket
+
+    def give_back(self) -> None:
+        _free_tickets.append(self)
+
+
+_free_tickets: list[Ticket] = []
+os.register_at_fork(after_in_child=_free_tickets.clear)
+
+
+class Change(Script):
+    """A script that keeps a receipt. Its first two arguments are filled in here."""
+
+    def __call__(
+        self, queue: QueueRef, *arguments: Any, after: Command | None = None, durable: bool = False
+    ) -> Steps[Any]:
+        """`after` is a command that runs just before the script, in one transaction with it."""
+        ticket = Ticket.take()
+        call = self.command(queue, ticket.sender, ticket.number, *arguments)
+        commands = (after, call) if after else (call,)
+        replies = yield Request(commands, queue.base, atomic=bool(after), durable=durable)
+        ticket.give_back()
+        return replies[-1]

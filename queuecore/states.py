@@ -1,0 +1,43 @@
+"""The states of a job, and which action is valid in which."""
+
+from queuecore.errors import InvalidInput
+
+STATES = (
+    "waiting",
+    "prioritized",
+    "delayed",
+    "waiting-children",
+    "active",
+    "completed",
+    "failed",
+    "cancelled",
+)
+FINISHED = ("completed", "failed", "cancelled")
+READY = ("waiting", "prioritized")
+UNFINISHED = tuple(state for state in STATES if state not in FINISHED)
+
+ACTIONS: dict[str, tuple[str, ...]] = {
+    "retry": ("failed", "completed", "cancelled"),
+    "cancel": UNFINISHED,
+    "reschedule": ("delayed", *READY, "failed", "cancelled"),
+    "promote": ("delayed",),
+    "prioritize": (*READY, "delayed", "waiting-children"),
+    "delete": tuple(state for state in STATES if state != "active"),
+}
+
+
+def check_state(state: object, allowed: tuple[str, ...] = STATES) -> str:
+    """BullMQ's key names `wait` and `paused` mean `waiting`."""
+    name = "waiting" if state in ("wait", "paused") else state
+    if not isinstance(name, str) or name not in allowed:
+        raise InvalidInput(f"The state must be one of {', '.join(allowed)}, not {state!r:.40}.")
+    return name
+
+
+def keys_of(state: str) -> tuple[str, ...]:
+    """The keys that hold a state's ids, in serving order. BullMQ 5 pauses into `paused`."""
+    return {"waiting": ("paused", "wait"), "cancelled": ("ext:cancelled",)}.get(state, (state,))
+
+
+def is_list(state: str) -> bool:
+    return state in ("waiting", "active")

@@ -1,0 +1,87 @@
+"""Deleting many jobs at once, in slices: clean and drain."""
+
+from collections.abc import Callable
+from typing import Any
+
+from queuecore import jsontext
+from queuecore.base import QueueRef
+from queuecore.clock import now_ms
+from queuecore.integers import MAX_SAFE, whole
+from queuecore.scripts import Change
+from queuecore.states import FINISHED, READY, check_state, is_list, keys_of
+from queuecore.steps import Steps, command
+from queuecore.times import Duration, to_ms
+
+SWEEP = Change("sweep")
+SLICE_JOBS = 1000
+
+
+def sweep(
+    queue: QueueRef,
+    state: str,
+    mode: str,
+    most: int = MAX_SAFE,
+    found: Callable[[list[str]], None] | None = None,
+    **options: Any,
+) -> Steps[int]:
+    """Looks at no more jobs than were there at the start, so it ends while producers go on."""
+    total = 0
+    for key in keys_of(state):
+        left = yield from command(queue, "LLEN" if is_list(state) else "ZCARD", queue.key(key))
+        kept, anchor = 0, ""
+        while left > 0 and total < most:
+            size = min(left, SLICE_JOBS)
+            place = {"key": key, "size": size, "kept": kept, "anchor": anchor}
+            order = {**options, **place, "mode": mode, "most": min(most - total, size)}
+            ids, seen, kept, anchor = yield from SWEEP(queue, jsontext.dump_text(order))
+            total += len(ids)
+            left = left - seen if seen else 0
+            if found:
+                found(ids)
+    return total
+
+
+def _cutoff(queue: QueueRef, grace: Duration) -> Steps[dict[str, int]]:
+    """No grace means every job, also one from a producer whose clock is ahead."""
+    ms = to_ms(grace, "grace")
+    return {"cutoff": (yield from now_ms(queue)) - ms} if ms else {}
+
+
+def clean(
+    queue: QueueRef,
+    state: str,
+    grace: Duration = 0,
+    limit: int = 0,
+    found: Callable[[list[str]], None] | None = None,
+) -> Steps[int]:
+    """Deletes the jobs of a state that are older than `grace`, up to `limit` (0: all).
+
+    Spares running jobs and schedulers' next runs. `found` is given each slice of deleted ids.
+    """
+    state, most = check_state(state), whole(limit, "limit") or MAX_SAFE
+    cutoff = yield from _cutoff(queue, grace)
+    return (yield from sweep(queue, state, "clean", most, found, **cutoff))
+
+
+def clean_ids(queue: QueueRef, state: str, grace: Duration = 0, limit: int = 0) -> Steps[list[str]]:
+    """As clean, but returns the ids."""
+    ids: list[str] = []
+    yield from clean(queue, state, grace, limit, ids.extend)
+    return ids
+
+
+def count_cleanable(queue: QueueRef, state: str, grace: Duration = 0) -> Steps[int]:
+    """How many jobs clean would delete now."""
+    state, cutoff = check_state(state), (yield from _cutoff(queue, grace))
+    if state in FINISHED:
+        key, newest = queue.key(keys_of(state)[0]), cutoff.get("cutoff", "+inf")
+        return int((yield from command(queue, "ZCOUNT", key, "-inf", newest)))
+    return (yield from sweep(queue, state, "clean", MAX_SAFE, None, dry=True, **cutoff))
+
+
+def drain(queue: QueueRef, delayed: bool = False) -> Steps[int]:
+    """Deletes the ready jobs, and with `delayed` those too. Spares schedulers' next runs."""
+    total = 0
+    for state in (*READY, "delayed") if delayed else READY:
+        total += yield from sweep(queue, state, "drain")
+    return total

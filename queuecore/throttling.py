@@ -1,0 +1,99 @@
+"""Holding a queue back: pause, global concurrency and rate limits. They bind all workers."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from queuecore.base import QueueRef
+from queuecore.errors import InvalidInput
+from queuecore.integers import MAX_SAFE, stored_number, whole
+from queuecore.scripts import Change
+from queuecore.steps import Request, Steps, command
+from queuecore.times import Duration, duration_of, to_ms
+
+PAUSE = Change("pause")
+CONFIGURE = Change("configure")
+
+
+@dataclass(frozen=True, slots=True)
+class RateLimit:
+    max: int
+    duration: timedelta
+
+
+def parse_rate_limit(most: str | None, duration: str | None) -> RateLimit | None:
+    count, ms = stored_number(most), stored_number(duration)
+    return None if count is None or ms is None else RateLimit(count, duration_of(ms))
+
+
+def configure(queue: QueueRef, *arguments: str | int) -> Steps[int]:
+    return int((yield from CONFIGURE(queue, *arguments))[0])
+
+
+def pause(queue: QueueRef) -> Steps[None]:
+    """No job starts until resume. Running jobs finish."""
+    while not (yield from PAUSE(queue, "pause"))[0]:
+        pass
+
+
+def resume(queue: QueueRef) -> Steps[None]:
+    while not (yield from PAUSE(queue, "resume"))[0]:
+        pass
+
+
+def set_global_concurrency(queue: QueueRef, concurrency: int) -> Steps[int]:
+    return (
+        yield from configure(queue, "HSET", "concurrency", whole(concurrency, "concurrency", 1))
+    )
+
+
+def get_global_concurrency(queue: QueueRef) -> Steps[int | None]:
+    return stored_number((yield from command(queue, "HGET", queue.meta, "concurrency")))
+
+
+def remove_global_concurrency(queue: QueueRef) -> Steps[int]:
+    return (yield from configure(queue, "HDEL", "concurrency"))
+
+
+def _window_ms(duration: Duration) -> int:
+    if (ms := to_ms(duration, "duration")) == 0:
+        raise InvalidInput("duration must be above 0.")
+    return ms
+
+
+def set_global_rate_limit(queue: QueueRef, max: int, duration: Duration) -> Steps[int]:
+    """At most `max` jobs start in each window of `duration`."""
+    most, ms = whole(max, "max", 1), _window_ms(duration)
+    return (yield from configure(queue, "HSET", "max", most, "duration", ms))
+
+
+def get_global_rate_limit(queue: QueueRef) -> Steps[RateLimit | None]:
+    return parse_rate_limit(*(yield from command(queue, "HMGET", queue.meta, "max", "duration")))
+
+
+def remove_global_rate_limit(queue: QueueRef) -> Steps[int]:
+    return (yield from configure(queue, "HDEL", "max", "duration"))
+
+
+def rate_limit(queue: QueueRef, duration: Duration) -> Steps[None]:
+    """No job starts for `duration`. BullMQ's workers obey only if some maximum is set."""
+    yield from command(queue, "SET", queue.key("limiter"), MAX_SAFE, "PX", _window_ms(duration))
+
+
+def get_rate_limit_ttl(queue: QueueRef, max_jobs: int | None = None) -> Steps[int]:
+    """Milliseconds until the limit lifts, 0 if it is not reached.
+
+    With no maximum here or on the queue: the rest of the window, or -2 if none is open.
+    """
+    given = None if max_jobs is None else whole(max_jobs, "max_jobs")
+    limiter = queue.key("limiter")
+    asks = [("HGET", queue.meta, "max"), ("GET", limiter), ("PTTL", limiter)]
+    most, used, rest = yield Request(asks, queue.base)
+    most = given or stored_number(most)
+    if not most:
+        return int(rest)
+    return max(int(rest), 0) if (stored_number(used) or 0) >= most else 0
+
+
+def remove_rate_limit_key(queue: QueueRef) -> Steps[int]:
+    """Ends the current window, or a manual limit, now."""
+    return (yield from configure(queue, "DEL", "limiter"))

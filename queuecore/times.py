@@ -1,0 +1,79 @@
+"""Durations and instants as users give them, and as Redis stores them: in milliseconds."""
+
+import math
+import os
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TypeAlias
+from zoneinfo import ZoneInfo
+
+from queuecore.errors import InvalidInput, LimitExceeded
+
+Duration: TypeAlias = timedelta | float
+Instant: TypeAlias = datetime | str
+
+MAX_DURATION_MS = 100 * 366 * 86_400_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+# Far enough from the end of datetime's range to be shown in any zone.
+_LAST_MS = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+
+
+def to_ms(duration: object, what: str = "A duration") -> int:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or seconds != seconds:
+        raise InvalidInput(f"{what} must be a timedelta or a number of seconds.")
+    if seconds < 0:
+        raise InvalidInput(f"{what} cannot be negative.")
+    if seconds > MAX_DURATION_MS / 1000:
+        raise LimitExceeded(f"{what} is over the limit of 100 years.")
+    # Rounding a tiny duration to zero would turn it into "none".
+    return max(round(seconds * 1000), math.ceil(min(seconds, 1)))
+
+
+def instant_ms(instant: object, what: str = "A time") -> int:
+    """An aware datetime, or ISO 8601 text with an offset."""
+    if isinstance(instant, str):
+        try:
+            instant = datetime.fromisoformat(instant.strip())
+        except ValueError:
+            raise InvalidInput(
+                f"{what} must be in ISO 8601, such as 2030-01-01T09:00:00Z, not {instant!s:.60}."
+            ) from None
+    if not isinstance(instant, datetime):
+        raise InvalidInput(f"{what} must be a datetime or ISO 8601 text.")
+    if instant.utcoffset() is None:
+        raise InvalidInput(f"{what} has no UTC offset or time zone, so it is ambiguous.")
+    ms = (instant - _EPOCH) // _MILLISECOND
+    if ms > _LAST_MS:
+        raise InvalidInput(f"{what} must be before the year 9999.")
+    return max(ms, 0)
+
+
+def from_ms(ms: float) -> datetime:
+    """Other writers can store any number, so it is held within datetime's range."""
+    return _EPOCH + timedelta(milliseconds=min(max(ms, 0), _LAST_MS))
+
+
+def duration_of(ms: float) -> timedelta:
+    return timedelta(milliseconds=min(max(ms, 0), MAX_DURATION_MS))
+
+
+def zone(name: object) -> ZoneInfo:
+    if isinstance(name, ZoneInfo) and name.key:
+        return name
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        raise InvalidInput(
+            f"Unknown time zone {str(name)[:60]!r}. Use an IANA name such as Europe/Berlin."
+        ) from None
+
+
+def local_zone() -> ZoneInfo:
+    """The zone of this process, in which BullMQ reads a cron pattern that names none."""
+    name = os.environ.get("TZ") or str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2]
+    try:
+        return zone(name.lstrip(":"))
+    except InvalidInput:
+        return ZoneInfo("UTC")

@@ -1,0 +1,45 @@
+from queuecore import outcomes
+from tests.core.helpers import claim, complete_next, finish, nonzero_counts
+
+
+def test_an_id_is_taken_until_its_job_ends(queue):
+    jobs = queue.add_bulk([{"name": "x", "deduplication": "d"}] * 3)
+    assert [job.id for job in jobs] == ["1", "1", "1"]
+    complete_next(queue)
+    assert queue.add("x", deduplication="d").id == "4"
+
+
+def test_a_ttl_outlasts_the_job_and_extend_restarts_it(queue, raw):
+    queue.add("x", deduplication={"id": "d", "ttl": 60})
+    complete_next(queue)
+    assert queue.add("x", deduplication={"id": "d", "ttl": 600, "extend": True}).id == "1"
+    assert raw.ttl(queue.key("de:d")) > 60
+    assert queue.remove_deduplication_key("d")
+
+
+def test_replace_keeps_only_the_last_delayed_job(queue):
+    rule = {"id": "d", "ttl": 60, "replace": True}
+    queue.add_bulk([{"name": str(n), "delay": 60, "deduplication": rule} for n in range(3)])
+    assert [job.name for job in queue.get_delayed()] == ["2"]
+    assert (queue.get_job("1"), queue.get_deduplication_job_id("d")) == (None, "3")
+
+
+def test_reschedule_moves_the_owner(queue):
+    rule = {"id": "d", "reschedule": True}
+    first = queue.add("first", delay=60, deduplication=rule)
+    queue.add("second", delay=600, deduplication=rule)
+    (job,) = queue.get_delayed()
+    assert (job.name, job.run_at > first.run_at) == ("first", True)
+
+
+def test_the_last_add_during_a_run_follows_it(queue):
+    rule = {"id": "d", "keep_last_if_active": True}
+    queue.add("first", deduplication=rule)
+    (running,) = claim(queue)
+    queue.add("second", deduplication=rule)
+    queue.add("third", "x" * 2_000_000, priority=4, deduplication=rule)
+    assert nonzero_counts(queue) == {"active": 1}
+    finish(queue, outcomes.completed(running, None))
+    (job,) = claim(queue, 5)
+    assert (job.name, job.priority, len(job.data)) == ("third", 4, 2_000_000)
+    assert queue.get_deduplication_job_id("d") == job.id
