@@ -3,11 +3,13 @@
 import hashlib
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import Error as DatabaseError
+from django.db import connections, transaction
+from django.urls import URLPattern, URLResolver
 from django.utils import timezone
 
 from queuedeck.access import Caller
@@ -78,6 +80,19 @@ def link_jobs(entry: AuditEntry, queue: str, job_ids: Sequence[str]) -> None:
         AuditedJob.objects.bulk_create(rows)
     except DatabaseError:
         logger.exception("Could not link jobs to audit entry %s", entry.pk)
+
+
+def outside_transactions(routes: Iterable[URLPattern | URLResolver]) -> None:
+    """Exempt views from a host's ATOMIC_REQUESTS.
+
+    Redis does not roll back, so neither may the entry that records the change.
+    """
+    for route in routes:
+        if isinstance(route, URLResolver):
+            outside_transactions(route.url_patterns)
+        else:
+            for alias in connections:
+                route.callback = transaction.non_atomic_requests(alias)(route.callback)
 
 
 def prune() -> int:

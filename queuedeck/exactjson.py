@@ -12,6 +12,7 @@ from typing import Any
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.names import storable
 from queuedeck.conf import get_config
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -96,7 +97,7 @@ def _convertible(item: Any) -> Any:
 
 def displayable(text: str) -> str:
     """Lone surrogates, which UTF-8 cannot carry, written as JSON writes them."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+    return text if text.isascii() else storable(text)
 
 
 def pretty(text: str) -> str:

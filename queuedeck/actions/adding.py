@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
-from queuecore import Job, RawJson
+from queuecore import Job, RawJson, flows
 from queuecore.errors import InvalidInput
 from queuedeck import audit
 from queuedeck.access import Permission
@@ -73,9 +73,12 @@ def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> No
             raise InvalidArgument(
                 "data", f"data holds {MASK} in place of a secret. Type it, or duplicate the job."
             )
-    if isinstance(opts, Mapping) and opts.get("parent") and call.caller.is_limited:
-        # It would make a job in any queue wait for this one.
-        raise InvalidArgument("opts", "opts.parent is not open to you. Add a flow instead.")
+    if isinstance(opts, Mapping) and isinstance(parent := opts.get("parent"), Mapping):
+        # This makes a job in that queue wait for the new one.
+        prefix, _, own = str(parent.get("queue")).rpartition(":")
+        if prefix != (ours := call.queue.connection.prefix):
+            raise InvalidArgument("opts", f"The parent's queue must be given as '{ours}:NAME'.")
+        call.caller.require(Permission.ADD, sibling_name(queue, own))
 
 
 def _for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
@@ -205,7 +208,7 @@ def _flow_node(
     return item
 
 
-def _view(call: Call, node: Any) -> FlowNode:
+def _view(call: Call, node: flows.FlowNode) -> FlowNode:
     row = summary_of(call.caller, sibling_name(call.queue_name, node.job.queue), node.job)
     return FlowNode(row, [_view(call, child) for child in node.children])
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, ClassVar
 
 from django import forms
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
-from queuecore.times import from_ms, instant_ms
+from queuecore.integers import MAX_SAFE
+from queuecore.times import MAX_DURATION_MS, from_ms, instant_ms
 from queuedeck import exactjson
 from queuedeck.conf import get_config
 from queuedeck.errors import InvalidArgument
 
-MAX_INTEGER = 2**53 - 1  # The largest that Lua and JavaScript hold exactly.
 INTEGER = re.compile(r"\s*-?[0-9]{1,30}\s*")
 
 
@@ -86,7 +86,7 @@ class Text(Argument):
 @dataclass(frozen=True, kw_only=True)
 class Integer(Argument):
     minimum: int = 0
-    maximum: int = MAX_INTEGER
+    maximum: int = MAX_SAFE
 
     def clean(self, value: Any) -> int:
         if (
@@ -116,7 +116,7 @@ class Integer(Argument):
 class Milliseconds(Integer):
     """A duration. Pages may ask for it in larger units."""
 
-    maximum: int = 100 * 365 * 24 * 3600 * 1000
+    maximum: int = MAX_DURATION_MS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,9 +164,9 @@ class Instant(Argument):
         if not isinstance(value, str | datetime):
             raise self.invalid("must be a time such as 2030-01-01T09:00:00+01:00")
         try:
-            return from_ms(instant_ms(value)).astimezone(UTC)
+            return from_ms(instant_ms(value, self.name))
         except InvalidInput as error:
-            raise InvalidArgument(self.name, f"{self.name}: {error}") from None
+            raise InvalidArgument(self.name, str(error)) from None
 
     def form_field(self) -> forms.Field:
         widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")

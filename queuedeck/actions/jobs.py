@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from queuecore import Job, RawJson
 from queuecore.errors import InvalidInput
+from queuecore.flows import descendants
 from queuecore.options import long_names
 from queuecore.states import ACTIONS, STATES
 from queuedeck import exactjson
@@ -16,13 +17,13 @@ from queuedeck.connections import get_queue
 from queuedeck.errors import Forbidden
 from queuedeck.masking import JobMask, restore, rules_for
 from queuedeck.masking.jobs import FORMER_SECRETS
-from queuedeck.reads.flows import KINDS, child_counts
+from queuedeck.reads.flows import child_counts
 from queuedeck.reads.job_detail import describe_job
 from queuedeck.reads.summaries import sibling_name
 
 # What ties a job to its own id, time, schedule or flow.
 NOT_COPIED = {
-    *("jobId", "timestamp", "delay", "priority", "deduplication", "debounce", "parent"),
+    *("jobId", "timestamp", "delay", "runAt", "priority", "deduplication", "debounce", "parent"),
     *("repeat", "repeatJobKey", "prevMillis", "telemetry"),
     *("failParentOnFailure", "continueParentOnFailure"),
     *("ignoreDependencyOnFailure", "removeDependencyOnFailure"),
@@ -174,26 +175,12 @@ def require_descendants(caller: Caller, queue: str, job_id: str) -> None:
     """Deleting a job deletes its descendants, which may be in queues that are not the caller's."""
     if not caller.is_limited:
         return
-    waiting, seen = [(queue, job_id)], {(queue, job_id)}
-    while waiting:
-        name, parent_id = waiting.pop()
-        opened = get_queue(name)
-        children = opened.get_children(parent_id, opened.limits.page_rows)
-        refs = [ref for kind in KINDS for ref in getattr(children, kind)]
-        if len(refs) < sum(children.counts.values()):
-            raise Forbidden(
-                "This flow is too large to check against the queues you are limited to."
-            )
-        for ref in refs:
-            place = sibling_name(name, ref.queue), ref.id
-            child = get_queue(place[0]).get_job(ref.id) if caller.is_hooked else None
-            if not caller.may(Permission.DELETE, place[0], child):
-                raise Forbidden(
-                    "Deleting this job would delete other jobs that you may not delete."
-                )
-            if place not in seen:
-                seen.add(place)
-                waiting.append(place)
+    opened = get_queue(queue)
+    for child in opened.run(descendants(opened, job_id)):
+        name = sibling_name(queue, child.queue)
+        job = get_queue(name).get_job(child.id) if caller.is_hooked else None
+        if not caller.may(Permission.DELETE, name, job):
+            raise Forbidden("Deleting this job would delete other jobs that you may not delete.")
 
 
 def _delete_question(call: Call) -> str:

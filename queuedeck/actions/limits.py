@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from queuecore.errors import InvalidInput
-from queuecore.states import FINISHED, STATES
+from queuecore.states import FINISHED
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Choice, Integer, Items, Milliseconds, Object, Priority, Text
 from queuedeck.actions.queues import queue_result
@@ -88,7 +88,7 @@ def _retention_question(call: Call) -> str:
     label="Set retention",
     past="set the retention of",
     arguments=[
-        Choice("state", required=True, choices=[name for name in STATES if name in FINISHED]),
+        Choice("state", required=True, choices=FINISHED),
         Milliseconds("age_ms", "Keep jobs this long.", minimum=1, label="Age (ms)"),
         Integer("count", "Keep this many. Leave both out to keep all."),
     ],

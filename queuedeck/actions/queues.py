@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from queuecore.states import FINISHED, STATES
+from queuecore.states import FINISHED, STATES, check_state
 from queuedeck.access import Permission
 from queuedeck.actions import wording
 from queuedeck.actions.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
@@ -40,7 +40,7 @@ def resume_queue(call: Call) -> Result:
 
 def permission_to_clean(arguments: Mapping[str, Any]) -> Permission:
     """Cleaning unfinished jobs loses work, just as draining does."""
-    return Permission.CLEAN if arguments["state"] in tuple(FINISHED) else Permission.DRAIN
+    return Permission.CLEAN if check_state(arguments["state"]) in FINISHED else Permission.DRAIN
 
 
 def _clean_question(call: Call) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from queuecore import RawJson
 from queuecore.errors import InvalidInput
 from queuecore.options import long_names
+from queuecore.scheduler_records import Scheduler
 from queuedeck import exactjson
 from queuedeck.access import Permission
 from queuedeck.actions.adding import added, check_new_job
@@ -62,12 +63,10 @@ def save_scheduler(
     opts: dict[str, Any] | None,
 ) -> Result:
     """Create a scheduler, or change it and replace its pending run. A pause stays."""
-    offset = None
     every = None if every_ms is None else timedelta(milliseconds=every_ms)
     if old := call.queue.get_job_scheduler(call.target):
         name = name or old.name
         data, opts = _template(call.queue_name, old, name, data, opts)
-        offset = old.offset if every and every == old.every and start == old.start else None
     check_new_job(call, call.queue_name, name or call.target, data, opts)
     call.queue.upsert_job_scheduler(
         call.target,
@@ -78,7 +77,6 @@ def save_scheduler(
         end=end,
         limit=limit,
         immediately=immediately,
-        offset=offset,
         name=name,
         data=data,
         opts=opts or {},
@@ -88,11 +86,11 @@ def save_scheduler(
 
 
 def _template(
-    queue: str, old: Any, name: str, data: RawJson | None, opts: dict[str, Any] | None
+    queue: str, old: Scheduler, name: str, data: RawJson | None, opts: dict[str, Any] | None
 ) -> tuple[RawJson, dict[str, Any]]:
     """The new data and options, with what was left out or left masked taken from the old."""
     rules, new_rules = rules_for(queue, old.name), rules_for(queue, name)
-    stored = old.data_text or "{}", exactjson.render(old.opts)
+    stored = old.data_text, exactjson.render(long_names(old.opts))
     given = data and data.text, None if opts is None else exactjson.render(opts)
     texts = []
     for before, after in zip(stored, given, strict=True):
@@ -100,7 +98,7 @@ def _template(
         if text != after and new_rules.mask(rules.mask(text)) != new_rules.mask(text):
             raise InvalidInput("Under the new job name, masked values would show. Type them again.")
         texts.append(text)
-    return RawJson(texts[0]), long_names(json.loads(texts[1]))
+    return RawJson(texts[0]), json.loads(texts[1])
 
 
 @on_scheduler(label="Pause", past="paused", states=["ok", "overdue", "lost"])
@@ -124,7 +122,7 @@ def run_scheduler(call: Call) -> Result:
     return Result(f"Added job {job.id}.", added(call, job), count=1, job_ids=[job.id])
 
 
-@on_scheduler(label="Repair", past="repaired", states=["lost", "overdue"])
+@on_scheduler(label="Repair", past="repaired", states=["lost"])
 def repair_scheduler(call: Call) -> Result:
     """Give a scheduler that has lost its next run a new one."""
     call.queue.repair_job_scheduler(call.target)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 JSON_FIELDS = ("data", "returnvalue", "progress", "opts")
 # Secrets that an edit replaced. Old errors and logs may still quote them.
-FORMER_SECRETS = "formerSecrets"
+FORMER_SECRETS = "ext.formerSecrets"
 SHORT = 4  # A shorter secret is scrubbed only where it stands alone, or no word would be left.
 SCHEME = re.compile(r"\A(?:bearer|basic|token) +", re.IGNORECASE)
 QUOTED = re.compile(r"""(?<=[:=]) *(?:"([^"]+)"?|'([^']+)'?|([^\s,&}\]]+))""")

@@ -7,7 +7,7 @@ from queuecore import Job
 from queuedeck.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.reads.scope import open_job
-from queuedeck.reads.summaries import FIELD_BYTES, JobSummary, sibling_name, summarize
+from queuedeck.reads.summaries import FIELD_BYTES, JobSummary, sees_key, sibling_name, summarize
 
 KINDS = ("failed", "pending", "ignored", "completed")
 TREE_NODES = 200
@@ -29,10 +29,9 @@ class FlowNode:
 
 
 def parent_of(caller: Caller, queue: str, job: Job) -> JobLink | None:
-    if job.parent is None:
+    if job.parent is None or not sees_key(caller, queue, job.fields.get("parentKey", "")):
         return None
-    name = sibling_name(queue, job.parent.queue)
-    return JobLink(name, job.parent.id) if caller.sees(name) else None
+    return JobLink(sibling_name(queue, job.parent.queue), job.parent.id)
 
 
 def child_counts(caller: Caller, queue: str, job_id: str) -> dict[str, int]:
@@ -76,7 +75,9 @@ def _children(
     found = opened.get_children(job_id, opened.limits.page_rows if caller.is_limited else limit)
     links, counts = [], {}
     for kind in KINDS:
-        named = [JobLink(sibling_name(queue, ref.queue), ref.id) for ref in getattr(found, kind)]
+        # A colon marks a child under another prefix, which this connection cannot show.
+        refs = [ref for ref in getattr(found, kind) if ":" not in ref.queue]
+        named = [JobLink(sibling_name(queue, ref.queue), ref.id) for ref in refs]
         seen = [link for link in named if caller.sees(link.queue)]
         counts[kind] = len(seen) if caller.is_limited else found.counts[kind]
         links += seen

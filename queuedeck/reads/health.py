@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from queuecore.errors import QueueError, RedisUnavailable
+from queuecore.server import ServerInfo
 from queuedeck.access import Caller, Permission
 from queuedeck.connections import all_connections
 from queuedeck.known_queues import known_queues
@@ -19,7 +19,7 @@ class RedisHealth:
     prefix: str
     up: bool
     error: str | None
-    info: Any
+    info: ServerInfo | None
     warnings: tuple[str, ...]  # Each names its fix.
 
 
@@ -43,7 +43,7 @@ def redis_health(caller: Caller) -> list[RedisHealth]:
     return rows
 
 
-def _warnings(info: Any) -> Iterator[str]:
+def _warnings(info: ServerInfo) -> Iterator[str]:
     if info.eviction_policy not in (None, "noeviction"):
         yield (
             f"Redis has maxmemory-policy {info.eviction_policy}, so it may drop jobs or leases "

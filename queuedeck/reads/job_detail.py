@@ -1,6 +1,5 @@
 """Everything about one job."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -79,7 +78,7 @@ def describe_job(
         "data": mask.data,
         "result": mask.result,
         "progress_data": mask.progress,
-        "opts": mask.opts if parent or not job.parent else without_parent(mask.opts),
+        "opts": visible_opts(caller, queue, job, mask),
     }
     present = {name: displayable(text) for name, text in texts.items() if text}
     omitted = {n: len(text) for n, text in present.items() if len(text) > SHOWN_BYTES and not whole}
@@ -116,8 +115,11 @@ def job_logs(
     return _logs(caller, queue, job, JobMask(queue, job), start, page_rows(limit, LOG_TAIL))
 
 
-def without_parent(opts: str | None) -> str | None:
-    """The options of a job whose parent is in a hidden queue."""
+def visible_opts(caller: Caller, queue: str, job: Job, mask: JobMask) -> str | None:
+    """The job's options, which name its parent, without one that is in a hidden queue."""
+    opts = mask.opts
+    if not caller.is_limited or not job.parent or parent_of(caller, queue, job):
+        return opts
     if not opts or not is_json(opts, strict=False):
         return None
     walk = Walk(opts)
@@ -136,9 +138,7 @@ def _failures(caller: Caller, queue: str, job: Job, mask: JobMask) -> Iterator[A
     failed = job.attempts_made - (job.state == "completed")
     traces = job.traces
     for number, trace in enumerate(traces, max(failed - len(traces), 0) + 1):
-        text = safe_text(
-            caller, queue, mask, trace if isinstance(trace, str) else json.dumps(trace)
-        )
+        text = safe_text(caller, queue, mask, trace)
         yield Attempt(number, shorten(_headline(text), 300), text)
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from queuecore import Connection, roster
+from queuecore.bands import Band
+from queuecore.retention import Retention
 from queuecore.states import STATES
+from queuecore.status import QueueStatus
+from queuecore.throttling import RateLimit
 from queuedeck.access import Caller, no_such_queue
 from queuedeck.actions.registry import offered
 from queuedeck.connections import join_name
@@ -31,11 +34,11 @@ class QueueView:
     oldest_ready_at: datetime | None
     oldest_ready_age: timedelta | None
     concurrency: int | None
-    rate_limit: Any
+    rate_limit: RateLimit | None
     rate_limited_for: timedelta | None
     default_priority: int | None
-    bands: Any
-    retention: Any
+    bands: list[str]
+    retention: dict[str, Retention]
     version: str | None
     schedulers: int
     expired_leases: int
@@ -75,7 +78,7 @@ def get_queue_view(caller: Caller, name: str) -> QueueView:
     raise no_such_queue(name)
 
 
-def queue_bands(caller: Caller, name: str) -> list[Any]:
+def queue_bands(caller: Caller, name: str) -> list[Band]:
     return open_queue(caller, name).get_bands()
 
 
@@ -84,7 +87,7 @@ def total_counts(views: Iterable[QueueView]) -> dict[str, int]:
     return {state: sum(view.counts[state] for view in views) for state in STATES}
 
 
-def _view(caller: Caller, alias: str, status: Any, workers: int | None) -> QueueView:
+def _view(caller: Caller, alias: str, status: QueueStatus, workers: int | None) -> QueueView:
     name, oldest = join_name(alias, status.name), status.oldest_ready_at
     return QueueView(
         name=name,
@@ -111,7 +114,7 @@ def _view(caller: Caller, alias: str, status: Any, workers: int | None) -> Queue
     )
 
 
-def _blockers(status: Any, workers: int | None) -> Iterator[Blocker]:
+def _blockers(status: QueueStatus, workers: int | None) -> Iterator[Blocker]:
     waits = status.counts["waiting"] or status.counts["prioritized"] or status.oldest_ready_at
     if status.paused:
         yield Blocker("paused", "It is paused.")

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.utils import timezone
 
 from queuecore import Connection, RawJson
 from queuecore.cron import Cron
 from queuecore.errors import InvalidInput, SchedulerNotFound
+from queuecore.options import long_names
 from queuecore.schedule import Schedule
+from queuecore.scheduler_records import Scheduler
 from queuedeck import exactjson
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
@@ -82,7 +83,7 @@ def list_schedulers(
     return Listing(rows, following, found.problems, found.discovering)
 
 
-def all_schedulers(queue: str) -> list[Any]:
+def all_schedulers(queue: str) -> list[Scheduler]:
     """Unmasked, and with no access check."""
     opened = get_queue(queue)
     size = opened.limits.page_rows
@@ -92,7 +93,7 @@ def all_schedulers(queue: str) -> list[Any]:
     return list(found.values())
 
 
-def open_scheduler(caller: Caller, queue: str, scheduler_id: str) -> Any:
+def open_scheduler(caller: Caller, queue: str, scheduler_id: str) -> Scheduler:
     """The scheduler as Redis holds it, unmasked."""
     scheduler = open_queue(caller, queue).get_job_scheduler(scheduler_id)
     if scheduler is None:
@@ -145,9 +146,9 @@ def _place(queue: str, scheduler_id: str) -> tuple[str, str, str]:
     return *split_name(queue), scheduler_id
 
 
-def _view(caller: Caller, queue: str, scheduler: Any, reveal: bool = False) -> SchedulerView:
+def _view(caller: Caller, queue: str, scheduler: Scheduler, reveal: bool = False) -> SchedulerView:
     rules = rules_for(queue, scheduler.name)
-    stored = [scheduler.data_text or "{}", exactjson.render(scheduler.opts)]
+    stored = [scheduler.data_text, exactjson.render(long_names(scheduler.opts))]
     texts = stored if reveal else [rules.mask(text) for text in stored]
     data, opts = (RawJson(exactjson.displayable(t)) if is_json(t) else None for t in texts)
     return SchedulerView(

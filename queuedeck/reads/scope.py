@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from queuecore import Connection, Job, Queue
 from queuecore.errors import RedisUnavailable
+from queuecore.names import check_job_id
 from queuedeck.access import Caller, Permission, no_such_job, no_such_queue
 from queuedeck.connections import all_connections, get_queue, join_name, split_name
 from queuedeck.known_queues import known_queues, remember
@@ -26,7 +27,7 @@ def open_queue(caller: Caller, name: str) -> Queue:
 def open_job(caller: Caller, queue: str, job_id: str, field_bytes: int | None = None) -> Job:
     """The job as Redis holds it, unmasked."""
     caller.require(Permission.VIEW, queue)
-    [job] = get_queue(queue).read_jobs([job_id], field_bytes=field_bytes)
+    [job] = get_queue(queue).read_jobs([check_job_id(job_id)], field_bytes=field_bytes)
     if job is None:
         open_queue(caller, queue)
     if job is None or not caller.sees(queue, job):

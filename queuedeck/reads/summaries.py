@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from queuecore import Job
+from queuecore.jsontext import byte_size
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
 from queuedeck.connections import get_queue, join_name, split_name
@@ -79,7 +80,7 @@ def summary_fields(caller: Caller, queue: str, job: Job, mask: JobMask) -> dict[
         "worker": job.worker,
         "error": error and safe_text(caller, queue, mask, error),
         "preview": shorten(mask.data or "", PREVIEW_LENGTH),
-        "data_bytes": job.omitted.get("data") or _size(job.fields.get("data", "")),
+        "data_bytes": job.omitted.get("data") or byte_size(job.fields.get("data", "")),
         "scheduler_id": job.scheduler_id,
         "note": job.note and safe_text(caller, queue, mask, job.note),
         "problem": job.problem,
@@ -102,7 +103,7 @@ def sees_key(caller: Caller, queue: str, key: str) -> bool:
     """Whether a key such as "bull:mail:17", named by a job of `queue`, is in a visible queue."""
     prefix = f"{get_queue(queue).connection.prefix}:"
     if not key.startswith(prefix):
-        return not caller.is_limited
+        return False
     return caller.sees(sibling_name(queue, key.removeprefix(prefix).partition(":")[0]))
 
 
@@ -113,10 +114,6 @@ def sibling_name(queue: str, own_name: str) -> str:
 
 def shorten(text: str, length: int) -> str:
     return displayable(text if len(text) <= length else f"{text[: length - 1]}…")
-
-
-def _size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
 def _reread_large(caller: Caller, queue: str, jobs: list[Job]) -> list[Job]:
