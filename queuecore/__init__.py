@@ -24,6 +24,7 @@ from queuecore.errors import (
 from queuecore.job import Job
 from queuecore.jsontext import RawJson
 from queuecore.queue import AsyncQueue, Queue
+from queuecore.worker import DoNotRetry, JobStopped, RateLimited, RetryLater, RunningJob, Worker
 
 __all__ = [
     "AsyncConnection",

@@ -29,9 +29,13 @@ STAGING_SECONDS = 600
 
 
 def add(queue: QueueRef, name: str, data: Any = None, **options: Any) -> Steps[Job]:
-    """Adds one job. If its id or deduplication id is taken, the id is the existing job's."""
+    """Adds one job. If its id or deduplication id is taken, nothing is added:
+
+    the job that is returned then has the existing job's id, and no state.
+    """
     entry = make_entry(queue, name, data, prepare(options) if options else PLAIN)
-    return (yield from _add_slice(queue, [entry], ""))[0]
+    jobs: list[Job] = queue.hold_back([entry], None) or (yield from _add_slice(queue, [entry], ""))
+    return jobs[0]
 
 
 def add_bulk(
@@ -59,6 +63,8 @@ def forget_idempotency_key(queue: QueueRef, key: str, after: Duration = 60) -> S
 def add_entries(
     queue: QueueRef, entries: list[Entry], idempotency_key: str | None = None
 ) -> Steps[list[Job]]:
+    if (held := queue.hold_back(entries, idempotency_key)) is not None:
+        return held
     slices = list(_slices(entries))
     fingerprint = "" if idempotency_key is None else _fingerprint(entries)
     if len(slices) > 1:

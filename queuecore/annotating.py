@@ -1,7 +1,8 @@
 """Writing to a job without moving it: its data, progress and log. Also deduplication keys."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from queuecore import jsontext
@@ -35,11 +36,17 @@ def shorten(text: str, most: int) -> str:
     return text if text.isascii() else storable(text)
 
 
-def update_data(queue: QueueRef, job_id: str, data: Any) -> Steps[Job]:
-    """Replaces a job's data. A handler that is running keeps the data that it started with."""
+def update_data(
+    queue: QueueRef, job_id: str, data: Any, fields: Mapping[str, str] | None = None
+) -> Steps[Job]:
+    """Replaces a job's data. A handler that is running keeps the data that it started with.
+
+    `fields` are further fields of the job's hash, written in the same step.
+    """
     job_id, text = check_job_id(job_id), jsontext.dump_text(data, "The data", queue.limits)
     write = ("HSET", queue.key(job_id), "data", text)
-    if (yield from ANNOTATE(queue, job_id, "data", after=write))[0] < 0:
+    extra = chain.from_iterable((fields or {}).items())
+    if (yield from ANNOTATE(queue, job_id, "data", *extra, after=write))[0] < 0:
         raise no_such_job(queue, job_id)
     return (yield from require_job(queue, job_id))
 

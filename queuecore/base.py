@@ -1,6 +1,7 @@
 """What an operation needs to know of a queue: its keys and its limits."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from queuecore.errors import InvalidInput
 from queuecore.names import check_queue_name
@@ -36,6 +37,10 @@ class QueueRef:
         if name == self.name:
             return self
         return QueueRef(name, self.prefix, self.limits, self.is_clustered)
+
+    def hold_back(self, entries: list[Any], idempotency_key: str | None) -> list[Any] | None:
+        """A subclass may keep checked jobs to add them later, and return stand-ins for them."""
+        return None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"

@@ -10,6 +10,7 @@ from queuecore import (
     bands,
     changes,
     claims,
+    commands,
     drafts,
     events,
     flows,
@@ -140,6 +141,8 @@ class BaseQueue(QueueRef):
     read_events = operation(events.read_events)
     last_event_id = operation(events.last_event_id)
     wait_for_result = operation(events.wait_for_result)
+
+    command = operation(commands.run_command)
 
     exchange = operation(claims.exchange)
     renew_leases = operation(leases.renew_leases)

@@ -3,7 +3,7 @@
 -- ARGV: sender, call number, id, then one of
 --   'log', lines to keep ('' for the job's own option), the lines
 --   'progress', JSON
---   'data'      the data was written just before this script, in one transaction with it
+--   'data', further fields: the data was written just before this script, in one transaction with it
 -- Returns {lines in the log, or 0}, or {-1} if there is no such job.
 --#include receipt
 --#include queue
@@ -30,5 +30,7 @@ elseif what == 'progress' then
   call('HSET', key, 'progress', ARGV[5])
   emit(open_queue(base), 'progress', 'jobId', id, 'data', ARGV[5])
   close_queues()
+elseif ARGV[5] then
+  call('HSET', key, unpack(ARGV, 5))
 end
 return keep_reply({count})
