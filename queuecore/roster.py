@@ -14,14 +14,16 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
+from queuecore.clock import now_ms
 from queuecore.connection import BaseConnection
 from queuecore.errors import InvalidInput, NotFound
-from queuecore.steps import Request, Script, Steps, command
+from queuecore.integers import whole
+from queuecore.scripts import Script
+from queuecore.steps import Request, Steps, command, pairs
 from queuecore.times import from_ms
 
 KEY = "ext:workers"
@@ -29,8 +31,8 @@ COMMANDS = ("pause", "resume", "stop", "concurrency")
 MAX_CONCURRENCY = 10_000
 SILENCE_MS = 15_000  # A worker that has not been heard for this long is gone.
 
-_BEAT = Script(Path(__file__).parent / "lua" / "worker_beat.lua")
-_CONTROL = Script(Path(__file__).parent / "lua" / "worker_control.lua")
+_BEAT = Script("worker_beat")
+_CONTROL = Script("worker_control")
 
 
 class WorkerNotFound(NotFound):
@@ -147,11 +149,7 @@ def control_worker(
 
 
 def check_concurrency(value: object) -> int:
-    if type(value) is not int or not 1 <= value <= MAX_CONCURRENCY:
-        raise InvalidInput(
-            f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY:,}, not {value!r}."
-        )
-    return value
+    return whole(value, "concurrency", 1, MAX_CONCURRENCY)
 
 
 def beat(
@@ -175,23 +173,20 @@ _Beat = tuple[str, str, int, str, str]  # queue, worker id, expiry, state, repor
 
 
 def _read_beats(connection: BaseConnection, names: list[str]) -> Steps[tuple[int, list[_Beat]]]:
-    queues = [QueueRef(name, connection) for name in names]
-    batches = [[queue] for queue in queues] if connection.is_cluster else [queues]
-    now, beats = 0, list[_Beat]()
-    for batch in filter(None, batches):
-        reads = [("HGETALL", queue.key(KEY)) for queue in batch]
-        *hashes, clock = yield Request([*reads, ("TIME",)], route=batch[0].base, keep_errors=True)
-        if isinstance(clock, Exception):
-            raise clock
-        now = int(clock[0]) * 1000 + int(clock[1]) // 1000
-        for queue, flat in zip(batch, hashes, strict=True):
-            if isinstance(flat, list):
-                beats += _live_beats(queue.name, flat, now)
+    if not names:
+        return 0, []
+    keys = [connection.ref(name).key(KEY) for name in names]
+    now = yield from now_ms(connection.ref(names[0]))
+    hashes = yield Request([("HGETALL", key) for key in keys], route=keys, keep_errors=True)
+    beats: list[_Beat] = []
+    for name, flat in zip(names, hashes, strict=True):
+        if isinstance(flat, list):
+            beats += _live_beats(name, flat, now)
     return now, beats
 
 
 def _live_beats(queue: str, flat: list[str], now: int) -> Iterator[_Beat]:
-    for worker_id, record in zip(flat[::2], flat[1::2], strict=True):
+    for worker_id, record in pairs(flat).items():
         parts = record.split(" ", 2)
         if len(parts) == 3 and parts[0].isdecimal() and int(parts[0]) > now:
             yield queue, worker_id, int(parts[0]), parts[1], parts[2]

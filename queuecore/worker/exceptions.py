@@ -1,0 +1,43 @@
+"""What a handler raises to choose how its attempt ends."""
+
+from queuecore.errors import QueueError
+from queuecore.times import Duration, to_ms
+
+
+class DoNotRetry(QueueError):
+    """The job failed, and another attempt would not help."""
+
+    code = "do_not_retry"
+
+
+class InvalidPayload(DoNotRetry):
+    """The job's data did not pass the handler's validation."""
+
+    code = "invalid_payload"
+
+
+class RetryLater(QueueError):
+    """The handler asked to run this job later."""
+
+    code = "retry_later"
+
+    def __init__(self, delay: Duration, reason: str = "") -> None:
+        super().__init__(reason)
+        self.delay_ms = to_ms(delay, "delay")
+
+
+class RateLimited(QueueError):
+    """The handler asked to hold the whole queue back."""
+
+    code = "rate_limited"
+
+    def __init__(self, duration: Duration, reason: str = "") -> None:
+        super().__init__(reason)
+        self.duration_ms = max(to_ms(duration, "duration"), 1)
+
+
+class JobStopped(BaseException):
+    """Unwinds a handler whose job was told to stop.
+
+    Like asyncio's CancelledError, it passes through `except Exception`.
+    """

@@ -1,0 +1,136 @@
+"""A handler with its policy, and the same made ready to call."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from contextlib import AsyncExitStack, ExitStack
+from typing import Any, Literal, TypedDict
+
+from queuecore.base import Limits
+from queuecore.errors import InvalidInput
+from queuecore.options import to_stored
+from queuecore.roster import HandlerInfo, check_concurrency
+from queuecore.times import Duration
+from queuecore.worker.attempts import Outcome, attempt
+from queuecore.worker.hooks import Hooks
+from queuecore.worker.job import RunningJob
+from queuecore.worker.validation import build_validator
+from queuecore.worker.writer import InlineWriter, Writer
+
+Function = Callable[[RunningJob], Any]
+CustomBackoff = Callable[[RunningJob, BaseException], Duration]
+
+
+class HandlerOptions(TypedDict, total=False):
+    name: str | None
+    concurrency: int | None
+    attempts: int | None
+    backoff: Duration | dict[str, Any] | CustomBackoff | None
+    timeout: Duration | None
+    validate: Any
+    isolation: Literal["process"] | None
+    capture_logs: bool | int
+
+
+class Handler:
+    """A function and its checked options."""
+
+    def __init__(self, function: Function, options: HandlerOptions) -> None:
+        _check(function, options)
+        self.function = function
+        self.name = options.get("name")
+        self.concurrency = options.get("concurrency")
+        self.isolated = options.get("isolation") is not None
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self.schema = options.get("validate")
+        self.validator = None if self.schema is None else build_validator(self.schema)
+        capture = options.get("capture_logs", False)
+        self.capture_level = logging.INFO if capture is True else capture or None
+
+        backoff = options.get("backoff")
+        self.custom_backoff = backoff if callable(backoff) else None
+        # Checked and spelled exactly as a job's own options are.
+        stored = to_stored(
+            attempts=options.get("attempts"),
+            backoff=None if callable(backoff) else backoff,
+            timeout=options.get("timeout"),
+        )
+        self.attempts: int | None = stored.get("attempts") or None
+        self.backoff: dict[str, Any] | None = stored.get("backoff")
+        self.timeout_ms: int | None = stored.get("timeout")
+
+    def describe(self) -> HandlerInfo:
+        backoff = None
+        if self.custom_backoff:
+            backoff = f"by {name_of(self.custom_backoff)}"
+        elif self.backoff:
+            how = "exponential from" if self.backoff["type"] == "exponential" else "fixed at"
+            backoff = f"{how} {self.backoff.get('delay', 0) / 1000:g} s"
+        return HandlerInfo(
+            name=self.name,
+            function=name_of(self.function),
+            runs_in="process" if self.isolated else "loop" if self.is_async else "thread",
+            attempts=self.attempts,
+            backoff=backoff,
+            timeout_ms=self.timeout_ms,
+            validator=None if self.schema is None else name_of(self.schema),
+        )
+
+
+class BoundHandler:
+    """A handler for one run of a worker, wrapped in only what it uses."""
+
+    def __init__(
+        self, policy: Handler, hooks: Hooks, writer: Writer | InlineWriter, limits: Limits
+    ) -> None:
+        self.policy = policy
+        self.limits = limits
+        self.writer = writer
+        self.on_loop = policy.is_async and not policy.isolated
+        self.attempt: Callable[[RunningJob], Outcome] = attempt  # What its thread calls.
+        self._hooks = list(hooks.around_async if policy.is_async else hooks.around_def)
+        self.call = policy.function
+        if self._hooks or policy.validator:
+            self.call = self._call_async if policy.is_async else self._call
+
+    def _call(self, job: RunningJob) -> Any:
+        with ExitStack() as stack:
+            for hook in self._hooks:
+                stack.enter_context(hook(job))
+            return self._validate_and_call(job)
+
+    async def _call_async(self, job: RunningJob) -> Any:
+        async with AsyncExitStack() as stack:
+            for hook in self._hooks:
+                manager = hook(job)
+                if hasattr(manager, "__aenter__"):
+                    await stack.enter_async_context(manager)
+                else:
+                    stack.enter_context(manager)
+            return await self._validate_and_call(job)
+
+    def _validate_and_call(self, job: RunningJob) -> Any:
+        if self.policy.validator:
+            self.policy.validator(job)
+        return self.policy.function(job)
+
+
+def name_of(thing: Any) -> str:
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def _check(function: Function, options: HandlerOptions) -> None:
+    known = HandlerOptions.__annotations__
+    if unknown := sorted(options.keys() - known):
+        raise InvalidInput(f"Unknown handler option {unknown[0]!r}. Known: {', '.join(known)}.")
+    if not callable(function):
+        raise InvalidInput(f"A handler must be callable, not {function!r}.")
+    if not isinstance(options.get("name"), str | None):
+        raise InvalidInput(f"name must be a job name or None, not {options['name']!r}.")
+    if options.get("isolation") not in (None, "process"):
+        raise InvalidInput(f"isolation must be 'process' or None, not {options['isolation']!r}.")
+    if not isinstance(options.get("capture_logs", False), int):
+        raise InvalidInput("capture_logs must be True, False or a level such as logging.DEBUG.")
+    if options.get("concurrency") is not None:
+        check_concurrency(options["concurrency"])

@@ -1,0 +1,127 @@
+"""The worker's own log records, and copying a handler's records into its job's log."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from queuecore.errors import QueueError, RedisUnavailable
+from queuecore.job import Job
+from queuecore.worker.job import current_job
+
+log = logging.getLogger("queuecore.worker")
+
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_REPEAT_AFTER = 300.0
+
+
+def report(
+    level: int,
+    action: str,
+    message: str,
+    job: Job | None = None,
+    error: BaseException | None = None,
+    **fields: Any,
+) -> None:
+    """Log with a stable `action` field. A message about a job continues "Job 7 (name) ..."."""
+    if job is not None:
+        message = f"Job {job.id!r} ({job.name!r} on {job.queue!r}) {message}"
+        fields |= _job_fields(job)
+    log.log(level, "%s", message, exc_info=error, extra={"action": action, **fields})
+
+
+def _job_fields(job: Job) -> dict[str, Any]:
+    return {"queue": job.queue, "job_id": job.id, "job_name": job.name}
+
+
+class Troubles:
+    """Logs an outage when it starts and ends, and a refusal now and then, not at each try."""
+
+    def __init__(self) -> None:
+        self.unreachable: set[str] = set()  # Queues. On a cluster, only some may be.
+        self._refusals: dict[tuple[str, str], float] = {}
+        self._lock = threading.Lock()
+
+    def failed(self, queue: str, doing: str, error: Exception) -> None:
+        with self._lock:
+            if isinstance(error, RedisUnavailable):
+                if not self.unreachable:
+                    message = f"{error} The worker keeps its results and tries again."
+                    report(logging.ERROR, "redis_down", message)
+                self.unreachable.add(queue)
+            elif time.monotonic() >= self._refusals.get((queue, doing), 0):
+                self._refusals[queue, doing] = time.monotonic() + _REPEAT_AFTER
+                message = f"Cannot {doing} on queue {queue!r}: {error}"
+                unexpected = None if isinstance(error, QueueError) else error
+                report(logging.ERROR, "redis_refused", message, error=unexpected, queue=queue)
+
+    def worked(self, queue: str) -> None:
+        with self._lock:
+            if self.unreachable == {queue}:
+                report(logging.WARNING, "redis_back", "Redis is back.")
+            self.unreachable.discard(queue)
+
+
+class JsonFormatter(logging.Formatter):
+    """One JSON object a line, with each record's extra fields and the job that was running."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "pid": record.process,
+            "message": record.getMessage(),
+        }
+        if job := current_job():
+            entry |= _job_fields(job)
+        entry |= {key: value for key, value in vars(record).items() if key not in _STANDARD_FIELDS}
+        if record.exc_info:
+            entry["trace"] = self.formatException(record.exc_info)
+        return json.dumps(entry, default=str)
+
+
+class _JobLogHandler(logging.Handler):
+    def __init__(self, writer: object) -> None:
+        super().__init__()
+        self.writer = writer
+        self.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        # Not emit(): that runs under a lock, which would queue every thread behind one write.
+        job = current_job()
+        if job is None or job.handler.writer is not self.writer:
+            return False
+        level = job.handler.policy.capture_level
+        if (
+            level is None
+            or record.levelno < level
+            or record.name.startswith(("queuecore", "redis"))
+        ):
+            return False
+        try:
+            job.log(self.format(record))
+        except Exception:
+            self.handleError(record)
+        return True
+
+
+@contextmanager
+def capturing_logs(writer: object, level: int) -> Iterator[None]:
+    """Send records to the log of the running job, for the handlers bound to `writer`."""
+    root = logging.getLogger()
+    handlers: list[logging.Handler] = [_JobLogHandler(writer)]
+    with ExitStack() as undo:
+        if not root.handlers and logging.lastResort:
+            # Logging is not set up: let the records be made, and keep warnings on stderr.
+            handlers.append(logging.lastResort)
+            undo.callback(root.setLevel, root.level)
+            root.setLevel(min(level, root.level))
+        for handler in handlers:
+            root.addHandler(handler)
+            undo.callback(root.removeHandler, handler)
+        yield

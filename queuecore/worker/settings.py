@@ -1,0 +1,29 @@
+"""A worker's identity and its checked settings, which do not change while it runs."""
+
+from dataclasses import dataclass
+
+from queuecore.errors import InvalidInput
+from queuecore.integers import whole
+
+SHORTEST_LEASE_MS = 100
+
+
+@dataclass(frozen=True)
+class Settings:
+    id: str
+    name: str
+    lease_ms: int
+    max_stalls: int
+    unhandled_ms: int
+    max_jobs: int | None
+    max_memory: int | None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.isprintable():
+            raise InvalidInput(f"name must be printable text, not {self.name!r}.")
+        if self.lease_ms < SHORTEST_LEASE_MS:
+            raise InvalidInput(f"lease must be at least {SHORTEST_LEASE_MS / 1000} seconds.")
+        whole(self.max_stalls, "max_stalls")
+        for name in ("max_jobs", "max_memory"):
+            if (value := getattr(self, name)) is not None:
+                whole(value, name, 1)
