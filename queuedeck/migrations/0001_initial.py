@@ -300,6 +300,7 @@ class Migration(migrations.Migration):
                 ("run_at", models.DateTimeField(null=True)),
                 ("spread_ms", models.BigIntegerField(default=0)),
                 ("priority", models.JSONField(null=True)),
+                ("by_system", models.BooleanField(default=False)),
                 ("actor", models.TextField()),
                 ("interface", models.CharField(max_length=20)),
                 ("audit_entry_id", models.BigIntegerField(null=True)),
@@ -368,15 +369,11 @@ class Migration(migrations.Migration):
                 ("state", models.CharField(blank=True, max_length=20)),
                 (
                     "ids",
-                    models.TextField(
-                        help_text="A JSON array. As text, since jsonb refuses some ids."
-                    ),
+                    models.TextField(help_text="A JSON array, as text: jsonb refuses some ids."),
                 ),
                 (
-                    "finished_by",
-                    models.DateTimeField(
-                        help_text="The latest finish among these jobs.", null=True
-                    ),
+                    "latest_ms",
+                    models.BigIntegerField(help_text="None of these jobs finished later."),
                 ),
                 ("begun", models.BooleanField(default=False)),
                 (
