@@ -9,10 +9,10 @@ from typing import Any
 from queuecore.base import QueueRef
 from queuecore.commands import administration, jobs, schedulers  # noqa: F401 (they fill COMMANDS)
 from queuecore.commands.registry import COMMANDS, Command, find_command
-from queuecore.commands.shapes import to_payload
+from queuecore.commands.shapes import Done, to_payload
 from queuecore.steps import Steps
 
-__all__ = ["COMMANDS", "Command", "find_command", "run_command", "to_payload"]
+__all__ = ["COMMANDS", "Command", "Done", "find_command", "run_command", "to_payload"]
 
 
 def run_command(queue: QueueRef, message: Mapping[str, Any]) -> Steps[dict[str, Any]]:

@@ -7,6 +7,7 @@ from queuecore.base import QueueRef
 from queuecore.commands.arguments import Arguments
 from queuecore.commands.jobs import BULLMQ_STATES, asked_states
 from queuecore.commands.registry import command
+from queuecore.commands.shapes import Done
 from queuecore.errors import InvalidInput
 from queuecore.steps import Steps
 from queuecore.times import to_ms
@@ -44,9 +45,8 @@ def is_maxed(queue: QueueRef, message: Arguments) -> Steps[bool]:
 
 
 @command("drain", "drain", "delayed")
-def drain(queue: QueueRef, message: Arguments) -> Steps[bool]:
-    yield from sweeping.drain(queue, message.flag("delayed"))
-    return True
+def drain(queue: QueueRef, message: Arguments) -> Steps[Done]:
+    return Done((yield from sweeping.drain(queue, message.flag("delayed"))))
 
 
 @command("clean", "clean", "grace", "limit", "state")

@@ -7,6 +7,7 @@ from queuecore import adding, annotating, bands, changes, listing, reading
 from queuecore.base import QueueRef
 from queuecore.commands.arguments import Arguments
 from queuecore.commands.registry import command
+from queuecore.commands.shapes import Done
 from queuecore.errors import InvalidInput, JobNotFound, WrongState
 from queuecore.job import Job
 from queuecore.plans import at_item
@@ -97,11 +98,11 @@ def retry_job(queue: QueueRef, message: Arguments) -> Steps[Job]:
 
 
 @command("retryJobs", "retry", "opts")
-def retry_jobs(queue: QueueRef, message: Arguments) -> Steps[bool]:
+def retry_jobs(queue: QueueRef, message: Arguments) -> Steps[Done]:
     # `count` is BullMQ's batch size. It limits nothing, and we size the slices ourselves.
     opts = message.part("opts", "state", "timestamp", "count")
-    yield from changes.retry_jobs(queue, opts.get("state", "failed"), opts.instant("timestamp"))
-    return True
+    state, finished_before = opts.get("state", "failed"), opts.instant("timestamp")
+    return Done((yield from changes.retry_jobs(queue, state, finished_before)))
 
 
 @command("getDelayed", "view", "start", "end")
@@ -120,9 +121,8 @@ def promote_job(queue: QueueRef, message: Arguments) -> Steps[Job]:
 
 
 @command("promoteJobs", "promote")
-def promote_jobs(queue: QueueRef, message: Arguments) -> Steps[bool]:
-    yield from changes.promote_jobs(queue)
-    return True
+def promote_jobs(queue: QueueRef, message: Arguments) -> Steps[Done]:
+    return Done((yield from changes.promote_jobs(queue)))
 
 
 @command("getPrioritized", "view", "start", "end")

@@ -1,6 +1,7 @@
 """Jobs and schedulers in the shapes that BullMQ's Node client gives them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from queuecore import jsontext
@@ -32,10 +33,19 @@ _TEXTS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Done:
+    """A change to many jobs. Its payload is just `true`; the count is for an audit log."""
+
+    count: int
+
+
 def to_payload(queue: QueueRef, result: Any, load: Load = jsontext.load) -> Any:
     """A command's result as JSON values. `load` is given the text of each user's JSON value."""
     if isinstance(result, list):
         return [to_payload(queue, item, load) for item in result]
+    if isinstance(result, Done):
+        return True
     if isinstance(result, Job):
         return _job(queue, result, load)
     return _scheduler(result, load) if isinstance(result, Scheduler) else result
@@ -54,7 +64,8 @@ def _decode(texts: dict[str, str], load: Load) -> dict[str, Any]:
 
 
 def _job(queue: QueueRef, job: Job, load: Load) -> dict[str, Any]:
-    fields = job.fields
+    fields, opts = job.fields, long_names(job.opts)
+    opts.pop("repeatJobKey", None)
     texts = {
         "data": job.data_text,
         "progress": job.progress_text or "0",
@@ -65,7 +76,7 @@ def _job(queue: QueueRef, job: Job, load: Load) -> dict[str, Any]:
         "name": job.name,
         "queueQualifiedName": queue.base.removesuffix(":"),
         **_decode(texts, load),
-        "opts": long_names(job.opts),
+        "opts": opts,
         "stacktrace": job.traces,
         **{name: stored_number(fields.get(field)) or 0 for field, name in _COUNTS.items()},
         **{name: stored_number(fields[name]) for name in _TIMES if name in fields},
