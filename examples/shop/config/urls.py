@@ -1,0 +1,9 @@
+from django.contrib import admin
+from django.urls import include, path
+from orders import views
+
+urlpatterns = [
+    path("", views.place_order),
+    path("admin/", admin.site.urls),
+    path("jobs/", include("queuedeck.urls")),
+]

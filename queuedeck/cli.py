@@ -1,0 +1,75 @@
+"""The `queuedeck` script: short names for management commands, run on the standalone site."""
+
+import os
+import sys
+from contextlib import ExitStack
+from importlib.metadata import version
+from tempfile import TemporaryDirectory
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line, get_commands, load_command_class
+
+from queuedeck.site.datadir import DataDir
+from queuedeck.site.flags import FLAGS, move_to_environment
+from queuedeck.site.processes import exit_on_signals
+
+USAGE = """\
+usage: queuedeck COMMAND [options]
+
+  serve        Run the console, with a private Redis unless --redis is given.
+  demo         Run the console on lifelike traffic, in a Redis of its own.
+  worker       Run job handlers.
+  token        Print a new API token for a user.
+  login-link   Print a one-time link that signs a user in.
+  password     Set a user's password.
+
+`queuedeck COMMAND --help` lists a command's options. Django's own commands work too.
+"""
+# The demo adds and deletes jobs, so it must never find its way to anyone's real data.
+NOT_FOR_THE_DEMO = ("--redis", "--config", "--read-only")
+
+
+def main() -> None:
+    given = sys.argv[1:]
+    arguments = move_to_environment(given)
+    if arguments == ["--version"]:
+        return print(version("queuedeck"))
+    if not arguments or arguments[0] in ("-h", "--help") or arguments == ["help"]:
+        return print(USAGE, end="")
+    os.environ["DJANGO_SETTINGS_MODULE"] = "queuedeck.site.settings"
+    # As with `python -m`: handlers and hooks are imported from the current directory. It goes
+    # last, so that no stray file there stands in for a library.
+    sys.path.append(os.getcwd())
+    name = arguments[0].removeprefix("queuedeck_")
+    try:
+        with ExitStack() as stack:
+            if name in ("serve", "demo"):
+                exit_on_signals()
+            if name == "demo":
+                _isolate_demo(given, stack)
+            _run(name, arguments)
+    except ImproperlyConfigured as error:
+        sys.exit(f"queuedeck: {error}")
+
+
+def _isolate_demo(given: list[str], stack: ExitStack) -> None:
+    for name in NOT_FOR_THE_DEMO:
+        if any(argument.startswith(name) for argument in given):
+            sys.exit(f"queuedeck: {name} is for `serve`. The demo runs in a Redis of its own.")
+        os.environ.pop(FLAGS[name].variable, None)
+    os.environ.pop("DATABASE_URL", None)
+    if "QUEUEDECK_DATA_DIR" not in os.environ or DataDir.from_environment().source():
+        directory = stack.enter_context(TemporaryDirectory(prefix="queuedeck-demo-"))
+        os.environ["QUEUEDECK_DATA_DIR"] = directory
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    django.setup()
+    ours = f"queuedeck_{name.replace('-', '_')}"
+    if ours in get_commands():
+        load_command_class("queuedeck", ours).run_from_argv(["queuedeck", name, *arguments[1:]])
+    elif name in get_commands() or name == "help":
+        execute_from_command_line(["queuedeck", *arguments])
+    else:
+        sys.exit(f"queuedeck: There is no command {name!r}.\n\n{USAGE}")

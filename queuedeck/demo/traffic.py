@@ -1,0 +1,129 @@
+"""The jobs that the shop adds, and how often."""
+
+import math
+import time
+from collections.abc import Callable
+from random import Random
+from typing import Any, NamedTuple
+
+from queuecore import Connection
+
+Item = dict[str, Any]
+
+KEEP: dict[str, Any] = {"remove_on_complete": 500, "remove_on_fail": 400}
+# Nothing more is added to a queue with this many unfinished jobs, so that pausing it is harmless.
+BACKLOG = 600
+
+
+def customer(random: Random) -> dict[str, Any]:
+    return {"id": random.randint(1000, 1400), "plan": random.choice(["free", "free", "pro"])}
+
+
+def secret(random: Random, kind: str) -> str:
+    return f"{kind}_demo_{random.getrandbits(80):020x}"
+
+
+def email(random: Random) -> Item:
+    name = random.choices(["receipt", "welcome", "password-reset", "newsletter"], [5, 2, 1, 3])[0]
+    buyer = customer(random)
+    domain = "closed.example.com" if random.random() < 0.02 else "example.com"
+    data = {
+        "to": f"customer-{buyer['id']}@{domain}",
+        "customer": buyer,
+        "locale": random.choices(["en", "de", "fr", "pt-BR"], [70, 17, 12, 1])[0],
+    }
+    if name == "password-reset":
+        data["reset_token"] = secret(random, "reset")
+    elif name == "receipt":
+        data["order"] = random.randint(500_000, 599_999)
+    priority = {"password-reset": "highest", "newsletter": "low"}.get(name, "normal")
+    return {"name": name, "data": data, "priority": priority, "attempts": 3}
+
+
+def webhook(random: Random) -> Item:
+    name = random.choice(["order.created", "order.paid", "order.shipped", "refund.issued"])
+    data = {
+        "url": f"https://{random.choice(['crm', 'crm', 'shipping', 'erp'])}.example.com/hooks",
+        "event_id": 2**60 + random.getrandbits(40),
+        "customer": customer(random),
+        "auth": {"signing_secret": secret(random, "hook")},
+    }
+    return {"name": name, "data": data, "attempts": 4, "timeout": 30}
+
+
+def payment(random: Random) -> Item:
+    data = {
+        "order": random.randint(500_000, 599_999),
+        "customer": customer(random),
+        "amount": {"cents": random.randint(5, 400) * 100 - 1, "currency": "EUR"},
+        "card": {"last4": random.choices(["4242", "4444", "0002"], [60, 36, 4])[0]},
+        "api_key": secret(random, "key"),
+    }
+    return {"name": random.choice(["charge", "charge", "renew"]), "data": data, "attempts": 3}
+
+
+def thumbnails(random: Random) -> Item:
+    data = {
+        "source": f"uploads/{random.getrandbits(48):012x}.jpg",
+        "bytes": 0 if random.random() < 0.04 else random.randint(200_000, 9_000_000),
+        "sizes": [160, 640, 1280],
+    }
+    return {"name": "thumbnails", "data": data}
+
+
+def report(random: Random) -> Item:
+    return {"name": "customer-statement", "data": {"customer": customer(random)}}
+
+
+def reindex(random: Random) -> Item:
+    return {"name": "reindex-product", "data": {"product": f"SKU-{random.randint(10_000, 99_999)}"}}
+
+
+def export(random: Random) -> Item:
+    return {"name": "export-orders", "data": {"customer": customer(random), "format": "csv"}}
+
+
+class Stream(NamedTuple):
+    make: Callable[[Random], Item]
+    per_minute: float
+    seconds: float  # That a job typically takes.
+
+
+STREAMS = {
+    "emails": Stream(email, 90, 0.4),
+    "webhooks": Stream(webhook, 60, 0.7),
+    "payments": Stream(payment, 24, 1.2),
+    "media": Stream(thumbnails, 20, 2.4),
+    "reports": Stream(report, 4, 2.5),
+    "search-index": Stream(reindex, 6, 0.2),
+    "exports": Stream(export, 0.5, 20),
+}
+
+
+def busyness(unix_seconds: float) -> float:
+    """About 1, rising and falling over the day and from minute to minute."""
+    turn = unix_seconds * math.tau
+    return (1 + 0.4 * math.sin(turn / 86_400)) * (1 + 0.2 * math.sin(turn / 1300))
+
+
+def long_job(random: Random, resume_at: int = 0) -> Item:
+    source = f"uploads/{random.getrandbits(48):012x}.mov"
+    data = {"source": source, "segments": 400, "resume_at": resume_at}
+    return {"name": "transcode", "data": data, "deduplication": "transcode", **KEEP}
+
+
+def add_traffic(connection: Connection, random: Random) -> None:
+    """One second's worth."""
+    statuses = connection.queue_statuses(list(STREAMS))
+    backoff = {"type": "exponential", "delay": 5, "jitter": 0.3}
+    for name, stream in STREAMS.items():
+        counts = statuses[name].counts if name in statuses else {}
+        if sum(counts.get(state, 0) for state in ("waiting", "prioritized", "delayed")) >= BACKLOG:
+            continue
+        chance = stream.per_minute * busyness(time.time()) / 60 / 10
+        arrivals = sum(random.random() < chance for _ in range(10))
+        if items := [{**stream.make(random), **KEEP, "backoff": backoff} for _ in range(arrivals)]:
+            connection.queue(name).add_bulk(items)
+    if random.random() < 1 / 60:
+        # Deduplicated, so there is only ever one.
+        connection.queue("media").add_bulk([long_job(random)])

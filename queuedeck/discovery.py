@@ -1,0 +1,62 @@
+"""Finds the handlers and tasks that a project declares."""
+
+import sys
+from collections.abc import Collection, Iterator
+from functools import cache
+from typing import Any
+
+from django.apps import apps
+from django.utils.module_loading import autodiscover_modules
+
+from queuedeck import jobs
+from queuedeck.tasks import compat
+from queuedeck.tasks.backend import RedisBackend, declared
+from queuedeck.tasks.options import for_handler
+from queuedeck.tasks.running import handler_for
+
+MODULES = ("tasks", "jobs")
+TASK_SLOTS = 8  # For each queue, unless the worker is told otherwise.
+
+
+@cache
+def discover() -> None:
+    """Import the `tasks` and `jobs` modules of every installed app."""
+    autodiscover_modules(*MODULES)
+    # A task that was declared for another backend can still be sent here with `using`.
+    for name in (f"{app.name}.{module}" for app in apps.get_app_configs() for module in MODULES):
+        for value in vars(sys.modules[name]).values() if name in sys.modules else ():
+            if issubclass(type(value), compat.base.Task):
+                declared.setdefault(value.module_path, value)
+
+
+def task_backends() -> list[RedisBackend]:
+    every = compat.framework.task_backends.all()
+    return [backend for backend in every if isinstance(backend, RedisBackend)]
+
+
+def find_handlers(
+    more_queues: Collection[str] = (), slots: int | None = None
+) -> list[jobs.Declared]:
+    """With full queue names. `more_queues` count for task backends that allow any queue."""
+    discover()
+    return [*jobs.handlers, *_task_handlers(more_queues, slots or TASK_SLOTS)]
+
+
+def _task_handlers(more_queues: Collection[str], slots: int) -> Iterator[jobs.Declared]:
+    served: set[str] = set()
+    tasks = list(declared.values())
+    for backend in task_backends() if tasks else ():
+        queues = backend.queues or {
+            *(task.queue_name for task in tasks if task.backend == backend.alias),
+            *(name.rpartition(":")[2] for name in more_queues),
+        }
+        for queue in sorted(queues):
+            if (name := backend.full_name(queue)) in served:
+                continue
+            served.add(name)
+            # Every task on every queue, since `using` can send any task to any of them.
+            for task in tasks:
+                function = handler_for(task.using(queue_name=queue, backend=backend.alias))
+                options: Any = for_handler(backend.options_of(task))
+                options |= {"name": task.module_path, "concurrency": slots}
+                yield jobs.Declared(name, function, options)

@@ -1,0 +1,12 @@
+"""Relays the committed jobs that their own process could not add to Redis."""
+
+from queuedeck import outbox
+from queuedeck.duties import Duty, Turn
+
+
+def run(turn: Turn) -> None:
+    outbox.sweep(turn.held)
+
+
+# These jobs are the application's and no operator's, so read-only mode does not hold them up.
+DUTY = Duty(run, every=2, missed="Jobs left in the outbox are not being relayed.")

@@ -1,0 +1,33 @@
+"""Log lines of the command line's programs."""
+
+import logging
+import re
+
+from queuecore.worker import JsonFormatter
+
+URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)\S+(?=@)|([?&]\w*password=)[^\s&]+")
+
+
+class PlainFormatter(logging.Formatter):
+    """One readable line, with any password in a URL left out, whoever logged it."""
+
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return URL_PASSWORD.sub(r"\1\2***", super().format(record))
+
+
+def log_to_console(style: str | None, standalone: bool) -> None:
+    """Give a worker's records somewhere to go, unless the project has seen to that."""
+    root = logging.getLogger()
+    if root.handlers and not (style or standalone):
+        return
+    console = logging.StreamHandler()
+    console.setFormatter(JsonFormatter() if style == "json" else PlainFormatter())
+    root.handlers = [one for one in root.handlers if type(one) is not logging.StreamHandler]
+    root.addHandler(console)
+    root.setLevel(min(root.level, logging.INFO))
+    # Two lines for every task would drown the rest.
+    for tasks in map(logging.getLogger, ("django.tasks", "django_tasks")):
+        tasks.setLevel(tasks.level or logging.WARNING)

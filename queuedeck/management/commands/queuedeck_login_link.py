@@ -1,0 +1,28 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError, CommandParser
+
+from queuedeck.management.base import SiteCommand
+from queuedeck.site.accounts import add_role_argument, owner, user_with_role
+from queuedeck.site.links import login_link
+
+
+class Command(SiteCommand):
+    help = "Print a link that signs a user in once. The user is created if need be."
+    flags = ("--data-dir", "--public-url")
+    standalone_only = True
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("user", nargs="?", help="By default, the first superuser.")
+        add_role_argument(parser)
+
+    def handle(self, *args: Any, user: str | None, role: str | None, **options: Any) -> None:
+        if role and not user:
+            raise CommandError("Name the user who is to have that role.")
+        address = settings.QUEUEDECK_DATA.address
+        if not (settings.QUEUEDECK_PUBLIC_URL or address.exists()):
+            raise CommandError(f"No site has run in {address.parent}. Start `queuedeck serve`.")
+        url = str(settings.QUEUEDECK_PUBLIC_URL or address.read_text())
+        account = user_with_role(user, role, staff=True) if user else owner()
+        self.stdout.write(login_link(url, account))

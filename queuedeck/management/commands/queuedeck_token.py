@@ -1,0 +1,32 @@
+from datetime import timedelta
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.db import transaction
+from django.utils import timezone
+
+from queuedeck.access import Caller
+from queuedeck.actions import perform
+from queuedeck.management.base import SiteCommand
+from queuedeck.site.accounts import add_role_argument, user_with_role
+from queuedeck.site.flags import whole_number
+
+
+class Command(SiteCommand):
+    help = "Print a new API token, and nothing else. The user is created if need be."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("user")
+        add_role_argument(parser)
+        parser.add_argument("--name", default="command line", help="What the token is for.")
+        parser.add_argument("--days", type=whole_number(1, 36500), help="Days until it expires.")
+
+    def handle(self, *args: Any, user: str, role: str | None, **options: Any) -> None:
+        with transaction.atomic():
+            account = user_with_role(user, role, staff=bool(self.data))
+            arguments = {"user": account.get_username(), "name": options["name"]}
+            if options["days"]:
+                expiry = timezone.now() + timedelta(days=options["days"])
+                arguments["expires_at"] = expiry.astimezone().isoformat()
+            made = perform(Caller.system("cli"), "create_token", arguments=arguments)
+        self.stdout.write(made.value.secret)

@@ -1,0 +1,107 @@
+import os
+import sys
+from contextlib import ExitStack
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError, CommandParser
+
+from queuecore.worker import Worker, supervise
+from queuedeck.conf import MIB, get_config
+from queuedeck.database import close_connections, manage_connections
+from queuedeck.discovery import find_handlers
+from queuedeck.logs import log_to_console
+from queuedeck.management.base import SiteCommand
+from queuedeck.site.flags import whole_number
+from queuedeck.site.private_redis import require_private_redis
+from queuedeck.working import ScheduleSync, add_duties, build_worker, choose
+
+# Flags that are arguments of Worker.
+TUNING = ("concurrency", "lease", "grace", "max_jobs", "max_memory")
+
+
+class Command(SiteCommand):
+    help = "Run the handlers and tasks of installed apps, and of the modules named."
+    flags = ("--redis", "--prefix", "--data-dir", "--config")
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add, count = parser.add_argument, whole_number(1)
+        add("modules", nargs="*", metavar="MODULE", help="Such as shop.jobs, or shop/jobs.py.")
+        add("--queue", action="append", default=[], help="Serve only this queue. Repeatable.")
+        add("--concurrency", type=count, metavar="N", help="Jobs at a time in each process.")
+        add("--processes", type=count, metavar="N", help="Run so many supervised processes.")
+        add("--max-jobs", type=count, metavar="N", help="Replace a process after so many jobs.")
+        add("--max-memory", type=count, metavar="MIB", help="Replace a process at this size.")
+        add("--lease", type=float, metavar="SECONDS", help="Until a dead worker's job runs again.")
+        add("--grace", type=float, metavar="SECONDS", help="For running jobs to end on SIGTERM.")
+        add("--burst", action="store_true", help="Exit once nothing is ready or running.")
+        add("--log-format", choices=["plain", "json"], help="By default, as LOGGING says.")
+
+    def handle(self, *args: Any, modules: list[str], queue: list[str], **options: Any) -> None:
+        log_to_console(options["log_format"], standalone=bool(self.data))
+        if self.data:
+            # For a module that makes a Worker or a Queue of its own.
+            os.environ["QUEUEDECK_REDIS_URL"] = get_config().redis_url
+            os.environ["QUEUEDECK_PREFIX"] = get_config().prefix
+        else:
+            self.check()
+        tuning = {name: options[name] for name in TUNING if options[name] is not None}
+        if "max_memory" in tuning:
+            tuning["max_memory"] *= MIB
+        own = _own_worker([_load(name) for name in modules], tuning)
+        handlers = [] if own else choose(find_handlers(queue, tuning.get("concurrency")), queue)
+        private = getattr(settings, "QUEUEDECK_PRIVATE_REDIS", False)
+        sync = ScheduleSync({handler.queue for handler in handlers})
+        if not own:
+            if self.data and private:
+                require_private_redis(self.data)
+            self.check_servers()
+        elif queue:
+            own.only(queue)
+        sync()
+
+        def build() -> Worker:
+            worker = own or build_worker(handlers, **tuning)
+            manage_connections(worker)
+            sync.continue_in(worker)
+            if has_duties:
+                add_duties(worker)
+            return worker
+
+        with ExitStack() as stack:
+            # A private Redis runs only under `serve`, which has the duties in hand.
+            has_duties = not private and stack.enter_context(self.tie_to_redis(may_switch=False))
+            close_connections()
+            if options["processes"] or tuning.keys() & {"max_jobs", "max_memory"}:
+                sys.exit(supervise(build, options["processes"] or 1, options["burst"]))
+            build().run(burst=options["burst"])
+
+
+def _load(name: str) -> ModuleType:
+    if name.endswith(".py"):
+        if os.path.isabs(name) or name.startswith(".."):
+            directory, name = os.path.split(os.path.abspath(name))
+            sys.path.append(directory)
+        name = os.path.normpath(name).removesuffix(".py").replace(os.sep, ".")
+    if not all(name.split(".")):
+        raise CommandError(f"{name!r} is not the name of a module.")
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise CommandError(f"There is no module {name!r} in {os.getcwd()}.") from None
+        raise
+
+
+def _own_worker(modules: list[ModuleType], tuning: dict[str, Any]) -> Worker | None:
+    """A module may set up a `queuecore.Worker` by itself. That one is then run as it is."""
+    values = (value for module in modules for value in vars(module).values())
+    workers = {value for value in values if issubclass(type(value), Worker)}
+    if len(workers) > 1:
+        raise CommandError("These modules make several Workers. Run each with its own command.")
+    if workers and tuning:
+        name = next(iter(tuning))
+        raise CommandError(f"The module makes its own Worker, so give `{name}` to that.")
+    return workers.pop() if workers else None

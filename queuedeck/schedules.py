@@ -1,0 +1,53 @@
+"""Brings the schedulers in Redis into line with those declared in code."""
+
+import logging
+import sys
+from collections.abc import Collection
+from importlib.util import find_spec
+
+from queuecore import Queue
+from queuedeck import jobs
+from queuedeck.connections import get_queue
+
+logger = logging.getLogger("queuedeck.schedules")
+
+# An option of the scheduler's jobs, which tells ours from those that people or programs made.
+MARK = "declaredIn"
+
+
+def sync_schedules(served: Collection[str] = ()) -> None:
+    """Store every declared schedule, and remove those whose declaration has been deleted."""
+    for (name, id), (module, arguments) in jobs.schedules.items():
+        opts = {**arguments.get("opts", {}), MARK: module}
+        get_queue(name).upsert_job_scheduler(id, **{**arguments, "opts": opts})
+    for name in {*served, *(name for name, _ in jobs.schedules)}:
+        queue = get_queue(name)
+        for id, module in _declared_earlier(queue).items():
+            if (name, id) not in jobs.schedules and _is_known(module):
+                queue.remove_job_scheduler(id)
+                logger.warning(
+                    "Removed the schedule %r of queue %r: %s no longer declares it.",
+                    *(id, name, module),
+                    extra={"action": "schedule_removed"},
+                )
+
+
+def _declared_earlier(queue: Queue) -> dict[str, str]:
+    found = {}
+    size = queue.connection.limits.page_rows
+    for start in range(0, queue.get_job_schedulers_count(), size):
+        for scheduler in queue.get_job_schedulers(start, start + size - 1):
+            if isinstance(module := scheduler.opts.get(MARK), str):
+                found[scheduler.id] = module
+    return found
+
+
+def _is_known(module: str) -> bool:
+    """Whether this process can tell what the module declares: it is loaded, or it is gone.
+
+    A module that was merely not imported here may belong to another worker or project.
+    """
+    package = module.rpartition(".")[0]
+    if module in sys.modules:
+        return True
+    return hasattr(sys.modules.get(package), "__path__") and find_spec(module) is None

@@ -1,0 +1,1 @@
+"""The standalone site: a whole Django project, for people who have none."""

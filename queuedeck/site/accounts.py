@@ -1,0 +1,62 @@
+"""Users, as the command line makes them."""
+
+from argparse import ArgumentParser
+from itertools import count
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.core.management.base import CommandError
+from django.db import transaction
+
+from queuedeck.permissions import ROLES
+from queuedeck.roles import set_role
+
+
+def add_role_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--role", choices=list(ROLES), help="Replaces the user's role. A new user's is viewer."
+    )
+
+
+def owner() -> User:
+    """The standalone site's first superuser, created if there is none."""
+    with transaction.atomic():
+        if found := User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first():
+            return found
+        # Never promote a user who happens to be called admin: their tokens would gain every right.
+        names = (f"admin{number if number > 1 else ''}" for number in count(1))
+        name = next(name for name in names if not User.objects.filter(username=name).exists())
+        return User.objects.create_superuser(name, email="", password=None)
+
+
+def user_with_role(name: str, role: str | None, staff: bool) -> Any:
+    """The user of this name, created if need be. A new one is a viewer unless `role` is given."""
+    model: Any = get_user_model()
+    with transaction.atomic():
+        try:
+            user = model._default_manager.get_by_natural_key(name)
+        except model.DoesNotExist:
+            user, role = _create(model, name, staff), role or "viewer"
+        if not user.is_active:
+            raise CommandError(f"The user {name} is deactivated.")
+        if role not in (None, "admin") and user.is_superuser:
+            raise CommandError(f"{name} is a superuser and cannot be a mere {role}. Name another.")
+        if role:
+            set_role(user, role)
+    return user
+
+
+def _create(model: Any, name: str, staff: bool) -> Any:
+    user = model(**{model.USERNAME_FIELD: name})
+    user.set_unusable_password()
+    if staff:
+        user.is_staff = True
+    try:
+        user.full_clean()
+    except ValidationError as error:
+        problems = (f"{field}: {' '.join(texts)}" for field, texts in error.message_dict.items())
+        raise CommandError(f"Cannot create the user {name!r}. {' '.join(problems)}") from None
+    user.save()
+    return user

@@ -1,0 +1,91 @@
+"""A Redis server of the site's own, on a Unix socket that only this user can open."""
+
+import shutil
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from django.core.management.base import CommandError
+
+from queuecore import Connection
+from queuecore.errors import QueueError, UnsupportedServer
+from queuedeck.site.datadir import DataDir, private_directory, try_lock
+from queuedeck.site.processes import Child
+
+PROGRAMS = ("redis-server", "valkey-server")
+
+
+@contextmanager
+def private_redis(data: DataDir, persistent: bool = True) -> Iterator[None]:
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
+    if not program:
+        raise CommandError(
+            "Neither redis-server nor valkey-server is on PATH. "
+            "Install one, or give `queuedeck serve` a server with --redis URL."
+        )
+    directory = private_directory(data.redis)
+    log = directory / "redis.log"
+    settings = {
+        "port": 0,
+        "unixsocket": data.socket,
+        "unixsocketperm": 600,
+        "dir": directory,
+        "logfile": log,
+        "save": "",
+        "appendonly": "yes" if persistent else "no",
+        "appendfsync": "everysec",
+        "maxmemory-policy": "noeviction",
+    }
+    command = [program]
+    for name, value in settings.items():
+        command += [f"--{name}", str(value)]
+    with (directory / "redis.lock").open("a") as lock:
+        # Redis inherits the lock, so two servers never share the files, whatever happens to us.
+        if not _within(3, lambda: try_lock(lock)):
+            raise CommandError(
+                f"Another Queuedeck is using {data.path}. Stop it, or choose another --data-dir."
+            )
+        log.write_text("")
+        with Child("Redis", command, grace=60, pass_fds=[lock.fileno()]) as child:
+            _wait_until_loaded(data, child, log)
+            yield
+
+
+def require_private_redis(data: DataDir) -> None:
+    """For commands that use the Redis of a `serve`, which may be starting at this moment."""
+    if not _within(10, lambda: _listens(data.socket)):
+        raise CommandError(
+            f"No Redis is running in {data.path}. Start `queuedeck serve` first, "
+            "or name a server with --redis URL."
+        )
+
+
+def _wait_until_loaded(data: DataDir, child: Child, log: Path) -> None:
+    # No deadline: replaying a large append-only file takes as long as it takes.
+    with closing(Connection(data.redis_url, retry_for=0)) as connection:
+        while child.starts == 1:
+            try:
+                connection.ping()
+                return
+            except UnsupportedServer as error:
+                raise CommandError(error) from None
+            except QueueError:
+                time.sleep(0.02)
+    ending = "\n".join(log.read_text(errors="replace").splitlines()[-8:])
+    raise CommandError(f"Redis did not start. The end of {log}:\n{ending}")
+
+
+def _within(seconds: float, condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def _listens(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0

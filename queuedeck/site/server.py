@@ -1,0 +1,95 @@
+"""Runs the project's WSGI application on granian."""
+
+import ipaddress
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from django.core.management.base import CommandError
+from granian import Granian
+from granian.constants import Interfaces
+from granian.log import LogLevels
+
+from queuedeck.site.processes import exit_on_signals, stop_with_parent
+
+# Each holds a database connection, and at most one from each Redis pool.
+THREADS = 16
+
+
+class Server:
+    def __init__(self, host: str, port: int, processes: int) -> None:
+        """Checks the address at once, so that nothing else is started in vain."""
+        try:
+            family, _, _, _, address = socket.getaddrinfo(
+                host, port, socket.AF_INET if host == "localhost" else 0, socket.SOCK_STREAM
+            )[0]
+            # granian sets SO_REUSEPORT, and would quietly share the port with another granian.
+            with socket.create_server(address[:2], family=family) as probe:
+                self.address, self.port = probe.getsockname()[:2]
+        except OSError as error:
+            raise CommandError(
+                f"Cannot listen on {host}, port {port}: {error.strerror}. "
+                "Choose another --host or --port."
+            ) from None
+        self.processes = processes
+        bound = ipaddress.ip_address(self.address)
+        self.is_local = bound.is_loopback
+        self._reach = self.address
+        if bound.is_unspecified:
+            self._reach = "::1" if bound.version == 6 else "127.0.0.1"
+
+    @property
+    def url(self) -> str:
+        host = f"[{self._reach}]" if ":" in self._reach else self._reach
+        return f"http://{host}:{self.port}/"
+
+    def run(self, on_ready: Callable[[], None]) -> None:
+        """Serve until SIGINT or SIGTERM."""
+        server = Granian(
+            f"{__name__}:load_application",
+            factory=True,
+            interface=Interfaces.WSGI,
+            address=self.address,
+            port=self.port,
+            workers=self.processes,
+            blocking_threads=THREADS,
+            blocking_threads_idle_timeout=600,  # A thread's database connection ends with it.
+            backpressure_timeout=30_000,
+            websockets=False,
+            respawn_failed_workers=True,
+            workers_kill_timeout=5,
+            log_level=LogLevels.error,
+        )
+        hangup_ignored = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+
+        @server.on_startup
+        def started() -> None:
+            # To granian a hangup means "reload", which would outlast a closed terminal.
+            stop = server.signal_handler_interrupt
+            signal.signal(signal.SIGHUP, signal.SIG_IGN if hangup_ignored else stop)
+            threading.Thread(target=self._announce, args=[on_ready], daemon=True).start()
+
+        try:
+            server.serve()
+        finally:
+            exit_on_signals()
+
+    def _announce(self, on_ready: Callable[[], None]) -> None:
+        while True:
+            try:
+                socket.create_connection((self._reach, self.port), timeout=1).close()
+            except OSError:
+                time.sleep(0.03)
+            else:
+                return on_ready()
+
+
+def load_application() -> Any:
+    """Runs in each web process."""
+    from django.core.servers.basehttp import get_internal_wsgi_application
+
+    stop_with_parent()
+    return get_internal_wsgi_application()

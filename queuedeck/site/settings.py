@@ -1,0 +1,99 @@
+"""Settings of the standalone site. docs/production.md lists what can be changed, and how."""
+
+import os
+from typing import Any
+
+from queuedeck.site import config
+from queuedeck.site.datadir import DataDir
+from queuedeck.site.proxy import PublicUrl
+
+QUEUEDECK = config.read_config()
+QUEUEDECK_DATA = DataDir.from_environment()
+QUEUEDECK_DATA.create()
+QUEUEDECK_PRIVATE_REDIS = not (os.getenv("QUEUEDECK_REDIS_URL") or "REDIS_URL" in QUEUEDECK)
+if QUEUEDECK_PRIVATE_REDIS:
+    QUEUEDECK["REDIS_URL"] = QUEUEDECK_DATA.redis_url
+
+SECRET_KEY = os.getenv("QUEUEDECK_SECRET_KEY") or QUEUEDECK_DATA.secret_key()
+DATABASES = {"default": config.database(QUEUEDECK_DATA)}
+TASKS = {"default": {"BACKEND": "queuedeck.tasks.RedisBackend", "QUEUES": []}}
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+INSTALLED_APPS = [
+    "queuedeck",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+]
+# Sessions, users and messages load on first use, so a request with a token pays for none of them.
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "queuedeck.site.middleware.Compress",
+    "queuedeck.site.middleware.guard",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+]
+ROOT_URLCONF = "queuedeck.site.urls"
+WSGI_APPLICATION = "queuedeck.site.wsgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "queuedeck:overview"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+CSRF_FAILURE_VIEW = "queuedeck.site.views.csrf_failure"
+# Browsers share cookies between ports, so a demo would otherwise sign you out of the real site.
+SESSION_COOKIE_NAME = f"queuedeck_session_{config.site_id(SECRET_KEY)}"
+
+_public = os.getenv("QUEUEDECK_PUBLIC_URL")
+QUEUEDECK_PUBLIC_URL = PublicUrl.parse(_public) if _public else None
+# On loopback, refusing other names keeps out pages that point their own name at 127.0.0.1.
+ALLOWED_HOSTS = os.getenv("QUEUEDECK_ALLOWED_HOSTS", ".localhost,127.0.0.1,[::1]").split(",")
+_path = ""
+if QUEUEDECK_PUBLIC_URL:
+    ALLOWED_HOSTS = ["*"]  # The Host header is replaced before Django sees it.
+    _path = QUEUEDECK_PUBLIC_URL.path
+    FORCE_SCRIPT_NAME = _path or None
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = QUEUEDECK_PUBLIC_URL.scheme == "https"
+    SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _path or "/"
+
+STATIC_URL = f"{_path}/static/"
+STATIC_ROOT = QUEUEDECK_DATA.static
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.InMemoryStorage"},
+    "staticfiles": {"BACKEND": "queuedeck.site.assets.Storage"},
+}
+WHITENOISE_KEEP_ONLY_HASHED_FILES = True
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = config.request_bytes(QUEUEDECK)
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000  # A page of 1,000 ticked rows, with room to spare.
+
+LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"()": "queuedeck.logs.PlainFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+}

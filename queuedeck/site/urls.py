@@ -1,0 +1,21 @@
+from django.contrib import admin
+from django.contrib.auth.views import LogoutView
+from django.urls import include, path
+
+from queuedeck.site import views
+
+urlpatterns = [
+    path("", include("queuedeck.urls")),
+    path("login", views.Login.as_view(), name="login"),
+    path("login/<str:token>", views.login_by_link, name="login_link"),
+    path("logout", LogoutView.as_view(), name="logout"),
+    path("password", views.ChangePassword.as_view(), name="password_change"),
+    # In place of the admin's own form, which is not throttled.
+    path("admin/login/", views.Login.as_view()),
+    path("admin/", admin.site.urls),
+]
+
+handler400 = views.bad_request
+handler403 = views.forbidden
+handler404 = views.not_found
+handler500 = views.server_error

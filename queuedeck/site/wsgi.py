@@ -1,0 +1,28 @@
+"""The WSGI application of the standalone site."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import django
+from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
+from django.http import HttpResponse
+from django.urls import get_resolver
+
+
+class Site(WSGIHandler):
+    def __call__(self, environ: Any, start_response: Any) -> Any:
+        if settings.QUEUEDECK_PUBLIC_URL:
+            settings.QUEUEDECK_PUBLIC_URL.rewrite(environ)
+        response: Iterable[bytes] = super().__call__(environ, start_response)
+        if not isinstance(response, HttpResponse):
+            return response
+        # granian sends a list in one piece, and anything else chunk by chunk.
+        response.close()
+        return [response.content]
+
+
+django.setup(set_prefix=False)
+application = Site()
+# Import every view now, not during the first request.
+get_resolver().reverse_dict  # noqa: B018

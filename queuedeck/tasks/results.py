@@ -1,0 +1,103 @@
+"""A job, seen as a `TaskResult`."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from queuecore import Job
+from queuecore.errors import UnreadableJob
+from queuedeck.tasks import compat
+
+Status = compat.base.TaskResultStatus
+
+# Tasks go from 100 (first) to -100, and jobs from 1 (first) upwards.
+ZERO_PRIORITY = 101
+STATUSES = {
+    "active": Status.RUNNING,
+    "completed": Status.SUCCESSFUL,
+    "failed": Status.FAILED,
+    "cancelled": Status.FAILED,
+}
+# For endings that are no exception of the task's: a cancel, a timeout, a worker that died.
+OTHER_ERROR = "queuecore.errors.JobFailed"
+# The line after a stack's last frame names the exception. A group's lines start with "  | ".
+RAISED = re.compile(r'^(|  \| )  File ".*\n(?:\1  .*\n)*\1([\w.<>]+)(?::|$)', re.MULTILINE)
+
+
+def arguments_of(job: Job) -> dict[str, Any]:
+    data = job.data
+    if type(data) is dict and data.keys() <= {"args", "kwargs"}:
+        args, kwargs = data.get("args", []), data.get("kwargs", {})
+        if type(args) is list and type(kwargs) is dict:
+            return {"args": args, "kwargs": kwargs}
+    raise UnreadableJob('The data of a task must be {"args": [...], "kwargs": {...}}.')
+
+
+def new_result(task: Any, job_id: str, arguments: dict[str, Any], at: Any, **known: Any) -> Any:
+    fields = {
+        "status": Status.READY,
+        "started_at": None,
+        "last_attempted_at": None,
+        "finished_at": None,
+        "errors": [],
+        "worker_ids": [],
+        **known,
+    }
+    return compat.base.TaskResult(
+        task=task,
+        id=f"{task.queue_name}:{job_id}",
+        backend=task.backend,
+        enqueued_at=at,
+        **arguments,
+        **fields,
+    )
+
+
+def result_of(task: Any, job: Job, status: Any = None) -> Any:
+    """`task` is the declared one, already bound to the job's queue."""
+    status = status or STATUSES.get(job.state or "", Status.READY)
+    priority = ZERO_PRIORITY - job.priority
+    if priority != task.priority and abs(priority) <= 100:
+        task = task.using(priority=priority)
+    started = _local(job.started_at)
+    result = new_result(
+        task,
+        job.id,
+        arguments_of(job),
+        _local(job.created_at),
+        status=status,
+        started_at=started,
+        last_attempted_at=started,
+        finished_at=_local(job.finished_at),
+        errors=_errors(job, status),
+        # A job names only its latest worker, and Django counts attempts by this list's length.
+        worker_ids=[job.worker or ""] * (job.attempts_made + (status == Status.RUNNING)),
+    )
+    if status == Status.SUCCESSFUL:
+        object.__setattr__(result, "_return_value", job.result)
+    return result
+
+
+def _errors(job: Job, status: Any) -> list[Any]:
+    traces = list(job.traces)
+    if job.state == "cancelled" or (status == Status.FAILED and not traces):
+        traces.append(job.error or "The job was cancelled.")
+    return [
+        compat.base.TaskError(exception_class_path=_class_path(trace), traceback=trace)
+        for trace in traces
+    ]
+
+
+def _class_path(trace: str) -> str:
+    found = RAISED.findall(trace)
+    if not found:
+        return OTHER_ERROR
+    name: str = found[-1][1]
+    return name if "." in name else f"builtins.{name}"
+
+
+def _local(instant: datetime | None) -> datetime | None:
+    return instant if instant is None or settings.USE_TZ else timezone.make_naive(instant)

@@ -1,0 +1,69 @@
+"""Builds a project's worker from what its code declares."""
+
+import logging
+from collections.abc import Collection
+from contextlib import ExitStack
+from typing import Any
+
+from queuecore.errors import InvalidInput, RedisUnavailable
+from queuecore.worker import Worker
+from queuedeck import jobs
+from queuedeck.connections import connection_settings, get_connection, get_limits, split_name
+from queuedeck.duties.runner import DutyRunner
+from queuedeck.schedules import sync_schedules
+
+logger = logging.getLogger("queuedeck.schedules")
+
+SYNC_RETRY_SECONDS = 5
+
+
+def choose(handlers: list[jobs.Declared], queues: Collection[str]) -> list[jobs.Declared]:
+    """The handlers of these queues, or all. They must be on one connection."""
+    known = sorted({handler.queue for handler in handlers})
+    if not known:
+        raise InvalidInput(
+            "No handlers or tasks were found. Declare them in an app's tasks.py or jobs.py, "
+            "or name their module."
+        )
+    if unknown := sorted(set(queues) - set(known)):
+        raise InvalidInput(f"Nothing handles {unknown[0]!r}. The queues are {', '.join(known)}.")
+    if len({split_name(name)[0] for name in queues or known}) > 1:
+        raise InvalidInput(
+            f"A worker serves one connection. Choose among {', '.join(known)} with --queue."
+        )
+    return [handler for handler in handlers if not queues or handler.queue in queues]
+
+
+def build_worker(handlers: list[jobs.Declared], **options: Any) -> Worker:
+    alias = split_name(handlers[0].queue)[0]
+    prefix = get_connection(alias).prefix
+    worker = Worker(connection_settings()[alias][0], prefix=prefix, limits=get_limits(), **options)
+    for queue, function, given in handlers:
+        worker.register(split_name(queue)[1], function, **given)
+    return worker
+
+
+def add_duties(worker: Worker) -> None:
+    running = ExitStack()
+    worker.on_start(lambda: running.enter_context(DutyRunner()))
+    worker.on_stop(running.close)
+
+
+class ScheduleSync:
+    """Tried once before the worker starts, and then by the worker until Redis has answered."""
+
+    def __init__(self, queues: Collection[str]) -> None:
+        self.queues = queues
+        self.done = False
+
+    def __call__(self) -> None:
+        try:
+            if not self.done:
+                sync_schedules(self.queues)
+                self.done = True
+        except RedisUnavailable as error:
+            logger.warning("The schedules are not stored yet. %s", error)
+
+    def continue_in(self, worker: Worker) -> None:
+        if not self.done:
+            worker.every(SYNC_RETRY_SECONDS, self)
