@@ -28,7 +28,7 @@ SLICE_JOBS = 1000
 STAGING_SECONDS = 600
 
 
-def add(queue: QueueRef, name: str, data: Any = None, **options: Any) -> Steps[Job]:
+def add(queue: QueueRef, /, name: str, data: Any = None, **options: Any) -> Steps[Job]:
     """Adds one job. If its id or deduplication id is taken, nothing is added:
 
     the job that is returned then has the existing job's id, and no state.

@@ -16,11 +16,13 @@ from queuecore.reading import get_job, no_such_job
 from queuecore.schedulers import advance_past
 from queuecore.scripts import Change
 from queuecore.states import ACTIONS, STATES, check_state
-from queuecore.steps import Request, Steps, command
+from queuecore.steps import Steps, command
 from queuecore.times import Duration, Instant, instant_ms, to_ms
 
 CHANGE = Change("change")
+READY_OLDEST = Change("ready_oldest")
 SLICE_JOBS = 500
+SLICE_OLDEST = 2000
 # How much of a list one search may cover: about 5 ms of Redis's time.
 SEARCH_SPAN = 250_000
 _PARTICIPLES = {"retry": "retried", "cancel": "cancelled"}
@@ -239,16 +241,13 @@ def remove_job(queue: QueueRef, job_id: str) -> Steps[None]:
     yield from _change_one(queue, "delete", job_id, states=[*STATES, "unknown"])
 
 
-def _change_oldest(queue: QueueRef, action: str, state: str, highest: int | str) -> Steps[int]:
+def _ready_oldest(queue: QueueRef, state: str, highest: int | str) -> Steps[int]:
     """Takes no more jobs than were there at the start, so none that comes back is taken twice."""
-    (left,) = yield Request([("ZCOUNT", queue.key(state), "-inf", highest)], queue.base)
-    changed = 0
-    while left > 0:
-        take = [state, str(highest), min(left, 2 * SLICE_JOBS)]
-        options = jsontext.dump_text({"states": [state], "take": take})
-        changed += (yield from CHANGE(queue, action, options))[0]
-        left -= 2 * SLICE_JOBS
-    return changed
+    total = yield from command(queue, "ZCOUNT", queue.key(state), "-inf", highest)
+    moved = 0
+    for left in range(total, 0, -SLICE_OLDEST):
+        moved += (yield from READY_OLDEST(queue, state, highest, min(left, SLICE_OLDEST)))[0]
+    return moved
 
 
 def retry_jobs(
@@ -260,10 +259,10 @@ def retry_jobs(
         cutoff = yield from now_ms(queue)
     else:
         cutoff = instant_ms(finished_before, "finished_before")
-    return (yield from _change_oldest(queue, "retry", state, cutoff))
+    return (yield from _ready_oldest(queue, state, cutoff))
 
 
 def promote_jobs(queue: QueueRef) -> Steps[int]:
     """Makes every delayed job ready. Priorities are kept."""
     last = yield from command(queue, "ZRANGE", queue.key("delayed"), -1, -1, "WITHSCORES")
-    return (yield from _change_oldest(queue, "promote", "delayed", last[1])) if last else 0
+    return (yield from _ready_oldest(queue, "delayed", last[1])) if last else 0

@@ -12,7 +12,7 @@ from queuecore.integers import whole
 from queuecore.names import check_job_id
 from queuecore.reading import get_job, no_such_job
 from queuecore.states import FINISHED
-from queuecore.steps import Request, Steps, command, pairs
+from queuecore.steps import Command, Request, Steps, command, pairs
 from queuecore.times import Duration, from_ms, to_ms
 
 LOOK_BACK = 10_000
@@ -52,7 +52,11 @@ def read_events(
     if len(parts) > 2 or not all(p.isascii() and p.isdigit() and len(p) < 20 for p in parts):
         raise InvalidInput(f"{after!r:.40} is not an event id.")
     ms = to_ms(wait, "wait")
-    options = ("COUNT", whole(limit, "limit", 1, LOOK_BACK), *(("BLOCK", ms) if ms else ()))
+    options: Command = (
+        "COUNT",
+        whole(limit, "limit", 1, LOOK_BACK),
+        *(("BLOCK", ms) if ms else ()),
+    )
     read = ("XREAD", *options, "STREAMS", queue.key("events"), after)
     (streams,) = yield Request([read], queue.base, blocks=ms / 1000)
     return [_event(entry) for entry in streams[0][1]] if streams else []

@@ -44,68 +44,66 @@ class Children:
 
 
 @dataclass(slots=True)
-class _Planned:
+class _Node:
+    item: object
+    # Its parent's queue until the item has been read.
     queue: QueueRef
-    entry: Entry
-    parent: int | None
+    path: str = ""
+    parent: "_Node | None" = None
+    is_last: bool = False
+    id: str = ""
+    added: FlowNode | None = None
 
 
 def add_flow(queue: QueueRef, tree: Mapping[str, Any]) -> Steps[FlowNode]:
-    """Adds a tree. A node is a job as in add_bulk, with optional `queue` and `children`."""
-    planned: list[_Planned] = []
-    _plan_node(queue, queue, tree, planned, {}, "", None)
-    jobs = yield from add_entries(queue, [node.entry for node in planned])
-    nodes = [FlowNode(job) for job in jobs]
-    for node, plan in zip(nodes, planned, strict=True):
-        node.job.queue = plan.queue.name
-        if plan.parent is not None:
-            nodes[plan.parent].children.append(node)
-    return nodes[0]
+    """Adds a tree, level by level. A node is as in add_bulk, with `queue` and `children`."""
+    nodes, entries = [_Node(tree, queue)], []
+    keys: set[str] = set()
+    for node in nodes:
+        try:
+            entry, children = _plan_node(queue, node, keys)
+        except InvalidInput as error:
+            raise type(error)(f"Flow job {node.path[:200] or 'at the root'}: {error}") from None
+        entries.append(entry)
+        for number, child in enumerate(children):
+            path = f"{node.path}.children[{number}]".lstrip(".")
+            nodes.append(_Node(child, node.queue, path, node, number == len(children) - 1))
+
+    added = [FlowNode(job) for job in (yield from add_entries(queue, entries))]
+    for node, flow_node in zip(nodes, added, strict=True):
+        node.added, flow_node.job.queue = flow_node, node.queue.name
+        if node.parent and node.parent.added:
+            node.parent.added.children.append(flow_node)
+    return added[0]
 
 
-def _plan_node(
-    home: QueueRef,
-    inherited: QueueRef,
-    item: object,
-    planned: list[_Planned],
-    seen: dict[str, str],
-    path: str,
-    parent: tuple[int, dict[str, str], bool] | None,
-) -> None:
-    try:
-        if path.count(".") >= home.limits.nesting:
-            raise LimitExceeded(f"The flow is deeper than the limit of {home.limits.nesting}.")
-        name, data, options = split_item(item)
-        queue = home.sibling(options.pop("queue", None) or inherited.name)
-        children = options.pop("children", None) or []
-        if isinstance(children, str) or not isinstance(children, Sequence):
-            raise InvalidInput("children must be a list.")
-        _check_same_slot(home, queue)
-        stored = to_stored(**options)
-        if "de" in stored and (children or parent):
-            raise InvalidInput("A job with a parent or children cannot be deduplicated.")
-        job_id = stored.setdefault("jobId", str(uuid.uuid4()))
-        if seen.setdefault(queue.key(job_id), path) != path:
-            raise InvalidInput(f"The id {job_id!r} is used twice in this flow.")
-        if parent:
-            stored["parent"] = parent[1]
-        plan = plan_for(stored, options)
-        if parent:
-            plan["parent"] |= {"in_flow": True, "last_child": parent[2]}
-        if children:
-            plan["has_children"] = True
-        if queue.base != home.base:
-            plan["queue"] = queue.base
-        entry = make_entry(queue, name, data, prepared(stored, plan))
-    except InvalidInput as error:
-        raise type(error)(f"Flow job {path[:200] or 'at the root'}: {error}") from None
+def _plan_node(home: QueueRef, node: _Node, keys: set[str]) -> tuple[Entry, Sequence[object]]:
+    if node.path.count(".") >= home.limits.nesting:
+        raise LimitExceeded(f"The flow is deeper than the limit of {home.limits.nesting}.")
+    name, data, options = split_item(node.item)
+    node.queue = queue = node.queue.sibling(options.pop("queue", None) or node.queue.name)
+    children = options.pop("children", None) or []
+    if isinstance(children, str) or not isinstance(children, Sequence):
+        raise InvalidInput("children must be a list.")
+    _check_same_slot(home, queue)
+    stored = to_stored(**options)
+    if "de" in stored and (children or node.parent):
+        raise InvalidInput("A job with a parent or children cannot be deduplicated.")
+    node.id = stored.setdefault("jobId", str(uuid.uuid4()))
+    if queue.key(node.id) in keys:
+        raise InvalidInput(f"The id {node.id!r} is used twice in this flow.")
+    keys.add(queue.key(node.id))
 
-    index, link = len(planned), {"id": job_id, "queue": queue.base[:-1]}
-    planned.append(_Planned(queue, entry, parent[0] if parent else None))
-    for number, child in enumerate(children):
-        where = f"{path}{'.' if path else ''}children[{number}]"
-        is_last = number == len(children) - 1
-        _plan_node(home, queue, child, planned, seen, where, (index, link, is_last))
+    if node.parent:
+        stored["parent"] = {"id": node.parent.id, "queue": node.parent.queue.base[:-1]}
+    plan = plan_for(stored, options)
+    if node.parent:
+        plan["parent"] |= {"in_flow": True, "last_child": node.is_last}
+    if children:
+        plan["has_children"] = True
+    if queue.base != home.base:
+        plan["queue"] = queue.base
+    return make_entry(queue, name, data, prepared(stored, plan)), children
 
 
 def _check_same_slot(home: QueueRef, other: QueueRef) -> None:

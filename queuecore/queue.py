@@ -1,6 +1,6 @@
 """The queue clients. Each method is a step function from the module that it names."""
 
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import lru_cache
 from typing import Any, Self, TypeVar
 
@@ -39,7 +39,7 @@ FOLLOW_SECONDS = 5
 
 
 @lru_cache(maxsize=64)
-def _shared(kind: type[BaseConnection], url: str, prefix: str) -> Any:
+def _shared(kind: Callable[[str, str], Any], url: str, prefix: str) -> Any:
     """Queues made from one URL share its sockets, so making a queue per request is cheap."""
     return kind(url, prefix)
 

@@ -6,11 +6,11 @@ from datetime import timedelta
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
-from queuecore.integers import stored_number, whole
+from queuecore.integers import MAX_SAFE, stored_number, whole
 from queuecore.scripts import Script
 from queuecore.states import FINISHED, check_state
 from queuecore.steps import Steps, command
-from queuecore.sweeping import clean
+from queuecore.sweeping import cutoff_for, sweep
 from queuecore.throttling import configure
 from queuecore.times import Duration, duration_of, to_ms
 
@@ -63,7 +63,8 @@ def apply_retention(queue: QueueRef) -> Steps[int]:
         deleted += expired
     for state, policy in (yield from get_retention(queue)).items():
         if policy.age is not None:
-            deleted += yield from clean(queue, state, policy.age)
+            cutoff = yield from cutoff_for(queue, policy.age)
+            deleted += yield from sweep(queue, state, "policy", MAX_SAFE, None, **cutoff)
         while policy.count is not None and (gone := (yield from TRIM(queue, state, policy.count))):
             deleted += gone
     return deleted

@@ -124,7 +124,7 @@ class Schedule:
         return self.within_end(cron.next_after(since, zone))
 
     def slots_from(self, due: int | None, count: int, now: int = 0) -> list[datetime]:
-        slots = []
+        slots: list[datetime] = []
         while due is not None and len(slots) < count:
             slots.append(times.from_ms(due))
             due = self.after(due, now)
@@ -142,7 +142,8 @@ class Schedule:
         slots: list[int] = []
         span, upper = 1000 * count, due
         while len(slots) < count and span < 4 * 366 * 86_400_000:
-            found, slot = [], open_ended.after(due - span - 1, 0)
+            found: list[int] = []
+            slot = open_ended.after(due - span - 1, 0)
             while slot is not None and slot < upper and len(found) < 100 * count:
                 found.append(slot)
                 slot = open_ended.after(slot, 0)

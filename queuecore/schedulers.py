@@ -48,6 +48,9 @@ class _Write:
     run: _Run | None = None
 
 
+_REMOVAL = _Write({"withdraw": True, "remove": True})
+
+
 def _run_arguments(scheduler_id: str, run: _Run, now: int) -> tuple[str, str, str]:
     """BullMQ's workers make the next run from these options, so they must be complete."""
     repeat = {**run.schedule.stored(run.due), "count": run.count}
@@ -116,6 +119,7 @@ def _first_due(schedule: Schedule, current: Scheduler | None, now: int) -> int |
 
 def upsert_job_scheduler(
     queue: QueueRef,
+    /,
     scheduler_id: str,
     pattern: str | None = None,
     every: Duration | None = None,
@@ -156,7 +160,7 @@ def upsert_job_scheduler(
         due = now if immediately and schedule.pattern else _first_due(schedule, current, now)
         if due is None:
             # The old schedule must not run on in place of the new one.
-            return current and _Write({"withdraw": True, "remove": True})
+            return _REMOVAL if current else None
         fields = {
             "name": job_name,
             "ic": (current and current.iterations) or 1,
@@ -231,8 +235,7 @@ def _change_existing(
 
 def remove_job_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[bool]:
     """Removes it with its pending run. False if there was none."""
-    write = _Write({"withdraw": True, "remove": True})
-    return bool((yield from _change(queue, scheduler_id, lambda found, _: found and write)))
+    return bool((yield from _change(queue, scheduler_id, lambda s, _: _REMOVAL if s else None)))
 
 
 def pause_job_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Scheduler]:
@@ -283,5 +286,7 @@ def run_job_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Job]:
     (job,) = yield from add_entries(
         queue, [(scheduler.name, scheduler.data_text, dump_opts(opts), plan)]
     )
-    yield from _change(queue, scheduler_id, lambda s, _: s and _Write({}, _remember(s, job.id)))
+    yield from _change(
+        queue, scheduler_id, lambda s, _: _Write({}, _remember(s, job.id)) if s else None
+    )
     return job

@@ -18,6 +18,7 @@ LUA_BYTES = 1 << 20
 SOURCES: dict[str, str] = {}
 
 _INCLUDE = re.compile(r"^--#include (\w+)\n", re.MULTILINE)
+_RESERVED_TABLE = "{" + ", ".join(f"['{name}'] = true" for name in sorted(RESERVED_IDS)) + "}"
 
 
 def _expand(source: str, included: set[str]) -> str:
@@ -37,7 +38,7 @@ class Script:
         file = path if isinstance(path, Path) else LUA / f"{path}.lua"
         source = _expand(file.read_text("utf-8"), set())
         source = source.replace("@VERSION@", f"queuedeck:{VERSION}")
-        source = source.replace("@RESERVED_IDS@", f":{':'.join(sorted(RESERVED_IDS))}:")
+        source = source.replace("@RESERVED_IDS@", _RESERVED_TABLE)
         self.sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
         SOURCES[self.sha] = source
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from queuecore.errors import InvalidInput
 from queuecore.integers import stored_number
-from queuecore.steps import Request, Steps, pairs
+from queuecore.steps import Command, Request, Steps, pairs
 from queuecore.times import Duration, to_ms
 
 if TYPE_CHECKING:
@@ -95,6 +95,6 @@ def wait_for_marker(
     """Blocks until one of the queues may have work, and names it. On a cluster: one hash tag."""
     markers = {connection.ref(name).key("marker"): name for name in queue_names}
     seconds = max(to_ms(timeout), 1) / 1000
-    wait = ("BZPOPMIN", *markers, seconds)
+    wait: Command = ("BZPOPMIN", *markers, seconds)
     (popped,) = yield Request([wait], next(iter(markers)), blocks=seconds)
     return markers[popped[0]] if popped else None

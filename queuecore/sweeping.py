@@ -41,7 +41,7 @@ def sweep(
     return total
 
 
-def _cutoff(queue: QueueRef, grace: Duration) -> Steps[dict[str, int]]:
+def cutoff_for(queue: QueueRef, grace: Duration) -> Steps[dict[str, int]]:
     """No grace means every job, also one from a producer whose clock is ahead."""
     ms = to_ms(grace, "grace")
     return {"cutoff": (yield from now_ms(queue)) - ms} if ms else {}
@@ -59,7 +59,7 @@ def clean(
     Spares running jobs and schedulers' next runs. `found` is given each slice of deleted ids.
     """
     state, most = check_state(state), whole(limit, "limit") or MAX_SAFE
-    cutoff = yield from _cutoff(queue, grace)
+    cutoff = yield from cutoff_for(queue, grace)
     return (yield from sweep(queue, state, "clean", most, found, **cutoff))
 
 
@@ -72,7 +72,7 @@ def clean_ids(queue: QueueRef, state: str, grace: Duration = 0, limit: int = 0) 
 
 def count_cleanable(queue: QueueRef, state: str, grace: Duration = 0) -> Steps[int]:
     """How many jobs clean would delete now."""
-    state, cutoff = check_state(state), (yield from _cutoff(queue, grace))
+    state, cutoff = check_state(state), (yield from cutoff_for(queue, grace))
     if state in FINISHED:
         key, newest = queue.key(keys_of(state)[0]), cutoff.get("cutoff", "+inf")
         return int((yield from command(queue, "ZCOUNT", key, "-inf", newest)))

@@ -4,12 +4,11 @@
 --   states      where the action is valid        before    skip jobs that finished later
 --   at, delay   the new due time                 step, turns   ms between jobs, each job's turn
 --   near        {list, position} where to look in a long list
---   take        {state, highest score, count}: pick the oldest jobs there instead of given ids
+--   unlisted    the client has searched the lists in vain
 --   unscheduled, childless   the client has dealt with the scheduler, or with the children
 -- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', the job's state
 --   if the action is not valid there, or a request to the client: 'far' (find it in its list),
 --   'scheduled' (make the next run first), 'parent' (look at its children first).
---   With `take`, returns {number changed}.
 --#include receipt
 --#include state
 --#include lists
@@ -61,26 +60,17 @@ local function refusal(job, score, readable)
   end
 end
 
-local ids, first_id, known_state = ARGV, 5, nil
-if options.take then
-  known_state = options.take[1]
-  ids, first_id = call('ZRANGEBYSCORE', base .. known_state, '-inf', options.take[2],
-    'LIMIT', '0', text(options.take[3])), 1
-end
-
 -- First every job leaves its state, and only then do effects run: they push onto the lists,
 -- which would shift the positions.
 local words, jobs, positions, leaving = {}, {}, {wait = {}, paused = {}}, {}
-for at = first_id, #ids do
-  local id, number = ids[at], at - first_id + 1
+for at = 5, #ARGV do
+  local id, number = ARGV[at], at - 4
   local key = base .. id
   local fields = try('HMGET', key, 'timestamp', 'priority', 'parentKey')
-  local state, score, list, position = known_state, nil, nil, nil
-  if not state then
-    if options.near then list, position = find_waiting(id) end
-    if not list then state, score = state_outside_wait(id, options.states[1]) end
-    if not state then list, position = find_waiting(id) end
-  end
+  local state, score, list, position
+  if options.states[1] == 'waiting' or options.near then list, position = find_waiting(id) end
+  if not list then state, score = state_outside_wait(id, options.states[1]) end
+  if not state then list, position = find_waiting(id) end
   local job = {
     id = id, key = key, state = list and 'waiting' or state or 'unknown', number = number,
     created = fields[1], priority = tonumber(fields[2]) or 0, parent_key = fields[3],
@@ -96,7 +86,6 @@ for at = first_id, #ids do
   words[number] = word or 'changed'
   if not word then
     jobs[#jobs + 1] = job
-    if options.single then job.opts = action == 'retry' and call('HGET', key, 'opts') end
     if list then
       table.insert(positions[list], position)
     elseif job.state == 'active' then
@@ -108,12 +97,7 @@ for at = first_id, #ids do
   end
 end
 for name, taken in pairs(positions) do remove_positions(base .. name, taken) end
-if known_state and ids[1] then
-  -- Ids without a job leave too, or the next slice would pick them again.
-  call('ZREMRANGEBYRANK', base .. known_state, '0', text(#ids - 1))
-else
-  for state, members in pairs(leaving) do call_many('ZREM', state_key(base, state), members) end
-end
+for state, members in pairs(leaving) do call_many('ZREM', state_key(base, state), members) end
 
 local due = options.at or now + (options.delay or 0)
 for _, job in ipairs(jobs) do
@@ -121,5 +105,4 @@ for _, job in ipairs(jobs) do
   actions[action](q, job, options, due + spread)
 end
 close_queues()
-if options.take then return keep_reply({#jobs}) end
 return jobs[1] and keep_reply(words) or words

@@ -26,7 +26,7 @@ for i = 1, #due, 2 do
 end
 if doomed[1] then
   call_many('ZREM', base .. 'completed', doomed)
-  delete_jobs(open_queue(base), doomed)
+  delete_jobs(open_queue(base), doomed, 'option')
   close_queues()
 end
 return {#due / 2, #doomed}

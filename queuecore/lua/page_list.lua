@@ -39,8 +39,9 @@ end
 
 -- A job that was claimed or moved since the last page has a new place, and is no anchor.
 local function has_moved(id)
-  local times = try('HMGET', base .. id, 'processedOn', 'ext.readyOn')
-  return math.max(tonumber(times[1]) or 0, tonumber(times[2]) or 0) > since
+  local times = try('HMGET', base .. id, 'processedOn', 'ext.readyOn', 'ats')
+  local ran = times[1] or times[3] and call('HGET', base .. 'meta', 'ext.retriedOn')
+  return math.max(tonumber(ran) or 0, tonumber(times[2]) or 0) > since
 end
 
 -- Anchors that kept their place are still in order, and no gap between two of them has grown.

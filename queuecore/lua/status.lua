@@ -25,17 +25,27 @@ if cancelled > 0 and cancelled <= 20 then
   end
 end
 
-local oldest
-local function consider(id)
-  local fields = try('HMGET', base .. id, 'timestamp', 'processedOn', 'ext.readyOn', 'opts')
-  if not fields[1] then return end
+local settings = {}
+for i = 1, #meta, 2 do settings[meta[i]] = meta[i + 1] end
+
+-- The format does not store when a job became ready, so this is the latest time known to be no later.
+local function ready_since(id)
+  local fields = try('HMGET', base .. id, 'timestamp', 'processedOn', 'ext.readyOn', 'opts', 'ats')
+  if not fields[1] then return nil end
   local since = tonumber(fields[3])
   if not since then
     local opts, created = decode_object(fields[4]), tonumber(fields[1]) or now
     since = math.max(created + (tonumber(opts.delay) or 0), tonumber(opts.runAt) or 0)
   end
-  since = math.min(math.max(since, tonumber(fields[2]) or 0), now)
-  oldest = math.min(oldest or since, since)
+  -- Only a retry by hand leaves a job that has run without the time of its claim.
+  local ran = fields[2] or fields[5] and settings['ext.retriedOn']
+  return math.min(math.max(since, tonumber(ran) or 0), now)
+end
+
+local oldest
+local function consider(id)
+  local since = ready_since(id)
+  if since then oldest = math.min(oldest or since, since) end
 end
 
 -- The oldest is at one end of a list, or at the head of one of the priorities.
@@ -78,8 +88,6 @@ local counts = {
   wait + paused, prioritized, delayed, count('ZCARD', 'waiting-children'), active,
   count('ZCARD', 'completed'), count('ZCARD', 'failed'), cancelled,
 }
-local settings = {}
-for i = 1, #meta, 2 do settings[meta[i]] = meta[i + 1] end
 return cjson.encode({
   now = now_text, meta = settings, counts = counts, oldest = oldest and text(oldest),
   expired = expired, schedulers = count('ZCARD', 'repeat'), broken = meta.err and 'meta' or broken,

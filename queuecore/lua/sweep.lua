@@ -4,7 +4,7 @@
 --   key       the state's key, after the prefix    size      jobs to look at
 --   cutoff    spare jobs that are younger          most      jobs to delete
 --   kept, anchor   how many jobs earlier slices spared, and the last of them
---   mode      'clean', 'drain', or 'obliterate' (spares nothing)
+--   mode      'clean', 'policy', 'drain', or 'obliterate' (spares nothing)
 --   dry       only count
 -- Returns {ids deleted, jobs looked at, kept, anchor}.
 --#include receipt
@@ -75,7 +75,7 @@ else
   call_many('ZREM', key, leaving)
 end
 local q = open_queue(base)
-delete_jobs(q, doomed, mode ~= 'clean')
+delete_jobs(q, doomed, mode)
 if name == 'active' then
   for _, id in ipairs(doomed) do call('DEL', base .. id .. ':lock') end
   call_many('SREM', base .. 'stalled', doomed)

@@ -12,6 +12,6 @@ for _, id in ipairs(call('ZRANGE', key, '0', text(excess - 1))) do
   if ARGV[1] ~= 'cancelled' or is_marked_cancelled(base .. id) then doomed[#doomed + 1] = id end
 end
 call('ZREMRANGEBYRANK', key, '0', text(excess - 1))
-delete_jobs(open_queue(base), doomed)
+delete_jobs(open_queue(base), doomed, 'policy')
 close_queues()
 return excess

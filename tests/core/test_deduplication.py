@@ -10,7 +10,7 @@ def test_an_id_is_taken_until_its_job_ends(queue):
 
 
 def test_a_ttl_outlasts_the_job_and_extend_restarts_it(queue, raw):
-    queue.add("x", deduplication={"id": "d", "ttl": 60})
+    queue.add("x", deduplication={"id": "d", "ttl": 60}, remove_on_complete=True)
     complete_next(queue)
     assert queue.add("x", deduplication={"id": "d", "ttl": 600, "extend": True}).id == "1"
     assert raw.ttl(queue.key("de:d")) > 60

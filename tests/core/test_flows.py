@@ -109,3 +109,11 @@ def test_a_bad_node_is_named_and_nothing_is_added(queue):
     with pytest.raises(InvalidInput, match=r"children\[1\]\.children\[0\]: A job needs a name"):
         queue.add_flow(tree)
     assert not queue.exists()
+
+
+def test_cleaning_a_failed_child_does_not_let_its_parent_run(queue, parts):
+    add_family(queue)
+    fail_next(parts)
+    assert parts.clean("failed") == 1
+    complete_next(parts)
+    assert "cleaned away" in queue.get_job("p").deferred_failure

@@ -5,17 +5,23 @@
 
 local FINISHED = {completed = true, failed = true, cancelled = true}
 
--- Clears a finished job's ending. Returns true if it must first wait for children.
-local function revive(q, job, options)
-  local key = job.key
-  if job.state == 'completed' then
+local function clear_ending(id, key, state, parent_key)
+  if state == 'failed' then
+    call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason')
+  elseif state == 'completed' then
     call('HDEL', key, 'finishedOn', 'processedOn', 'returnvalue')
-    call('ZREM', base .. 'ext:expiry', job.id)
+    call('ZREM', base .. 'ext:expiry', id)
   else
     call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'ext.cancelled')
   end
+  if parent_key then child_revived(key, parent_key) end
+end
+
+-- Takes back a job's ending. Returns true if it must first wait for children.
+local function revive(q, job, options)
+  local key = job.key
+  clear_ending(job.id, key, job.state, job.parent_key)
   if options.reset then call('HDEL', key, 'atm', 'ats') end
-  if job.parent_key then child_revived(key, job.parent_key) end
   if job.state == 'cancelled' and call('EXISTS', key .. ':dependencies') == 1 then
     call('ZADD', base .. 'waiting-children', now_text, job.id)
     emit(q, 'waiting-children', 'jobId', job.id)
@@ -37,7 +43,8 @@ local actions = {}
 
 function actions.retry(q, job, options, due)
   if revive(q, job, options) then return end
-  start_at(q, job, due, job.opts and job.opts:find('"lifo": ?true') ~= nil and options.single)
+  -- A batch keeps its order, so only a single retry honours `lifo`.
+  start_at(q, job, due, options.single and decode_object(call('HGET', job.key, 'opts')).lifo == true)
 end
 
 function actions.reschedule(q, job, options, due)
@@ -69,6 +76,6 @@ function actions.cancel(q, job)
 end
 
 function actions.delete(q, job)
-  delete_jobs(q, {job.id})
+  delete_jobs(q, {job.id}, 'remove')
   emit(q, 'removed', 'jobId', job.id, 'prev', job.state == 'waiting' and 'wait' or job.state)
 end

@@ -8,6 +8,7 @@ local MOST_BYTES = 1048576
 -- Makes the delayed jobs that are due ready. Returns the next due time, if there is one.
 local function promote_due(q)
   local delayed = base .. 'delayed'
+  q.promoted = true
   local first = call('ZRANGE', delayed, '0', '0', 'WITHSCORES')[2]
   if not first then return nil end
   if first / 4096 >= now + 1 then return math.floor(first / 4096) end

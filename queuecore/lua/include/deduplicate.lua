@@ -25,21 +25,22 @@ local function deduplicate(q, id, rule, due)
   if rule.replace or rule.reschedule then write_arrivals(q) end
 
   if rule.replace and call('ZREM', q.base .. 'delayed', owner) == 1 then
-    if extends then take_key(key, id, rule) else call('SET', key, id, 'KEEPTTL') end
-    delete_jobs(q, {owner})
+    if extends or not rule.ttl then take_key(key, id, rule) else call('SET', key, id, 'KEEPTTL') end
+    delete_jobs(q, {owner}, 'remove')
     emit(q, 'removed', 'jobId', owner, 'prev', 'delayed')
     return announce(id, owner)
   end
   if rule.keepLastIfActive and call('LPOS', q.base .. 'active', owner) then
+    call('PERSIST', key)
     announce(owner, id)
     return owner, true
   end
   if rule.replace then return owner end
   if extends then take_key(key, owner, rule) end
+  announce(owner, id)
   if rule.reschedule and due and call('ZREM', q.base .. 'delayed', owner) == 1 then
     call('HSET', q.base .. owner, 'delay', text(due - now))
     make_delayed(q, owner, due)
   end
-  announce(owner, id)
   return owner
 end

@@ -8,7 +8,8 @@ local function start_held_job(q, dedup_id)
   local fields = call('HMGET', held, 'jid', 'name', 'opts')
   local id = fields[1]
   if not id then return end
-  if call('EXISTS', q.base .. id) == 1 then id = text(call('INCR', q.base .. 'id')) end
+  local spare_id = text(call('INCR', q.base .. 'id'))
+  if call('EXISTS', q.base .. id) == 1 then id = spare_id end
   local opts = decode_object(fields[3])
   local delay = tonumber(opts.delay) or 0
   local priority = choose_priority(q, {priority = tonumber(opts.priority), band = opts.band})

@@ -1,5 +1,6 @@
 --#include ending
 --#include delete
+--#include claim
 -- The first half of an exchange: storing what a worker has finished.
 
 -- Takes the ids out of `active`, and returns the set of those that were not in it.
@@ -50,6 +51,8 @@ local function requeue(q, id, note, plan)
     call('HSET', key, 'delay', text(plan.delay))
     make_delayed(q, id, now + plan.delay)
   else
+    -- A retry goes behind the delayed jobs that are due by now.
+    if plan.atm and not q.promoted then promote_due(q) end
     local priority = tonumber(call('HGET', key, 'priority')) or 0
     make_ready(q, id, priority, plan.front or plan.lifo and priority == 0)
     emit(q, 'waiting', 'jobId', id, 'prev', 'active')
@@ -133,7 +136,7 @@ local function finish_jobs(q, first)
     if set[1] then call('ZADD', base .. state, unpack(set)) end
   end
   if completed > 0 then try('HINCRBY', base .. 'metrics:completed', 'count', text(completed)) end
-  if discarded[1] then delete_jobs(q, discarded) end
+  if discarded[1] then delete_jobs(q, discarded, 'option') end
   -- Trimming outruns the finishes, yet a large backlog cannot make one call slow.
   local allowance = accepted + 200
   for _, plan in pairs(plans) do

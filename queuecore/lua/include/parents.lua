@@ -11,14 +11,11 @@ end
 
 local function release(prefix, id, deferred_failure)
   local key = prefix .. id
-  if deferred_failure and call('ZSCORE', prefix .. 'delayed', id) then
-    call('HSET', key, 'defa', deferred_failure)
-  end
+  if deferred_failure then call('HSET', key, 'defa', deferred_failure) end
   if call('ZREM', prefix .. 'waiting-children', id) == 0 then return end
   local q = open_queue(prefix)
   local fields = call('HMGET', key, 'priority', 'delay')
   local priority, delay = tonumber(fields[1]) or 0, tonumber(fields[2]) or 0
-  if deferred_failure then call('HSET', key, 'defa', deferred_failure) end
   if delay > 0 and not deferred_failure then
     make_delayed(q, id, now + delay)
   else

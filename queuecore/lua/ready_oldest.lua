@@ -1,0 +1,32 @@
+#!lua flags=allow-oom
+-- Makes one slice of the oldest failed, completed or delayed jobs ready: retry all, promote all.
+-- ARGV: sender, call number, the state, the highest score to take, count. Returns {jobs moved}.
+--#include receipt
+--#include actions
+
+local earlier = earlier_reply()
+if earlier then return earlier end
+
+local q, state, moved = open_queue(base), ARGV[3], 0
+local ids = call('ZRANGEBYSCORE', base .. state, '-inf', ARGV[4], 'LIMIT', '0', ARGV[5])
+-- Ids without a job leave too, or the next slice would pick them again.
+if ids[1] then call('ZREMRANGEBYRANK', base .. state, '0', text(#ids - 1)) end
+for i = 1, #ids do
+  local id = ids[i]
+  local key = base .. id
+  local fields = try('HMGET', key, 'priority', 'parentKey')
+  if fields[1] then
+    if state == 'delayed' then
+      call('HSET', key, 'delay', '0', 'ext.readyOn', now_text)
+    else
+      clear_ending(id, key, state, fields[2])
+    end
+    make_ready(q, id, fields[1] == '0' and 0 or tonumber(fields[1]) or 0)
+    emit(q, 'waiting', 'jobId', id, 'prev', state)
+    moved = moved + 1
+  end
+end
+-- One time for all of them, in place of a write to each job: see ready_since in status.lua.
+if moved > 0 and state ~= 'delayed' then call('HSET', base .. 'meta', 'ext.retriedOn', now_text) end
+close_queues()
+return keep_reply({moved})
