@@ -1,0 +1,39 @@
+import argparse
+import os
+import platform
+from importlib import import_module
+
+from bench.report import print_table
+from bench.stage import Stage
+from tests.support.redis_server import RedisServer
+
+PARTS = {
+    "throughput": "Beside Node BullMQ",
+    "sweeps": "Whole states, beside Node BullMQ",
+    "python_queues": "Beside the Python queues",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each row (3)")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the numbers of jobs")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no part {min(unknown)}")
+
+    with RedisServer() as server:
+        stage = Stage(server)
+        info = stage.queue.connection.server_info()
+        print(
+            f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
+            f"{info.name} {info.version}. Medians of {options.runs} runs, with their range."
+        )
+        for part in options.parts or PARTS:
+            measure = import_module(f"bench.{part}").measure
+            rows = measure(stage, options.runs, lambda jobs: max(round(jobs * options.scale), 1))
+            print_table(PARTS[part], rows)
+
+
+main()

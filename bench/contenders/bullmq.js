@@ -1,0 +1,75 @@
+// Node BullMQ with its default settings. Usage: node bullmq.js SCENARIO SETTINGS_AS_JSON
+const { Queue, Worker } = require('bullmq');
+
+const [scenario, json] = process.argv.slice(2);
+const settings = JSON.parse(json);
+const connection = { host: '127.0.0.1', port: settings.port };
+const seconds = () => Number(process.hrtime.bigint()) / 1e9;
+const report = (result) => console.log(JSON.stringify(result));
+const dataOf = (n) => ({ n, text: settings.text });
+
+async function timed(work) {
+  const queue = new Queue(settings.queue, { connection });
+  await queue.waitUntilReady();
+  const start = seconds();
+  const result = await work(queue);
+  report({ seconds: seconds() - start, ...result });
+  await queue.close();
+}
+
+function serve(handler) {
+  new Worker(settings.queue, handler, { connection, concurrency: settings.concurrency });
+}
+
+const scenarios = {
+  bulk_add: () => timed(async (queue) => {
+    for (let first = 0; first < settings.jobs; first += settings.batch) {
+      const length = Math.min(settings.batch, settings.jobs - first);
+      await queue.addBulk(Array.from({ length }, (_, i) => ({ name: 'job', data: dataOf(first + i) })));
+    }
+  }),
+
+  single_add: () => timed(async (queue) => {
+    for (let n = 0; n < settings.jobs; n++) await queue.add('job', dataOf(n));
+  }),
+
+  process() {
+    const seen = [];
+    let start;
+    serve(async (job) => {
+      start ??= seconds();
+      if (seen.push(job.data.n) === settings.jobs) {
+        report({ seconds: seconds() - start, distinct: new Set(seen).size });
+      }
+    });
+  },
+
+  listen() {
+    const delays = [];
+    serve(async (job) => {
+      if (delays.push(seconds() - job.data.sent) === settings.jobs) report({ delays });
+    });
+  },
+
+  trickle: () => timed(async (queue) => {
+    for (let n = 0; n < settings.jobs; n++) {
+      await new Promise((resolve) => setTimeout(resolve, 5));
+      await queue.add('job', { ...dataOf(n), sent: seconds() });
+    }
+  }),
+
+  search: () => timed(async (queue) => {
+    let hits = 0;
+    for (let first = 0; first < settings.jobs; first += 1000) {
+      const jobs = await queue.getJobs(['waiting'], first, first + 999);
+      hits += jobs.filter((job) => JSON.stringify(job.data).includes(settings.needle)).length;
+    }
+    return { hits };
+  }),
+
+  retry: () => timed(async (queue) => void await queue.retryJobs()),
+  clean: () => timed(async (queue) => void await queue.clean(0, 0, 'completed')),
+  drain: () => timed(async (queue) => void await queue.drain()),
+};
+
+scenarios[scenario]();

@@ -1,0 +1,75 @@
+"""Queuedeck with its default settings."""
+
+import time
+from functools import wraps
+
+from common import CONCURRENCY, JOBS, QUEUE, SCENARIO, SETTINGS, URL, count, data_of, report
+
+from queuecore import Queue, Worker
+
+
+def timed(work):
+    @wraps(work)
+    def run():
+        queue = Queue(QUEUE, URL)
+        queue.connection.ping()
+        start = time.monotonic()
+        work(queue)
+        report(seconds=time.monotonic() - start)
+
+    return run
+
+
+def serve(handler):
+    worker = Worker(URL)
+    worker.handler(QUEUE, concurrency=CONCURRENCY)(handler)
+    worker.run()
+
+
+@timed
+def bulk_add(queue):
+    for first in range(0, JOBS, SETTINGS["batch"]):
+        numbers = range(first, min(first + SETTINGS["batch"], JOBS))
+        queue.add_bulk([{"name": "job", "data": data_of(n)} for n in numbers])
+
+
+@timed
+def single_add(queue):
+    for n in range(JOBS):
+        queue.add("job", data_of(n))
+
+
+def process():
+    async def handle(job):
+        count(job.data)
+
+    serve(handle)
+
+
+def process_def():
+    serve(lambda job: count(job.data))
+
+
+def listen():
+    delays = []
+
+    async def handle(job):
+        delays.append(time.monotonic() - job.data["sent"])
+        if len(delays) == JOBS:
+            report(delays=delays)
+
+    serve(handle)
+
+
+@timed
+def trickle(queue):
+    for n in range(JOBS):
+        time.sleep(0.005)
+        queue.add("job", {**data_of(n), "sent": time.monotonic()})
+
+
+retry = timed(lambda queue: queue.retry_jobs())
+clean = timed(lambda queue: queue.clean("completed"))
+drain = timed(lambda queue: queue.drain())
+
+globals()[SCENARIO]()
