@@ -68,7 +68,7 @@ class Draft:
         return f"<Draft {self.id} {self.status}>"
 
 
-def _options_of(draft: Draft) -> dict[str, Any]:
+def options_of(draft: Draft) -> dict[str, Any]:
     return {
         "job_id": draft.id,
         "priority": draft.priority,
@@ -93,7 +93,7 @@ def create_job(
         raise InvalidInput("The count of drafts must be an integer above 0.")
     identity = f"{socket.gethostname()}:{queue.base}{os.getpid()}:{_process_id}"
     drafts = [Draft(queue, options or {}, identity) for _ in range(count or 1)]
-    to_stored(**_options_of(drafts[0]))
+    to_stored(**options_of(drafts[0]))
     return drafts[0] if count is None else drafts
 
 
@@ -105,7 +105,7 @@ def add_job(queue: QueueRef, drafts: Draft | Iterable[Draft]) -> Steps[list[Draf
         try:
             if not isinstance(draft, Draft):
                 raise InvalidInput("add_job takes the drafts that create_job makes.")
-            items.append({"name": draft.name, "data": vars(draft), **_options_of(draft)})
+            items.append({"name": draft.name, "data": vars(draft), **options_of(draft)})
         except InvalidInput as error:
             raise at_item(error, index) from None
     for draft, job in zip(batch, (yield from add_bulk(queue, items)), strict=True):

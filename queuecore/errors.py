@@ -88,6 +88,10 @@ class RedisFull(RedisUnavailable):
     code = "redis_full"
 
 
+class LoginRefused(RedisUnavailable):
+    """Redis refused the user name or password."""
+
+
 class UnsupportedServer(RedisUnavailable):
     """The server is too old."""
 
