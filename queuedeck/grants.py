@@ -1,11 +1,22 @@
-"""Reads a user's permissions and queue patterns from the database."""
+"""Reads a user's permissions and queue patterns: anew for each request, mostly in one query."""
 
 from typing import Any, NamedTuple
 
-from django.db.models import Q
+from django.contrib.auth import get_backends, get_user_model
+from django.contrib.auth import models as auth
+from django.contrib.auth.backends import ModelBackend
+from django.db import connections, router
+from django.db.models import QuerySet, Value
+from django.db.models.expressions import RawSQL
 
 from queuedeck.models import QueueScope
 from queuedeck.permissions import Permission
+from queuedeck.sql import Prepared
+
+PERMISSION_METHODS = (
+    *("has_perm", "get_all_permissions", "get_user_permissions", "get_group_permissions"),
+    *("_get_permissions", "_get_user_permissions", "_get_group_permissions"),
+)
 
 
 class Grants(NamedTuple):
@@ -13,7 +24,48 @@ class Grants(NamedTuple):
     patterns: tuple[str, ...]  # Empty means every queue.
 
 
+def _grants_of(user: RawSQL) -> QuerySet[Any, Any]:
+    def listed(kind: str, column: str, rows: QuerySet[Any]) -> QuerySet[Any, Any]:
+        return rows.order_by().annotate(kind=Value(kind)).values_list(column, "kind")
+
+    def through(name: str) -> str:
+        field: Any = get_user_model()._meta.get_field(name)
+        return str(field.related_query_name())
+
+    scopes = QueueScope.objects.all()
+    own = listed("pattern", "pattern", scopes.filter(user__pk=user))
+    if not issubclass(get_user_model(), auth.PermissionsMixin):
+        return own
+    ours = auth.Permission.objects.filter(content_type__app_label="queuedeck")
+    by_group = {f"group__{through('groups')}__pk": user}
+    return own.union(
+        listed("pattern", "pattern", scopes.filter(**by_group)),
+        listed("permission", "codename", ours.filter(**by_group)),
+        listed(
+            "permission", "codename", ours.filter(**{f"{through('user_permissions')}__pk": user})
+        ),
+        all=True,
+    )
+
+
+GRANTS = Prepared(_grants_of)
+
+
 def load_grants(user: Any) -> Grants:
-    held = frozenset(kind for kind in Permission if user.has_perm(f"queuedeck.{kind}"))
-    scopes = QueueScope.objects.filter(Q(user=user) | Q(group__in=user.groups.all()))
-    return Grants(held, tuple(scopes.values_list("pattern", flat=True)))
+    using = router.db_for_write(QueueScope)
+    rows = GRANTS.rows(using, user._meta.pk.get_db_prep_value(user.pk, connections[using]))
+    if _has_stock_permissions(user):
+        stored = {text for text, kind in rows if kind == "permission"}
+        held = (kind for kind in Permission if user.is_superuser or kind in stored)
+    else:
+        held = (kind for kind in Permission if user.has_perm(f"queuedeck.{kind}"))
+    return Grants(frozenset(held), tuple(text for text, kind in rows if kind == "pattern"))
+
+
+def _has_stock_permissions(user: Any) -> bool:
+    """Whether `has_perm` would only read Django's own tables, as our query has."""
+    return getattr(user.has_perm, "__func__", None) is auth.PermissionsMixin.has_perm and all(
+        getattr(type(backend), name, None) is getattr(ModelBackend, name, None)
+        for backend in get_backends()
+        for name in PERMISSION_METHODS
+    )

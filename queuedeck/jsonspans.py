@@ -66,7 +66,8 @@ def decode_string(token: str) -> str:
 
 
 def splice(text: str, spans: Iterable[Span]) -> str:
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for span in spans:
         pieces += text[position : span.start], span.replacement
         position = span.end

@@ -2,15 +2,21 @@
 
 from datetime import timedelta
 
+from django.contrib.auth import get_user_model
 from django.http import HttpRequest
 from django.utils import timezone
 
 from queuedeck.access import Caller
 from queuedeck.errors import NotAuthenticated
 from queuedeck.models import Token
+from queuedeck.sql import Prepared
 
 # "Last used" is only this exact, so that requests do not each write to the database.
 LAST_USED_STEP = timedelta(minutes=10)
+TOKEN = Prepared(lambda digest: Token.objects.filter(digest=digest).order_by())
+OWNER = Prepared(
+    lambda digest: get_user_model()._default_manager.filter(queuedeck_tokens__digest=digest)
+)
 
 
 def token_caller(request: HttpRequest, interface: str) -> Caller | None:
@@ -18,12 +24,13 @@ def token_caller(request: HttpRequest, interface: str) -> Caller | None:
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer":
         return None
-    token = Token.objects.select_related("user").filter(digest=Token.hash(secret.strip())).first()
-    if token is None or not token.user.is_active:
+    token = TOKEN.first(Token, digest := Token.hash(secret.strip()))
+    user = token and OWNER.first(get_user_model(), digest)
+    if user is None or not user.is_active:
         raise NotAuthenticated("The token is not valid.")
     if token.status != "active":
         raise NotAuthenticated(f"The token is {token.status}.")
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > LAST_USED_STEP:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
-    return Caller(token.user, interface, token)
+    return Caller(user, interface, token)

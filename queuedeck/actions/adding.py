@@ -106,6 +106,11 @@ def _add(call: Call, items: list[dict[str, Any]], key: str | None) -> list[Job]:
     return jobs
 
 
+def new_ids(jobs: list[Job]) -> list[str]:
+    """Without those whose id or deduplication id was taken: they come back with no state."""
+    return [job.id for job in jobs if job.state]
+
+
 def added(call: Call, job: Job) -> JobDetail:
     """The job as stored: after a duplicate id, the old one. A quick worker may have removed it."""
     stored = call.queue.get_job(job.id)
@@ -129,6 +134,8 @@ def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
     else:
         new = call.queue.add(**item)  # Its errors do not speak of "Item 0".
         remember(call.queue_name)
+    if not new.state:
+        return Result(f"Job {new.id} exists already, so nothing was added.", added(call, new), 0)
     return Result(f"Added job {new.id}.", added(call, new), count=1, job_ids=[new.id])
 
 
@@ -150,7 +157,9 @@ def add_jobs(call: Call, jobs: list[dict[str, Any]], idempotency_key: str | None
             raise InvalidArgument("jobs", f"Item {index}: {error}") from None
     new = _add(call, items, idempotency_key)
     rows = [summary_of(call.caller, call.queue_name, job) for job in new]
-    return Result(f"Added {wording.jobs(len(new))}.", rows, len(new), [job.id for job in new])
+    ids = new_ids(new)
+    known = f" {len(new) - len(ids):,} existed already." if len(ids) < len(new) else ""
+    return Result(f"Added {wording.jobs(len(ids))}.{known}", rows, len(ids), ids)
 
 
 @action(

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from queuecore import Job, RawJson
-from queuecore.commands import Command, find_command, to_payload
+from queuecore.commands import Command, Done, find_command, to_payload
 from queuecore.errors import InvalidInput
 from queuecore.scheduler_records import Scheduler
 from queuedeck import exactjson
 from queuedeck.access import Permission
-from queuedeck.actions.adding import check_new_job
+from queuedeck.actions.adding import check_new_job, new_ids
 from queuedeck.actions.arguments import Object, check_request_jobs
 from queuedeck.actions.jobs import require_descendants
 from queuedeck.actions.queues import permission_to_clean
@@ -169,6 +169,8 @@ def _masked_job(call: Call, job: Job) -> Job:
 
 def _touched(command: Command, result: Any) -> tuple[int | None, list[str]]:
     """How many jobs a change touched, and which, as far as its result tells."""
+    if isinstance(result, Done):
+        return result.count, []
     if command.name == "clean":
         return len(result), []
     if command.name == "stopAndRemoveAllJobs":
@@ -176,6 +178,6 @@ def _touched(command: Command, result: Any) -> tuple[int | None, list[str]]:
     if command.name == "removeJob":
         return result, []
     if command.name in ("add", "addBulk"):
-        ids = [job.id for job in (result if isinstance(result, list) else [result])]
+        ids = new_ids(result if isinstance(result, list) else [result])
         return len(ids), ids
     return (1 if command.subject == "job" else None), []

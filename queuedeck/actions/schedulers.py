@@ -91,7 +91,7 @@ def _template(
     """The new data and options, with what was left out or left masked taken from the old."""
     rules, new_rules = rules_for(queue, old.name), rules_for(queue, name)
     stored = old.data_text, exactjson.render(long_names(old.opts))
-    given = data and data.text, None if opts is None else exactjson.render(opts)
+    given = data.text if data else None, None if opts is None else exactjson.render(opts)
     texts = []
     for before, after in zip(stored, given, strict=True):
         text = before if after is None else restore(after, before, rules)

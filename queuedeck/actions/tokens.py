@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.utils import timezone
@@ -15,6 +16,7 @@ from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, InvalidArgument, ReadOnly
 from queuedeck.models import Token
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
+from queuedeck.sql import to_database
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,14 @@ def _may_create(call: Call) -> None:
 )
 def create_token(call: Call, name: str, expires_at: datetime | None, user: str | None) -> Result:
     """Make an API token. Its secret is shown this once."""
+    expires_at = to_database(expires_at) if expires_at else None
     if expires_at and expires_at <= timezone.now():
         raise InvalidArgument("expires_at", "expires_at is in the past.")
     if call.caller.token and (latest := call.caller.token.expires_at):
         expires_at = min(expires_at or latest, latest)  # A token cannot outlive its maker.
     owner = call.caller.user
     if user or owner is None:
-        users = get_user_model()
+        users: Any = get_user_model()
         owner = users._default_manager.filter(
             **{users.USERNAME_FIELD: storable(user or "")}
         ).first()

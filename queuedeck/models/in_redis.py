@@ -16,11 +16,15 @@ class NoRows(models.Manager[Any]):
 
 class InRedis(models.Model):
     objects = NoRows()
+    place: Any = ""  # Which one it is; set by the admin.
 
     class Meta:
         abstract = True
         managed = False
         default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.place)
 
 
 class Queue(InRedis):

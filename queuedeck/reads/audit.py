@@ -12,6 +12,7 @@ from queuedeck.actions.registry import all_actions
 from queuedeck.audit import storable
 from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
+from queuedeck.sql import from_database, to_database
 
 HISTORY_LENGTH = 20
 
@@ -67,9 +68,9 @@ def list_audit(
     if job_id:
         entries = entries.filter(_about_job(queue, job_id))
     if after:
-        entries = entries.filter(at__gte=after)
+        entries = entries.filter(at__gte=to_database(after))
     if before:
-        entries = entries.filter(at__lt=before)
+        entries = entries.filter(at__lt=to_database(before))
     if cursor:
         [last] = read_cursor(cursor, int)
         if not 0 <= last < 2**63:
@@ -111,7 +112,7 @@ def view_of(entry: AuditEntry) -> AuditView:
     known = all_actions().get(entry.action)
     return AuditView(
         id=entry.pk,
-        at=entry.at,
+        at=from_database(entry.at),
         actor=entry.actor,
         interface=entry.interface,
         action=entry.action,

@@ -39,7 +39,7 @@ def list_jobs(
         from queuedeck.reads.search import search_jobs  # It lists through this module.
 
         found = search_jobs(caller, q, queue=queue, state=state, cursor=cursor, limit=limit)
-        return Listing(found.jobs, found.next)
+        return Listing(found.jobs, found.next, found.problems, found.discovering, found.percent)
 
     at_state, at_queue, inner = read_cursor(cursor, str, str, str) if cursor else ("", "", "")
     if cursor and (at_state not in STATES or state not in (None, at_state)):

@@ -19,6 +19,7 @@ class Listing(Generic[Row]):
     problems: dict[str, str] = field(default_factory=dict)
     # True while a scan for queues is still running, so that some may be missing.
     discovering: bool = False
+    searched: float | None = None  # For a search, the percentage of jobs looked at so far.
 
 
 def check_limit(limit: int) -> int:

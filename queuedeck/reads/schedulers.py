@@ -1,10 +1,8 @@
 """Schedulers, and what a schedule would do."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
-
-from django.utils import timezone
+from datetime import UTC, datetime, timedelta
 
 from queuecore import Connection, RawJson
 from queuecore.cron import Cron
@@ -59,7 +57,11 @@ class Preview:
 
 
 def list_schedulers(
-    caller: Caller, queue: str | None = None, cursor: str | None = None, limit: int | None = None
+    caller: Caller,
+    queue: str | None = None,
+    cursor: str | None = None,
+    limit: int | None = None,
+    where: Callable[[Scheduler], bool] = bool,
 ) -> Listing[SchedulerView]:
     """By queue and id, since each run moves a scheduler in Redis's own order."""
     limit = page_rows(limit, 200)
@@ -72,7 +74,9 @@ def list_schedulers(
             if not status.schedulers or taken > limit or (after and (alias, own) < after[:2]):
                 continue
             name = join_name(alias, own)
-            for scheduler in sorted(all_schedulers(name), key=lambda entry: entry.id):
+            for scheduler in sorted(
+                filter(where, all_schedulers(name)), key=lambda entry: entry.id
+            ):
                 if taken <= limit and (after is None or _place(name, scheduler.id) > after):
                     taken += 1
                     yield _view(caller, name, scheduler)
@@ -87,7 +91,7 @@ def all_schedulers(queue: str) -> list[Scheduler]:
     """Unmasked, and with no access check."""
     opened = get_queue(queue)
     size = opened.limits.page_rows
-    found = {}
+    found: dict[str, Scheduler] = {}
     for start in range(0, opened.get_job_schedulers_count(), size):
         found |= {row.id: row for row in opened.get_job_schedulers(start, start + size - 1)}
     return list(found.values())
@@ -102,13 +106,13 @@ def open_scheduler(caller: Caller, queue: str, scheduler_id: str) -> Scheduler:
 
 
 def get_scheduler(
-    caller: Caller, queue: str, scheduler_id: str, reveal: bool = False
+    caller: Caller, queue: str, scheduler_id: str, reveal: bool = False, runs: int | None = None
 ) -> SchedulerView:
     """Only the audited action `reveal_scheduler` may pass `reveal`."""
     view = _view(caller, queue, open_scheduler(caller, queue, scheduler_id), reveal)
-    opened = get_queue(queue)
+    opened, runs = get_queue(queue), page_rows(runs, RUNS_AHEAD)
     try:
-        next_runs = opened.next_runs(scheduler_id, RUNS_AHEAD)
+        next_runs = opened.next_runs(scheduler_id, runs)
     except InvalidInput:
         next_runs = []  # Its description says that the schedule cannot be read.
     recent = summarize(caller, queue, opened.recent_runs(scheduler_id))
@@ -128,7 +132,9 @@ def preview_schedule(
     schedule = Schedule.build(
         pattern=pattern or None, every=every, tz=tz or "UTC", start=start, end=end, limit=limit
     )
-    return Preview(describe_schedule(pattern, every), schedule.upcoming(timezone.now(), RUNS_AHEAD))
+    return Preview(
+        describe_schedule(pattern, every), schedule.upcoming(datetime.now(UTC), RUNS_AHEAD)
+    )
 
 
 def describe_schedule(pattern: str | None, every: timedelta | None) -> str:

@@ -1,0 +1,200 @@
+"""What all our admin pages share: rights from the Caller, changes through `perform`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+
+from queuecore.errors import NotFound, QueueError
+from queuedeck import urlnames
+from queuedeck.access import Permission
+from queuedeck.actions import Result, get_action
+from queuedeck.admin.acting import run_add, run_on_rows
+from queuedeck.admin.cells import shown
+from queuedeck.admin.rows import Detail, Place, caller_of
+from queuedeck.audit import outside_transactions
+from queuedeck.conf import get_config
+from queuedeck.errors import http_status
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+else:
+    ModelAdmin = admin.ModelAdmin
+
+
+class DoorAdmin(ModelAdmin):
+    # What a row's key is made of: "queue", "target" or both.
+    key_parts: tuple[str, ...] = ("target",)
+    list_actions: tuple[str, ...] = ()  # For ticked rows. A row's own page has all that apply.
+    page_actions: tuple[str, ...] = ()
+    add_action = ""
+
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+    list_per_page = 50
+
+    class Media:
+        css = {"all": ["queuedeck/admin/admin.css"]}
+
+    def __init__(self, model: Any, admin_site: admin.AdminSite) -> None:
+        super().__init__(model, admin_site)
+        self.actions = [self._menu_entry(name) for name in self.list_actions]
+
+    def detail(self, request: HttpRequest, place: Place) -> Detail:
+        raise NotImplementedError
+
+    def initial(self, request: HttpRequest, name: str, place: Place) -> dict[str, Any]:
+        """The current values, for the form of an action on one row."""
+        return {}
+
+    def place_fields(self) -> dict[str, forms.Field]:
+        """The fields `queue` and `target` of the add form."""
+        return {}
+
+    def queue_field(self, request: HttpRequest, name: str, place: Place) -> forms.Field | None:
+        """Asks which queue is meant, for an action on a row that has several."""
+        return None
+
+    def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:
+        """A page to answer with, for a result that must not be lost in a redirect."""
+        return None
+
+    def run_on_all(self, request: HttpRequest, name: str) -> HttpResponse:
+        """The action on all rows that match the filters."""
+        rows = self.get_changelist_instance(request).queryset
+        return run_on_rows(self, request, name, [Place(None, str(row.pk)) for row in rows])
+
+    def may(self, request: HttpRequest, name: str) -> bool:
+        action = get_action(name)
+        is_frozen = action.subject == "token" and get_config().read_only
+        return not is_frozen and caller_of(request).may(action.permission)
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return caller_of(request).may(Permission.VIEW)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return bool(self.add_action) and self.may(request, self.add_action)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_urls(self) -> list[URLPattern]:
+        views: list[tuple[str, Callable[..., HttpResponse], str]] = [
+            ("", self.changelist_view, "changelist"),
+            *([("add/", self.add_view, "add")] if self.add_action else []),
+            ("<path:object_id>/change/", self.change_view, "change"),
+        ]
+        routes = [
+            path(route, self._guarded(view), name=f"queuedeck_{self.opts.model_name}_{name}")
+            for route, view, name in views
+        ]
+        outside_transactions(routes)
+        return routes
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        # With a menu above and below the list, `index` says which was used.
+        chosen, index = request.POST.getlist("action"), request.POST.get("index", "0")
+        name = dict(zip("01", chosen, strict=False)).get(index)
+        if name in (*self.list_actions, *self.page_actions):
+            if not self.may(request, name):
+                raise PermissionDenied
+            if request.POST.getlist("_selected_action"):
+                return self._run(request, name)
+        title = {"title": str(self.opts.verbose_name_plural).capitalize()}
+        return super().changelist_view(request, title | (extra_context or {}))
+
+    def add_view(
+        self, request: HttpRequest, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        return run_add(self, request)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        place = self.place_of(object_id)
+        return self.render_detail(request, place, self.detail(request, place))
+
+    def render_detail(self, request: HttpRequest, place: Place, detail: Detail) -> HttpResponse:
+        usable = (*self.list_actions, *self.page_actions)
+        return self.render(
+            request,
+            "detail",
+            title=detail.title,
+            key=place.key,
+            buttons=[get_action(name) for name in usable if name in detail.actions],
+            fields=[(label, shown(v)) for label, v in detail.fields.items() if v not in (None, "")],
+            sections=[(label, shown(v)) for label, v in detail.sections.items() if v],
+        )
+
+    def render(
+        self, request: HttpRequest, page: str, status: int = 200, **context: Any
+    ) -> HttpResponse:
+        request.current_app = self.admin_site.name
+        shared = {**self.admin_site.each_context(request), "opts": self.opts, "media": self.media}
+        template = f"queuedeck/admin/{page}.html"
+        return TemplateResponse(request, template, shared | context, status=status)
+
+    def place_of(self, key: str) -> Place:
+        try:
+            parts = dict(zip(self.key_parts, map(urlnames.decode, key.split("/")), strict=True))
+        except ValueError:
+            raise NotFound(f"There is no such {self.opts.verbose_name}.") from None
+        return Place(parts.get("queue"), parts.get("target", ""))
+
+    def url(self, model: str = "", place: Place | None = None, **filters: str) -> str:
+        """A row's page, or a list."""
+        name = f"admin:queuedeck_{model or self.opts.model_name}_change"
+        if place:
+            return reverse(name, args=[place.key], current_app=self.admin_site.name)
+        return reverse(f"{name}list", current_app=self.admin_site.name, query=filters)
+
+    def _run(self, request: HttpRequest, name: str) -> HttpResponse:
+        if request.POST.get("select_across") in ("1", "True"):
+            return self.run_on_all(request, name)
+        keys = dict.fromkeys(request.POST.getlist("_selected_action"))
+        return run_on_rows(self, request, name, [self.place_of(key) for key in keys])
+
+    def _menu_entry(self, name: str) -> Any:
+        setattr(self, f"has_{name}_permission", lambda request: self.may(request, name))
+
+        @admin.action(description=get_action(name).label, permissions=[name])
+        def entry(model_admin: Any, request: HttpRequest, queryset: Any) -> HttpResponse:
+            return self._run(request, name)
+
+        entry.__name__ = name
+        return entry
+
+    def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., Any]:
+        @wraps(view)
+        def guarded(request: HttpRequest, **route: str) -> HttpResponse:
+            try:
+                caller_of(request).require(Permission.VIEW)
+                return view(request, **route)
+            except QueueError as error:
+                status = http_status(error)
+                if status in (401, 403):
+                    raise PermissionDenied(str(error)) from error
+                if status == 404:
+                    raise Http404(str(error)) from error
+                title = "Redis is not available" if status == 503 else "That did not work"
+                return self.render(request, "error", status, title=title, message=str(error))
+
+        wrapped: Any = self.admin_site.admin_view(guarded)
+        wrapped.model_admin = self
+        return wrapped  # type: ignore[no-any-return]

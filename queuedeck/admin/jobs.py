@@ -1,0 +1,170 @@
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+from queuecore.errors import InvalidInput
+from queuecore.states import STATES
+from queuedeck.actions import Result, confirmation, get_action, perform
+from queuedeck.admin import cells
+from queuedeck.admin.acting import ActionPage
+from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, queue_views
+from queuedeck.admin.rows import Detail, Place, caller_of
+from queuedeck.reads.flows import FlowNode, flow_tree
+from queuedeck.reads.job_detail import JobDetail, get_job
+from queuedeck.reads.jobs import list_jobs
+from queuedeck.reads.listing import Listing, page_rows
+from queuedeck.reads.queues import total_counts
+from queuedeck.reads.summaries import JobSummary, shorten
+
+JSON_SECTIONS = {"data": "Data", "result": "Result", "progress_data": "Progress", "opts": "Options"}
+
+
+def _counts(request: HttpRequest) -> dict[str, int]:
+    queue = request.GET.get("queue")
+    return total_counts(view for view in queue_views(request) if not queue or view.name == queue)
+
+
+def _filters(request: HttpRequest) -> dict[str, Any]:
+    return {name: request.GET.get(name) or None for name in ("queue", "state")}
+
+
+class StateFilter(RedisFilter):
+    title = parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        counts = _counts(request)
+        return [(state, f"{state.capitalize()} ({counts[state]:,})") for state in STATES]
+
+
+def _when(job: JobSummary) -> Any:
+    if job.state == "delayed":
+        return job.run_at
+    return job.finished_at or (job.started_at if job.state == "active" else job.created_at)
+
+
+class JobAdmin(RedisAdmin):
+    key_parts = ("queue", "target")
+    list_actions = (
+        *("retry_job", "cancel_job", "promote_job", "reschedule_job", "prioritize_job"),
+        "delete_job",
+    )
+    page_actions = ("edit_job", "duplicate_job", "reveal_job")
+    add_action = "add_job"
+    list_display = (
+        column("job", lambda job: shorten(job.id, 40)),
+        column("name"),
+        column("queue"),
+        column("state", lambda job: cells.badge(job.state)),
+        column("time", _when),
+        column("gist", lambda job: job.problem or job.error or job.preview, "error or data"),
+    )
+    list_filter = (StateFilter, QueueFilter)
+    search_help_text = "Any text, or id:, name:, error:, data.customer.id:42, attempts:>2"
+
+    def read(self, request: HttpRequest, query: str, cursor: str | None) -> Listing[Any]:
+        limit = page_rows(None, self.list_per_page)
+        return list_jobs(
+            caller_of(request), q=query, cursor=cursor, limit=limit, **_filters(request)
+        )
+
+    def total(self, request: HttpRequest) -> int:
+        counts, state = _counts(request), request.GET.get("state")
+        return counts.get(state, 0) if state else sum(counts.values())
+
+    def place_fields(self) -> dict[str, forms.Field]:
+        return {"queue": forms.CharField(help_text="It is created if need be.")}
+
+    def initial(self, request: HttpRequest, name: str, place: Place) -> dict[str, Any]:
+        if name not in ("edit_job", "duplicate_job"):
+            return {}
+        job = get_job(caller_of(request), place.queue or "", place.target)
+        return {"data": job.data or job.unreadable.get("data")}
+
+    def run_on_all(self, request: HttpRequest, name: str) -> HttpResponse:
+        """There may be a million, so this starts a bulk operation."""
+        if name not in self.list_actions:
+            raise InvalidInput("Choose one job.")
+        caller, action = caller_of(request), get_action(name)
+        bulk = get_action(f"bulk_{name.removesuffix('_job')}")
+        # The same fields as for ticked rows, but with the bulk action's count in the question.
+        arguments = [a for a in bulk.arguments if a.name in {b.name for b in action.arguments}]
+        page = ActionPage(
+            self, request, replace(bulk, arguments=arguments), request.get_full_path()
+        )
+        as_of = request.POST.get("as_of") or datetime.now(UTC).isoformat()
+        page.hidden.append(("as_of", as_of))
+        filters = _filters(request) | {"q": request.GET.get("q"), "as_of": as_of}
+        queue = filters.pop("queue")
+        if page.is_confirmed():
+            try:
+                result = perform(caller, bulk.name, queue, "", page.arguments | filters)
+            except InvalidInput as error:
+                page.refuse(error)
+            else:
+                messages.success(request, result.message)
+                return HttpResponseRedirect(page.back)
+        return page.render(
+            f"{action.label}: all matching jobs",
+            lambda: [confirmation(caller, bulk.name, queue, "", page.arguments | filters) or ""],
+        )
+
+    def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:
+        return self._describe(request, result.value) if name == "reveal_job" else None
+
+    def detail(self, request: HttpRequest, place: Place) -> Detail:
+        job = get_job(caller_of(request), place.queue or "", place.target, whole=False)
+        return self._describe(request, job)
+
+    def _describe(self, request: HttpRequest, job: JobDetail) -> Detail:
+        sections: dict[str, Any] = {}
+        for name, label in JSON_SECTIONS.items():
+            if name in job.unreadable:
+                sections[f"{label} (not valid JSON)"] = cells.block(job.unreadable[name])
+            elif name in job.omitted:
+                sections[label] = f"{job.omitted[name]:,} bytes: too large to show here."
+            else:
+                sections[label] = getattr(job, name)
+        for attempt in reversed(job.failures):
+            sections[f"Attempt {attempt.number}"] = cells.block(attempt.trace)
+        cut = f" (the last {len(job.logs.lines):,} of {job.logs.count:,} lines)" * bool(
+            job.logs.start
+        )
+        sections[f"Log{cut}"] = job.logs.lines and cells.block("\n".join(job.logs.lines))
+        if job.parent or any(job.children.values()):
+            tree = flow_tree(caller_of(request), job.queue, job.id)
+            rows = self._flow_rows(tree, 0) if tree else ()
+            sections["Flow"] = cells.table(("Job", "Queue", "State"), rows)
+        sections["History"] = cells.history(job.history)
+
+        scheduler = job.scheduler_id and Place(job.queue, job.scheduler_id)
+        fields = {
+            "Name": job.name,
+            "Queue": cells.link(self.url("queue", Place(job.queue, "")), job.queue),
+            "State": cells.badge(job.state),
+            "Problem": job.problem,
+            "Error": job.error,
+            "Note": job.note,
+            **{moment.event.capitalize(): moment.at for moment in job.timeline},
+            "Attempts": f"{job.attempts_made} of {job.attempts or 1}",
+            "Priority": job.priority or None,
+            "Worker": job.worker,
+            "Lease expires": job.lease_expires_at,
+            "Scheduler": scheduler
+            and cells.link(self.url("scheduler", scheduler), job.scheduler_id),
+        }
+        actions = [name for name in job.actions if name != "reveal_job" or job.masked]
+        return Detail(f"Job {job.id}", actions, fields, sections)
+
+    def _flow_rows(self, node: FlowNode, depth: int) -> Iterator[tuple[str, str, str]]:
+        job, indent = node.job, "\N{EM SPACE}" * depth
+        link = cells.link(self.url(place=Place(job.queue, job.id)), f"{indent}{job.name}")
+        yield link, job.queue, cells.badge(job.state)
+        for child in node.children:
+            yield from self._flow_rows(child, depth + 1)
+        if node.more:
+            yield f"{indent}\N{EM SPACE}and {node.more:,} more", "", ""

@@ -1,0 +1,106 @@
+from datetime import timedelta
+from typing import Any
+
+from django.http import HttpRequest
+
+from queuecore import RawJson
+from queuecore.states import STATES
+from queuedeck import exactjson
+from queuedeck.admin import cells
+from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
+from queuedeck.admin.rows import Detail, Place, caller_of
+from queuedeck.reads.audit import paused_by, queue_history
+from queuedeck.reads.listing import Listing
+from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, queue_bands
+
+MILLISECOND = timedelta(milliseconds=1)
+
+
+def _statuses(view: QueueView) -> list[str]:
+    return [blocker.code for blocker in view.blockers] or ["running"]
+
+
+class StatusFilter(RedisFilter):
+    title = parameter_name = "status"
+    options = ("running", "paused", "rate_limited", "at_concurrency", "no_workers")
+
+
+class QueueAdmin(RedisAdmin):
+    key_parts = ("queue",)
+    list_actions = ("pause_queue", "resume_queue", "clean_queue", "drain_queue", "recover_leases")
+    page_actions = (
+        *("set_concurrency", "set_rate_limit", "hold_queue", "lift_rate_limit", "set_retention"),
+        *("set_default_priority", "set_bands", "obliterate_queue"),
+    )
+    list_filter = (StatusFilter,)
+    search_help_text = "Part of a queue's name."
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return [
+            column("name"),
+            column("status", lambda view: cells.badge(_statuses(view)[0].replace("_", " "))),
+            *(self._count_column(state) for state in STATES if state != "waiting-children"),
+            column("oldest_ready_age", label="oldest"),
+            column("workers"),
+        ]
+
+    def _count_column(self, state: str) -> Any:
+        return column(state, lambda view: self._count(view, state))
+
+    def _count(self, view: QueueView, state: str) -> str:
+        count = view.counts[state]
+        return cells.link(self.url("job", queue=view.name, state=state), count) if count else "0"
+
+    def place_of_view(self, view: QueueView) -> Place:
+        return Place(view.name, "")
+
+    def read(self, request: HttpRequest, query: str, cursor: str | None) -> Listing[Any]:
+        found, status = list_queues(caller_of(request)), request.GET.get("status")
+        rows = [view for view in found.items if matches(query, view.name)]
+        return self.page_of(
+            found, [v for v in rows if not status or status in _statuses(v)], cursor
+        )
+
+    def initial(self, request: HttpRequest, name: str, place: Place) -> dict[str, Any]:
+        caller, queue = caller_of(request), place.queue or ""
+        view = get_queue_view(caller, queue)
+        if name == "set_rate_limit" and view.rate_limit:
+            return {
+                "max": view.rate_limit.max,
+                "duration_ms": view.rate_limit.duration // MILLISECOND,
+            }
+        if name == "set_bands" and view.bands:
+            bands = [{"name": b.name, "bandwidth": b.bandwidth} for b in queue_bands(caller, queue)]
+            return {"bands": RawJson(exactjson.render(bands))}
+        return {"concurrency": view.concurrency, "priority": view.default_priority}
+
+    def detail(self, request: HttpRequest, place: Place) -> Detail:
+        caller, name = caller_of(request), place.queue or ""
+        view = get_queue_view(caller, name)
+        pause = paused_by(caller, [name] if view.paused else []).get(name)
+        limit = view.rate_limit
+        bands = ((b.name, b.first, b.last, b.count) for b in queue_bands(caller, name))
+        retention = ((state, kept.age, kept.count) for state, kept in view.retention.items())
+        return Detail(
+            f"Queue {name}",
+            view.actions,
+            {
+                "Status": " ".join(blocker.message for blocker in view.blockers) or "Running",
+                "Paused by": pause and ": ".join(filter(None, [pause.actor, pause.reason])),
+                "Problem": view.problem,
+                "Oldest ready job": view.oldest_ready_age,
+                "Workers": cells.link(self.url("worker", queue=name), view.workers),
+                "Schedulers": cells.link(self.url("scheduler", queue=name), view.schedulers),
+                "Expired leases": view.expired_leases,
+                "Concurrency cap": view.concurrency,
+                "Rate limit": limit and f"{limit.max:,} in {cells.shown(limit.duration)}",
+                "Default priority": view.default_priority,
+                "Written by": view.version,
+            },
+            {
+                "Jobs": cells.table(STATES, [[self._count(view, state) for state in STATES]]),
+                "Retention": cells.table(("State", "Age", "Count"), retention),
+                "Bands": cells.table(("Name", "First priority", "Last", "Jobs"), bands),
+                "History": cells.history(queue_history(caller, name)),
+            },
+        )

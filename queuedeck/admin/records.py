@@ -1,0 +1,118 @@
+"""What lives in SQL: the audit log, tokens and queue scopes."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth import get_user_model
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from queuecore import RawJson
+from queuecore.errors import NotFound
+from queuedeck import exactjson
+from queuedeck.actions import Result
+from queuedeck.admin import cells
+from queuedeck.admin.base import DoorAdmin, ModelAdmin
+from queuedeck.admin.rows import Detail, Place, caller_of
+from queuedeck.models import AuditEntry, Token
+from queuedeck.reads.audit import visible_entries
+from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
+
+
+class RecordAdmin(DoorAdmin):
+    def record(self, request: HttpRequest, place: Place) -> Any:
+        if (found := self.get_object(request, place.target)) is None:
+            raise NotFound(f"There is no such {self.opts.verbose_name}.")
+        return found
+
+
+class AuditAdmin(RecordAdmin):
+    list_display = ("when", "actor", "action", "queue", "target", "count", "result", "reason")
+    list_filter = ("outcome", "at", "interface", "action", "actor", "queue")
+    search_fields = ("actor", "queue", "target", "reason", "detail")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[AuditEntry]:
+        return visible_entries(caller_of(request))
+
+    @admin.display(ordering="id")
+    def when(self, entry: AuditEntry) -> str:
+        return cells.shown(entry.at)
+
+    @admin.display(description="outcome", ordering="outcome")
+    def result(self, entry: AuditEntry) -> str:
+        return cells.badge(entry.outcome)
+
+    def detail(self, request: HttpRequest, place: Place) -> Detail:
+        entry = self.record(request, place)
+        fields = {
+            "When": entry.at,
+            "Who": entry.actor,
+            "Through": entry.interface,
+            "Action": entry.action,
+            "Queue": entry.queue,
+            entry.subject.capitalize() + " id": entry.target,
+            "Jobs": entry.count,
+            "Outcome": cells.badge(entry.outcome),
+            "Detail": entry.detail,
+            "Reason": entry.reason,
+        }
+        arguments = entry.arguments and RawJson(exactjson.render(entry.arguments))
+        return Detail(f"Audit entry {entry.pk}", (), fields, {"Arguments": arguments})
+
+
+class TokenAdmin(RecordAdmin):
+    list_actions = ("revoke_token",)
+    add_action = "create_token"
+    list_display = ("__str__", "user", "hint", "state", "created", "expires", "last_used")
+    list_filter = (("revoked_at", admin.EmptyFieldListFilter), "created_at")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
+        return visible_tokens(caller_of(request))
+
+    def get_search_fields(self, request: HttpRequest) -> list[str]:
+        return ["name", "hint", f"user__{get_user_model().USERNAME_FIELD}"]
+
+    def state(self, token: Token) -> str:
+        return cells.badge(token.status)
+
+    @admin.display(ordering="created_at")
+    def created(self, token: Token) -> str:
+        return cells.shown(token.created_at)
+
+    @admin.display(ordering="expires_at")
+    def expires(self, token: Token) -> str:
+        return cells.shown(token.expires_at)
+
+    @admin.display(ordering="last_used_at")
+    def last_used(self, token: Token) -> str:
+        return cells.shown(token.last_used_at)
+
+    def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:
+        if name != "create_token":
+            return None
+        secret = {"Copy it now. It is not shown again.": cells.block(result.value.secret)}
+        return _token_detail(result.value.token, secret)
+
+    def detail(self, request: HttpRequest, place: Place) -> Detail:
+        return _token_detail(view_of(self.record(request, place)), {})
+
+
+def _token_detail(token: TokenView, sections: dict[str, str]) -> Detail:
+    fields = {
+        "User": token.user,
+        "State": cells.badge(token.status),
+        "Starts with": token.hint,
+        "Created": token.created_at,
+        "Expires": token.expires_at,
+        "Revoked": token.revoked_at,
+        "Last used": token.last_used_at,
+    }
+    return Detail(f"Token {token.name or token.hint}", token.actions, fields, sections)
+
+
+class QueueScopeAdmin(ModelAdmin):
+    """Managed like users and groups, with Django's own permissions. No role includes them."""
+
+    list_display = ("pattern", "user", "group")
+    search_fields = ("pattern",)
+    raw_id_fields = ("user",)

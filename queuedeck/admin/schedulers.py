@@ -1,0 +1,103 @@
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+
+from queuedeck.actions import Result
+from queuedeck.admin import cells
+from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, matches
+from queuedeck.admin.rows import Detail, Place, caller_of
+from queuedeck.reads.listing import Listing, page_rows
+from queuedeck.reads.schedulers import SchedulerView, get_scheduler, list_schedulers
+
+
+class HealthFilter(RedisFilter):
+    title = parameter_name = "health"
+    options = ("ok", "paused", "overdue", "lost", "ended")
+
+
+class SchedulerAdmin(RedisAdmin):
+    key_parts = ("queue", "target")
+    list_actions = (
+        *("pause_scheduler", "resume_scheduler", "run_scheduler", "repair_scheduler"),
+        "delete_scheduler",
+    )
+    page_actions = ("save_scheduler", "reveal_scheduler")
+    add_action = "save_scheduler"
+    list_display = (
+        column("scheduler", lambda view: view.id),
+        column("queue"),
+        column("description", label="schedule"),
+        column("tz", label="time zone"),
+        column("next_run_at", label="next run"),
+        column("health", lambda view: cells.badge(view.health)),
+    )
+    list_filter = (HealthFilter, QueueFilter)
+    search_help_text = "Part of a scheduler's id or job name."
+
+    def read(self, request: HttpRequest, query: str, cursor: str | None) -> Listing[Any]:
+        health = request.GET.get("health")
+        return list_schedulers(
+            caller_of(request),
+            request.GET.get("queue") or None,
+            cursor,
+            page_rows(None, self.list_per_page),
+            where=lambda row: (
+                matches(query, row.id, row.name) and (not health or row.health == health)
+            ),
+        )
+
+    def place_fields(self) -> dict[str, forms.Field]:
+        return {
+            "queue": forms.CharField(help_text="It is created if need be."),
+            "target": forms.CharField(
+                label="Id", help_text="A scheduler with this id is replaced."
+            ),
+        }
+
+    def initial(self, request: HttpRequest, name: str, place: Place) -> dict[str, Any]:
+        if name != "save_scheduler":
+            return {}
+        view = get_scheduler(caller_of(request), place.queue or "", place.target)
+        same = ("pattern", "tz", "start", "end", "limit", "name", "data", "opts")
+        every_ms = view.every // timedelta(milliseconds=1) if view.every else None
+        return {key: getattr(view, key) for key in same} | {"every_ms": every_ms}
+
+    def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:
+        return self._describe(result.value) if name == "reveal_scheduler" else None
+
+    def detail(self, request: HttpRequest, place: Place) -> Detail:
+        return self._describe(get_scheduler(caller_of(request), place.queue or "", place.target))
+
+    def _describe(self, view: SchedulerView) -> Detail:
+        runs = (
+            (
+                cells.link(self.url("job", Place(job.queue, job.id)), job.id),
+                cells.badge(job.state),
+                job.finished_at,
+                job.error,
+            )
+            for job in view.recent_runs
+        )
+        return Detail(
+            f"Scheduler {view.id}",
+            [name for name in view.actions if name != "reveal_scheduler" or view.masked],
+            {
+                "Queue": cells.link(self.url("queue", Place(view.queue, "")), view.queue),
+                "Job name": view.name,
+                "Health": cells.badge(view.health),
+                "Schedule": view.description,
+                "Pattern": view.pattern,
+                "Time zone": view.tz,
+                "Start": view.start,
+                "End": view.end,
+                "Limit": view.limit,
+            },
+            {
+                "Next runs": cells.table(["Time"], ([moment] for moment in view.next_runs)),
+                "Recent runs": cells.table(("Job", "State", "Finished", "Error"), runs),
+                "Data": view.data,
+                "Options": view.opts,
+            },
+        )

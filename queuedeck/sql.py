@@ -1,0 +1,48 @@
+"""Two things that the ORM leaves to us: compiling a query once, and hosts with USE_TZ off."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.db import connections, router
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
+from django.utils import timezone
+
+PLACEHOLDER = "<the value>"
+
+
+class Prepared:
+    """A query with one value. Building its SQL takes several times as long as running it."""
+
+    def __init__(self, build: Callable[[RawSQL], QuerySet[Any, Any]]) -> None:
+        self._build = build
+        self._compiled: dict[str, tuple[str, tuple[Any, ...]]] = {}
+
+    def rows(self, using: str, value: Any) -> list[tuple[Any, ...]]:
+        with connections[using].cursor() as cursor:
+            cursor.execute(*self._statement(using, value))
+            return list(cursor.fetchall())
+
+    def first(self, model: Any, value: Any) -> Any:
+        # Not a replica: it could lag behind a revocation.
+        using = router.db_for_write(model)
+        return next(
+            iter(model._base_manager.raw(*self._statement(using, value), using=using)), None
+        )
+
+    def _statement(self, using: str, value: Any) -> tuple[str, list[Any]]:
+        if using not in self._compiled:
+            query = self._build(RawSQL("%s", [PLACEHOLDER])).query
+            self._compiled[using] = query.get_compiler(using).as_sql()
+        sql, params = self._compiled[using]
+        return sql, [value if param == PLACEHOLDER else param for param in params]
+
+
+def to_database(moment: datetime) -> datetime:
+    return moment if settings.USE_TZ else timezone.make_naive(moment)
+
+
+def from_database(moment: datetime) -> datetime:
+    return timezone.make_aware(moment) if timezone.is_naive(moment) else moment
