@@ -16,14 +16,17 @@ from queuecore.errors import (
 )
 from queuecore.scripts import SOURCES
 from queuecore.steps import Command, Request, Steps
-from queuecore.topology import Reconnect, Send, Topology, Wire, pack
+from queuecore.topology import Ranges, Reconnect, Send, Topology, Wire, pack
 
 T = TypeVar("T")
 
-# Replies from a server that has lost its role or its slot, or that is not ready yet.
+_SCRIPT_CALLS = ("EVALSHA", "EVALSHA_RO")
+_MOVING = "the queue is being moved to another node"
+# Replies from a server that has lost its role or its slot, or that is not ready yet. Each comes
+# with its meaning, unless Redis's own words are clear.
 _PASSING = {
-    *("READONLY", "MASTERDOWN", "UNBLOCKED", "NOREPLICAS", "BUSY"),
-    *("MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN"),
+    **dict.fromkeys(("READONLY", "MASTERDOWN", "UNBLOCKED", "NOREPLICAS", "BUSY", "CLUSTERDOWN")),
+    **dict.fromkeys(("MOVED", "ASK", "TRYAGAIN"), _MOVING),
 }
 
 
@@ -35,8 +38,18 @@ def _code(error: Exception) -> str:
     return getattr(error, "status_code", None) or ""
 
 
+def _words(error: Exception) -> str:
+    """Redis quotes the arguments of a command that it does not know, even those of AUTH."""
+    return str(error).partition(" script: ")[0].partition(", with args beginning with")[0]
+
+
+def _timed_out(error: Exception) -> bool:
+    cause = error.__context__ if isinstance(error, NotSent) else error
+    return isinstance(cause, redis.TimeoutError | TimeoutError)
+
+
 def _translate(error: Exception) -> QueueError:
-    code, text = _code(error), str(error).partition(" script: ")[0]
+    code, text = _code(error), _words(error)
     if code == "OOM":
         return RedisFull()
     if code == "MISCONF":
@@ -68,39 +81,48 @@ class Courier:
             return done.value  # type: ignore[no-any-return]
 
     def _deliver(self, request: Request) -> Wire[list[Any]]:
-        started, failures, may_have_run = monotonic(), 0, False
+        topology, deadline, failures, may_have_run = self.topology, 0.0, 0, False
         while True:
             ranges = None
             try:
-                ranges = self.topology.ranges or (yield from self.topology.learn())
+                known = topology.ranges if monotonic() < topology.recheck_at else None
+                ranges = known or (yield from topology.learn())
                 if type(request.route) is str and not request.everywhere and request.node is None:
-                    node = self.topology.node_for(request.route, ranges)
+                    node = topology.node_for(request.route, ranges)
                     return (yield from self._send(node, request.commands, request))
                 return (yield from self._spread(request, ranges))
-            except redis.AuthenticationError:
-                raise RedisUnavailable(
-                    f"Redis at {self.address} refused the user name or password."
-                ) from None
-            except RedisFull as error:
-                error.may_have_run = may_have_run
+            except RedisUnavailable as error:
+                error.may_have_run |= may_have_run
                 raise
+            except redis.AuthenticationError as error:
+                raise self._unavailable(error, may_have_run) from None
             except redis.RedisError as error:
-                may_have_run |= ranges is not None and not isinstance(error, NotSent)
-                self.topology.forget()
+                turned_away = isinstance(error, NotSent | redis.BusyLoadingError)
+                may_have_run |= ranges is not None and not turned_away
+                topology.forget()
+                # Counted from the first failure: a link that a firewall has silently dropped
+                # uses up the whole timeout, and a new one may work at once.
+                deadline = deadline or monotonic() + self.retry_for
                 # An idle link may simply have been closed, so that is always worth one resend.
-                is_free = failures == 0 and not isinstance(error, redis.TimeoutError)
-                if not is_free and monotonic() - started >= self.retry_for:
+                is_free = failures == 0 and not _timed_out(error)
+                if not is_free and monotonic() >= deadline:
                     raise self._unavailable(error, may_have_run) from None
                 yield Reconnect(min(0.01 * (2 ** min(failures, 8) - 1), 0.25))
                 failures += 1
 
     def _unavailable(self, cause: Exception, may_have_run: bool) -> RedisUnavailable:
-        reason = str(cause).rstrip(".") or "no reply in time"
-        error = RedisUnavailable(f"Redis at {self.address} is not available: {reason}.")
+        if isinstance(cause, redis.AuthenticationError):
+            problem = "refused the user name or password"
+            if self.address.kind == "sentinel":
+                problem += ". Sentinel's own go in sentinel_username and sentinel_password"
+        else:
+            reason = "no reply in time" if _timed_out(cause) else _words(cause).rstrip(". ")
+            problem = f"is not available: {reason}"
+        error = RedisUnavailable(f"Redis at {self.address} {problem}.")
         error.may_have_run = may_have_run
         return error
 
-    def _spread(self, request: Request, ranges: tuple[list[int], list[Node]]) -> Wire[list[Any]]:
+    def _spread(self, request: Request, ranges: Ranges) -> Wire[list[Any]]:
         primaries = sorted(set(ranges[1]))
         if request.node is not None:
             node = primaries[request.node % len(primaries)]
@@ -128,7 +150,7 @@ class Courier:
             batch = [("MULTI",), *batch, ("EXEC",)]
         # A transaction must not find out halfway that its script is missing.
         if load or request.atomic:
-            shas = {str(command[1]) for command in commands if command[0] == "EVALSHA"}
+            shas = {str(command[1]) for command in commands if command[0] in _SCRIPT_CALLS}
             batch[:0] = [("SCRIPT", "LOAD", SOURCES[sha]) for sha in shas]
             skip = len(shas)
         wanted = self.address.wait_replicas if request.durable else 0
@@ -137,21 +159,40 @@ class Courier:
             batch.append(("WAIT", wanted, round(blocks * 1000)))
 
         replies: list[Any] = yield Send(node, pack(batch), len(batch), blocks)
-        if request.atomic and isinstance(results := replies[-2 if wanted else -1], list):
-            replies = [*replies[:skip], *results, *replies[len(batch) - bool(wanted) :]]
+        confirmed = replies.pop() if wanted else 0
+        is_aborted = request.atomic and not isinstance(replies[-1], list)
+        if request.atomic and not is_aborted:
+            replies[skip:] = replies[-1]
         for index, reply in enumerate(replies):
             if not isinstance(reply, Exception):
                 continue
-            if _code(reply) == "NOSCRIPT" and not load:
+            code = _code(reply)
+            if code == "NOSCRIPT" and not load:
                 return (yield from self._send(node, commands, request, load=True))
-            if _code(reply) in _PASSING:
-                raise (NotSent if index == skip else redis.ConnectionError)(str(reply))
+            if code in _PASSING:
+                kind = NotSent if index <= skip or is_aborted else redis.ConnectionError
+                raise kind(_PASSING[code] or str(reply))
             replies[index] = _translate(reply)
             if not request.keep_errors or request.atomic or index < skip:
                 raise replies[index]
-        if wanted and (confirmed := replies.pop()) < wanted:
-            raise NotReplicated(
-                f"The primary stored the jobs, but only {confirmed} of {wanted} replicas "
-                f"confirmed them within {blocks:g} s. A failover now could lose them."
-            )
+        if wanted:
+            self._check_confirmed(confirmed)
         return replies[skip:] if skip else replies
+
+    def _check_confirmed(self, confirmed: int | Exception) -> None:
+        wanted = self.address.wait_replicas
+        if isinstance(confirmed, Exception):
+            if _code(confirmed) in _PASSING:
+                # It is no longer the primary. The new one has the receipt, or lacks the jobs.
+                raise redis.ConnectionError(str(confirmed))
+            doubt = f"it refused to wait for replicas: {_words(confirmed)}"
+        elif confirmed < wanted:
+            seconds = self.address.wait_timeout
+            doubt = f"only {confirmed} of {wanted} replicas confirmed them within {seconds:g} s"
+        else:
+            return
+        # A primary without its replicas may be one that has been replaced.
+        self.topology.forget()
+        raise NotReplicated(
+            f"The primary stored the jobs, but {doubt}. A failover now could lose them."
+        )
