@@ -32,6 +32,7 @@ class Operation(models.Model):
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, null=True, on_delete=models.SET_NULL, related_name="+"
     )
+    by_system = models.BooleanField(default=False)
     actor = models.TextField()
     interface = models.CharField(max_length=20)
     audit_entry_id = models.BigIntegerField(null=True)
@@ -75,8 +76,8 @@ class OperationChunk(models.Model):
     position = models.BigIntegerField()
     queue = models.TextField()
     state = models.CharField(max_length=20, blank=True)
-    ids = models.TextField(help_text="A JSON array. As text, since jsonb refuses some ids.")
-    finished_by = models.DateTimeField(null=True, help_text="The latest finish among these jobs.")
+    ids = models.TextField(help_text="A JSON array, as text: jsonb refuses some ids.")
+    latest_ms = models.BigIntegerField(help_text="None of these jobs finished later.")
     # Set before Redis is asked. If it is found set, some of the jobs may have been changed.
     begun = models.BooleanField(default=False)
 

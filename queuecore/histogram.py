@@ -1,0 +1,34 @@
+"""Durations in bins of growing width, which can be added up and still give percentiles."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+# Each bin is a tenth wider than the last, so a percentile is within 5% of the true value.
+_GROWTH = 1.1
+
+
+class Histogram:
+    def __init__(self, text: str = "") -> None:
+        pairs = (pair.split(":") for pair in text.split())
+        self._bins = Counter({int(index): int(count) for index, count in pairs})
+
+    def __str__(self) -> str:
+        return " ".join(f"{index}:{count}" for index, count in self._bins.items())
+
+    def add(self, durations_ms: Sequence[int], weight: int = 1) -> None:
+        """Count each duration `weight` times: a sample stands for the jobs that were not read."""
+        for ms in durations_ms:
+            self._bins[1 + round(math.log(ms, _GROWTH)) if ms >= 1 else 0] += weight
+
+    def merge(self, other: "Histogram") -> None:
+        self._bins.update(other._bins)
+
+    def percentile(self, percent: int) -> float | None:
+        """In ms, or None if nothing was measured."""
+        remaining = self._bins.total() * percent / 100
+        for index in sorted(self._bins):
+            remaining -= self._bins[index]
+            if remaining <= 0:
+                return float(round(_GROWTH ** (index - 1))) if index else 0.0
+        return None

@@ -1,0 +1,30 @@
+#!lua flags=no-writes
+-- How many jobs of the finished sets fall into each span of time.
+-- ARGV: the edges of the spans, in ms. A span includes its start.
+-- Returns {1 if the queue still has every job it was given, completed, failed},
+--   each of the two as {oldest finish or 0, newest finish or 0, a count per span}.
+--#include base
+
+local function number(reply)
+  return type(reply) ~= 'table' and tonumber(reply) or 0
+end
+
+local function summary(key)
+  local size = number(try('ZCARD', key))
+  local function score(rank)
+    return size > 0 and math.floor(call('ZRANGE', key, rank, rank, 'WITHSCORES')[2]) or 0
+  end
+  local counts = {}
+  for i = 1, #ARGV - 1 do
+    counts[i] = size > 0 and call('ZCOUNT', key, ARGV[i], '(' .. ARGV[i + 1]) or 0
+  end
+  return {score('0'), score('-1'), counts}
+end
+
+local held = 0
+for _, name in ipairs({'wait', 'paused', 'active'}) do held = held + number(try('LLEN', base .. name)) end
+for _, name in ipairs({'prioritized', 'delayed', 'waiting-children', 'completed', 'failed', 'ext:cancelled'}) do
+  held = held + number(try('ZCARD', base .. name))
+end
+local intact = held >= number(try('GET', base .. 'id'))
+return {intact and 1 or 0, summary(base .. 'completed'), summary(base .. 'failed')}

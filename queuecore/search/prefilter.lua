@@ -1,0 +1,135 @@
+#!lua flags=no-writes
+-- Drops the jobs that cannot match a search, so that only the rest travel to the client.
+-- It may pass a job that does not match, and never drops one that does. Payloads stay text.
+-- ARGV: the plan as JSON (see prefilter.py), then the ids.
+-- Returns {ids dealt with, positions of those that pass, the latest time among them}.
+--#include base
+
+local BUDGET = 600000       -- bytes searched in one call; rewriting a byte costs REWRITE times more
+local REWRITE = 8
+local MOST_DATA = 262144    -- a larger payload passes unread
+local MOST_REWRITTEN = 32768
+local GROUP_JOBS, GROUP_BYTES = 40, 8192
+
+local plan = cjson.decode(ARGV[1])
+local fields, needles, ranges, spellings = plan.fields, plan.needles, plan.ranges, plan.spellings
+local find, gsub, byte, concat = string.find, string.gsub, string.byte, table.concat
+local spent = 0
+
+local function is_word_byte(code)
+  return code and (code >= 48 and code <= 57 or code >= 97 and code <= 122)
+end
+
+local function holds(haystack, needle)
+  local from, to = find(haystack, needle.text, 1, true)
+  while from and needle.whole do
+    if not is_word_byte(byte(haystack, to + 1))
+      and not (from > 1 and is_word_byte(byte(haystack, from - 1))) then break end
+    spent = spent + 100
+    if spent > 2 * BUDGET then break end
+    from, to = find(haystack, needle.text, from + 1, true)
+  end
+  return from
+end
+
+local function has_other_case(haystack)
+  for _, lead in ipairs(plan.leads) do
+    if find(haystack, string.char(lead), 1, true) then return true end
+  end
+end
+
+local character = plan.leads[1] and '[' .. string.char(unpack(plan.leads)) .. '][\128-\191]+'
+
+local function may_match(original)
+  local size = #original
+  spent = spent + size * (1 + #needles / 2)
+  local folded, unescaped = original:lower(), nil
+  local escaped = find(folded, '\\u', 1, true)
+  local other_case = character and has_other_case(folded)
+  if size > MOST_REWRITTEN and (escaped or other_case) then return true end
+  if other_case then
+    folded = gsub(folded, character, spellings)
+    spent = spent + size * REWRITE
+  end
+  for _, needle in ipairs(needles) do
+    if not holds(folded, needle) then
+      -- After a backslash that may itself be escaped, only a parser could tell.
+      if not escaped then return false elseif find(folded, '\\\\u', 1, true) then return true end
+      if not unescaped then
+        unescaped = plan.pairs and gsub(folded, '\\ud[89ab]%x%x\\ud%x%x%x', spellings) or folded
+        unescaped = gsub(unescaped, '\\u%x%x%x%x', spellings)
+        spent = spent + size * REWRITE
+      end
+      if not holds(unescaped, needle) then return false end
+    end
+  end
+  return true
+end
+
+local passed, latest = {}, 0
+
+-- Most jobs do not match, so a group is searched as one text, and job by job only on a find.
+local parts, members, starts, part_count, member_count, group_bytes = {}, {}, {}, 0, 0, 0
+local function settle_group()
+  starts[member_count + 1] = part_count + 1
+  if member_count == 1 or member_count > 1 and may_match(concat(parts, '\n', 1, part_count)) then
+    for i = 1, member_count do
+      if may_match(concat(parts, '\n', starts[i], starts[i + 1] - 1)) then
+        passed[#passed + 1] = members[i]
+      end
+    end
+  end
+  part_count, member_count, group_bytes = 0, 0, 0
+end
+
+-- A time that has not come yet is from a clock that runs ahead, and says nothing of arrival.
+local function is_late(time)
+  return time and time > plan.as_of and time <= now + 1000
+end
+
+local function in_ranges(key)
+  local values = try('HMGET', key, 'finishedOn', 'timestamp', 'atm', 'priority', 'ext.readyOn')
+  local time = tonumber(values[1] or values[2])
+  if plan.as_of and (is_late(time) or plan.same_state and is_late(tonumber(values[5]))) then
+    return false
+  end
+  for _, range in ipairs(ranges) do
+    local number = time
+    if range.place then number = tonumber(values[range.place] or 0) end
+    if number and (range.low and number < range.low or range.high and number > range.high + 0) then
+      return false
+    end
+  end
+  if time and time > latest and time < 2 ^ 53 then latest = time end
+  return true
+end
+
+local timed, searched, reads_data = plan.as_of or ranges[1], needles[1], plan.reads_data
+local field_count, done = #fields, 0
+for position = 1, #ARGV - 1 do
+  local id = ARGV[position + 1]
+  local key = base .. id
+  if not timed or in_ranges(key) then
+    local size = searched and (not reads_data and 0 or try('HSTRLEN', key, 'data'))
+    if type(size) ~= 'number' or size > MOST_DATA then
+      passed[#passed + 1] = position
+    else
+      local values = try('HMGET', key, unpack(fields))
+      member_count, part_count = member_count + 1, part_count + 1
+      members[member_count], starts[member_count], parts[part_count] = position, part_count, id
+      for i = 1, field_count do
+        local value = values[i]
+        if value then
+          part_count, group_bytes = part_count + 1, group_bytes + #value
+          parts[part_count] = value
+        end
+      end
+      if member_count == GROUP_JOBS or group_bytes > GROUP_BYTES then settle_group() end
+    end
+  end
+  done = position
+  if spent > BUDGET then break end
+end
+settle_group()
+table.sort(passed)
+return {done, passed, latest}

@@ -1,0 +1,115 @@
+"""A quick first pass inside Redis, which drops only jobs that cannot match."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from queuecore.base import QueueRef
+from queuecore.scripts import Script
+from queuecore.search import terms
+from queuecore.search.query import Query
+from queuecore.steps import Steps
+
+_SCRIPT = Script(Path(__file__).with_name("prefilter.lua"))
+_MOST_NEEDLES = 6
+_PLACES = {"atm": 3, "priority": 4}  # In the script's HMGET.
+# What a writer may spell in several ways, and what only stands in for undecodable bytes.
+_UNSTABLE = re.compile(r'[\x00-\x20"\\/:,{}\[\]\ufffd]')
+
+
+class Candidates(NamedTuple):
+    ids: list[str]
+    latest_ms: int  # No candidate finished later. 0 unless the filter looks at times.
+
+
+class Prefilter:
+    """What Redis can check of a query.
+
+    Redis holds the unmasked job, while the query is about the masked one. `mask`, which stands
+    in brackets, is the only text that masking adds, and no needle is a part of it. So each needle
+    lies in text that both share: a secret can add a candidate, but never drop a match. For the
+    same reason negated terms are not checked.
+
+    `as_of_ms` drops jobs that were made or finished later, and with `same_state` also those
+    that were made ready later.
+    """
+
+    def __init__(
+        self, query: Query, mask: str = "", as_of_ms: int | None = None, same_state: bool = False
+    ) -> None:
+        wanted = [
+            (piece, whole and piece == text, fields)
+            for text, whole, fields in _required_texts(query)
+            for piece in _UNSTABLE.split(text)
+            if piece not in mask.casefold()
+        ]
+        wanted = sorted(wanted, key=lambda needle: -len(needle[0]))[:_MOST_NEEDLES]
+        fields = {field for *_, some in wanted for field in some} - {terms.ID}
+        spellings = _spellings({character for text, *_ in wanted for character in text})
+        plan: dict[str, Any] = {
+            "needles": [{"text": text, "whole": whole} for text, whole, _ in wanted],
+            "fields": sorted(fields),
+            "reads_data": "data" in fields,
+            "spellings": spellings,
+            "leads": sorted({text.encode()[0] for text in spellings if not text.isascii()}),
+            "pairs": any(len(text) == 12 for text in spellings),
+            "ranges": [_range(term) for term in query.terms if isinstance(term, terms.Between)],
+        }
+        if as_of_ms is not None:
+            plan |= {"as_of": as_of_ms, "same_state": same_state}
+        self._checks = bool(wanted or plan["ranges"] or as_of_ms is not None)
+        self._plan = json.dumps(plan, ensure_ascii=False)
+
+    def __call__(self, queue: QueueRef, ids: Sequence[str]) -> Steps[Candidates]:
+        if not self._checks:
+            return Candidates(list(ids), 0)
+        passed: list[str] = []
+        latest = 0
+        while ids:
+            done, positions, newest = yield from _SCRIPT(queue, self._plan, *ids)
+            passed += [ids[position - 1] for position in positions]
+            ids, latest = ids[done:], max(latest, newest)
+        return Candidates(passed, latest)
+
+
+def _required_texts(query: Query) -> Iterator[tuple[str, bool, tuple[str, ...]]]:
+    """Folded text that every match holds, whether it stands alone there, and in which fields."""
+    for term in query.terms:
+        if isinstance(term, terms.Text):
+            yield term.folded, False, term.fields
+        if isinstance(term, terms.DataText) and term.folded:
+            yield term.folded, not (term.open_start or term.open_end), ("data",)
+        if isinstance(term, terms.DataText | terms.DataNumber) and not term.path[-1].isdecimal():
+            yield term.path[-1].casefold(), False, ("data",)
+
+
+def _range(term: terms.Between) -> dict[str, float]:
+    ends = {"low": term.low, "high": term.high, "place": _PLACES.get(term.field, math.inf)}
+    return {name: end for name, end in ends.items() if math.isfinite(end)}
+
+
+def _spellings(characters: set[str]) -> dict[str, str]:
+    """Every way to write something that folds to one of the characters, with what it folds to."""
+    sources = characters.union(*(_folding_to().get(character, ()) for character in characters))
+    spellings = {}
+    for source in sorted(sources):
+        units = source.encode("utf-16-be").hex(" ", 2).split()
+        spellings["".join(f"\\u{unit}" for unit in units)] = source.casefold()
+        if not source.isascii() and source != source.casefold():
+            spellings[source] = source.casefold()
+    return spellings
+
+
+@cache
+def _folding_to() -> dict[str, list[str]]:
+    """For "s" these are S, ſ, ß and more. No script beyond the first two planes has case."""
+    sources: dict[str, list[str]] = {}
+    for source in map(chr, range(0x20000)):
+        if (folded := source.casefold()) != source:
+            for character in folded:
+                sources.setdefault(character, []).append(source)
+    return sources

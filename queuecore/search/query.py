@@ -1,0 +1,215 @@
+"""Turn what was typed in the search box into terms, or say what is wrong with it."""
+
+import difflib
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from decimal import Decimal
+
+from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.search import terms
+from queuecore.search.causes import KEY_LENGTH
+from queuecore.search.terms import Subject, Term
+
+MOST_CHARACTERS = 1000
+MOST_TERMS = 20
+
+HELP = [
+    ("smtp timeout", "Both words, in the id, name, data or error, in any letter case"),
+    ('"connection reset"', "The phrase"),
+    ("-timeout", "Without it; works on every term"),
+    ("id:1234", "The job with exactly this id"),
+    ("name:welcome", "The name contains it; name:=welcome for the whole name"),
+    ("error:429", "The error contains it"),
+    ("worker:web-1", "The name of the worker contains it"),
+    ("data.customer.id:42", "The value at this path is 42"),
+    ("data.to:*@example.com", "The value ends with it; * may stand at either end, or alone"),
+    ("data.total:>=100", "The value is a number of at least 100"),
+    ("attempts:>2", "Attempts made; also <, >=, <= or a plain number"),
+    ("priority:<10", "The priority, where 0 is none"),
+    ("after:2h", "Finished, or else created, in the last two hours; also s, m, d, w"),
+    ("before:2027-01-31T09:00", "The same, before a date or time"),
+]
+
+_TEXT_FIELDS = {"name": "name", "error": "failedReason", "worker": "pb"}
+_NUMBER_FIELDS = {"attempts": "atm", "priority": "priority"}
+_QUALIFIERS = ["id", *_TEXT_FIELDS, *_NUMBER_FIELDS, "after", "before", "cause", "data"]
+_FREE_TEXT_FIELDS = (terms.ID, "name", "data", "failedReason")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+_TERM = re.compile(
+    r"""
+    (?P<minus>-(?=\S))?
+    (?:(?P<qualifier>[a-z][a-z_]*|data\.[^\s:"]*):(?P<comparison>[<>]=?|=)?)?
+    (?: "(?P<quoted>(?:[^"\\]|\\.)*+)"(?!\S) | (?P<bare>\S*) )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_SPACE = re.compile(r"\s*")
+# Phones and chat programs put these in the place of straight quotes.
+_CURLY_QUOTES = re.compile(r'"(?:[^"\\]|\\.)*+"|(?<![^\s:=-])[“„]([^“”"\\]*)[”“](?!\S)')
+
+
+@dataclass(frozen=True)
+class Query:
+    """Terms that must all hold."""
+
+    terms: tuple[Term, ...] = ()
+    # The whole query, if it is one piece of free text: a job of that id is the likeliest answer.
+    likely_id: str | None = None
+
+    def matches(self, subject: Subject) -> bool:
+        return all(term.holds(subject) for term in self.terms)
+
+    @property
+    def exact_id(self) -> str | None:
+        return next((term.id for term in self.terms if isinstance(term, terms.Id)), None)
+
+    def may_match(self, state: str) -> bool:
+        return state == "failed" or not any(isinstance(term, terms.Caused) for term in self.terms)
+
+
+def quote(text: str) -> str:
+    """The text as a value that means only itself."""
+    if re.fullmatch(r"\w[\w.@-]*", text):
+        return text
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def parse(text: str, now: datetime | None = None, zone: tzinfo = UTC) -> Query:
+    """Read a query. `now` anchors times such as 2h; `zone` applies to times with no offset."""
+    if len(text) > MOST_CHARACTERS:
+        raise LimitExceeded(f"A search is limited to {MOST_CHARACTERS:,} characters.")
+    if re.search("[\ud800-\udfff]", text):
+        raise InvalidInput("The search holds a broken Unicode character.")
+    text = _CURLY_QUOTES.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text)
+    found: list[Term] = []
+    likely_id = None
+    at = 0
+    while (at := _matched(_SPACE, text, at).end()) < len(text):
+        token = _matched(_TERM, text, at)
+        at = token.end()
+        qualifier, comparison, value = _parts(token)
+        if qualifier:
+            term = _qualified(qualifier, comparison, value, token["quoted"] is not None, now, zone)
+        else:
+            term = terms.Text(_FREE_TEXT_FIELDS, value.casefold())
+        likely_id = None if found or qualifier or token["minus"] else value
+        found.append(terms.Not(term) if token["minus"] else term)
+    if len(found) > MOST_TERMS:
+        raise LimitExceeded(
+            f"A search is limited to {MOST_TERMS} terms. Put a long message in quotes."
+        )
+    return Query(tuple(found), likely_id)
+
+
+def _matched(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str]:
+    found = pattern.match(text, at)
+    assert found, "both patterns match anywhere"
+    return found
+
+
+def _parts(token: re.Match[str]) -> tuple[str, str, str]:
+    """The qualifier (empty for free text), the comparison and the value."""
+    qualifier, bare = token["qualifier"] or "", token["bare"]
+    whole = token[0].removeprefix(token["minus"] or "")
+    if qualifier and qualifier.partition(".")[0] not in _QUALIFIERS:
+        # A URL, a scheduler run's id, or a word of a pasted message that ends in a colon.
+        if bare is not None and (not bare or bare.startswith("//") or qualifier == "repeat"):
+            return "", "", whole
+        raise InvalidInput(_unknown_qualifier(qualifier, whole))
+    if bare is None:
+        value = re.sub(r'\\(["\\])', r"\1", token["quoted"])
+    elif bare.startswith('"'):
+        raise InvalidInput(
+            f"The quote in {whole} must be closed at the end of a term. "
+            'Inside quotes, write a quote as \\".'
+        )
+    else:
+        value = bare
+    if not value and not (bare is None and qualifier.startswith("data")):
+        if qualifier:
+            raise InvalidInput(f"{qualifier}: needs a value, with no space after the colon.")
+        raise InvalidInput("There is nothing between the quotes.")
+    if not qualifier and bare in ("AND", "OR"):
+        raise InvalidInput(
+            f"{bare} is not an operator: every term must match. To find the word, quote it."
+        )
+    return qualifier, token["comparison"] or "", value
+
+
+def _unknown_qualifier(qualifier: str, whole: str) -> str:
+    if qualifier in ("queue", "state", "status"):
+        advice = "Choose the queue and the state outside the search."
+    elif close := difflib.get_close_matches(qualifier, _QUALIFIERS, 1, 0.7):
+        advice = f"Did you mean {close[0]}:?"
+    else:
+        advice = f"For a field of the job's data, write data.{whole}."
+    return f"{qualifier}: is not a qualifier. {advice} To find this text, write {quote(whole)}."
+
+
+def _qualified(
+    qualifier: str, comparison: str, value: str, quoted: bool, now: datetime | None, zone: tzinfo
+) -> Term:
+    if qualifier in _NUMBER_FIELDS:
+        return _number_term(qualifier, comparison, value)
+    if qualifier.startswith("data."):
+        return _data_term(qualifier, comparison, value, quoted)
+    if comparison not in ("", "="):
+        raise InvalidInput(
+            f"{qualifier}: cannot be compared with {comparison}. If that is part of the text, "
+            f"write {qualifier}:{quote(comparison + value)}."
+        )
+    if qualifier == "id":
+        return terms.Id(value)
+    if qualifier == "cause":
+        if not re.fullmatch(f"[0-9a-f]{{{KEY_LENGTH}}}", value):
+            raise InvalidInput(
+                "cause: takes the key of a group on the failures page. For text, use error:."
+            )
+        return terms.Caused(value)
+    if qualifier in ("after", "before"):
+        ms = _instant_ms(qualifier, value, now or datetime.now(UTC), zone)
+        ends = (ms, math.inf) if qualifier == "after" else (-math.inf, ms - 1)
+        return terms.Between("time", *ends)
+    field = _TEXT_FIELDS.get(qualifier, "data")
+    return terms.Text((field,), value.casefold(), whole=comparison == "=")
+
+
+def _number_term(qualifier: str, comparison: str, value: str) -> Term:
+    number = terms.whole_number(value)
+    if number is None:
+        raise InvalidInput(
+            f"{qualifier}: takes a whole number, as in {qualifier}:>2, not {value!r}."
+        )
+    low = {">": number + 1, "<": -math.inf, "<=": -math.inf}.get(comparison, number)
+    high = {"<": number - 1, ">": math.inf, ">=": math.inf}.get(comparison, number)
+    return terms.Between(_NUMBER_FIELDS[qualifier], low, high)
+
+
+def _data_term(qualifier: str, comparison: str, value: str, quoted: bool) -> Term:
+    path = tuple(re.sub(r"\[(\d+)\]", r".\1", qualifier).split(".")[1:])
+    if not all(path):
+        raise InvalidInput(f"{qualifier}: has an empty key. Write it like data.customer.id:42.")
+    if comparison not in ("", "="):
+        if not terms.NUMBER.fullmatch(value):
+            raise InvalidInput(f"{qualifier}:{comparison} takes a number, not {value!r}.")
+        return terms.DataNumber(path, comparison, Decimal(value))
+    if quoted or comparison:
+        return terms.DataText(path, value.casefold())
+    folded = value.strip("*").casefold()
+    return terms.DataText(path, folded, value.startswith("*"), value.endswith("*"))
+
+
+def _instant_ms(qualifier: str, value: str, now: datetime, zone: tzinfo) -> int:
+    if ago := re.fullmatch(r"([0-9]{1,9})([smhdw])", value):
+        return round(now.timestamp() * 1000) - int(ago[1]) * _UNIT_SECONDS[ago[2]] * 1000
+    try:
+        instant = datetime.fromisoformat(value)
+        return round(instant.replace(tzinfo=instant.tzinfo or zone).timestamp() * 1000)
+    except (ValueError, OverflowError):
+        raise InvalidInput(
+            f"{qualifier}: takes a date (2027-01-31), a time (2027-01-31T09:00, with or without "
+            f"an offset) or an age (15m, 2h, 7d), not {value!r}."
+        ) from None

@@ -1,0 +1,36 @@
+#!lua flags=no-writes
+-- Checks which stretches of `failed` are as they were, and lists the ids that none of them covers.
+-- A stretch whose two ends are unmoved and as far apart as before still holds the same jobs:
+-- new failures land at the top.
+-- ARGV: most ids to list, then per stretch, newest first: its newest id and that one's score,
+--   its oldest id and score, and its size.
+-- Returns {size of the set, each stretch's rank or -1, gaps}. A gap is {rank, ids with scores}.
+--#include base
+
+local key = base .. 'failed'
+local size, allowance = call('ZCARD', key), tonumber(ARGV[1])
+
+local function rank_of(id, score)
+  return tonumber(call('ZSCORE', key, id)) == tonumber(score) and call('ZREVRANK', key, id)
+end
+
+local ranks, gaps, covered = {}, {}, 0
+local function list_gap(up_to)
+  local count = math.min(up_to - covered, allowance)
+  if count > 0 then
+    local ids = call('ZREVRANGE', key, text(covered), text(covered + count - 1), 'WITHSCORES')
+    gaps[#gaps + 1], allowance = {covered, ids}, allowance - count
+  end
+end
+
+for at = 2, #ARGV, 5 do
+  local first, last = rank_of(ARGV[at], ARGV[at + 1]), rank_of(ARGV[at + 2], ARGV[at + 3])
+  local unchanged = first and last and first >= covered and last - first + 1 == tonumber(ARGV[at + 4])
+  ranks[#ranks + 1] = unchanged and first or -1
+  if unchanged then
+    list_gap(first)
+    covered = last + 1
+  end
+end
+list_gap(size)
+return {size, ranks, gaps}

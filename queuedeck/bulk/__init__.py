@@ -1,0 +1,1 @@
+"""Bulk operations: first the matching ids go into SQL, then exactly those jobs are changed."""

@@ -1,0 +1,31 @@
+"""Which jobs a bulk action takes. Its confirmation and its run both ask here."""
+
+from queuecore.errors import InvalidInput
+from queuecore.states import ACTIONS, READY, check_state
+from queuedeck.access import Caller
+from queuedeck.reads.matching import Filter
+from queuedeck.reads.scope import visible_queues
+
+# Completed and cancelled jobs run again only if their state is asked for by name.
+UNLESS_NAMED = {"retry": ("failed",), "reschedule": ("delayed", *READY)}
+
+
+def states_for(action: str, state: str | None) -> tuple[str, ...]:
+    if action not in ACTIONS:
+        raise InvalidInput(f"action must be one of {', '.join(ACTIONS)}.")
+    if not state:
+        return UNLESS_NAMED.get(action, ACTIONS[action])
+    if (state := check_state(state)) not in ACTIONS[action]:
+        raise InvalidInput(
+            f"Cannot {action} jobs that are {state}, only ones that are "
+            f"{', '.join(ACTIONS[action])}."
+        )
+    return (state,)
+
+
+def filter_for(
+    caller: Caller, action: str, q: str, queue: str | None, state: str | None, zone: str
+) -> Filter:
+    states = states_for(action, state)
+    queues = [queue] if queue else [n for n in visible_queues(caller) if caller.may(action, n)]
+    return Filter(q, queue, states, zone, queues)

@@ -1,0 +1,1 @@
+"""Samples of each queue's activity: how they are taken, stored and turned into points."""

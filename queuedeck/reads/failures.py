@@ -1,0 +1,110 @@
+"""Failed jobs, grouped by cause."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from queuecore import Connection
+from queuecore.times import from_ms
+from queuedeck.access import Caller
+from queuedeck.connections import join_name
+from queuedeck.exactjson import displayable
+from queuedeck.failures.index import indexes_for
+from queuedeck.failures.tallies import MOST_CAUSES, Tally
+from queuedeck.reads.scope import gather
+from queuedeck.reads.search import STEP_SECONDS
+
+TREND_BUCKETS = 24
+TREND_STEPS = (1, 5, 15, 60)  # Minutes. The shortest that shows every failure is used.
+
+
+@dataclass(frozen=True)
+class Group:
+    queue: str
+    key: str
+    q: str  # The search that matches exactly these jobs of the queue.
+    type: str
+    message: str
+    place: str
+    count: int
+    first_seen: datetime
+    last_seen: datetime
+    trend: list[int]  # Oldest first; the last bucket holds the present.
+    names: list[tuple[str, int]]  # The commonest.
+    sample_id: str
+    sample_error: str
+
+
+@dataclass(frozen=True)
+class Failures:
+    groups: list[Group]  # Largest first.
+    grouped: int
+    total: int
+    other: int  # Grouped jobs whose causes are too rare to list.
+    trend_step: timedelta
+    problems: dict[str, str]
+
+    @property
+    def complete(self) -> bool:
+        return self.grouped == self.total
+
+    @property
+    def percent(self) -> int:
+        return 100 * self.grouped // self.total if self.total else 100
+
+
+def failure_groups(
+    caller: Caller, queue: str | None = None, seconds: float = STEP_SECONDS
+) -> Failures:
+    """Newest failures are grouped first. If the answer is not complete, the next goes further."""
+    found = gather(caller, queue, _failing)
+    deadline = time.monotonic() + seconds
+    tallies: list[tuple[str, Tally]] = []
+    counted = grouped = total = 0
+    # Small queues first, so that a huge one does not keep them waiting.
+    for index in indexes_for(caller, [name for _, name in sorted(found.items)]):
+        # However late it is, each call gets somewhere.
+        summary = index.refresh(caller, deadline, grouped == total or time.monotonic() < deadline)
+        tallies += [(index.queue, tally) for tally in summary.tallies.values()]
+        counted += summary.counted
+        grouped += summary.grouped
+        total += summary.total
+
+    tallies.sort(key=lambda pair: (-pair[1].count, -pair[1].last_ms))
+    del tallies[MOST_CAUSES:]
+    now = int(time.time()) // 60
+    age = now - min((tally.first_ms // 60_000 for _, tally in tallies), default=now)
+    step = next((s for s in TREND_STEPS if age <= s * (TREND_BUCKETS - 1)), TREND_STEPS[-1])
+    groups = [_group(name, tally, now, step) for name, tally in tallies]
+    other = counted - sum(group.count for group in groups)
+    return Failures(groups, grouped, total, other, timedelta(minutes=step), found.problems)
+
+
+def _failing(alias: str, connection: Connection, names: list[str]) -> Iterator[tuple[int, str]]:
+    for name, status in connection.queue_statuses(names).items():
+        if status.counts["failed"]:
+            yield status.counts["failed"], join_name(alias, name)
+
+
+def _group(queue: str, tally: Tally, now_minute: int, step: int) -> Group:
+    trend = [0] * TREND_BUCKETS
+    for minute, count in tally.minutes.items():
+        if (age := max(now_minute // step - minute // step, 0)) < TREND_BUCKETS:
+            trend[-1 - age] += count
+    cause = tally.cause
+    return Group(
+        queue=queue,
+        key=cause.key,
+        q=f"cause:{cause.key}",
+        type=displayable(cause.type),
+        message=displayable(cause.message),
+        place=displayable(cause.place),
+        count=tally.count,
+        first_seen=from_ms(tally.first_ms),
+        last_seen=from_ms(tally.last_ms),
+        trend=trend,
+        names=tally.names.most_common(),
+        sample_id=tally.sample_id,
+        sample_error=tally.sample_error,
+    )

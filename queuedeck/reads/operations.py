@@ -1,0 +1,52 @@
+"""Bulk operations and their progress."""
+
+from queuecore.errors import NotFound
+from queuedeck.access import Caller, Permission
+from queuedeck.bulk import runner
+from queuedeck.models.operations import Operation
+from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
+
+
+def find_operation(caller: Caller, operation_id: int | str) -> Operation:
+    caller.require(Permission.VIEW)
+    text = str(operation_id)
+    is_number = text.isascii() and text.isdigit() and len(text) < 19
+    operation = Operation.objects.filter(pk=int(text)).first() if is_number else None
+    if operation is None or not _is_visible(caller, operation):
+        raise NotFound(f"There is no operation {text[:40]!r}.")
+    return operation
+
+
+def get_operation(caller: Caller, operation_id: int | str) -> Operation:
+    """Also picks up an operation whose process has died, for sites that run no duties."""
+    operation = find_operation(caller, operation_id)
+    if not operation.finished_at and runner.unheld().filter(pk=operation.pk).exists():
+        runner.start(operation.pk)
+        operation.refresh_from_db()
+    return operation
+
+
+def list_operations(
+    caller: Caller, running: bool = False, cursor: str | None = None, limit: int | None = None
+) -> Listing[Operation]:
+    """Newest first. A page may be short before the last."""
+    caller.require(Permission.VIEW)
+    limit = page_rows(limit, 50)
+    rows = Operation.objects.order_by("-pk")
+    if running:
+        rows = rows.filter(status=Operation.Status.RUNNING)
+    if cursor:
+        (before,) = read_cursor(cursor, int)
+        if not 0 <= before < 2**63:
+            raise bad_cursor()
+        rows = rows.filter(pk__lt=before)
+    page = list(rows[: limit + 1])
+    following = write_cursor(page[limit - 1].pk) if len(page) > limit else None
+    return Listing([row for row in page[:limit] if _is_visible(caller, row)], following)
+
+
+def _is_visible(caller: Caller, operation: Operation) -> bool:
+    """Its counts are of all its queues together."""
+    if not operation.queues:
+        return not caller.is_limited or operation.actor == caller.name
+    return all(map(caller.sees, operation.queues))

@@ -1,0 +1,1 @@
+"""The file formats in which jobs leave and enter."""

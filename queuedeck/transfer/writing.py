@@ -1,0 +1,99 @@
+"""Jobs as JSON Lines, which can be imported again, or as CSV, which is for spreadsheets."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from queuecore import Job, RawJson
+from queuedeck import exactjson
+from queuedeck.jsonspans import is_json
+from queuedeck.masking import JobMask
+
+FIELDS = (
+    *("queue", "id", "name", "state", "data", "opts", "priority", "attempts_made"),
+    *("created_at", "run_at", "started_at", "finished_at", "worker", "result", "error", "masked"),
+)
+UNREADABLE = "unreadable"  # Holds, as text, the fields that are not valid JSON.
+CHUNK_BYTES = 64 * 1024
+# A spreadsheet would run such a cell as a formula.
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+
+Record = dict[str, Any]
+
+
+def record_of(queue: str, job: Job, mask: JobMask, scrub: Callable[[str], str]) -> Record:
+    record: Record = {
+        "queue": queue,
+        "id": job.id,
+        "name": job.name,
+        "state": job.state,
+        "data": mask.data or "{}",
+        "opts": mask.opts or "{}",
+        "priority": job.priority,
+        "attempts_made": job.attempts_made,
+        "created_at": job.created_at,
+        "run_at": job.run_at if job.state == "delayed" else None,
+        "started_at": job.started_at,
+        "finished_at": job.finished_at,
+        "worker": job.worker,
+        "result": mask.result or "null",
+        "error": job.problem or (job.error and scrub(job.error)),
+        "masked": mask.hides_something,
+    }
+    for name in ("data", "opts", "result"):
+        text = record[name]
+        if is_json(text) and not (job.problem and name == "data"):
+            # In valid JSON a line break can only be white space.
+            record[name] = RawJson(text.replace("\n", " ").replace("\r", " "))
+        else:
+            record[name] = None
+            record.setdefault(UNREADABLE, {})[name] = "" if job.problem else text
+    return record
+
+
+def _json_lines(records: Iterable[Record]) -> Iterator[str]:
+    return (exactjson.render(record) + "\n" for record in records)
+
+
+def _csv_lines(records: Iterable[Record]) -> Iterator[str]:
+    line = io.StringIO()
+    writer = csv.writer(line, quoting=csv.QUOTE_ALL)
+    yield "\ufeff" + ",".join(FIELDS) + "\r\n"  # Without the mark, Excel misreads UTF-8.
+    for record in records:
+        values = record | record.get(UNREADABLE, {})
+        writer.writerow(_cell(values[name]) for name in FIELDS)
+        yield exactjson.displayable(line.getvalue())
+        line.seek(0)
+        line.truncate()
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, datetime | bool):
+        return exactjson.render(value).strip('"')
+    text = value.text if isinstance(value, RawJson) else str(value)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+class Format(NamedTuple):
+    content_type: str
+    lines: Callable[[Iterable[Record]], Iterator[str]]
+
+    def chunks(self, records: Iterable[Record]) -> Iterator[bytes]:
+        buffer = bytearray()
+        for line in self.lines(records):
+            buffer += line.encode()
+            if len(buffer) >= CHUNK_BYTES:
+                yield bytes(buffer)
+                buffer.clear()
+        yield bytes(buffer)
+
+
+FORMATS = {
+    "jsonl": Format("application/x-ndjson", _json_lines),
+    "csv": Format("text/csv; charset=utf-8", _csv_lines),
+}
