@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 KEY_LENGTH = 12
 _MESSAGE_READ = 1000
-_MESSAGE_KEPT = 200
+_MESSAGE_KEPT = 300
+_MESSAGE_COMPARED = 150
 _TRACE_READ = 8000
 
 _REFUSALS = [status for status in HTTPStatus if status >= 400]
@@ -22,11 +23,11 @@ _NOUN = r"(?i:user(?:name)?|customer|account|tenant|order|invoice|file|id|slug|s
 
 # Numbers that name the fault. They are what tells HTTP 429 from 500, so they stay.
 _CODE = rf"""
-    (?: \b(?i:https?(?:/[\d.]+)?|smtp|status(?:[\ _]?code)?|code|signal)
+    (?: \b(?i:https?(?:/[\d.]+)?|smtp|status|signal|(?:status|exit|response|return|with)[\ _]?code)
         ["']?[\ :=]{{1,3}}-?\d{{1,3}}
       | \b(?i:errno|winerror|sqlstate|err(?:or)?[\ _]?code)["']?[\ :=\[]{{1,3}}-?\d\w{{0,5}}
       | \b(?i:error|returned|responded|response|replied|answered|said|got|received|with|failed
-              |upstream|api|server|gateway)[\ :=(\[]{{1,3}}{_STATUS}
+              |upstream|api|server|gateway|code)["']?[\ :=(\[]{{1,3}}{_STATUS}
       | \b{_STATUS}(?=:?\ \(?(?:{_PHRASE}))
       | ^[(\[]?{_STATUS}
       | (?<=:\ ){_STATUS}(?=[\ -][A-Za-z45])
@@ -61,6 +62,7 @@ _PARTS = re.compile(
     + "|".join(f"(?P<{name}>{pattern})" for name, pattern in _VARIABLES.items()),
     re.VERBOSE,
 )
+_PLACEHOLDER = re.compile(f"<(?:{'|'.join(_VARIABLES)})>")
 _REPEATS = re.compile(r"(<\w+>)(?:, ?\1)+")
 
 _PYTHON_FRAME = re.compile(r'^[ |]+File "([^"\n]+)", line \d+, in (.+)$', re.MULTILINE)
@@ -92,7 +94,9 @@ def find_cause(error: str, trace: str) -> Cause:
     message = error[:_MESSAGE_READ].removeprefix(f"{kind}: ")
     kind = kind.rpartition(".")[2][:100]
     message = _generalize(message.removeprefix(f"{kind}: "))
-    identity = "\n".join([kind, message, place]).encode(errors="backslashreplace")
+    # The kind of a variable part does not count: now and then a random id is all digits.
+    shape = _PLACEHOLDER.sub("<>", message)
+    identity = "\n".join([kind, shape[:_MESSAGE_COMPARED], place]).encode(errors="backslashreplace")
     key = hashlib.blake2b(identity, digest_size=KEY_LENGTH // 2).hexdigest()
     return Cause(key, kind, message, place)
 

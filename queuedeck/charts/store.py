@@ -86,6 +86,7 @@ def sum_up(buckets: set[Bucket]) -> None:
 def prune(now_ms: int) -> None:
     for period in PERIODS.values():
         Sample.objects.filter(step=period.step, start__lt=period.starts(now_ms).start).delete()
+    SampleMark.objects.filter(time__lt=PERIODS["week"].starts(now_ms).start * 1000).delete()
 
 
 def _add_span(sample: Sample, span: Span) -> None:
