@@ -4,22 +4,25 @@
   const dialog = document.getElementById("dialog");
   const toasts = document.getElementById("toasts");
 
-  const toast = ({ message, tone, link }) => {
-    const node = document.getElementById(`toast-${tone}`).content.firstElementChild.cloneNode(true);
+  const toast = ({ message, failed, link }) => {
+    const node = document.getElementById("toast").content.firstElementChild.cloneNode(true);
+    node.classList.add(failed ? "bad" : "good");
+    if (failed) node.querySelector("use").setAttribute("href", "#i-alert");
     node.querySelector("span").textContent = message;
     const anchor = node.querySelector("a");
     if (link) anchor.href = link;
     else anchor.remove();
     node.querySelector("button").addEventListener("click", () => node.remove());
     toasts.append(node);
-    setTimeout(() => node.remove(), tone === "bad" ? 15000 : 6000);
+    setTimeout(() => node.remove(), failed ? 15000 : 6000);
   };
 
   document.addEventListener("queuedeck:answer", ({ detail }) => {
     dialog.close();
-    if (detail.go) {
+    const isSpent = location.pathname.startsWith(`${document.documentElement.dataset.home}actions/`);
+    if (detail.go || isSpent) {
       sessionStorage.setItem("queuedeck-toast", JSON.stringify(detail));
-      location.href = detail.go;
+      location.href = detail.go ?? document.documentElement.dataset.home;
       return;
     }
     toast(detail);
@@ -31,15 +34,17 @@
 
   dialog.addEventListener("htmx:after:settle", (event) => {
     if (event.target !== dialog) return;
+    // A dialog that was opened as a page gives way to its own answer.
+    document.querySelector("main > .sheet")?.remove();
     if (!dialog.open) dialog.showModal();
-    dialog.querySelector("[aria-invalid=true], [autofocus]")?.focus();
+    // After htmx, which gives the focus to the field that has autofocus.
+    queueMicrotask(() => (dialog.querySelector("[aria-invalid=true]") ?? dialog.querySelector("[autofocus]"))?.focus());
   });
   // A secret that was shown once does not stay in the page.
   dialog.addEventListener("close", () => dialog.open || dialog.replaceChildren());
 
   const trouble = (message) => {
-    dialog.querySelector(".trouble")?.remove();
-    toast({ message, tone: "bad" });
+    toast({ message, failed: true });
     // A toast would be hidden behind an open dialog.
     const form = dialog.open && dialog.querySelector(".stack");
     if (form) form.prepend(toasts.lastElementChild);

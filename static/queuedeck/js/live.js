@@ -38,7 +38,7 @@
   }
 
   // Rows must not move while they are ticked, or under a pointer that is about to click.
-  const HELD = "[data-still], tbody:has(:checked, .acts:hover, .pick:hover), .menu[open]";
+  const HELD = ":is(tbody, .causes):has(:checked, .acts:hover, .pick:hover), .menu[open]";
   htmx.registerExtension("live", {
     htmx_before_morph_node: (node) => !node.matches("[data-own]") && (forced || !node.matches(HELD)),
     htmx_before_morph_attr: (node, { attrName }) => attrName !== "open",
@@ -46,15 +46,17 @@
 
   main.addEventListener("htmx:before:response", (event) => {
     if (event.target !== main) return;
-    const { headers } = event.detail.ctx.response;
-    // An error page of a proxy, or of the host project, is not ours to show.
-    const ours = headers.has("Queuedeck-Page") || headers.has("HX-Redirect");
-    offline.hidden = ours;
-    if (!ours) event.preventDefault();
+    const { headers, status } = event.detail.ctx.response;
+    // Through an outage the page keeps what it shows, with its ticks and typed text.
+    showOutage(!headers.has("Queuedeck-Page") ? "server" : status === 503 && "redis");
+    if (!offline.hidden) event.preventDefault();
   });
-  main.addEventListener("htmx:error", (event) => {
-    if (event.target === main) offline.hidden = false;
-  });
+  main.addEventListener("htmx:error", (event) => event.target === main && showOutage("server"));
+
+  function showOutage(source) {
+    offline.hidden = !source;
+    for (const text of offline.querySelectorAll("[data-source]")) text.hidden = text.dataset.source !== source;
+  }
 
   // A filter form changes the address and the page as one types, without taking the focus.
   const filter = (form) => {

@@ -1,0 +1,1 @@
+"""The browser console. Its views only translate to the reads and actions of `queuedeck`."""

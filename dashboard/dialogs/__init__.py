@@ -1,0 +1,20 @@
+"""The dialog of each action that pages offer. Most follow from the action's own arguments."""
+
+from queuedeck.dashboard.dialogs import bulk, jobs, queues, schedulers, secrets
+from queuedeck.dashboard.dialogs.base import ActionForm, Subject
+
+PLAIN = (
+    *("retry_job", "cancel_job", "promote_job", "pause_queue", "resume_queue", "lift_rate_limit"),
+    *("pause_scheduler", "resume_scheduler", "repair_scheduler", "run_scheduler"),
+    *("pause_worker", "resume_worker", "stop_worker", "revoke_token"),
+)
+FORMS: dict[str, type[ActionForm]] = {
+    **dict.fromkeys(PLAIN, ActionForm),
+    **jobs.FORMS,
+    **queues.FORMS,
+    **schedulers.FORMS,
+    **bulk.FORMS,
+    **secrets.FORMS,
+}
+
+__all__ = ["FORMS", "ActionForm", "Subject"]

@@ -1,0 +1,135 @@
+"""Dialogs for ticked rows, or for all that match. Each counts the jobs before it asks."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from django import forms
+from django.http import HttpResponseBase
+from django.utils import timezone
+
+from queuedeck import urlnames
+from queuedeck.actions import Result, confirmation, wording
+from queuedeck.bulk.selection import states_for
+from queuedeck.dashboard.addresses import given, here
+from queuedeck.dashboard.dialogs.base import ActionForm
+from queuedeck.dashboard.dialogs.jobs import ToATime
+from queuedeck.dashboard.responses import toast
+from queuedeck.reads.search import count_jobs
+from queuedeck.templatetags.queuedeck_links import link
+
+WARNINGS = {
+    "delete": " This cannot be undone.",
+    "cancel": " A running Node handler cannot be interrupted, but its result is refused.",
+}
+
+
+class Bulk(ActionForm):
+    # The ticked rows, as one field: Django limits the number of fields in a request.
+    ids = forms.CharField(required=False, widget=forms.HiddenInput)
+    shown = ("ids",)
+
+    @property
+    def verb(self) -> str:
+        return self.action.name.removeprefix("bulk_")
+
+    def current_values(self) -> dict[str, Any]:
+        return {"ids": " ".join(self.subject.request.POST.getlist("ids"))}
+
+    def clean_ids(self) -> list[tuple[str, ...]]:
+        try:
+            return [
+                tuple(urlnames.decode(unquote(part)) for part in key.split("/"))
+                for key in self.cleaned_data["ids"].split()
+            ]
+        except ValueError:
+            raise forms.ValidationError(
+                "The selection cannot be read. Tick the rows again."
+            ) from None
+
+    def title(self) -> str:
+        return self.button_label()
+
+    def button_label(self) -> str:
+        return self.action.label if " " in self.action.label else f"{self.action.label} jobs"
+
+    def intro(self) -> str:
+        return ""
+
+    def selection(self) -> dict[str, Any]:
+        request = self.subject.request
+        state = given(request, "state")
+        # Ticked rows never fall back to "all", even if none of them arrived.
+        if given(request, "ticked"):
+            return {"state": state, "jobs": self.cleaned_data.get("ids", [])}
+        zone = timezone.get_current_timezone_name()
+        return {"state": state, "q": request.GET.get("q", ""), "zone": zone}
+
+    def arguments(self) -> dict[str, Any]:
+        own = {name: value for name, value in super().arguments().items() if name != "ids"}
+        selection = self.selection()
+        # Only the jobs that were there when they were counted.
+        counted = {} if "jobs" in selection else {"as_of": self.data["asked"]}
+        return {**own, **selection, **counted}
+
+    def preview(self) -> dict[str, Any]:
+        request, selection = self.subject.request, self.selection()
+        if "jobs" in selection:
+            # The question does not depend on the priority, which is not typed yet.
+            needed = {"priority": 1} if self.verb == "prioritize" else {}
+            question = confirmation(self.caller, self.action.name, None, "", selection | needed)
+            return {"question": question, "asked": "ticked"}
+        cursor = given(request, "cursor")
+        found = count_jobs(
+            self.caller, queue=self.queue, action=self.verb, cursor=cursor, **selection
+        )
+        if not found.complete:
+            return {"counting": found, "url": here(request, step="preview", cursor=found.next)}
+        states, q = states_for(self.verb, selection["state"]), selection["q"].strip()
+        jobs = wording.jobs(found.count, states[0] if len(states) == 1 else "")
+        jobs += " of this cause" if re.fullmatch(r"cause:\w+", q) else q and f" matching “{q}”"
+        jobs += f" in {self.queue or 'all queues'}"
+        if not found.count:
+            return {"question": f"There are {jobs}, so there is nothing to do.", "nothing": True}
+        verb = "Change the priority of" if self.verb == "prioritize" else self.action.label
+        return {
+            "question": f"{verb} {jobs}?{WARNINGS.get(self.verb, '')}",
+            "asked": found.as_of.isoformat(),
+        }
+
+    def is_confirmed(self) -> bool:
+        return bool(self.data.get("asked"))
+
+    def answer(self, result: Result) -> HttpResponseBase:
+        operation = result.value
+        if operation.status == "running":
+            message = "Started. It goes on even if you close this tab."
+            return toast(self.subject.request, message, unpick=True)
+        details = link("operations") if operation.skipped or operation.error else None
+        failed = operation.status == "failed"
+        return toast(self.subject.request, result.message, unpick=True, link=details, failed=failed)
+
+
+class BulkRetry(Bulk):
+    shown = ("ids", "spread_ms")
+    labels = {
+        "spread_ms": ("Spread over", "To spare a service that just recovered. Empty: all at once.")
+    }
+
+
+class BulkReschedule(ToATime, Bulk):
+    shown = ("ids", *ToATime.shown, "spread_ms")
+
+
+class BulkPrioritize(Bulk):
+    shown = ("ids", "priority")
+
+
+FORMS: dict[str, type[ActionForm]] = {
+    "bulk_retry": BulkRetry,
+    "bulk_cancel": Bulk,
+    "bulk_reschedule": BulkReschedule,
+    "bulk_promote": Bulk,
+    "bulk_prioritize": BulkPrioritize,
+    "bulk_delete": Bulk,
+}

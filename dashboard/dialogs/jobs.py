@@ -1,0 +1,147 @@
+"""Dialogs that add or change one job."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from django import forms
+from django.http import HttpResponseBase
+from django.utils import timezone
+
+from queuecore.errors import InvalidInput
+from queuedeck.actions import Result
+from queuedeck.dashboard.dialogs.base import ActionForm
+from queuedeck.dashboard.dialogs.fields import ZoneField, switch
+from queuedeck.dashboard.responses import toast
+from queuedeck.reads.job_detail import get_job
+from queuedeck.reads.scope import visible_queues
+from queuedeck.templatetags.queuedeck_links import link
+from queuedeck.templatetags.queuedeck_pages import stamp
+
+MOST_SUGGESTIONS = 500
+
+
+class InAnyQueue(ActionForm):
+    """Asks for the queue, unless it was opened in one."""
+
+    queue_name = forms.CharField(
+        label="Queue",
+        help_text="A new name creates the queue.",
+        widget=forms.TextInput({"list": "queue-names", "autocomplete": "off"}),
+    )
+
+    def adjust(self) -> None:
+        if self.queue:
+            del self.fields["queue_name"]
+
+    def queue_names(self) -> list[str]:
+        return [] if self.subject.queue else visible_queues(self.caller)[:MOST_SUGGESTIONS]
+
+    def clean_queue_name(self) -> str:
+        self.queue = str(self.cleaned_data["queue_name"])
+        return self.queue
+
+
+class AddJob(InAnyQueue):
+    shown = ("queue_name", "name", "data")
+    folded = (
+        *("job_id", "delay_ms", "priority", "band", "attempts", "timeout_ms"),
+        *("backoff_ms", "backoff_type", "lifo", "opts"),
+    )
+    halves = folded[:8]
+
+    def title(self) -> str:
+        return f"Add a job to {self.subject.queue}" if self.subject.queue else "Add a job"
+
+    def intro(self) -> str:
+        return ""
+
+
+class WithData(ActionForm):
+    def current_values(self) -> dict[str, Any]:
+        job = get_job(self.caller, self.queue or "", self.target)
+        return {"data": job.data or job.unreadable.get("data", "")}
+
+    def adjust(self) -> None:
+        self.fields["data"].widget.attrs["rows"] = 14
+
+
+class EditJob(WithData):
+    submit_label = "Save"
+
+
+class Prioritize(ActionForm):
+    def current_values(self) -> dict[str, Any]:
+        return {"priority": get_job(self.caller, self.queue or "", self.target, False).priority}
+
+
+class ToATime(ActionForm):
+    """Takes `run_at` in a named zone, or `delay_ms`."""
+
+    mode = switch("When", "At a time", "After a delay")
+    time_zone = ZoneField(required=False)
+
+    shown = ("mode", "run_at", "time_zone", "delay_ms")
+    halves = ("run_at", "time_zone")
+    labels = {"run_at": ("Date and time", ""), "delay_ms": ("Delay from now", "")}
+    zone_field = "time_zone"
+
+    def adjust(self) -> None:
+        super().adjust()
+        for name, mode in (("run_at", "time"), ("time_zone", "time"), ("delay_ms", "span")):
+            self.fields[name].widget.attrs["data-mode"] = mode
+
+    def current_values(self) -> dict[str, Any]:
+        now = datetime.now(timezone.get_current_timezone())
+        next_hour = now.replace(minute=0, second=0, microsecond=0) + timedelta(hours=1)
+        zone = timezone.get_current_timezone_name()
+        return {**super().current_values(), "run_at": next_hour, "time_zone": zone}
+
+    def clean(self) -> None:
+        self.keep_one_of("run_at", "delay_ms")
+
+
+class Reschedule(ToATime):
+    watched = ToATime.shown
+
+    def intro(self) -> str:
+        return ""
+
+    def preview(self) -> dict[str, Any]:
+        run_at, delay_ms = self.cleaned_data.get("run_at"), self.cleaned_data.get("delay_ms")
+        now = datetime.now(UTC)
+        try:
+            due = run_at or now + timedelta(milliseconds=delay_ms or 0)
+        except OverflowError:
+            raise InvalidInput("That delay is too long.") from None
+        if due <= now:
+            return {"summary": "That is not in the future, so the job will be ready at once."}
+        return {"summary": "It will run at", "runs": [(self._in_both_zones(due), due)]}
+
+    def answer(self, result: Result) -> HttpResponseBase:
+        job = result.value
+        if job.state != "delayed":
+            return super().answer(result)
+        return toast(
+            self.subject.request, f"Job {job.id} runs at {self._in_both_zones(job.run_at)}."
+        )
+
+    def _in_both_zones(self, moment: datetime) -> str:
+        own = stamp(moment)
+        with timezone.override(self.zone()):
+            chosen = stamp(moment)
+        return own if own == chosen else f"{chosen} ({own})"
+
+
+class DeleteJob(ActionForm):
+    def answer(self, result: Result) -> HttpResponseBase:
+        return toast(self.subject.request, result.message, go=link("jobs", queue=self.queue))
+
+
+FORMS: dict[str, type[ActionForm]] = {
+    "add_job": AddJob,
+    "edit_job": EditJob,
+    "duplicate_job": WithData,
+    "prioritize_job": Prioritize,
+    "reschedule_job": Reschedule,
+    "delete_job": DeleteJob,
+}

@@ -1,0 +1,176 @@
+"""Dialogs for a whole queue, its settings and its workers."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.http import HttpResponseBase
+
+from queuecore.errors import QueueError
+from queuecore.states import FINISHED, STATES
+from queuedeck.access import Permission
+from queuedeck.actions import Result
+from queuedeck.dashboard.dialogs.base import ActionForm
+from queuedeck.dashboard.responses import toast
+from queuedeck.reads.queues import QueueView, get_queue_view, queue_bands
+from queuedeck.reads.workers import get_worker
+from queuedeck.templatetags.queuedeck_links import link
+
+MOST_PROBLEMS = 10
+
+
+def milliseconds(length: timedelta | None) -> int | None:
+    return None if length is None else length // timedelta(milliseconds=1)
+
+
+class Clean(ActionForm):
+    shown = watched = halves = ("state", "grace_ms")
+    labels = {"state": ("State", ""), "grace_ms": ("Older than", "Leave it empty for any age.")}
+
+    def adjust(self) -> None:
+        self.states = STATES if self.caller.may(Permission.DRAIN, self.queue) else FINISHED
+        self.fields["state"].widget.choices = [(state, state) for state in self.states]
+
+    def current_values(self) -> dict[str, Any]:
+        state = self.subject.request.GET.get("state")
+        return {"state": state if state in self.states else "completed"}
+
+
+class Drain(ActionForm):
+    watched = ("delayed",)
+    labels = {"delayed": ("Delete delayed jobs too", "")}
+
+
+class Obliterate(ActionForm):
+    typed_name = forms.CharField(
+        label="Type the queue's name", strip=False, widget=forms.TextInput({"autocomplete": "off"})
+    )
+    shown = ("typed_name", "force")
+    labels = {"force": ("Even if jobs are running", "")}
+
+    def clean_typed_name(self) -> None:
+        if self.cleaned_data["typed_name"] != self.queue:
+            raise forms.ValidationError(f"That is not {self.queue}.")
+
+    def answer(self, result: Result) -> HttpResponseBase:
+        return toast(self.subject.request, result.message, go=link("overview"))
+
+
+class WithoutFields(ActionForm):
+    shown = ()
+
+
+class Import(ActionForm):
+    labels = {"content": ("File", "JSON Lines or a JSON array, as exported: a name and data each.")}
+
+    def title(self) -> str:
+        return f"Import jobs into {self.queue}"
+
+    def refuse(self, error: QueueError) -> None:
+        problems = getattr(error, "problems", [])
+        if not problems:
+            return super().refuse(error)
+        self.add_error(None, "Nothing was imported. Correct the file and choose it again.")
+        self.problems = problems[:MOST_PROBLEMS]
+        self.more_problems = len(problems) - len(self.problems)
+        return None
+
+
+class Setting(ActionForm):
+    submit_label = "Save"
+
+    def view(self) -> QueueView:
+        return get_queue_view(self.caller, self.queue or "")
+
+
+class Concurrency(Setting):
+    labels = {"concurrency": ("Jobs at once", "Across all workers. Leave it empty for no cap.")}
+
+    def current_values(self) -> dict[str, Any]:
+        return {"concurrency": self.view().concurrency}
+
+
+class RateLimit(Setting):
+    halves = ("max", "duration_ms")
+    labels = {"max": ("Jobs", "Leave both empty for no limit."), "duration_ms": ("Per", "")}
+
+    def current_values(self) -> dict[str, Any]:
+        limit = self.view().rate_limit
+        return {"max": limit.max, "duration_ms": milliseconds(limit.duration)} if limit else {}
+
+
+class Retention(Setting):
+    watched = ("state", "age_ms", "count")
+    halves = ("age_ms", "count")
+    labels = {"age_ms": ("Keep for", "Leave both empty to keep all."), "count": ("At most", "")}
+
+    def current_values(self) -> dict[str, Any]:
+        state = self.subject.request.GET.get("state")
+        state = state if state in FINISHED else "completed"
+        if policy := self.view().retention.get(state):
+            return {"state": state, "age_ms": milliseconds(policy.age), "count": policy.count}
+        return {"state": state}
+
+
+class DefaultPriority(Setting):
+    def current_values(self) -> dict[str, Any]:
+        return {"priority": self.view().default_priority}
+
+
+class Bands(Setting):
+    bands = forms.CharField(
+        required=False,
+        help_text="One a line, most urgent first: its name, and how many priorities it spans.",
+        widget=forms.Textarea({"rows": 5, "placeholder": "vip 1000\npro 1000"}),
+    )
+
+    def current_values(self) -> dict[str, Any]:
+        bands = queue_bands(self.caller, self.queue or "")
+        return {"bands": "\n".join(f"{band.name} {band.bandwidth}" for band in bands)}
+
+    def clean_bands(self) -> list[dict[str, str]]:
+        bands = []
+        for line in filter(str.strip, self.cleaned_data["bands"].splitlines()):
+            *name, width = line.strip().rsplit(maxsplit=1)
+            if not name or not width.isdigit():
+                raise forms.ValidationError(f"“{line[:60]}” is not a name and then a number.")
+            bands.append({"name": name[0], "bandwidth": width})
+        return bands
+
+
+class WorkerConcurrency(ActionForm):
+    queue_name = forms.ChoiceField(label="Queue")
+    shown = halves = ("queue_name", "concurrency")
+    submit_label = "Save"
+
+    def adjust(self) -> None:
+        self.worker = get_worker(self.caller, self.target)
+        choices = [
+            (load.queue, f"{load.queue} (now {load.concurrency:,})")
+            for load in self.worker.loads
+            if self.caller.may(Permission.WORKERS, load.queue)
+        ]
+        self.fields["queue_name"] = forms.ChoiceField(label="Queue", choices=choices)
+
+    def title(self) -> str:
+        return f"Set concurrency: worker {self.worker.name}"
+
+    def clean_queue_name(self) -> None:
+        self.queue = self.cleaned_data["queue_name"]
+
+
+FORMS: dict[str, type[ActionForm]] = {
+    "clean_queue": Clean,
+    "drain_queue": Drain,
+    "obliterate_queue": Obliterate,
+    "recover_leases": WithoutFields,
+    "stop_operation": WithoutFields,
+    "import_jobs": Import,
+    "hold_queue": ActionForm,
+    "set_concurrency": Concurrency,
+    "set_rate_limit": RateLimit,
+    "set_retention": Retention,
+    "set_default_priority": DefaultPriority,
+    "set_bands": Bands,
+    "set_worker_concurrency": WorkerConcurrency,
+}

@@ -1,0 +1,64 @@
+"""A chart's points, in the form that charts.js draws."""
+
+import json
+from typing import Any
+
+from django.http import HttpRequest
+
+from queuedeck.access import Caller
+from queuedeck.dashboard.addresses import given, here
+from queuedeck.dashboard.queue_status import drain_words
+from queuedeck.reads.charts import PERIODS, Chart, chart
+from queuedeck.templatetags.queuedeck_pages import count, fine_span
+
+# A figure's title, its unit, and for each line: the field of Point, a label and a colour token.
+FIGURES = {
+    "throughput": (
+        "Jobs per minute",
+        "",
+        [("completed", "Completed", "green"), ("failed", "Failed", "red")],
+    ),
+    "backlog": ("Backlog", "", [("backlog", "Ready jobs", "teal")]),
+    "wait": ("Wait time", "ms", [("wait_p50", "p50", "blue"), ("wait_p95", "p95", "amber")]),
+    "run": ("Run time", "ms", [("run_p50", "p50", "blue"), ("run_p95", "p95", "amber")]),
+}
+
+
+def chart_context(request: HttpRequest, caller: Caller, queue: str | None) -> dict[str, Any]:
+    """The context of parts/charts.html and parts/periods.html."""
+    found = chart(caller, queue, given(request, "period") or "hour")
+    return {
+        "has_charts": True,
+        "period": found.period,
+        "periods": [(name, here(request, period=name)) for name in PERIODS],
+        "figures": [_figure(found, name) for name in FIGURES],
+    }
+
+
+def _figure(found: Chart, name: str) -> dict[str, Any]:
+    title, unit, fields = FIGURES[name]
+    lines, peaks = [], []
+    for field, label, colour in fields:
+        values = [_short(getattr(point, field)) for point in found.points]
+        lines.append({"label": label, "colour": colour, "values": values})
+        if known := [value for value in values if value is not None]:
+            peaks.append(f"{label} up to {(fine_span if unit else count)(max(known))}")
+    plot = {
+        "start": found.points[0].time.timestamp(),
+        "step": found.step.total_seconds(),
+        "unit": unit,
+        "lines": lines,
+    }
+    return {
+        "name": name,
+        "title": title,
+        "note": drain_words(found.drain) if name == "backlog" else "",
+        "summary": ", ".join(peaks),
+        "plot": json.dumps(plot, separators=(",", ":")),
+    }
+
+
+def _short(value: float | None) -> float | None:
+    if value is None:
+        return None
+    return round(value) if value >= 100 or value == int(value) else round(value, 2)

@@ -1,0 +1,85 @@
+"""What wraps every view: sign-in, CSRF, the time zone, security headers and error pages."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.contrib.auth.views import redirect_to_login
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.shortcuts import resolve_url
+from django.templatetags.static import static
+from django.urls import NoReverseMatch, Resolver404, get_script_prefix, resolve, reverse
+from django.utils import timezone
+from django.views.decorators.csrf import csrf_protect
+
+from queuecore.errors import QueueError
+from queuedeck.access import Caller, Permission
+from queuedeck.dashboard.preferences import zone_of
+from queuedeck.dashboard.responses import is_htmx, show_error
+from queuedeck.errors import NotAuthenticated
+
+View = Callable[..., HttpResponseBase]
+
+
+def guarded(*methods: str) -> Callable[[View], View]:
+    """The view gets the Caller after the request. It relies on none of the host's middleware."""
+    allowed = methods or ("GET", "HEAD")
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guard(request: HttpRequest, **names: Any) -> HttpResponseBase:
+            if request.method not in allowed:
+                return HttpResponseNotAllowed(allowed)
+            caller = Caller.of(request, "dashboard")
+            with timezone.override(zone_of(request)):
+                try:
+                    caller.require(Permission.VIEW)
+                    response = view(request, caller, **names)
+                except NotAuthenticated:
+                    response = _to_login(request)
+                except QueueError as error:
+                    response = show_error(request, caller, error)
+            response["Content-Security-Policy"] = _policy()
+            response["Cache-Control"] = "no-store"
+            response["X-Content-Type-Options"] = "nosniff"
+            response["Queuedeck-Page"] = "1"  # Tells our scripts that no proxy answered instead.
+            return response
+
+        # An audit entry must be committed before its effect, and a bulk operation before it runs.
+        return transaction.non_atomic_requests(csrf_protect(guard))
+
+    return decorate
+
+
+def _policy() -> str:
+    assets = urlsplit(static("queuedeck/icon.svg"))
+    origin = f"{assets.scheme}://{assets.netloc}".removeprefix("://") if assets.netloc else ""
+    sources = f"'self' {origin}".strip()
+    return f"default-src {sources}; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
+
+
+def _to_login(request: HttpRequest) -> HttpResponse:
+    if not is_htmx(request):
+        return redirect_to_login(request.get_full_path(), _login_url())
+    # The session ended under an open page: come back to that page, not to its fragment.
+    current = urlsplit(request.headers.get("HX-Current-URL", ""))
+    back = current._replace(scheme="", netloc="").geturl()
+    login = redirect_to_login(back, _login_url())["Location"]
+    return HttpResponse(status=401, headers={"HX-Redirect": login})
+
+
+def _login_url() -> str:
+    """LOGIN_URL, or the admin's form in a project that left LOGIN_URL pointing at nothing."""
+    url = resolve_url(settings.LOGIN_URL)
+    try:
+        if not settings.is_overridden("LOGIN_URL"):
+            resolve("/" + url.removeprefix(get_script_prefix()).lstrip("/"))
+    except Resolver404:
+        try:
+            return reverse("admin:login")
+        except NoReverseMatch:
+            pass
+    return url

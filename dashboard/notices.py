@@ -1,0 +1,70 @@
+"""What every page says above its content: trouble with the installation, and bulk work under way."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from queuedeck import outbox
+from queuedeck.access import Caller
+from queuedeck.duties.status import neglected_duties
+from queuedeck.models.operations import Operation
+from queuedeck.reads.health import RedisHealth, redis_health
+from queuedeck.reads.listing import Listing, page_rows
+from queuedeck.reads.operations import get_operation, list_operations
+from queuedeck.templatetags.queuedeck_pages import counted, stamp
+
+MOST_RUNNING = 5
+
+
+class Notice(NamedTuple):
+    tone: str
+    headline: str
+    advice: str = ""
+    command: str = ""
+
+
+def site_notices(
+    caller: Caller, listing: Listing[Any] | None, health: list[RedisHealth] | None
+) -> list[Notice]:
+    problems = dict(listing.problems) if listing else {}
+    notices = []
+    for redis in redis_health(caller) if health is None else health:
+        if redis.error:
+            problems.setdefault(redis.alias, redis.error)
+        where = f"{redis.alias}: " if redis.alias else ""
+        notices += [Notice("warn", where + warning) for warning in redis.warnings]
+    for alias, problem in problems.items():
+        notices.append(
+            Notice("bad", f"Queues of {alias or 'the main Redis'} may be missing.", problem)
+        )
+    return [*notices, *_outbox(caller), *_duties(caller)]
+
+
+def running_operations(caller: Caller) -> list[tuple[Operation, bool]]:
+    """Each with whether the caller may stop it."""
+    listed = list_operations(caller, running=True, limit=page_rows(None, MOST_RUNNING)).items
+    # Reading one also picks it up again if its process has died.
+    running = [get_operation(caller, operation.pk) for operation in listed]
+    return [(row, caller.may(row.action, row.queue or None)) for row in running]
+
+
+def _outbox(caller: Caller) -> Iterator[Notice]:
+    backlog = outbox.backlog(may_see=caller.sees)
+    if backlog.count:
+        yield Notice(
+            "warn",
+            f"Outbox: {counted(backlog.count, 'committed job')} not yet in Redis.",
+            f"The oldest is from {stamp(backlog.oldest_at)}. Workers keep trying. {backlog.error}",
+        )
+
+
+def _duties(caller: Caller) -> Iterator[Notice]:
+    neglected = neglected_duties()
+    if idle := [duty.message for duty in neglected if not duty.error]:
+        advice = f"{' '.join(idle)} Run a worker, or"
+        yield Notice(
+            "info", "Background duties are not running.", advice, "manage.py queuedeck_duties"
+        )
+    for duty in neglected:
+        if duty.error:
+            # The error may name a queue.
+            yield Notice("warn", duty.message, "" if caller.is_limited else duty.error)

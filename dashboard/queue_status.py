@@ -1,0 +1,65 @@
+"""A queue's condition in a word, and its counts as links."""
+
+from typing import Any
+
+from django.utils.safestring import SafeString
+
+from queuecore.states import STATES
+from queuedeck.access import Caller
+from queuedeck.reads.audit import paused_by
+from queuedeck.reads.charts import Drain
+from queuedeck.reads.queues import QueueView
+from queuedeck.templatetags.queuedeck_links import link
+from queuedeck.templatetags.queuedeck_pages import counted, span
+
+BLOCKERS = {
+    "paused": ("warn", "Paused"),
+    "rate_limited": ("info", "Rate limited"),
+    "at_concurrency": ("info", "At its cap"),
+    "no_workers": ("bad", "No workers"),
+}
+
+
+def needs_attention(view: QueueView) -> bool:
+    idle = any(blocker.code == "no_workers" for blocker in view.blockers)
+    return bool(view.problem or view.paused or view.expired_leases or idle)
+
+
+def status_badges(view: QueueView) -> SafeString:
+    badges = [BLOCKERS[blocker.code] for blocker in view.blockers]
+    if view.expired_leases:
+        badges.append(("bad", counted(view.expired_leases, "expired lease")))
+    if view.problem:
+        badges.append(("bad", "Unreadable"))
+    if not badges:
+        badges = [("good", "Running") if view.ready or view.counts["active"] else ("plain", "Idle")]
+    return SafeString(
+        " ".join(f'<span class="badge {tone}">{text}</span>' for tone, text in badges)
+    )
+
+
+def drain_words(drain: Drain) -> str:
+    if drain.trend == "draining" and drain.seconds is not None:
+        return f"Drains in about {span(drain.seconds)}"
+    return {"growing": "Backlog is growing", "steady": "Backlog is steady"}.get(drain.trend, "")
+
+
+def blocker_context(caller: Caller, view: QueueView | None) -> dict[str, Any]:
+    """The context of parts/blockers.html and parts/queue_menu.html."""
+    pause = paused_by(caller, [view.name]).get(view.name) if view and view.paused else None
+    return {"view": view, "pause": pause}
+
+
+def state_links(
+    counts: dict[str, int], queue: str | None, chosen: str | None = None, q: str = ""
+) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": state,
+            "label": state.replace("-", " ").capitalize(),
+            "count": counts[state],
+            "url": link("jobs", queue=queue, state=state, q=q),
+            "chosen": state == chosen,
+        }
+        for state in STATES
+    ]

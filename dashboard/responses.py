@@ -1,0 +1,132 @@
+"""The kinds of answer: a page, a fragment of one, a dialog, and a toast."""
+
+import json
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, StreamingHttpResponse
+from django.middleware.csrf import get_token
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from queuecore.errors import QueueError
+from queuedeck.access import Caller, Permission
+from queuedeck.conf import get_config
+from queuedeck.dashboard.notices import running_operations, site_notices
+from queuedeck.dashboard.preferences import THEMES, theme_of
+from queuedeck.errors import http_status
+from queuedeck.exactjson import displayable
+from queuedeck.reads.listing import Listing
+from queuedeck.templatetags.queuedeck_links import link
+
+# The top bar: each page, and the key that follows "g" to reach it.
+SECTIONS = (
+    *(("overview", "o"), ("jobs", "j"), ("failures", "f"), ("leases", "l")),
+    *(("schedulers", "s"), ("workers", "w"), ("charts", "c"), ("audit", "a")),
+)
+REFRESH_SECONDS = 3
+ERRORS = {
+    400: ("That cannot be shown", "Correct the address, or start again from the overview."),
+    403: ("You do not have access", "Ask an administrator for a Queuedeck role that allows it."),
+    404: ("Not found", "It may have been removed, by an operator or by a retention rule."),
+    503: ("Redis is unavailable", "Check that it is running. This page returns when it does."),
+}
+
+
+def is_htmx(request: HttpRequest) -> bool:
+    return request.headers.get("HX-Request-Type") == "partial"
+
+
+def is_refresh(request: HttpRequest) -> bool:
+    return request.headers.get("HX-Target") == "main#main"
+
+
+def fragment(
+    request: HttpRequest, template: str, status: int = 200, **context: Any
+) -> HttpResponse:
+    # Not through render(): the host's context processors would cost every poll their queries.
+    context |= {"request": request, "csrf_token": get_token(request)}
+    html = render_to_string(f"queuedeck/{template}.html", context)
+    return HttpResponse(displayable(html), status=status)
+
+
+def page(
+    request: HttpRequest,
+    caller: Caller,
+    template: str,
+    *,
+    title: str,
+    every: float = REFRESH_SECONDS,
+    listing: Listing[Any] | None = None,
+    status: int = 200,
+    **context: Any,
+) -> HttpResponse:
+    """The whole page, or only its <main> for a refresh. `every` is the seconds between those."""
+    healthy = status < 403
+    running = running_operations(caller) if healthy else []
+    context = {
+        "section": template.removeprefix("pages/"),
+        **context,
+        "caller": caller,
+        "content": f"queuedeck/{template}.html",
+        "title": title,
+        "every": min(every, 1) if running else every,
+        "now_ms": round(time.time() * 1000),
+        "zone": timezone.get_current_timezone_name(),
+        "notices": site_notices(caller, listing, context.get("health")) if healthy else [],
+        "running": running,
+        "code": status,
+    }
+    if is_refresh(request):
+        return fragment(request, "main", status, **context)
+    has_access = caller.may(Permission.VIEW)
+    frame = {"sections": SECTIONS if has_access else (), "has_access": has_access}
+    frame |= {"themes": THEMES, "theme": theme_of(request), "read_only": get_config().read_only}
+    return fragment(request, "frame", status, **context, **frame)
+
+
+def dialog(
+    request: HttpRequest, caller: Caller, name: str, title: str, status: int = 200, **context: Any
+) -> HttpResponse:
+    """Opened by its address, a dialog is a page of its own."""
+    if is_htmx(request):
+        return fragment(request, f"dialogs/{name}", status, title=title, **context)
+    return page(request, caller, f"dialogs/{name}", title=title, every=0, status=status, **context)
+
+
+def toast(
+    request: HttpRequest, message: str, status: int = 204, **detail: str | bool | None
+) -> HttpResponse:
+    """Closes the dialog and refreshes the page. With `go`, it shows on that page instead."""
+    if not is_htmx(request):
+        return HttpResponseRedirect(str(detail.get("go") or link("overview")))
+    answer: Mapping[str, Any] = {"message": message, "failed": status >= 400, **detail}
+    headers = {"HX-Trigger": json.dumps({"queuedeck:answer": answer}), "HX-Reswap": "none"}
+    return HttpResponse(status=status, headers=headers)
+
+
+def download(file: Any) -> StreamingHttpResponse:
+    disposition = content_disposition_header(True, file.filename)
+    return StreamingHttpResponse(
+        file.chunks, content_type=file.content_type, headers={"Content-Disposition": disposition}
+    )
+
+
+def show_error(request: HttpRequest, caller: Caller, error: QueueError) -> HttpResponse:
+    status = http_status(error)
+    if is_htmx(request) and not is_refresh(request):
+        return toast(request, str(error)[:1000], status)
+    title, advice = ERRORS.get(status, ("That did not work", ""))
+    every = REFRESH_SECONDS if status == 503 else 0
+    return page(
+        request,
+        caller,
+        "pages/error",
+        title=title,
+        every=every,
+        status=status,
+        message=str(error),
+        advice=advice,
+    )

@@ -1,0 +1,64 @@
+"""The one view for changes: it shows an action's dialog, previews it, and performs it."""
+
+from django.http import HttpRequest, HttpResponseBase
+
+from queuecore.errors import NotFound, QueueError
+from queuedeck.access import Caller
+from queuedeck.actions import get_action, perform
+from queuedeck.dashboard.addresses import here
+from queuedeck.dashboard.dialogs import FORMS, ActionForm, Subject
+from queuedeck.dashboard.guard import guarded
+from queuedeck.dashboard.responses import dialog, fragment, is_htmx
+from queuedeck.errors import Forbidden, http_status
+
+
+@guarded("GET", "POST")
+def act(
+    request: HttpRequest, caller: Caller, name: str, queue: str, target: str
+) -> HttpResponseBase:
+    if name not in FORMS:
+        raise NotFound(f"The console has no action {name!r}.")
+    subject = Subject(request, caller, get_action(name), queue or None, target)
+    step = request.GET.get("step")
+    # Ticked rows open their dialog by POST, since they may not fit in an address.
+    if request.method == "GET" or step == "open":
+        caller.require(subject.action.permission, subject.queue)
+        return _show(FORMS[name](subject))
+
+    form = FORMS[name](subject, request.POST, request.FILES)
+    if step == "preview":
+        caller.require(subject.action.permission, subject.queue)
+        context = {"form": form, "preview": form.safe_preview(), "urls": _urls(request)}
+        return fragment(request, "dialogs/preview", **context)
+
+    if not caller.may(subject.action.permission, subject.queue):
+        # The door refuses it whatever the input, and records the attempt.
+        perform(caller, name, subject.queue, target)
+    if not form.is_valid():
+        return _show(form, 400)
+    if not form.is_confirmed():
+        return _show(form)
+    try:
+        result = form.perform()
+    except QueueError as error:
+        from_a_button = is_htmx(request) and request.headers.get("HX-Source") != "form#action"
+        if from_a_button or isinstance(error, Forbidden):
+            raise
+        form.refuse(error)
+        return _show(form, http_status(error))
+    return form.answer(result)
+
+
+def _urls(request: HttpRequest) -> dict[str, str]:
+    return {
+        "submit": here(request, step=None, cursor=None),
+        "preview": here(request, step="preview", cursor=None),
+    }
+
+
+def _show(form: ActionForm, status: int = 200) -> HttpResponseBase:
+    request, preview = form.subject.request, form.safe_preview()
+    if form.errors:
+        preview.pop("problem", None)  # It is beside its field already.
+    context = {"form": form, "preview": preview, "urls": _urls(request)}
+    return dialog(request, form.caller, "action", form.title(), status, **context)

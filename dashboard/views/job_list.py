@@ -1,0 +1,181 @@
+"""The table of jobs, and searches that fill it as they go."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.utils import timezone
+
+from queuecore.errors import InvalidInput
+from queuecore.search import HELP
+from queuecore.states import ACTIONS, check_state
+from queuedeck.access import Caller, Permission
+from queuedeck.dashboard.addresses import given, here, number, pager
+from queuedeck.dashboard.guard import guarded
+from queuedeck.dashboard.queue_status import blocker_context, state_links
+from queuedeck.dashboard.responses import (
+    REFRESH_SECONDS,
+    download,
+    fragment,
+    is_htmx,
+    is_refresh,
+    page,
+)
+from queuedeck.reads.export import export_jobs
+from queuedeck.reads.jobs import list_jobs
+from queuedeck.reads.listing import page_rows
+from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, total_counts
+from queuedeck.reads.search import search_jobs
+from queuedeck.reads.summaries import JobSummary
+from queuedeck.templatetags.queuedeck_links import link, segment
+from queuedeck.templatetags.queuedeck_pages import size
+
+PAGE_SIZE = 50
+SIDE_QUEUES = 18
+FIRST_SCAN_SECONDS = 0.05  # The page comes quickly; its last row then asks for the rest.
+LIVE_SEARCH_JOBS = 2000  # A search of more jobs than this is not repeated at each refresh.
+TIME_HEADINGS = {"delayed": "Runs", "active": "Started", "completed": "Finished"}
+TIME_HEADINGS |= {"failed": "Failed", "cancelled": "Cancelled", "": "When"}
+
+
+@guarded()
+def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
+    queue, q = given(request, "queue"), request.GET.get("q", "").strip()
+    state = given(request, "state") and check_state(request.GET["state"])
+    verbs = [
+        verb
+        for verb, states in ACTIONS.items()
+        if (not state or state in states) and caller.may(verb, queue)
+    ]
+    table = {"queue": queue, "state": state, "q": q, "verbs": verbs}
+    if q and is_htmx(request) and not is_refresh(request):
+        return fragment(request, "parts/job_rows", **table, **_search(request, caller, table))
+
+    view = None if queue is None else get_queue_view(caller, queue)
+    listing = list_queues(caller, workers=False)
+    counts = view.counts if view else total_counts(listing.items)
+    total = counts[state] if state else sum(counts.values())
+    every = REFRESH_SECONDS + len(listing.items) // 100
+    if not q:
+        found = list_jobs(caller, queue, state, cursor=given(request, "cursor"))
+        rows = {"jobs": [_row(job) for job in found.items], **pager(request, found.next)}
+    else:
+        try:
+            rows = _search(request, caller, table, seconds=FIRST_SCAN_SECONDS)
+        except InvalidInput as error:
+            rows = {"query_error": str(error), "search_help": HELP, "searching": True}
+        if rows["searching"] or total > LIVE_SEARCH_JOBS:
+            every = 0
+
+    everything = {"label": "All", "count": sum(counts.values()), "chosen": not state}
+    return page(
+        request,
+        caller,
+        "pages/jobs",
+        title=f"{state or 'all'} jobs".capitalize() + (f" in {queue}" if queue else ""),
+        every=every,
+        listing=listing,
+        status=400 if "query_error" in rows else 200,
+        total=total,
+        time_heading=TIME_HEADINGS.get(state or "", "Added"),
+        may_add=caller.may(Permission.ADD, queue),
+        may_reveal=caller.may(Permission.REVEAL, queue),
+        states=[
+            {**everything, "url": link("jobs", queue=queue, q=q)},
+            *state_links(counts, queue, state, q),
+        ],
+        **_side_queues(request, listing.items, queue, state, q),
+        **blocker_context(caller, view),
+        **table,
+        **rows,
+    )
+
+
+@guarded()
+def export(request: HttpRequest, caller: Caller) -> StreamingHttpResponse:
+    return download(
+        export_jobs(
+            caller,
+            format=request.GET.get("format", "jsonl"),
+            q=request.GET.get("q", ""),
+            queue=given(request, "queue"),
+            state=given(request, "state"),
+            zone=timezone.get_current_timezone_name(),
+        )
+    )
+
+
+def _search(
+    request: HttpRequest, caller: Caller, table: dict[str, Any], seconds: float = 0.25
+) -> dict[str, Any]:
+    """One stretch of the scan. It goes on by itself until a page's worth has been found."""
+    earlier, limit = number(request, "hits"), page_rows(None, PAGE_SIZE)
+    room = limit - earlier % limit
+    found = search_jobs(
+        caller,
+        table["q"],
+        queue=table["queue"],
+        state=table["state"],
+        cursor=given(request, "cursor"),
+        limit=room,
+        zone=timezone.get_current_timezone_name(),
+        seconds=seconds,
+    )
+    hits = earlier + len(found.jobs)
+    return {
+        "jobs": [_row(job) for job in found.jobs],
+        "searching": not found.complete,
+        "found": found,
+        "hits": hits,
+        "goes_on": found.next and len(found.jobs) < room,
+        "scan_url": found.next and here(request, cursor=found.next, hits=hits),
+    }
+
+
+def _row(job: JobSummary) -> dict[str, Any]:
+    # A completed job may still carry the error of an earlier attempt.
+    error = job.problem or (job.state != "completed" and job.error)
+    if error:
+        detail, look = error, "toned bad" if job.problem or job.state == "failed" else "toned warn"
+    elif job.note:
+        detail, look = job.note, "toned warn"
+    elif job.preview or not job.data_bytes:
+        detail, look = job.preview, "mono muted"
+    else:
+        detail, look = f"{size(job.data_bytes)} of data", "muted"
+    running = {"delayed": job.run_at, "active": job.started_at}.get(job.state)
+    return {
+        "job": job,
+        "key": f"{segment(job.queue)}/{segment(job.id)}",
+        "url": link("job", job.queue, job.id),
+        "detail": detail,
+        "look": look,
+        "attempts": f"{job.attempts_made}/{job.attempts}" if job.attempts else job.attempts_made,
+        "time": running or job.finished_at or job.created_at,
+    }
+
+
+def _side_queues(
+    request: HttpRequest, views: list[QueueView], queue: str | None, state: str | None, q: str
+) -> dict[str, Any]:
+    def count(view: QueueView) -> int:
+        return view.counts[state] if state else view.total
+
+    name = request.GET.get("name", "")
+    matching = [view for view in views if name.casefold() in view.name.casefold()]
+    fullest = sorted(matching, key=lambda view: (view.name != queue, -count(view)))[:SIDE_QUEUES]
+    everything = {"label": "All queues", "count": sum(map(count, views)), "chosen": not queue}
+    items = [
+        {
+            "label": view.name,
+            "count": count(view),
+            "paused": view.paused,
+            "chosen": view.name == queue,
+            "url": link("jobs", queue=view.name, state=state, q=q),
+        }
+        for view in sorted(fullest, key=lambda view: view.name)
+    ]
+    return {
+        "name": name,
+        "queues": [{**everything, "url": link("jobs", state=state, q=q)}, *items],
+        "hidden_queues": len(matching) - len(items),
+    }

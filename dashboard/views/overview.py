@@ -1,0 +1,124 @@
+"""All queues at a glance."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.utils.html import escape
+from django.utils.safestring import SafeString
+
+from queuedeck.access import Caller, Permission
+from queuedeck.dashboard.addresses import here, paginate
+from queuedeck.dashboard.guard import guarded
+from queuedeck.dashboard.queue_status import drain_words, needs_attention, status_badges
+from queuedeck.dashboard.responses import REFRESH_SECONDS, page
+from queuedeck.reads.audit import paused_by
+from queuedeck.reads.charts import chart, sparklines
+from queuedeck.reads.health import redis_health
+from queuedeck.reads.queues import QueueView, list_queues, total_counts
+from queuedeck.templatetags.queuedeck_links import link
+
+PAGE_SIZE = 40
+COUNTED = ("waiting", "active", "delayed", "failed", "completed")
+ON_A_PHONE = ("waiting", "failed")
+# Each sorts with its largest value first.
+ORDERS: dict[str, Callable[[QueueView], float]] = {
+    "status": needs_attention,
+    "waiting": lambda view: view.ready,
+    "active": lambda view: view.counts["active"],
+    "delayed": lambda view: view.counts["delayed"],
+    "failed": lambda view: view.counts["failed"],
+    "completed": lambda view: view.counts["completed"],
+    "oldest": lambda view: view.oldest_ready_age.total_seconds() if view.oldest_ready_age else -1,
+}
+
+
+@guarded()
+def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
+    listing = list_queues(caller)
+    views = listing.items
+    name = request.GET.get("name", "")
+    # Rows keep their places while all fit on a page. Beyond that, trouble must not hide on page 9.
+    sort = request.GET.get("sort") or ("status" if len(views) > PAGE_SIZE else "name")
+    matching = [view for view in views if name.casefold() in view.name.casefold()]
+    if sort in ORDERS:
+        matching.sort(key=ORDERS[sort], reverse=True)
+    shown, paging = paginate(request, matching, PAGE_SIZE)
+
+    pauses = paused_by(caller, [view.name for view in shown if view.paused])
+    sparks = sparklines(caller, [view.name for view in shown])
+    rows = [
+        {
+            "queue": view,
+            "status": status_badges(view),
+            "pause": pauses.get(view.name),
+            "note": view.problem or (view.ready and drain_words(sparks[view.name].drain)),
+            "counts": SafeString("".join(_count_cells(view))),
+            "trend": sparks[view.name].completed,
+        }
+        for view in shown
+    ]
+    return page(
+        request,
+        caller,
+        "pages/overview",
+        title="Overview",
+        # Reading many queues is what costs Redis time, so it is done less often.
+        every=1 if listing.discovering else REFRESH_SECONDS + len(views) // 100,
+        listing=listing,
+        discovering=listing.discovering,
+        health=redis_health(caller),
+        may_add=caller.may(Permission.ADD),
+        name=name,
+        rows=rows,
+        columns=_columns(request, sort),
+        **paging,
+        **_totals(caller, views),
+    )
+
+
+def _totals(caller: Caller, views: list[QueueView]) -> dict[str, Any]:
+    points = chart(caller).points[-30:]
+    latest = next((point for point in points[:-4:-1] if point.completed is not None), None)
+    return {
+        "queue_count": len(views),
+        "stuck": sum(map(needs_attention, views)),
+        "totals": total_counts(views),
+        "ready": sum(view.ready for view in views),
+        "oldest": min(filter(None, (view.oldest_ready_at for view in views)), default=None),
+        "expired": sum(view.expired_leases for view in views),
+        "schedulers": sum(view.schedulers for view in views),
+        "completed_trend": [point.completed for point in points],
+        "failed_trend": [point.failed for point in points],
+        "completed_rate": latest and latest.completed,
+        "failed_rate": latest and latest.failed,
+    }
+
+
+def _columns(request: HttpRequest, sort: str) -> Iterator[dict[str, str]]:
+    labels = {"name": "Queue", "waiting": "Ready", "oldest": "Oldest ready"}
+    for name in ("name", *ORDERS):
+        direction = "ascending" if name == "name" else "descending"
+        yield {
+            "label": labels.get(name, name.capitalize()),
+            "classes": "" if name in ("name", "status") else _classes(name),
+            "url": here(request, sort=name, cursor=None),
+            "order": direction if name == sort else "",
+        }
+
+
+def _classes(column: str) -> str:
+    return "num" if column in ON_A_PHONE else "num wide"
+
+
+def _count_cells(view: QueueView) -> Iterator[str]:
+    jobs = escape(link("jobs", queue=view.name))
+    for state in COUNTED:
+        number = view.ready if state == "waiting" else view.counts[state]
+        if not number:
+            yield f'<td class="{_classes(state)} zero">0</td>'
+            continue
+        listed = state if view.counts[state] else "prioritized"
+        tone = ' class="toned bad"' if state == "failed" else ""
+        cell = f'<a{tone} href="{jobs}&amp;state={listed}">{number:,}</a>'
+        yield f'<td class="{_classes(state)}">{cell}</td>'

@@ -1,0 +1,75 @@
+"""One queue's charts and settings, and the charts of all."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+
+from queuecore.states import FINISHED
+from queuedeck.access import Caller
+from queuedeck.dashboard.figures import chart_context
+from queuedeck.dashboard.guard import guarded
+from queuedeck.dashboard.queue_status import blocker_context, state_links, status_badges
+from queuedeck.dashboard.responses import page
+from queuedeck.reads.audit import queue_history
+from queuedeck.reads.health import redis_health
+from queuedeck.reads.queues import QueueView, get_queue_view, queue_bands
+from queuedeck.templatetags.queuedeck_pages import counted, fine_span, span
+
+
+@guarded()
+def queue(request: HttpRequest, caller: Caller, queue: str) -> HttpResponse:
+    view = get_queue_view(caller, queue)
+    return page(
+        request,
+        caller,
+        "pages/queue",
+        title=queue,
+        section="overview",
+        queue=queue,
+        badges=status_badges(view),
+        states=state_links(view.counts, queue),
+        settings=list(_settings(view)),
+        bands=queue_bands(caller, queue) if view.bands else [],
+        history=queue_history(caller, queue, 8),
+        **blocker_context(caller, view),
+        **chart_context(request, caller, queue),
+    )
+
+
+@guarded()
+def charts(request: HttpRequest, caller: Caller) -> HttpResponse:
+    return page(
+        request,
+        caller,
+        "pages/charts",
+        title="Charts",
+        every=10,
+        health=redis_health(caller),
+        **chart_context(request, caller, None),
+    )
+
+
+def _settings(view: QueueView) -> Iterator[dict[str, Any]]:
+    def setting(label: str, value: object, action: str, state: str = "") -> dict[str, Any]:
+        button = f"Change: {label.lower()}"
+        return {"label": label, "value": value, "action": action, "state": state, "button": button}
+
+    cap = f"{view.concurrency:,} at once" if view.concurrency else "No cap"
+    yield setting("Concurrency", cap, "set_concurrency")
+    limit = view.rate_limit
+    rate = f"{limit.max:,} per {fine_span(limit.duration)}" if limit else "None"
+    if view.rate_limited_for:
+        rate += f", held for another {fine_span(view.rate_limited_for)}"
+    yield setting("Rate limit", rate, "set_rate_limit")
+    for state in FINISHED:
+        policy = view.retention.get(state)
+        bounds = []
+        if policy and policy.age is not None:
+            bounds.append(f"for {span(policy.age)}")
+        if policy and policy.count is not None:
+            bounds.append(f"at most {counted(policy.count, 'job')}")
+        kept = ", ".join(bounds).capitalize() or "No limit"
+        yield setting(f"Keep {state}", kept, "set_retention", state)
+    yield setting("Default priority", view.default_priority or "None", "set_default_priority")
+    yield setting("Priority bands", ", ".join(view.bands) or "None", "set_bands")

@@ -1,0 +1,86 @@
+"""What the database keeps: the audit log, bulk operations and tokens."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+
+from queuedeck.access import Caller
+from queuedeck.actions import all_actions
+from queuedeck.conf import get_config
+from queuedeck.dashboard.addresses import given, pager
+from queuedeck.dashboard.dialogs.fields import MomentField
+from queuedeck.dashboard.guard import guarded
+from queuedeck.dashboard.responses import page
+from queuedeck.models import AuditEntry
+from queuedeck.reads.audit import list_audit
+from queuedeck.reads.listing import Listing
+from queuedeck.reads.operations import list_operations
+from queuedeck.reads.tokens import list_tokens
+from queuedeck.templatetags.queuedeck_links import action_label
+
+INTERFACES = ("dashboard", "api", "command", "admin", "cli")
+
+
+def _choices(names: Any) -> list[tuple[str, str]]:
+    return [("", "Any"), *((name, action_label(name)) for name in names)]
+
+
+class AuditFilter(forms.Form):
+    use_required_attribute = False
+
+    actor = forms.CharField(label="Who", required=False)
+    action = forms.CharField(required=False, widget=forms.Select())
+    queue = forms.CharField(required=False, strip=False)
+    job_id = forms.CharField(label="Job id", required=False, strip=False)
+    interface = forms.CharField(required=False, widget=forms.Select(choices=_choices(INTERFACES)))
+    outcome = forms.ChoiceField(required=False, choices=_choices(AuditEntry.Outcome.values))
+    after = MomentField(label="From", required=False)
+    before = MomentField(label="Until", required=False)
+
+
+@guarded()
+def audit(request: HttpRequest, caller: Caller) -> HttpResponse:
+    form = AuditFilter(request.GET)
+    form.fields["action"].widget.choices = _choices(sorted(all_actions()))
+    listing: Listing[Any] = Listing([])
+    if form.is_valid():
+        listing = list_audit(caller, **form.cleaned_data, cursor=given(request, "cursor"))
+    return page(
+        request,
+        caller,
+        "pages/audit",
+        title="Audit log",
+        every=5,
+        status=400 if form.errors else 200,
+        form=form,
+        entries=listing.items,
+        **pager(request, listing.next),
+    )
+
+
+@guarded()
+def operations(request: HttpRequest, caller: Caller) -> HttpResponse:
+    listing = list_operations(caller, cursor=given(request, "cursor"))
+    return page(
+        request,
+        caller,
+        "pages/operations",
+        title="Bulk operations",
+        section="jobs",
+        operations=listing.items,
+        **pager(request, listing.next),
+    )
+
+
+@guarded()
+def tokens(request: HttpRequest, caller: Caller) -> HttpResponse:
+    return page(
+        request,
+        caller,
+        "pages/tokens",
+        title="API tokens",
+        every=0,
+        tokens=list_tokens(caller).items,
+        may_create=not get_config().read_only,
+    )

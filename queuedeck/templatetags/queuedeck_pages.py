@@ -1,0 +1,129 @@
+"""How pages write numbers, durations, times and JSON. Plain functions, cheap enough for any row."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from html import escape
+
+from django import template
+from django.utils import timezone
+from django.utils.safestring import SafeString
+
+from queuedeck import exactjson
+
+register = template.Library()
+
+UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+NOTHING = "–"
+# Past this, colour would cost more time and bytes than it is worth.
+COLOURED_CHARACTERS = 20_000
+JSON_PART = re.compile(r'("(?:[^"\\]++|\\.)*+")(:?)|[^\s"\[\]{},:]++')
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return SafeString(f'<svg class="i" aria-hidden="true"><use href="#i-{escape(name)}"/></svg>')
+
+
+@register.filter
+def count(number: float | None) -> str:
+    return NOTHING if number is None else f"{round(number):,}"
+
+
+@register.filter
+def counted(number: int, noun: str) -> str:
+    """1 job, 1,200 jobs."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@register.filter
+def size(number: float | None) -> str:
+    if number is None:
+        return NOTHING
+    for unit in ("B", "KiB", "MiB", "GiB"):  # noqa: B007  The last one reached is used.
+        if number < 1024 or unit == "GiB":
+            break
+        number /= 1024
+    return f"{number:,.1f}".removesuffix(".0") + f" {unit}"
+
+
+@register.filter
+def span(length: timedelta | float | None) -> str:
+    """A timedelta or seconds in its two largest units, as clock.js also writes it."""
+    if length is None:
+        return NOTHING
+    seconds = length.total_seconds() if isinstance(length, timedelta) else length
+    for index, (unit, whole) in enumerate(UNITS[:-1]):
+        if seconds >= whole:
+            smaller, part = UNITS[index + 1]
+            rest = int(seconds % whole // part)
+            return f"{int(seconds // whole)}{unit}" + (f" {rest}{smaller}" if rest else "")
+    return f"{max(int(seconds), 0)}s"
+
+
+@register.filter
+def fine_span(length: timedelta | float | None) -> str:
+    """Like `span`, with fractions where they matter. A number is milliseconds."""
+    if length is None:
+        return NOTHING
+    ms = length / timedelta(milliseconds=1) if isinstance(length, timedelta) else length
+    if ms < 1000:
+        return f"{max(ms, 0):.0f}ms"
+    return f"{ms / 1000:.3g}s" if ms < 60_000 else span(ms / 1000)
+
+
+@register.filter
+def stamp(moment: datetime | None) -> str:
+    """The time in the operator's zone, which it names."""
+    if moment is None:
+        return NOTHING
+    try:
+        local = moment.astimezone(timezone.get_current_timezone())
+    except OverflowError:  # Within a day of the last time that Python can hold.
+        local = moment
+    return local.strftime("%Y-%m-%d %H:%M:%S %Z").replace(" +", " UTC+").replace(" -", " UTC-")
+
+
+@register.filter
+def relative(moment: datetime | None) -> str:
+    """ "in 5m" or "5m ago", kept moving by clock.js, with the exact time as its tooltip."""
+    if moment is None:
+        return NOTHING
+    ahead = (moment - datetime.now(UTC)).total_seconds()
+    return _ticking(moment, "", f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago")
+
+
+@register.filter
+def since(moment: datetime | None) -> str:
+    """How long it has been, counting up."""
+    return (
+        NOTHING if moment is None else _ticking(moment, "since", span(datetime.now(UTC) - moment))
+    )
+
+
+def _ticking(moment: datetime, kind: str, text: str) -> SafeString:
+    exact = moment.isoformat(timespec="milliseconds")
+    return SafeString(
+        f'<time datetime="{exact}" title="{stamp(moment)}" data-tick="{kind}">{text}</time>'
+    )
+
+
+@register.filter
+def badge(state: str | None) -> SafeString:
+    name = escape(state or "unknown")
+    return SafeString(f'<span class="badge {name}">{name.replace("-", " ")}</span>')
+
+
+@register.filter
+def json_code(text: str) -> str:
+    """Indented and coloured. No digit or escape is respelled."""
+    if len(text) > 50 * COLOURED_CHARACTERS:
+        return text
+    text = exactjson.pretty(text)
+    if len(text) > COLOURED_CHARACTERS:
+        return text
+
+    def colour(part: re.Match[str]) -> str:
+        kind = "k" if part[2] else "s" if part[1] else "n"
+        return f'<span class="{kind}">{part[0]}</span>'
+
+    return SafeString(JSON_PART.sub(colour, escape(text, quote=False)))

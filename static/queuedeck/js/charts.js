@@ -1,0 +1,91 @@
+// Draws each .plot from its data-plot attribute. An unknown value is a gap in the line.
+"use strict";
+{
+  const HEIGHT = 190;
+  const drawn = new Map();
+
+  // A canvas cannot use the style sheet's tokens, so ask what they come to.
+  const colour = (token) => {
+    const probe = document.body.appendChild(document.createElement("i"));
+    probe.style.color = `var(--${token})`;
+    const value = getComputedStyle(probe).color;
+    probe.remove();
+    return value;
+  };
+  const faint = (rgb) => rgb.replace("rgb(", "rgba(").replace(")", ", .1)");
+
+  const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+  const duration = (ms) => {
+    const [size, unit] = [[3.6e6, "h"], [6e4, "m"], [1e3, "s"]].find(([least]) => ms >= least) ?? [1, "ms"];
+    return `${Number((ms / size).toPrecision(3))}${unit}`;
+  };
+
+  const options = (node, { unit, lines, step }, zone) => {
+    const format = unit === "ms" ? duration : compact.format;
+    const clock = (parts) => new Intl.DateTimeFormat("en-GB", { timeZone: zone, ...parts }).format;
+    const time = { hour: "2-digit", minute: "2-digit" };
+    const tick = clock(step * lines[0].values.length > 2 * 86400 ? { weekday: "short", day: "numeric" } : time);
+    const exact = clock({ weekday: "short", ...time, timeZoneName: "short" });
+    const axis = {
+      stroke: colour("muted"), font: `11px ${getComputedStyle(node).fontFamily}`,
+      grid: { stroke: colour("line"), width: 1 }, ticks: { show: false },
+    };
+    // Until one points at the chart, the legend shows the newest known point.
+    const at = (plot, index) => index ?? plot.data[1].findLastIndex((value) => value !== null);
+    return {
+      width: node.clientWidth, height: HEIGHT, padding: [12, 16, 0, 0],
+      tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), zone),
+      cursor: { y: false, drag: { x: false }, sync: { key: "page" } },
+      scales: { y: { range: (_, low, high) => [0, (high || 1) * 1.08] } },
+      axes: [
+        { ...axis, size: 26, space: 75, grid: { show: false }, values: (_, ticks) => ticks.map((t) => tick(t * 1000)) },
+        { ...axis, size: 54, space: 36, values: (_, ticks) => ticks.map(format) },
+      ],
+      series: [
+        { label: " ", value: (plot, _, __, index) => exact(plot.data[0].at(at(plot, index)) * 1000) },
+        ...lines.map(({ label, colour: token }) => ({
+          label, width: 1.5, stroke: colour(token), fill: faint(colour(token)),
+          points: { size: 4, fill: colour(token), show: false, filter: lonely },
+          value: (plot, _, line, index) => {
+            const value = plot.data[line].at(at(plot, index));
+            return value === null ? "unknown" : format(value);
+          },
+        })),
+      ],
+    };
+  };
+
+  // A value between two gaps has no line, so it gets a point.
+  function lonely(plot, line) {
+    const values = plot.data[line];
+    return [...values.keys()].filter((i) => values[i] !== null && values[i - 1] == null && values[i + 1] == null);
+  }
+
+  const draw = () => {
+    const zone = document.getElementById("pulse").dataset.zone;
+    const look = `${zone} ${colour("line")}`;
+    for (const [node, chart] of drawn) {
+      if (node.isConnected && chart.look === look) continue;
+      chart.plot.destroy();
+      drawn.delete(node);
+    }
+    for (const node of document.querySelectorAll("[data-plot]")) {
+      const source = JSON.parse(node.dataset.plot);
+      const times = source.lines[0].values.map((_, index) => source.start + index * source.step);
+      const data = [times, ...source.lines.map((line) => line.values)];
+      const plot = drawn.get(node)?.plot;
+      if (plot) {
+        plot.setData(data);
+        plot.setSize({ width: node.clientWidth, height: HEIGHT });
+      } else {
+        drawn.set(node, { look, plot: new uPlot(options(node, source, zone), data, node) });
+      }
+    }
+  };
+
+  document.addEventListener("htmx:after:swap", draw);
+  document.addEventListener("queuedeck:theme", draw);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+  addEventListener("resize", draw);
+  draw();
+}
