@@ -8,9 +8,12 @@ from django.core import checks
 from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
 
+from queuecore import Connection
 from queuecore.errors import QueueError, UnsupportedServer
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections, connection_settings
+
+EVICTS = "queuedeck.E011"
 
 
 @checks.register("queuedeck")
@@ -40,26 +43,34 @@ def _settings_problems() -> Iterator[CheckMessage]:
                 yield Error(message, id="queuedeck.E004")
 
 
-@checks.register("queuedeck", "redis", deploy=True)
+@checks.register("queuedeck", "redis")
 def check_redis(**_: Any) -> list[CheckMessage]:
-    """Only under `check --deploy`: an ordinary command must not wait for Redis."""
-    return [] if check_settings() else list(redis_problems())
+    """Runs before most commands, so it stops none of them and hardly waits for Redis."""
+    found = _redis_problems(timeout=0.3)
+    return [Warning(one.msg, one.hint, id="queuedeck.W011") for one in found if one.id == EVICTS]
 
 
-def redis_problems() -> Iterator[CheckMessage]:
-    for redis in all_connections().values():
-        try:
-            redis.ping()
-            policy = redis.server_info().eviction_policy
-        except UnsupportedServer as error:
-            yield Error(str(error), id="queuedeck.E010")
-        except QueueError as error:
-            yield Warning(str(error), id="queuedeck.W010")
-        else:
-            if policy not in (None, "noeviction"):
-                yield Error(
-                    f"Redis at {redis.address} has maxmemory-policy {policy}, "
-                    "so it will delete jobs or their locks when it fills up.",
-                    hint="Set maxmemory-policy to noeviction.",
-                    id="queuedeck.E011",
-                )
+@checks.register("queuedeck", "redis", deploy=True)
+def check_redis_for_deployment(**_: Any) -> list[CheckMessage]:
+    return list(_redis_problems(timeout=5))
+
+
+def _redis_problems(timeout: float) -> Iterator[CheckMessage]:
+    if check_settings():
+        return
+    for url in dict.fromkeys(url for url, _ in connection_settings().values()):
+        with Connection(url, retry_for=0, timeout=timeout) as redis:
+            try:
+                policy = redis.server_info().eviction_policy
+            except UnsupportedServer as error:
+                yield Error(str(error), id="queuedeck.E010")
+            except QueueError as error:
+                yield Warning(str(error), id="queuedeck.W010")
+            else:
+                if policy not in (None, "noeviction"):
+                    yield Error(
+                        f"Redis at {redis.address} has maxmemory-policy {policy}, "
+                        "so it will delete jobs or their locks when it fills up.",
+                        hint="Set maxmemory-policy to noeviction.",
+                        id=EVICTS,
+                    )

@@ -1,7 +1,7 @@
 """Database connections in a worker, looked after as Django does around a request."""
 
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any
@@ -48,7 +48,7 @@ def _check_on_next_use(connection: Any) -> None:
     connection.health_check_done = False
 
 
-def _refresh(wrappers: list[Any], may_close: bool = True) -> None:
+def _refresh(wrappers: Sequence[Any], may_close: bool = True) -> None:
     for connection in wrappers:
         if connection.connection is not None:
             if may_close:
@@ -60,7 +60,7 @@ def _refresh(wrappers: list[Any], may_close: bool = True) -> None:
 class _ThreadConnections(threading.local):
     """Around `def` jobs. Each thread looks its connections up once, since that is slow."""
 
-    wrappers: list[Any] | None = None
+    wrappers: Sequence[Any] | None = None
 
     def __enter__(self) -> None:
         if self.wrappers is None:
@@ -78,7 +78,7 @@ class _SharedConnections:
         self.reset()
 
     def reset(self) -> None:
-        self.wrappers: list[Any] | None = None
+        self.wrappers: Sequence[Any] | None = None
         self.running = 0
 
     @asynccontextmanager

@@ -92,7 +92,7 @@ def backlog(may_see: Callable[[str], bool] = lambda queue: True) -> Backlog:
     """The jobs that are committed and should have reached Redis by now."""
     late = Q(created_at__lte=Now() - SWEEP_AFTER) | ~Q(error="")
     totals = {"count": Sum("jobs"), "oldest": Min("created_at"), "why": Max("error")}
-    queues = [
+    queues: list[Any] = [
         queue
         for rows in _tables()
         for queue in rows.filter(late).values("queue").annotate(**totals)

@@ -43,7 +43,7 @@ def fill_charts(connection: Connection, random: Random) -> None:
         # Sampling starts here, or the jobs that were just run in a burst would show as a spike.
         now = int(status.now.timestamp() * 1000)
         totals = {"completed": status.completed_total, "failed": status.failed_total}
-        _, mark = connection.run(observe(connection.ref(name), [now, now], totals, None))
+        _, mark = connection.run(observe(connection.ref(name), [now - 1, now], totals, None))
         ready = status.counts["waiting"] + status.counts["prioritized"]
         looks.append(store.Look(name, now, [], mark, ready, []))
     sampled = {look.queue: look.time for look in looks}

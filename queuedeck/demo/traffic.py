@@ -27,7 +27,7 @@ def email(random: Random) -> Item:
     name = random.choices(["receipt", "welcome", "password-reset", "newsletter"], [5, 2, 1, 3])[0]
     buyer = customer(random)
     domain = "closed.example.com" if random.random() < 0.02 else "example.com"
-    data = {
+    data: dict[str, Any] = {
         "to": f"customer-{buyer['id']}@{domain}",
         "customer": buyer,
         "locale": random.choices(["en", "de", "fr", "pt-BR"], [70, 17, 12, 1])[0],

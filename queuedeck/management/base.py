@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from django.conf import settings
 from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection
@@ -14,6 +13,7 @@ from django.db.migrations.executor import MigrationExecutor
 from queuecore.errors import QueueError, UnsupportedServer
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections
+from queuedeck.site.config import Site, standalone_site
 from queuedeck.site.datadir import DataDir
 from queuedeck.site.flags import FLAGS, add_flags
 
@@ -28,9 +28,8 @@ class SiteCommand(BaseCommand):
     }
 
     @property
-    def data(self) -> DataDir | None:
-        """None in a host project."""
-        return getattr(settings, "QUEUEDECK_DATA", None)
+    def site(self) -> Site | None:
+        return standalone_site()
 
     def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> Any:
         parser: ArgumentParser = super().create_parser(
@@ -47,12 +46,12 @@ class SiteCommand(BaseCommand):
                     f"{name} belongs to the `queuedeck` script. "
                     "In a project, use the QUEUEDECK setting."
                 )
-        if self.standalone_only and not self.data:
+        if self.standalone_only and not self.site:
             raise CommandError("This is for the standalone site. Use the `queuedeck` script.")
         get_config()
         try:
-            if self.data:
-                self._migrate(self.data)
+            if self.site:
+                self._migrate(self.site.data)
             return super().execute(*args, **options)
         except QueueError as error:
             raise CommandError(error) from None
@@ -74,10 +73,11 @@ class SiteCommand(BaseCommand):
                 raise
             except QueueError as error:
                 self.stderr.write(f"{error} Starting all the same.")
+        self.check(tags=["queuedeck"] if self.site else None)
 
     def tie_to_redis(self, may_switch: bool) -> AbstractContextManager[bool]:
         """Yields whether the database is about the Redis in the settings. See `DataDir`."""
-        if not self.data:
+        if not self.site:
             return nullcontext(True)
         redis = all_connections()[""]
-        return self.data.describing(f"{redis.address}, prefix {redis.prefix}", may_switch)
+        return self.site.data.describing(f"{redis.address}, prefix {redis.prefix}", may_switch)

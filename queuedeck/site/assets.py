@@ -5,7 +5,7 @@ import os
 
 from django.contrib.staticfiles import finders
 from django.core.management import call_command
-from whitenoise.storage import CompressedManifestStaticFilesStorage
+from whitenoise.storage import CompressedManifestStaticFilesStorage  # type: ignore[import-untyped]
 
 from queuedeck.site.datadir import DataDir
 

@@ -4,13 +4,35 @@ import hashlib
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dj_database_url
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from queuedeck.conf import Config
 from queuedeck.site.datadir import DataDir
+from queuedeck.site.proxy import PublicUrl
+
+
+class Site(NamedTuple):
+    data: DataDir
+    public_url: PublicUrl | None
+    private_redis: bool
+
+
+def standalone_site() -> Site | None:
+    """None in a host project."""
+    return getattr(settings, "QUEUEDECK_SITE", None)
+
+
+def read_site(options: dict[str, Any]) -> Site:
+    public = os.getenv("QUEUEDECK_PUBLIC_URL")
+    return Site(
+        DataDir.from_environment(),
+        PublicUrl.parse(public) if public else None,
+        private_redis=not (os.getenv("QUEUEDECK_REDIS_URL") or "REDIS_URL" in options),
+    )
 
 
 def read_config() -> dict[str, Any]:

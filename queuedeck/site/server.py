@@ -57,7 +57,7 @@ class Server:
             workers=self.processes,
             blocking_threads=THREADS,
             blocking_threads_idle_timeout=600,  # A thread's database connection ends with it.
-            backpressure_timeout=30_000,
+            backpressure_timeout=10_000,
             websockets=False,
             respawn_failed_workers=True,
             workers_kill_timeout=5,

@@ -4,18 +4,16 @@ import os
 from typing import Any
 
 from queuedeck.site import config
-from queuedeck.site.datadir import DataDir
-from queuedeck.site.proxy import PublicUrl
 
 QUEUEDECK = config.read_config()
-QUEUEDECK_DATA = DataDir.from_environment()
-QUEUEDECK_DATA.create()
-QUEUEDECK_PRIVATE_REDIS = not (os.getenv("QUEUEDECK_REDIS_URL") or "REDIS_URL" in QUEUEDECK)
-if QUEUEDECK_PRIVATE_REDIS:
-    QUEUEDECK["REDIS_URL"] = QUEUEDECK_DATA.redis_url
+QUEUEDECK_SITE = config.read_site(QUEUEDECK)
+_data, _public, _private_redis = QUEUEDECK_SITE
+_data.create()
+if _private_redis:
+    QUEUEDECK["REDIS_URL"] = _data.redis_url
 
-SECRET_KEY = os.getenv("QUEUEDECK_SECRET_KEY") or QUEUEDECK_DATA.secret_key()
-DATABASES = {"default": config.database(QUEUEDECK_DATA)}
+SECRET_KEY = os.getenv("QUEUEDECK_SECRET_KEY") or _data.secret_key()
+DATABASES = {"default": config.database(_data)}
 TASKS = {"default": {"BACKEND": "queuedeck.tasks.RedisBackend", "QUEUES": []}}
 TIME_ZONE = "UTC"
 USE_I18N = False
@@ -66,20 +64,18 @@ CSRF_FAILURE_VIEW = "queuedeck.site.views.csrf_failure"
 # Browsers share cookies between ports, so a demo would otherwise sign you out of the real site.
 SESSION_COOKIE_NAME = f"queuedeck_session_{config.site_id(SECRET_KEY)}"
 
-_public = os.getenv("QUEUEDECK_PUBLIC_URL")
-QUEUEDECK_PUBLIC_URL = PublicUrl.parse(_public) if _public else None
 # On loopback, refusing other names keeps out pages that point their own name at 127.0.0.1.
 ALLOWED_HOSTS = os.getenv("QUEUEDECK_ALLOWED_HOSTS", ".localhost,127.0.0.1,[::1]").split(",")
 _path = ""
-if QUEUEDECK_PUBLIC_URL:
+if _public:
     ALLOWED_HOSTS = ["*"]  # The Host header is replaced before Django sees it.
-    _path = QUEUEDECK_PUBLIC_URL.path
+    _path = _public.path
     FORCE_SCRIPT_NAME = _path or None
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = QUEUEDECK_PUBLIC_URL.scheme == "https"
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
     SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _path or "/"
 
 STATIC_URL = f"{_path}/static/"
-STATIC_ROOT = QUEUEDECK_DATA.static
+STATIC_ROOT = _data.static
 STORAGES = {
     "default": {"BACKEND": "django.core.files.storage.InMemoryStorage"},
     "staticfiles": {"BACKEND": "queuedeck.site.assets.Storage"},

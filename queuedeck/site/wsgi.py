@@ -4,16 +4,17 @@ from collections.abc import Iterable
 from typing import Any
 
 import django
-from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.http import HttpResponse
 from django.urls import get_resolver
 
+from queuedeck.site.config import standalone_site
 
-class Site(WSGIHandler):
+
+class Application(WSGIHandler):
     def __call__(self, environ: Any, start_response: Any) -> Any:
-        if settings.QUEUEDECK_PUBLIC_URL:
-            settings.QUEUEDECK_PUBLIC_URL.rewrite(environ)
+        if (site := standalone_site()) and site.public_url:
+            site.public_url.rewrite(environ)
         response: Iterable[bytes] = super().__call__(environ, start_response)
         if not isinstance(response, HttpResponse):
             return response
@@ -23,6 +24,6 @@ class Site(WSGIHandler):
 
 
 django.setup(set_prefix=False)
-application = Site()
+application = Application()
 # Import every view now, not during the first request.
 get_resolver().reverse_dict  # noqa: B018

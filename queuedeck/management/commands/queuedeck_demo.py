@@ -7,6 +7,7 @@ from typing import Any
 from queuedeck.connections import get_connection
 from queuedeck.demo.seed import seed
 from queuedeck.management.commands import queuedeck_serve
+from queuedeck.site.config import Site
 from queuedeck.site.datadir import DataDir
 from queuedeck.site.private_redis import private_redis
 from queuedeck.site.processes import Child
@@ -18,18 +19,18 @@ class Command(queuedeck_serve.Command):
     standalone_only = True
 
     def run_from_argv(self, argv: list[str]) -> None:
-        if not self.data:
+        if not self.site:
             # From a host project, whose Redis and database the demo must leave alone.
             os.execv(sys.executable, [sys.executable, "-m", "queuedeck", "demo", *argv[2:]])
         super().run_from_argv(argv)
 
-    def start_services(self, data: DataDir, stack: ExitStack) -> None:
-        stack.enter_context(private_redis(data, persistent=False))
+    def start_services(self, site: Site, stack: ExitStack) -> None:
+        stack.enter_context(private_redis(site.data, persistent=False))
         redis = get_connection()
         seed(redis)
         for part in ("web", "batch"):
             command = [sys.executable, "-P", "-m", "queuedeck.demo", part]
-            command += [data.redis_url, redis.prefix]
+            command += [site.data.redis_url, redis.prefix]
             stack.enter_context(Child(f"The demo's {part} worker", command, grace=5))
 
     def describe(self, data: DataDir) -> list[str]:

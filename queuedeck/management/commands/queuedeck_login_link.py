@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 
 from queuedeck.management.base import SiteCommand
@@ -20,9 +19,10 @@ class Command(SiteCommand):
     def handle(self, *args: Any, user: str | None, role: str | None, **options: Any) -> None:
         if role and not user:
             raise CommandError("Name the user who is to have that role.")
-        address = settings.QUEUEDECK_DATA.address
-        if not (settings.QUEUEDECK_PUBLIC_URL or address.exists()):
+        assert self.site
+        address = self.site.data.address
+        if not (self.site.public_url or address.exists()):
             raise CommandError(f"No site has run in {address.parent}. Start `queuedeck serve`.")
-        url = str(settings.QUEUEDECK_PUBLIC_URL or address.read_text())
+        url = str(self.site.public_url or address.read_text())
         account = user_with_role(user, role, staff=True) if user else owner()
         self.stdout.write(login_link(url, account))

@@ -13,6 +13,7 @@ from queuedeck.duties.runner import DutyRunner
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.accounts import owner
 from queuedeck.site.assets import collect_static
+from queuedeck.site.config import Site
 from queuedeck.site.datadir import DataDir
 from queuedeck.site.flags import FLAGS, whole_number
 from queuedeck.site.links import login_link
@@ -45,25 +46,25 @@ class Command(SiteCommand):
         exit_on_signals()
         server = Server(host, port, processes)
         with ExitStack() as stack:
-            if self.data:
-                self.start_services(self.data, stack)
-                banner = self._prepare_site(self.data, server)
+            if self.site:
+                self.start_services(self.site, stack)
+                banner = self._prepare_site(self.site, server)
             else:
                 self.check_servers()
-                self.check()
                 self.check_migrations()
                 banner = [f"Serving this project at {server.url}"]
             connections.close_all()
             stack.enter_context(DutyRunner())
             server.run(on_ready=lambda: self._print(banner))
 
-    def start_services(self, data: DataDir, stack: ExitStack) -> None:
+    def start_services(self, site: Site, stack: ExitStack) -> None:
+        data = site.data
         if not stack.enter_context(self.tie_to_redis(may_switch=True)):
             raise CommandError(
                 f"Another Queuedeck is using {data.path} for a different Redis ({data.source()}). "
                 "Stop it, or choose another --data-dir."
             )
-        if settings.QUEUEDECK_PRIVATE_REDIS:
+        if site.private_redis:
             stack.enter_context(private_redis(data))
         self.check_servers()
 
@@ -74,10 +75,11 @@ class Command(SiteCommand):
     def wants_link(self, user: Any) -> bool:
         return user.last_login is None
 
-    def _prepare_site(self, data: DataDir, server: Server) -> list[str]:
+    def _prepare_site(self, site: Site, server: Server) -> list[str]:
+        data = site.data
         collect_static(data)
         call_command("clearsessions", skip_checks=True)
-        url = str(settings.QUEUEDECK_PUBLIC_URL or server.url)
+        url = str(site.public_url or server.url)
         data.address.write_text(url)
         hosts = [*settings.ALLOWED_HOSTS, server.address] if server.is_local else ["*"]
         os.environ.setdefault("QUEUEDECK_ALLOWED_HOSTS", ",".join(hosts))

@@ -23,7 +23,7 @@ class Command(SiteCommand):
 
     def handle(self, *args: Any, user: str, role: str | None, **options: Any) -> None:
         with transaction.atomic():
-            account = user_with_role(user, role, staff=bool(self.data))
+            account = user_with_role(user, role, staff=bool(self.site))
             arguments = {"user": account.get_username(), "name": options["name"]}
             if options["days"]:
                 expiry = timezone.now() + timedelta(days=options["days"])

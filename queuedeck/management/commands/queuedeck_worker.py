@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from django.conf import settings
+from django.core.checks import Tags
 from django.core.management.base import CommandError, CommandParser
 
 from queuecore.worker import Worker, supervise
@@ -40,23 +40,23 @@ class Command(SiteCommand):
         add("--log-format", choices=["plain", "json"], help="By default, as LOGGING says.")
 
     def handle(self, *args: Any, modules: list[str], queue: list[str], **options: Any) -> None:
-        log_to_console(options["log_format"], standalone=bool(self.data))
-        if self.data:
+        log_to_console(options["log_format"], standalone=bool(self.site))
+        if self.site:
             # For a module that makes a Worker or a Queue of its own.
             os.environ["QUEUEDECK_REDIS_URL"] = get_config().redis_url
             os.environ["QUEUEDECK_PREFIX"] = get_config().prefix
         else:
-            self.check()
+            self.check(tags=[Tags.urls])  # Loads the views, and any tasks declared beside them.
         tuning = {name: options[name] for name in TUNING if options[name] is not None}
         if "max_memory" in tuning:
             tuning["max_memory"] *= MIB
         own = _own_worker([_load(name) for name in modules], tuning)
         handlers = [] if own else choose(find_handlers(queue, tuning.get("concurrency")), queue)
-        private = getattr(settings, "QUEUEDECK_PRIVATE_REDIS", False)
+        private = self.site and self.site.private_redis
         sync = ScheduleSync({handler.queue for handler in handlers})
         if not own:
-            if self.data and private:
-                require_private_redis(self.data)
+            if self.site and private:
+                require_private_redis(self.site.data)
             self.check_servers()
         elif queue:
             own.only(queue)

@@ -1,0 +1,91 @@
+import asyncio
+import os
+import time
+
+from django.contrib.auth.models import Group
+from django.db import connection
+
+from queuedeck.jobs import get_queue
+from queuedeck.tasks import compat, job_options
+
+task = compat.framework.task
+calls = []
+
+
+class OutOfStock(Exception):
+    pass
+
+
+@task
+def note(label, *, times=1):
+    calls.append(label)
+    return (label,) * times
+
+
+@task
+async def note_later(label):
+    await asyncio.sleep(0)
+    return label
+
+
+@task(takes_context=True)
+@job_options(attempts=3)
+def flaky(context, failures):
+    if context.attempt <= failures:
+        raise OutOfStock(f"Attempt {context.attempt}\nValueError: not the class")
+    return [context.attempt, context.task_result.id, context.task_result.status]
+
+
+@job_options(timeout=0.05)
+@task
+async def hang():
+    await asyncio.sleep(60)
+
+
+@task
+def not_a_number():
+    return float("nan")
+
+
+@task
+@job_options(result_ttl=0.001)
+def forgettable():
+    pass
+
+
+@task
+def chain():
+    note.enqueue("chained")
+    get_queue("parcels").add("ship", {"order": 7})
+
+
+def session():
+    """Which process ran this, and on PostgreSQL in which server session."""
+    Group.objects.exists()
+    if connection.vendor != "postgresql":
+        return [os.getpid(), os.getpid()]
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        return [os.getpid(), cursor.fetchone()[0]]
+
+
+@task
+def query(until_group=None):
+    while until_group and not Group.objects.filter(name=until_group).exists():
+        time.sleep(0.01)
+    return session()
+
+
+@task
+async def query_async():
+    return await Group.objects.acount()
+
+
+@task
+@job_options(isolation="process")
+def query_isolated():
+    return session()
+
+
+def undeclared():
+    calls.append("undeclared")

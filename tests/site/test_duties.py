@@ -1,0 +1,81 @@
+import pytest
+from django.core.management import call_command
+from django.db.models.functions import Now
+
+from queuedeck.duties import Duty, find_duties, status
+from queuedeck.duties.leases import Leases
+from queuedeck.duties.runner import DutyRunner
+from queuedeck.duties.status import due_duties, neglected_duties
+from queuedeck.models.duties import DutyLease
+from tests.support import wait_until
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def recording(runs, label):
+    return {"sweep": Duty(lambda turn: runs.append(label), every=0.01, missed="Not swept.")}
+
+
+def test_one_holder_at_a_time_and_a_handover_when_it_stops():
+    runs = []
+    first = DutyRunner(recording(runs, "first"), lease=60).__enter__()
+    wait_until(lambda: runs)
+    with DutyRunner(recording(runs, "second"), lease=0.5) as second:
+        wait_until(lambda: len(runs) > 30)
+        assert second.run_once() == {}
+        assert set(runs) == {"first"}
+        first.__exit__()
+        wait_until(lambda: "second" in runs)
+    assert runs == sorted(runs)
+
+
+def test_a_dead_holder_is_replaced_and_cannot_come_back():
+    dead, alive = Leases(["sweep"], 60), Leases(["sweep"], 60)
+    assert (dead.take(), alive.take()) == ({"sweep"}, set())
+    DutyLease.objects.update(held_until=Now())
+    wait_until(alive.take)
+    assert dead.take() == set()
+
+
+def test_a_long_run_learns_that_it_has_lost_the_duty():
+    steps = []
+
+    def run(turn):
+        steps.append("began")
+        wait_until(lambda: not turn.held())
+        steps.append("gave up")
+
+    with DutyRunner({"long": Duty(run, every=60, missed="")}, lease=1):
+        wait_until(lambda: steps)
+        DutyLease.objects.update(holder="another", held_until="2999-01-01T00:00Z")
+        wait_until(lambda: "gave up" in steps)
+
+
+def test_pages_learn_what_is_neglected_and_what_fails(monkeypatch, caplog):
+    broken = [True]
+
+    def run(turn):
+        if broken:
+            raise KeyError("a-hidden-queue")
+
+    duties = {"charts": Duty(run, every=0.01, missed="No charts.")}
+    monkeypatch.setattr(status, "find_duties", lambda: duties)
+    assert neglected_duties() == [("charts", "No charts.", "")]
+    with DutyRunner():
+        error = wait_until(lambda: "".join(one.error for one in neglected_duties()))
+        assert "KeyError" in error and "a-hidden-queue" not in error
+        broken.clear()
+        wait_until(lambda: not neglected_duties())
+    assert caplog.text.count("The duty charts failed") == 1
+
+
+def test_the_command_runs_every_duty_that_is_found(deck):
+    assert {"outbox", "retention", "discovery"} <= find_duties().keys()
+    call_command("queuedeck_duties", "--once")
+    assert neglected_duties() == []
+
+
+def test_duties_that_change_queues_rest_in_read_only_mode(deck):
+    deck(READ_ONLY=True)
+    assert "retention" not in due_duties()
+    assert "discovery" in due_duties()
