@@ -1,0 +1,32 @@
+"""Who is calling: the holder of a bearer token, or of a session with its CSRF token."""
+
+from typing import Any
+
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+
+from queuedeck.access import Caller
+from queuedeck.api.errors import CsrfFailed
+from queuedeck.errors import NotAuthenticated
+from queuedeck.tokens import token_caller
+
+
+class TokenOrSession(SessionAuthentication):
+    """Leaves the Caller in `request.auth`. A bad token never falls back to the session."""
+
+    def authenticate(self, request: Request) -> tuple[Any, Caller]:
+        if caller := token_caller(request._request, "api"):
+            return caller.user, caller
+        try:
+            session = super().authenticate(request)
+        except PermissionDenied as error:
+            advice = "Send the CSRF token as X-CSRFToken, or use a bearer token."
+            raise CsrfFailed(f"{error.detail} {advice}") from None
+        if session is None:
+            raise NotAuthenticated
+        return session[0], Caller(session[0], "api")
+
+    def enforce_csrf(self, request: Request) -> None:
+        # Django's own request: DRF's would parse the body to look for a form field.
+        super().enforce_csrf(request._request)  # type: ignore[arg-type]

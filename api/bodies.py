@@ -1,0 +1,71 @@
+"""Reads a request's body, up to our own limit rather than the host's limit for forms."""
+
+import json
+import re
+from typing import Any
+
+from django.core.handlers.wsgi import WSGIRequest
+from django.http import HttpRequest
+
+from queuecore.errors import InvalidInput, LimitExceeded
+from queuedeck import exactjson
+from queuedeck.actions.arguments import check_request_jobs
+from queuedeck.api.errors import LengthRequired
+from queuedeck.conf import get_config
+
+LIST_START = re.compile(r"\s*\[\s*")
+COMMA = re.compile(r"\s*,\s*")
+
+
+def read_bytes(request: HttpRequest) -> bytes:
+    limit = get_config().max_request_bytes
+    too_large = LimitExceeded(f"A request takes at most {limit:,} bytes (MAX_REQUEST_BYTES).")
+    stated = str(request.META.get("CONTENT_LENGTH") or "")
+    if stated.isdecimal() and (len(stated) > 20 or int(stated) > limit):
+        raise too_large
+    if not stated and "Transfer-Encoding" in request.headers and isinstance(request, WSGIRequest):
+        # Django would take the body for empty, and the action would run without its arguments.
+        raise LengthRequired
+    if request.content_type == "multipart/form-data":
+        if request.POST or request.FILES:
+            raise InvalidInput("Send the JSON itself as the body, not a form.")
+        return b""
+    # Unlike `request.body`, this is not bound by DATA_UPLOAD_MAX_MEMORY_SIZE.
+    content = request.read(limit + 1)
+    if len(content) > limit:
+        raise too_large
+    return content
+
+
+def read_json(request: HttpRequest) -> Any:
+    """The body as JSON, whatever type it claims. No body is an empty object."""
+    try:
+        text = read_bytes(request).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"The body is not UTF-8: see byte {error.start:,}.") from None
+    if not text or text.isspace():
+        return {}
+    _refuse_long_list(text)
+    return exactjson.parse(text)
+
+
+def as_object(value: Any, what: str = "The body") -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{what} must be a JSON object.")
+    return value
+
+
+def _refuse_long_list(text: str) -> None:
+    """Stops at the first job too many, so that a million of them are never parsed."""
+    limit = get_config().max_request_jobs
+    before = LIST_START.match(text)
+    if not before or text.count(",") < limit:
+        return
+    decoder, count = json.JSONDecoder(parse_int=str), 0
+    while before and count <= limit:
+        try:
+            end = decoder.raw_decode(text, before.end())[1]
+        except (ValueError, RecursionError):
+            return  # The real parse names the fault.
+        before, count = COMMA.match(text, end), count + 1
+    check_request_jobs(count)

@@ -1,0 +1,77 @@
+"""Every failure as `{"code", "detail"}` with its status."""
+
+import logging
+from dataclasses import dataclass
+
+from django.core.exceptions import (
+    BadRequest,
+    PermissionDenied,
+    RequestDataTooBig,
+    SuspiciousOperation,
+)
+from django.core.signals import got_request_exception
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, UnreadablePostError
+from django.http.multipartparser import MultiPartParserError
+
+from queuecore.errors import InvalidInput, LimitExceeded, QueueError
+from queuedeck.errors import Forbidden, http_status
+
+logger = logging.getLogger("django.request")
+
+
+class MethodNotAllowed(QueueError):
+    code = "method_not_allowed"
+
+
+class LengthRequired(QueueError):
+    """Send the body with a Content-Length header, not in chunks."""
+
+    code = "length_required"
+
+
+class CsrfFailed(Forbidden):
+    code = "csrf_failed"
+
+
+class DatabaseUnavailable(QueueError):
+    """The SQL database cannot be used. Check that it is up and migrated."""
+
+    code = "database_unavailable"
+
+
+class Unexpected(QueueError):
+    """Something went wrong on the server. Its log has the details."""
+
+    code = "server_error"
+
+
+STATUSES = {MethodNotAllowed: 405, LengthRequired: 411, DatabaseUnavailable: 503, Unexpected: 500}
+
+
+@dataclass(frozen=True)
+class Error:
+    code: str
+    detail: str
+
+
+def explain(request: HttpRequest, raised: Exception) -> tuple[int, Error]:
+    """Call it while the exception is being handled."""
+    error = raised if isinstance(raised, QueueError) else _translated(request, raised)
+    return STATUSES.get(type(error)) or http_status(error), Error(error.code, str(error))
+
+
+def _translated(request: HttpRequest, raised: Exception) -> QueueError:
+    if isinstance(raised, RequestDataTooBig):
+        return LimitExceeded("The body is too large for a form. Send it as application/json.")
+    if isinstance(raised, PermissionDenied):
+        return Forbidden(str(raised))
+    if isinstance(
+        raised, SuspiciousOperation | BadRequest | MultiPartParserError | UnreadablePostError
+    ):
+        return InvalidInput(f"The request cannot be read. {raised}")
+    # The host's error reporting still hears of it.
+    got_request_exception.send(sender=None, request=request)
+    logger.exception("Internal Server Error: %r", request.path, extra={"request": request})
+    is_database = isinstance(raised, OperationalError | InterfaceError)
+    return DatabaseUnavailable() if is_database else Unexpected()

@@ -1,0 +1,44 @@
+"""Lists as `{"results", "next"}`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
+
+from queuedeck.actions.arguments import Integer, Text
+from queuedeck.api.routing import Ask
+from queuedeck.conf import get_config
+from queuedeck.reads.listing import Listing, page_rows, read_cursor, write_cursor
+
+Row = TypeVar("Row")
+
+QUEUE = Text("queue", "Only this queue.", max_length=2000)
+CURSOR = Text("cursor", "Where to go on. Follow `next`, which has it.", max_length=1_000_000)
+LIMIT = Integer("limit", "Rows in a page, up to 1,000 by default.", minimum=1)
+PAGING = (LIMIT, CURSOR)
+
+
+@dataclass(frozen=True)
+class Page(Generic[Row]):
+    results: list[Row]
+    next: str | None = None
+    # Why the rows of a connection are missing, by its alias.
+    problems: dict[str, str] = field(default_factory=dict)
+    discovering: bool = False
+
+
+def page(ask: Ask, listing: Listing[Row]) -> Page[Row]:
+    following = ask.links.again(cursor=listing.next) if listing.next else None
+    return Page(listing.items, following, listing.problems, listing.discovering)
+
+
+def cut(
+    ask: Ask, whole: Listing[Row], key: Callable[[Row], str], cursor: str | None, limit: int | None
+) -> Page[Row]:
+    """A page of a list that is read whole. The cursor is a row's key, so rows may come and go."""
+    limit = page_rows(limit, get_config().max_page_rows)
+    rows = sorted(whole.items, key=key)
+    if cursor:
+        [last] = read_cursor(cursor, str)
+        rows = [row for row in rows if key(row) > last]
+    following = write_cursor(key(rows[limit - 1])) if len(rows) > limit else None
+    return page(ask, replace(whole, items=rows[:limit], next=following))

@@ -1,0 +1,67 @@
+"""Jobs to a file and from one."""
+
+from typing import Any
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from queuedeck.access import Permission
+from queuedeck.actions import get_action, perform
+from queuedeck.actions.arguments import Choice, object_schema
+from queuedeck.actions.registry import REASON
+from queuedeck.actions.transfer import Imported
+from queuedeck.api.bodies import read_bytes
+from queuedeck.api.paging import QUEUE
+from queuedeck.api.routes.adding import refuse_idempotency_key
+from queuedeck.api.routes.jobs import FILTER
+from queuedeck.api.routing import Ask, Media, Section
+from queuedeck.reads import export
+from queuedeck.transfer.writing import FORMATS
+
+section = Section("Export and import")
+FILE = Media(tuple(entry.content_type.partition(";")[0] for entry in FORMATS.values()))
+REVEALED = get_action("export_revealed")
+
+
+def _download(file: export.Export) -> StreamingHttpResponse:
+    disposition = content_disposition_header(True, file.filename)
+    return StreamingHttpResponse(
+        file.chunks, content_type=file.content_type, headers={"Content-Disposition": disposition}
+    )
+
+
+@section.read(
+    "/jobs/export", FILE, Choice("format", choices=tuple(FORMATS), default="jsonl"), QUEUE, *FILTER
+)
+def export_jobs(ask: Ask, **wanted: Any) -> StreamingHttpResponse:
+    """Stream the jobs that match as JSON Lines or CSV, with secrets masked."""
+    return _download(export.export_jobs(ask.caller, **wanted))
+
+
+@section.route(
+    "POST",
+    "/jobs/export/reveal",
+    description=REVEALED.description,
+    permission=Permission.REVEAL,
+    answers={200: FILE},
+    body=object_schema([QUEUE, *REVEALED.arguments, REASON]),
+    example={"queue": "emails", "state": "failed"},
+)
+def export_revealed(ask: Ask) -> StreamingHttpResponse:
+    queue = ask.take(QUEUE)
+    return _download(perform(ask.caller, REVEALED.name, queue, arguments=ask.body).value)
+
+
+@section.route(
+    "POST",
+    "/queues/{queue}/import",
+    permission=Permission.ADD,
+    answers={201: Imported},
+    query=[REASON],
+    body=Media(("application/x-ndjson",)),
+    example='{"name": "welcome", "data": {"user": 7}}\n{"name": "welcome", "data": {"user": 8}}',
+)
+def import_jobs(ask: Ask, reason: str | None, **_: Any) -> Any:
+    """Add the jobs of a file, JSON Lines or a JSON array. If one line is bad, none is added."""
+    refuse_idempotency_key(ask)
+    return ask.perform("import_jobs", {"content": read_bytes(ask.request), "reason": reason}).value

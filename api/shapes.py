@@ -1,0 +1,166 @@
+"""From a type annotation to both its OpenAPI schema and the function that writes it out.
+
+A record's fields keep their names, but for a duration, which gains `_ms`. The work of reading
+annotations is done once, so that writing a row costs little more than copying it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import datetime, timedelta
+from enum import Enum
+from functools import cache
+from operator import attrgetter
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from queuecore import RawJson
+from queuedeck.api.links import Links
+
+Schema = dict[str, Any]
+Writer = Callable[[Any, Links], Any]
+
+# `exactjson.render` writes these as they are.
+SIMPLE: dict[Any, Schema] = {
+    str: {"type": "string"},
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    bool: {"type": "boolean"},
+    datetime: {"type": "string", "format": "date-time"},
+    timedelta: {"type": "integer", "description": "In milliseconds."},
+    RawJson: {"nullable": True, "description": "Any JSON, exactly as it is stored."},
+    Any: {"nullable": True},
+}
+
+
+@dataclass(frozen=True)
+class Publication:
+    name: str
+    added: Mapping[str, tuple[Any, Writer]] = field(default_factory=dict)
+
+
+_published: dict[type, Publication] = {}
+
+
+def publish(record: type, title: str, /, **added: tuple[Any, Writer]) -> None:
+    """Names a record's schema. Each added field, a type and its source, joins or replaces one."""
+    _published[record] = Publication(title, added)
+
+
+def schema_of(hint: Any, components: dict[str, Schema]) -> Schema:
+    """Records are put into `components` and referred to."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint in SIMPLE:
+        return SIMPLE[hint]
+    if origin in (Union, UnionType):
+        choices = [schema_of(kind, components) for kind in arguments if kind is not NoneType]
+        schema = choices[0] if len(choices) == 1 else {"anyOf": choices}
+        if NoneType not in arguments:
+            return schema
+        return {**({"allOf": [schema]} if "$ref" in schema else schema), "nullable": True}
+    if origin is Literal or _is_enum(hint):
+        return {"type": "string", "enum": list(arguments or map(str, hint))}
+    if origin in (list, tuple, Sequence):
+        return {"type": "array", "items": schema_of(arguments[0], components)}
+    if origin in (dict, Mapping):
+        return {"type": "object", "additionalProperties": schema_of(arguments[1], components)}
+
+    title = _title(hint)
+    if title not in components:
+        components[title] = {}  # A flow's node holds more of its kind.
+        properties = {key: schema_of(kind, components) for key, kind, _ in _members(hint)}
+        components[title] = {
+            "type": "object",
+            "properties": properties,
+            "required": list(properties),
+            "additionalProperties": False,
+        }
+    return {"$ref": f"#/components/schemas/{title}"}
+
+
+def write(hint: Any, value: Any, links: Links) -> Any:
+    """The value as `exactjson.render` should get it."""
+    writer = _writer(hint)
+    return writer(value, links) if writer else value
+
+
+@cache
+def _writer(hint: Any) -> Writer | None:
+    """None for a value that needs no work."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint in SIMPLE or origin is Literal or _is_enum(hint):
+        return None
+    if _is_record(hint):
+        return lambda value, links: _record_writer(hint)(value, links)
+    if origin in (Union, UnionType):
+        return _union_writer(arguments)
+    if not (inner := _writer(arguments[1] if origin in (dict, Mapping) else arguments[0])):
+        return None
+    if origin in (dict, Mapping):
+        return lambda value, links: {key: inner(item, links) for key, item in value.items()}
+    return lambda value, links: [inner(item, links) for item in value]
+
+
+def _union_writer(kinds: tuple[Any, ...]) -> Writer | None:
+    writers = {
+        get_origin(kind) or kind: writer
+        for kind in kinds
+        if kind is not NoneType and (writer := _writer(kind))
+    }
+    if not writers:
+        return None
+    return lambda value, links: (
+        writers[type(value)](value, links) if type(value) in writers else value
+    )
+
+
+@cache
+def _record_writer(hint: Any) -> Writer:
+    members = list(_members(hint))
+    stored = {key: source for key, _, source in members if isinstance(source, str)}
+    # attrgetter gives a tuple only for two names or more.
+    read = attrgetter(*stored.values(), "__class__")
+    added = [(key, source) for key, _, source in members if not isinstance(source, str)]
+    nested = [(key, writer) for key, kind, _ in members if (writer := _writer(kind))]
+
+    def write_record(record: Any, links: Links) -> dict[str, Any]:
+        row = dict(zip(stored, read(record), strict=False))
+        for key, source in added:
+            row[key] = source(record, links)
+        for key, writer in nested:
+            row[key] = writer(row[key], links)
+        return row
+
+    return write_record
+
+
+def _members(hint: Any) -> Iterator[tuple[str, Any, str | Writer]]:
+    """Each field's public name, its type, and the attribute or function that gives it."""
+    record = get_origin(hint) or hint
+    if not is_dataclass(record):
+        raise TypeError(f"The API cannot describe {hint!r}.")
+    added = _publication(hint).added
+    hints = get_type_hints(record)
+    for name in (entry.name for entry in fields(record) if entry.name not in added):
+        kind = hints[name]
+        if getattr(kind, "__parameters__", ()):
+            kind = kind[get_args(hint)]
+        yield f"{name}_ms" if kind in (timedelta, timedelta | None) else name, kind, name
+    for name, (kind, source) in added.items():
+        yield name, kind, source
+
+
+def _publication(hint: Any) -> Publication:
+    record = get_origin(hint) or hint
+    return _published.get(record) or Publication(record.__name__)
+
+
+def _title(hint: Any) -> str:
+    return "".join(_publication(part).name for part in (*get_args(hint), hint))
+
+
+def _is_record(hint: Any) -> bool:
+    return is_dataclass(get_origin(hint) or hint)
+
+
+def _is_enum(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Enum)
