@@ -1,24 +1,16 @@
 """Fixtures for every test: one Redis per test process, and a key prefix per test."""
 
-import os
 import uuid
 from contextlib import closing
-from importlib.util import find_spec
 
-import django
 import pytest
 from hypothesis import HealthCheck, settings
 
+from queuecore import Connection
 from tests.support.node import Node, NodeProcess
 from tests.support.redis_server import RedisServer
 
-pytest_plugins = [
-    name for name in ("tests.support.django_fixtures", "tests.support.browser") if find_spec(name)
-]
-
-if find_spec("tests.settings"):
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tests.settings")
-    django.setup()
+pytest_plugins = ["tests.support.django_fixtures", "tests.support.browser"]
 
 # The same examples on every run, and no limit on time: a busy machine must not fail a test.
 settings.register_profile(
@@ -57,8 +49,6 @@ def prefix():
 
 @pytest.fixture
 def connection(redis_url, prefix):
-    from queuecore import Connection
-
     with closing(Connection(redis_url, prefix=prefix)) as connection:
         yield connection
 

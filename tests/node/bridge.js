@@ -61,7 +61,12 @@ const operations = {
   async claim({ at, options }) {
     const token = randomUUID();
     const job = await manualWorker(at, options).getNextJob(token, { block: false });
-    if (!job) return null;
+    if (!job) {
+      // A worker that has met a rate limit stops asking Redis, so the next claim gets a new one.
+      const key = JSON.stringify(["manual", at, options]);
+      opened.set(token, opened.get(key)).delete(key);
+      return null;
+    }
     job.token = token;
     claimed.set(JSON.stringify([at, job.id]), job);
     return { ...job.toJSON(), token };

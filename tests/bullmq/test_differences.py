@@ -1,0 +1,147 @@
+"""Each intended difference, shown on both engines."""
+
+import pytest
+
+from tests.bullmq.engines import REFUSED, Ours, Theirs
+from tests.bullmq.moves import HOUR
+
+
+def add(name="x", **options):
+    return {"cmd": "add", "jobName": name, "jobData": {}, "jobopts": options}
+
+
+def flow(parent=None, child=None):
+    node = {"name": "child", "data": {}, "opts": {"jobId": "child", **(child or {})}}
+    opts = {"jobId": "parent", **(parent or {})}
+    return {
+        "cmd": "addFlow",
+        "tree": {"name": "parent", "data": {}, "opts": opts, "children": [node]},
+    }
+
+
+def upsert(**repeat):
+    return {"cmd": "upsertJobScheduler", "schedulerId": "s", "repeat": repeat, "template": {}}
+
+
+def fail(job_id):
+    return {"cmd": "fail", "jobId": job_id, "reason": "no", "retry": False}
+
+
+def cmd(name, **arguments):
+    return {"cmd": name, **arguments}
+
+
+CLAIM = cmd("claim")
+START = 4_102_444_800_000  # The year 2100.
+RUN = f"repeat:s:{START}"
+HOURLY = upsert(every=HOUR, startDate=START)
+
+# The steps, then the counts after them in BullMQ and in ours.
+CASES = {
+    "promoteJobs keeps priorities": (
+        [add(delay=HOUR, priority=3), cmd("promoteJobs")],
+        {"waiting": 1},
+        {"prioritized": 1},
+    ),
+    "retryJobs keeps priorities": (
+        [add(priority=3), CLAIM, fail("1"), cmd("retryJobs")],
+        {"waiting": 1},
+        {"prioritized": 1},
+    ),
+    "a manual rate limit needs no maximum": (
+        [add(), cmd("rateLimit", duration=HOUR), CLAIM],
+        {"active": 1},
+        {"waiting": 1},
+    ),
+    "a parent released by a removal keeps its delay": (
+        [flow({"delay": HOUR}), cmd("removeJob", jobId="child")],
+        {"waiting": 1},
+        {"delayed": 1},
+    ),
+    "a doomed parent does not wait out its delay": (
+        [flow({"delay": HOUR}, {"failParentOnFailure": True}), CLAIM, fail("child")],
+        {"delayed": 1, "failed": 1},
+        {"waiting": 1, "failed": 1},
+    ),
+    "moving a scheduler's next run makes the one after": (
+        [HOURLY, cmd("changeDelay", jobId=RUN, delay=HOUR)],
+        {"delayed": 1},
+        {"delayed": 2},
+    ),
+    "removing a scheduler removes a ready run": (
+        [upsert(every=HOUR), cmd("removeJobScheduler", schedulerId="s")],
+        {"waiting": 1},
+        {},
+    ),
+    "an upsert on a paused queue leaves one run": (
+        [upsert(every=HOUR), cmd("pause"), HOURLY | {"repeat": {"pattern": "@yearly"}}],
+        {"waiting": 1, "delayed": 1},
+        {"delayed": 1},
+    ),
+}
+
+
+@pytest.fixture
+def engines(node, queue):
+    return Theirs(node, "theirs"), Ours(queue)
+
+
+def play(engine, steps):
+    results = [engine.play(step) for step in steps]
+    assert REFUSED not in results, engine.error
+    return results[-1]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_counts_afterwards(engines, case):
+    steps, *expected = CASES[case]
+    counts = [play(engine, [*steps, cmd("getJobCounts")]) for engine in engines]
+    assert [{state: n for state, n in one.items() if n} for one in counts] == expected
+
+
+def test_drain_spares_a_ready_run_wherever_it_stands(engines):
+    steps = [
+        add(),
+        HOURLY,
+        cmd("promoteJob", jobId=RUN),
+        cmd("drain"),
+        cmd("getJobState", jobId=RUN),
+    ]
+    assert [play(engine, steps) for engine in engines] == ["unknown", "waiting"]
+
+
+def test_a_new_start_moves_an_unchanged_interval(engines):
+    steps = [
+        HOURLY,
+        upsert(every=HOUR, startDate=START + 5 * HOUR),
+        cmd("getJobScheduler", schedulerId="s"),
+    ]
+    assert [play(engine, steps)["next"] for engine in engines] == [START, START + 5 * HOUR]
+
+
+def test_an_id_that_names_a_key_of_the_queue_is_refused(engines):
+    theirs, ours = (engine.play(add(jobId="completed")) for engine in engines)
+    assert (theirs["id"], ours) == ("completed", REFUSED)
+
+
+def test_repeat_on_an_add_is_refused(engines):
+    theirs, ours = (engine.play(add(repeat={"every": HOUR})) for engine in engines)
+    assert (theirs["id"], ours) == ("1", REFUSED)
+
+
+def test_unknown_options_are_kept_exactly(engines):
+    steps = [add(tags=[], big=123456789012345), cmd("getJob", jobId="1")]
+    theirs, ours = (play(engine, steps)["opts"] for engine in engines)
+    assert theirs["tags"] == {}
+    assert (ours["tags"], ours["big"]) == ([], 123456789012345)
+
+
+def test_a_cancelled_job_is_unknown_to_bullmq_and_no_retry_revives_it(node, queue):
+    theirs = node.queue(queue.name)
+    job_id = theirs.add("x", {})["id"]
+    queue.cancel_job(job_id)
+    theirs.retryJobs()
+    queue.retry_jobs()
+    assert (theirs.getJobState(job_id), queue.get_job_state(job_id)) == ("unknown", "cancelled")
+    assert theirs.claim() is None
+    assert queue.read_events()[-1].name == "failed"
