@@ -40,7 +40,9 @@ class ActionPage:
     ) -> None:
         self.model_admin, self.request, self.action, self.back = model_admin, request, action, back
         self.is_sent = "confirm" in request.POST
-        self.form = action.form_class()(request.POST if self.is_sent else None, initial=initial)
+        self.form: Any = action.form_class()(
+            request.POST if self.is_sent else None, initial=initial
+        )
         self.form.fields = {**(first_fields or {}), **self.form.fields}
         self.form.fields.pop("idempotency_key", None)
         for field in self.form.fields.values():

@@ -12,6 +12,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils.functional import lazy
 
 from queuecore.errors import NotFound, QueueError
 from queuedeck import urlnames
@@ -173,7 +174,8 @@ class DoorAdmin(ModelAdmin):
     def _menu_entry(self, name: str) -> Any:
         setattr(self, f"has_{name}_permission", lambda request: self.may(request, name))
 
-        @admin.action(description=get_action(name).label, permissions=[name])
+        # Lazy, so that starting Django does not load every action.
+        @admin.action(description=lazy(lambda: get_action(name).label, str)(), permissions=[name])
         def entry(model_admin: Any, request: HttpRequest, queryset: Any) -> HttpResponse:
             return self._run(request, name)
 
