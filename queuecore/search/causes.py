@@ -11,6 +11,7 @@ _MESSAGE_READ = 1000
 _MESSAGE_KEPT = 300
 _MESSAGE_COMPARED = 150
 _TRACE_READ = 8000
+_MOST_SHAPES = 5000
 
 _REFUSALS = [status for status in HTTPStatus if status >= 400]
 _SMTP_CODES = [421, 450, 451, 452, 454, 530, 535, 550, 551, 552, 553, 554]
@@ -57,9 +58,12 @@ _VARIABLES = {
     """,
 }
 _PARTS = re.compile(
+    # Nothing starts inside a word, and testing that first saves most of the time.
+    r"(?!(?<=\w)\w|\ )(?:"
     rf"(?P<code>{_CODE}|\b(?i:s3|ec2|utf-?8|sha-?\d{{1,3}}|md5|base64|oauth2|ipv[46]|x509)\b)"
     rf"""|(?P<noun>\b{_NOUN}[\ :=]{{1,2}})(?:'[^']{{1,80}}'|"[^"]{{1,80}}")|"""
-    + "|".join(f"(?P<{name}>{pattern})" for name, pattern in _VARIABLES.items()),
+    + "|".join(f"(?P<{name}>{pattern})" for name, pattern in _VARIABLES.items())
+    + ")",
     re.VERBOSE,
 )
 _PLACEHOLDER = re.compile(f"<(?:{'|'.join(_VARIABLES)})>")
@@ -76,6 +80,8 @@ _LIBRARY = re.compile(
     r"(?:site|dist)-packages|[/\\]lib[/\\]python|node_modules|[/\\]queuecore[/\\]"
     r"|^(?:node:|internal/|<)"
 )
+
+_shapes: dict[str, str] = {}  # By key. It only makes a search for a cause quicker.
 
 
 class Cause(NamedTuple):
@@ -95,10 +101,18 @@ def find_cause(error: str, trace: str) -> Cause:
     kind = kind.rpartition(".")[2][:100]
     message = _generalize(message.removeprefix(f"{kind}: "))
     # The kind of a variable part does not count: now and then a random id is all digits.
-    shape = _PLACEHOLDER.sub("<>", message)
-    identity = "\n".join([kind, shape[:_MESSAGE_COMPARED], place]).encode(errors="backslashreplace")
+    shape = _PLACEHOLDER.sub("<>", message)[:_MESSAGE_COMPARED]
+    identity = "\n".join([kind, shape, place]).encode(errors="backslashreplace")
     key = hashlib.blake2b(identity, digest_size=KEY_LENGTH // 2).hexdigest()
+    if len(_shapes) > _MOST_SHAPES:
+        _shapes.clear()
+    _shapes[key] = shape
     return Cause(key, kind, message, place)
+
+
+def constant_texts(key: str) -> list[str]:
+    """Text that every error of this cause holds, if this process has met the cause lately."""
+    return re.split(r"<\w*>?", _shapes.get(key, ""))
 
 
 @lru_cache(maxsize=256)
@@ -114,18 +128,28 @@ def _placeholder(part: re.Match[str]) -> str:
 
 
 def _read_trace(trace: str) -> tuple[str, str]:
-    """The error's type and place. Python puts the innermost frame last, JavaScript first."""
-    last = trace.rpartition("Traceback (most recent call last):")[2][-_TRACE_READ:]
-    if frames := list(_PYTHON_FRAME.finditer(last)):
-        kind = _PYTHON_TYPE.search(last, frames[-1].end())
-        return kind[1] if kind else "", _place([(f[1], f[2]) for f in reversed(frames)])
+    """The error's type and place. The frames are cut out, since those repeat from job to job."""
+    last = trace.rpartition("Traceback (most recent call last):")[2]
+    if (frame := last.rfind('  File "')) >= 0 and (end := last.find("\n", frame)) >= 0:
+        kind = _PYTHON_TYPE.search(last, end, end + _TRACE_READ)
+        return kind[1] if kind else "", _python_place(last[:end][-_TRACE_READ:])
     kind = _JAVASCRIPT_TYPE.match(trace[:200])
-    found = _JAVASCRIPT_FRAME.findall(trace[max(trace.find("  at ") - 8, 0) :][:_TRACE_READ])
-    return kind[1] if kind else "", _place([(path, function) for function, path in found])
+    first = trace.rfind("\n", 0, max(trace.find("  at "), 0)) + 1
+    return kind[1] if kind else "", _javascript_place(trace[first : first + _TRACE_READ])
+
+
+@lru_cache(maxsize=256)
+def _python_place(frames: str) -> str:
+    return _place(_PYTHON_FRAME.findall(frames)[::-1])
+
+
+@lru_cache(maxsize=256)
+def _javascript_place(frames: str) -> str:
+    return _place([(path, function) for function, path in _JAVASCRIPT_FRAME.findall(frames)])
 
 
 def _place(frames: list[tuple[str, str]]) -> str:
-    """The innermost frame of the application's own code.
+    """The first frame, from the innermost on, that is the application's own code.
 
     Folders and line numbers are left out, so that a cause keeps its key across deploys.
     """

@@ -38,13 +38,20 @@ local function has_other_case(haystack)
   end
 end
 
+local function has_escape(haystack)
+  if not find(haystack, '\\u', 1, true) then return false end
+  for _, start in ipairs(plan.escapes) do
+    if find(haystack, start, 1, true) then return true end
+  end
+end
+
 local character = plan.leads[1] and '[' .. string.char(unpack(plan.leads)) .. '][\128-\191]+'
 
 local function may_match(original)
   local size = #original
   spent = spent + size * (1 + #needles / 2)
   local folded, unescaped = original:lower(), nil
-  local escaped = find(folded, '\\u', 1, true)
+  local escaped = has_escape(folded)
   local other_case = character and has_other_case(folded)
   if size > MOST_REWRITTEN and (escaped or other_case) then return true end
   if other_case then

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from queuecore.base import QueueRef
 from queuecore.scripts import Script
 from queuecore.search import terms
+from queuecore.search.causes import constant_texts
 from queuecore.search.query import Query
 from queuecore.steps import Steps
 
 _SCRIPT = Script(Path(__file__).with_name("prefilter.lua"))
-_MOST_NEEDLES = 6
+_MOST_NEEDLES = 8
 _PLACES = {"atm": 3, "priority": 4}  # In the script's HMGET.
 # What a writer may spell in several ways, and what only stands in for undecodable bytes.
 _UNSTABLE = re.compile(r'[\x00-\x20"\\/:,{}\[\]\ufffd]')
@@ -47,7 +48,9 @@ class Prefilter:
             for piece in _UNSTABLE.split(text)
             if piece not in mask.casefold()
         ]
-        wanted = sorted(wanted, key=lambda needle: -len(needle[0]))[:_MOST_NEEDLES]
+        # Digits and length make a needle rare.
+        wanted.sort(key=lambda needle: (not re.search(r"\d", needle[0]), -len(needle[0])))
+        del wanted[_MOST_NEEDLES:]
         fields = {field for *_, some in wanted for field in some} - {terms.ID}
         spellings = _spellings({character for text, *_ in wanted for character in text})
         plan: dict[str, Any] = {
@@ -56,6 +59,7 @@ class Prefilter:
             "reads_data": "data" in fields,
             "spellings": spellings,
             "leads": sorted({text.encode()[0] for text in spellings if not text.isascii()}),
+            "escapes": sorted({text[:5] for text in spellings if text.isascii()}),
             "pairs": any(len(text) == 12 for text in spellings),
             "ranges": [_range(term) for term in query.terms if isinstance(term, terms.Between)],
         }
@@ -81,6 +85,9 @@ def _required_texts(query: Query) -> Iterator[tuple[str, bool, tuple[str, ...]]]
     for term in query.terms:
         if isinstance(term, terms.Text):
             yield term.folded, False, term.fields
+        if isinstance(term, terms.Caused):
+            for text in constant_texts(term.key):
+                yield text.casefold(), False, ("failedReason",)
         if isinstance(term, terms.DataText) and term.folded:
             yield term.folded, not (term.open_start or term.open_end), ("data",)
         if isinstance(term, terms.DataText | terms.DataNumber) and not term.path[-1].isdecimal():
