@@ -50,6 +50,7 @@ class Dispatcher:
         self.execution = Execution(self.lanes, settings, context)
         self.changed = asyncio.Event()  # Set when a control changes, or no work is in hand.
         self.claimed = 0
+        self.token_start = secrets.token_urlsafe(9)  # Of every lease that it takes.
         self._settings = settings
         self._controls = controls
         self._troubles = troubles
@@ -60,7 +61,6 @@ class Dispatcher:
         self._pump_is_due = False
         self._calls = 0
         self._turn = 0
-        self._token = secrets.token_urlsafe(9)
 
     @property
     def idle(self) -> bool:
@@ -129,8 +129,11 @@ class Dispatcher:
                     self._attention[lane] = None
             elif wanted or lane.must_call():
                 self._attention[lane] = None  # Until another queue frees a slot or a connection.
-            elif not (lane.calls or lane.watched or lane.hungry) and lane.room > 0 and free > 0:
-                idle.append(lane)
+            elif not (lane.calls or lane.watched or lane.hungry) and lane.room > 0:
+                if free > 0:
+                    idle.append(lane)
+                else:
+                    self._attention[lane] = None
         if idle:
             self._markers.watch(idle)
         if not self._calls:
@@ -153,7 +156,7 @@ class Dispatcher:
             token, finishes = lane.unanswered.pop(0)
             lane.hungry = True
         else:
-            token, finishes = f"{self._token}{self._turn:x}", lane.take_finishes()
+            token, finishes = f"{self.token_start}{self._turn:x}", lane.take_finishes()
         lane.calls[token] = monotonic()
         self._spawn(self._exchange(lane, claim, token, finishes))
 

@@ -85,7 +85,7 @@ class Heartbeat:
             self._obeyed[queue, setting], obeyed = control, True
             value = control.split()[0]
             message = f"An operator set this worker's {setting} to {value}."
-            report(logging.INFO, "worker_controlled", message, queue=queue, **{setting: value})
+            report(logging.INFO, "worker_controlled", message, queue=queue)
             if setting == "concurrency":
                 self._controls.set_concurrency(int(value), queue)
             elif value == "stop":

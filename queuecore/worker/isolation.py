@@ -38,7 +38,7 @@ class Nursery:
 
     @property
     def alive(self) -> bool:
-        return not wait([self._process.sentinel], 0) and self._process.is_alive()
+        return self._process.is_alive()
 
     def close(self) -> None:
         with suppress(OSError):
@@ -94,7 +94,7 @@ class Nursery:
                     _, descriptors, _, _ = socket.recv_fds(orders, 1, 2)
                     if not descriptors:
                         return
-                    channel, lifeline = map(Connection, descriptors)
+                    channel, lifeline = map(_connection, descriptors)
                     job = _FORK.Process(target=self._run, args=(channel, [orders, lifeline, *jobs]))
                     job.start()
                     jobs[lifeline] = job
@@ -112,6 +112,11 @@ class Nursery:
         job.token, job.handler = token, self._handlers[index]
         self._after_fork()
         channel.send_bytes(pack(attempt(job)))
+
+
+def _connection(descriptor: int) -> Connection:
+    os.set_inheritable(descriptor, False)  # Not for the programs that a handler runs.
+    return Connection(descriptor)
 
 
 def _end(job: BaseProcess, lifeline: Connection) -> None:

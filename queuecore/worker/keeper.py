@@ -8,6 +8,7 @@ from queuecore.claims import MOST_JOBS
 from queuecore.errors import RedisUnavailable
 from queuecore.queue import Queue
 from queuecore.steps import Steps, command
+from queuecore.worker.guard import Guard
 from queuecore.worker.heartbeat import Heartbeat
 from queuecore.worker.job import RunningJob
 from queuecore.worker.lane import Lane
@@ -26,6 +27,7 @@ class Keeper:
         heartbeat: Heartbeat,
         settings: Settings,
         troubles: Troubles,
+        guard: Guard,
         interrupt: Callable[[RunningJob, str], None],
     ) -> None:
         self._queues = queues
@@ -33,16 +35,18 @@ class Keeper:
         self._heartbeat = heartbeat
         self._settings = settings
         self._troubles = troubles
+        self._guard = guard
         self._interrupt = interrupt
         self._renew_every = settings.lease_ms / 4000
         self._renew_at = dict.fromkeys(queues, 0.0)
         self._stopped = False
         pace = pace_for(len(queues))
+        recover_every = min(max(pace, 2), pace * settings.lease_ms / 2000)
         # A thread each, so that a long round of one duty cannot make another late.
         self._threads = [
             Periodic("leases", min(_CHECK_EVERY, self._renew_every / 2), self._keep_leases),
             Periodic("heartbeat", pace, self._beat),
-            Periodic("recovery", max(pace, 2), lambda: self._each("recover jobs", self._recover)),
+            Periodic("recovery", recover_every, lambda: self._each("recover jobs", self._recover)),
             Periodic("retention", 5 * pace, lambda: self._each("trim jobs", self._apply_retention)),
         ]
 
@@ -83,6 +87,7 @@ class Keeper:
         self._each("publish the heartbeat", self._heartbeat.beat)
 
     def _keep_leases(self) -> None:
+        self._guard.reassure()
         busy = [name for name, lane in self._lanes.items() if lane.held or lane.calls]
         self._each("renew leases", self._keep_queue, busy)
 
@@ -96,11 +101,10 @@ class Keeper:
                     job.stop_reason = why  # A thread sees this even while the loop is blocked.
                     self._interrupt(job, why)
         if lease_ms:
-            late = {
-                token for token, at in lane.calls.copy().items() if at < now - self._renew_every
-            }
-            if late and (unread := queue.connection.run(_claims_of(queue, late))):
-                queue.renew_leases(unread, lease_ms)
+            # A blocked loop leaves replies unread, and with them the jobs that they bring.
+            calls = lane.calls.copy()
+            if any(sent < now - self._renew_every for sent in calls.values()):
+                renew_claims(queue, calls.__contains__, lease_ms)
             self._renew_at[queue.name] = now + self._renew_every
 
     def _recover(self, queue: Queue) -> None:
@@ -133,15 +137,16 @@ def _by_distinct_id(jobs: Iterable[RunningJob]) -> list[dict[str, RunningJob]]:
     return rounds
 
 
-def _claims_of(queue: Queue, tokens: set[str]) -> Steps[list[tuple[str, str]]]:
-    """The jobs claimed by calls whose replies a blocked event loop has yet to read."""
-    claims: list[tuple[str, str]] = []
-    start = 0
-    while ids := (
-        yield from command(queue, "LRANGE", queue.key("active"), start, start + MOST_JOBS - 1)
-    ):
-        locks = yield from command(queue, "MGET", *(queue.key(f"{job_id}:lock") for job_id in ids))
-        claims += [claim for claim in zip(ids, locks, strict=True) if claim[1] in tokens]
-        # Overlapping, because ids move towards the start as newer jobs finish.
-        start += MOST_JOBS // 2
-    return claims
+def renew_claims(queue: Queue, is_ours: Callable[[str], bool], lease_ms: int) -> None:
+    """Renew leases of which only the token is known."""
+    queue.renew_leases(queue.connection.run(_find_claims(queue, is_ours)), lease_ms)
+
+
+def _find_claims(queue: Queue, is_ours: Callable[[str], bool]) -> Steps[list[tuple[str, str]]]:
+    claims: dict[str, str] = {}
+    active, start = queue.key("active"), 0
+    while ids := (yield from command(queue, "LRANGE", active, start, start + MOST_JOBS - 1)):
+        tokens = yield from command(queue, "MGET", *(queue.key(f"{one}:lock") for one in ids))
+        claims |= {one: t for one, t in zip(ids, tokens, strict=True) if t and is_ours(t)}
+        start += MOST_JOBS // 2  # Overlapping: ids move up the list as newer jobs finish.
+    return list(claims.items())

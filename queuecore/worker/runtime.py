@@ -4,6 +4,7 @@ Dispatcher   finishes and claims jobs, one Lane per queue         the event loop
 Execution    starts, stops and settles them                       the event loop
 handlers     TaskRunner, ThreadRunner, or a child of the Nursery
 Keeper       leases, cancellation, heartbeats, recovery           threads of its own
+Guard        leases while a handler holds the GIL                 a process of its own
 """
 
 import asyncio
@@ -16,10 +17,11 @@ from functools import partial
 from typing import Any
 
 from queuecore.connection import AsyncConnection, Connection
-from queuecore.errors import RedisUnavailable, UnsupportedServer
+from queuecore.errors import LoginRefused, RedisUnavailable, UnsupportedServer
 from queuecore.queue import AsyncQueue, Queue
 from queuecore.worker.controls import Controls
 from queuecore.worker.dispatcher import Dispatcher
+from queuecore.worker.guard import Guard
 from queuecore.worker.handler import BoundHandler, Handler, name_of
 from queuecore.worker.heartbeat import Heartbeat
 from queuecore.worker.hooks import Hooks, call_all
@@ -99,12 +101,21 @@ class Runtime:
         connection = AsyncConnection(**self._target)
         handlers = {AsyncQueue(name, connection): named for name, named in self._handlers.items()}
         dispatcher = Dispatcher(handlers, self._settings, controls, self._troubles, self._context)
+        guard = Guard(
+            url=self._target["url"],
+            prefix=self._target["prefix"],
+            queues=list(self._queues),
+            token_start=dispatcher.token_start,
+            lease_ms=self._settings.lease_ms,
+        )
+        self._undo.callback(guard.close)
         keeper = Keeper(
             self._queues,
             dispatcher.lanes,
             Heartbeat(dispatcher.lanes, self._settings, controls, self._troubles),
             self._settings,
             self._troubles,
+            guard,
             lambda job, why: on_loop(dispatcher.execution.interrupt, job, why),
         )
         controls.notify = lambda: on_loop(dispatcher.apply_controls)
@@ -115,7 +126,8 @@ class Runtime:
             await self._work(dispatcher)
             await self._wind_down(dispatcher)
         finally:
-            controls.stop("stopped", 0)  # If it was cancelled or broke, there is no grace.
+            # If it was cancelled or broke, there is no grace.
+            controls.stop(controls.stop_reason or "stopped", 0)
             try:
                 await self._hand_back(dispatcher)
             finally:
@@ -137,7 +149,7 @@ class Runtime:
             try:
                 self._connection.ping()
             except RedisUnavailable as error:
-                if self._burst or isinstance(error, UnsupportedServer) or "password" in str(error):
+                if self._burst or isinstance(error, UnsupportedServer | LoginRefused):
                     raise
                 self._troubles.failed(first, "connect", error)
                 time.sleep(0.5)
