@@ -81,7 +81,7 @@ def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> No
         call.caller.require(Permission.ADD, sibling_name(queue, own))
 
 
-def _for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
+def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
     """A job's arguments as the queue takes them."""
     check_new_job(call, queue, job["name"], job["data"], job["opts"])
     same = ("name", "data", "job_id", "run_at", "priority", "band", "attempts", "opts")
@@ -128,7 +128,7 @@ def added(call: Call, job: Job) -> JobDetail:
 )
 def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
     """Add one job. This creates the queue if need be."""
-    item = _for_queue(call, call.queue_name, job)
+    item = for_queue(call, call.queue_name, job)
     if idempotency_key:
         [new] = _add(call, [item], idempotency_key)
     else:
@@ -152,7 +152,7 @@ def add_jobs(call: Call, jobs: list[dict[str, Any]], idempotency_key: str | None
     items = []
     for index, job in enumerate(jobs):
         try:
-            items.append(_for_queue(call, call.queue_name, job))
+            items.append(for_queue(call, call.queue_name, job))
         except InvalidArgument as error:
             raise InvalidArgument("jobs", f"Item {index}: {error}") from None
     new = _add(call, items, idempotency_key)
@@ -207,7 +207,7 @@ def _flow_node(
     call.caller.require(Permission.ADD, queue)
     names.append(node["name"])
     check_request_jobs(len(names))
-    item = _for_queue(call, queue, node) | {"queue": own}
+    item = for_queue(call, queue, node) | {"queue": own}
     if node["on_failure"]:
         item["on_failure"] = node["on_failure"]
     item["children"] = [

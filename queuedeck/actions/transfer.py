@@ -9,7 +9,7 @@ from django.core.files import File
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuedeck.access import Permission
 from queuedeck.actions import wording
-from queuedeck.actions.adding import JOB, _for_queue
+from queuedeck.actions.adding import JOB, for_queue
 from queuedeck.actions.arguments import Argument, Choice, check_request_jobs, clean_arguments
 from queuedeck.actions.bulk import FILTER
 from queuedeck.actions.registry import Call, Result, action
@@ -85,7 +85,7 @@ def _checked_items(call: Call, content: bytes) -> list[dict[str, Any]]:
     problems: list[tuple[int, str]] = []
     for line, text in texts:
         try:
-            items.append(_for_queue(call, call.queue_name, clean_arguments(JOB, read_job(text))))
+            items.append(for_queue(call, call.queue_name, clean_arguments(JOB, read_job(text))))
             queue.check_jobs(items[-1:])
         except InvalidInput as error:
             problems.append((line, str(error).removeprefix("Item 0: ")))
