@@ -8,6 +8,7 @@ import redis
 
 from queuecore.address import Address, Node
 from queuecore.errors import (
+    LoginRefused,
     NotReplicated,
     QueueError,
     RedisFull,
@@ -111,14 +112,15 @@ class Courier:
                 failures += 1
 
     def _unavailable(self, cause: Exception, may_have_run: bool) -> RedisUnavailable:
+        kind = RedisUnavailable
         if isinstance(cause, redis.AuthenticationError):
-            problem = "refused the user name or password"
+            kind, problem = LoginRefused, "refused the user name or password"
             if self.address.kind == "sentinel":
                 problem += ". Sentinel's own go in sentinel_username and sentinel_password"
         else:
             reason = "no reply in time" if _timed_out(cause) else _words(cause).rstrip(". ")
             problem = f"is not available: {reason}"
-        error = RedisUnavailable(f"Redis at {self.address} {problem}.")
+        error = kind(f"Redis at {self.address} {problem}.")
         error.may_have_run = may_have_run
         return error
 

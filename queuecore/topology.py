@@ -1,7 +1,7 @@
 """Which server holds a key: the only one, Sentinel's primary, or a node of a cluster."""
 
 from bisect import bisect_right
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
@@ -21,6 +21,8 @@ OLDEST_VERSION = (7, 0)
 RECHECK_SECONDS = 0.5
 # The first slot of each range, and its node.
 Ranges: TypeAlias = tuple[list[int], list[Node]]
+
+_pack_one: Callable[[Any], bytes] = hiredis.pack_command
 
 
 @dataclass(slots=True)
@@ -44,7 +46,7 @@ Wire: TypeAlias = Generator[Send | Reconnect, Any, T]
 
 
 def ask(node: Node, *command: Any) -> Wire[Any]:
-    (reply,) = yield Send(node, hiredis.pack_command(command), 1)
+    (reply,) = yield Send(node, _pack_one(command), 1)
     return reply
 
 
@@ -157,7 +159,7 @@ class Topology:
 def pack(commands: list[Command] | tuple[Command, ...]) -> bytes:
     try:
         if len(commands) == 1:
-            return hiredis.pack_command(commands[0])
-        return b"".join(map(hiredis.pack_command, commands))
+            return _pack_one(commands[0])
+        return b"".join(map(_pack_one, commands))
     except UnicodeEncodeError:
         raise InvalidInput("The text holds half of a surrogate pair: not valid Unicode.") from None
