@@ -146,7 +146,7 @@ class JobAdmin(RedisAdmin):
             "Name": job.name,
             "Queue": cells.link(self.url("queue", Place(job.queue, "")), job.queue),
             "State": cells.badge(job.state),
-            "Problem": job.problem,
+            "Problem": job.problem or job.logs.problem,
             "Error": job.error,
             "Note": job.note,
             **{moment.event.capitalize(): moment.at for moment in job.timeline},

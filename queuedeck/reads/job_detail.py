@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from queuecore import Job, RawJson
+from queuecore.errors import RedisRefused
 from queuedeck.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.exactjson import displayable
@@ -40,6 +41,7 @@ class JobLogs:
     lines: list[str]
     start: int  # The index of the first of these lines.
     count: int
+    problem: str | None = None  # Why the log cannot be read.
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,10 @@ def visible_opts(caller: Caller, queue: str, job: Job, mask: JobMask) -> str | N
 
 def _logs(caller: Caller, queue: str, job: Job, mask: JobMask, start: int, limit: int) -> JobLogs:
     end = start + limit - 1
-    logs = get_queue(queue).get_job_logs(job.id, start, end if start >= 0 else min(end, -1))
+    try:
+        logs = get_queue(queue).get_job_logs(job.id, start, end if start >= 0 else min(end, -1))
+    except RedisRefused as error:
+        return JobLogs([], 0, 0, problem=str(error))
     lines = [safe_text(caller, queue, mask, line) for line in logs.lines]
     return JobLogs(lines, start if start >= 0 else max(logs.count + start, 0), logs.count)
 
