@@ -31,8 +31,8 @@ NOT_FOR_THE_DEMO = ("--redis", "--config", "--read-only")
 
 
 def main() -> None:
-    given = sys.argv[1:]
-    arguments = move_to_environment(given)
+    _refuse_foreign_flags(sys.argv[1:])
+    arguments = move_to_environment(sys.argv[1:])
     if arguments == ["--version"]:
         return print(version("queuedeck"))
     if not arguments or arguments[0] in ("-h", "--help") or arguments == ["help"]:
@@ -47,16 +47,24 @@ def main() -> None:
             if name in ("serve", "demo"):
                 exit_on_signals()
             if name == "demo":
-                _isolate_demo(given, stack)
+                _isolate_demo(stack)
             _run(name, arguments)
     except ImproperlyConfigured as error:
         sys.exit(f"queuedeck: {error}")
 
 
-def _isolate_demo(given: list[str], stack: ExitStack) -> None:
+def _refuse_foreign_flags(given: list[str]) -> None:
+    """Elsewhere a flag that a command has no use for does no harm. These would mislead."""
+    command = given[0].removeprefix("queuedeck_") if given else ""
+    flags = {argument.partition("=")[0] for argument in given}
+    if command == "demo" and (found := flags.intersection(NOT_FOR_THE_DEMO)):
+        sys.exit(f"queuedeck: {min(found)} is for `serve`. The demo runs in a Redis of its own.")
+    if command == "worker" and "--read-only" in flags:
+        sys.exit("queuedeck: --read-only is for `serve`. A worker has to write.")
+
+
+def _isolate_demo(stack: ExitStack) -> None:
     for name in NOT_FOR_THE_DEMO:
-        if any(argument.startswith(name) for argument in given):
-            sys.exit(f"queuedeck: {name} is for `serve`. The demo runs in a Redis of its own.")
         os.environ.pop(FLAGS[name].variable, None)
     os.environ.pop("DATABASE_URL", None)
     if "QUEUEDECK_DATA_DIR" not in os.environ or DataDir.from_environment().source():

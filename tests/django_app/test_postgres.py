@@ -45,9 +45,10 @@ def test_outbox_connections_and_duties(postgres):
         "site/test_duties.py",
     ]
     done = run(
-        *(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files),
+        *(sys.executable, "-m", "pytest", "-q", "--durations=12", "-p", "no:cacheprovider", *files),
         cwd=ROOT / "tests",
         DJANGO_SETTINGS_MODULE="tests.django_app.settings",
         TEST_DATABASE=json.dumps(postgres),
     )
+    print(done.stdout)
     assert "skipped" not in done.stdout

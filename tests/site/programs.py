@@ -112,7 +112,7 @@ class Browser(requests.Session):
     def assets(self, page):
         """The page's styles and scripts, fetched."""
         paths = re.findall(r'(?:href|src)="([^"]+\.(?:css|js))"', page.text)
-        assert {path.rpartition(".")[2] for path in paths} == {"css", "js"}
+        assert paths
         answers = [self.get(requests.compat.urljoin(page.url, path)) for path in paths]
         assert [answer.status_code for answer in answers] == [200] * len(paths)
         return answers

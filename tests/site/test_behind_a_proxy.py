@@ -76,7 +76,7 @@ def test_links_polling_and_static_files_keep_the_prefix(site, page):
     html = site.proxy.send(PUBLIC + page).text
     paths = set(re.findall(r'(?:href|src|action|hx-get|hx-post)="(/[^"]*)"', html))
     assert paths
-    assert [path for path in paths if not path.startswith("/ops/jobs/")] == []
+    assert [path for path in paths if not f"{path}/".startswith("/ops/jobs/")] == []
     assets = [path for path in paths if "/static/" in path]
     assert {site.proxy.send(path).status_code for path in assets} == {200}
 

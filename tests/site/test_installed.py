@@ -75,7 +75,8 @@ def test_demo_and_serve(programs, tmp_path):
             Queue("webhooks", data.redis_url).add("job")
             for program in (serve, demo):
                 browser = Browser()
-                browser.assets(browser.get(program.link()))
+                assets = browser.assets(browser.get(program.link()))
+                assert {asset.url.rpartition(".")[2] for asset in assets} == {"css", "js"}
                 queue = browser.get(f"{site_of(program.link())}api/v1/queues/webhooks").json()
                 assert sum(queue["counts"].values()) > 0
                 assert program.stop(signal.SIGINT) == 0
