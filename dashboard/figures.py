@@ -11,16 +11,16 @@ from queuedeck.dashboard.queue_status import drain_words
 from queuedeck.reads.charts import PERIODS, Chart, chart
 from queuedeck.templatetags.queuedeck_pages import count, fine_span
 
-# A figure's title, its unit, and for each line: the field of Point, a label and a colour token.
+# A figure's title, its unit, and for each line: the field of Point, a label and a tone.
 FIGURES = {
     "throughput": (
         "Jobs per minute",
         "",
-        [("completed", "Completed", "green"), ("failed", "Failed", "red")],
+        [("completed", "Completed", "completed"), ("failed", "Failed", "failed")],
     ),
-    "backlog": ("Backlog", "", [("backlog", "Ready jobs", "teal")]),
-    "wait": ("Wait time", "ms", [("wait_p50", "p50", "blue"), ("wait_p95", "p95", "amber")]),
-    "run": ("Run time", "ms", [("run_p50", "p50", "blue"), ("run_p95", "p95", "amber")]),
+    "backlog": ("Backlog", "", [("backlog", "Ready jobs", "waiting")]),
+    "wait": ("Wait time", "ms", [("wait_p50", "p50", "active"), ("wait_p95", "p95", "delayed")]),
+    "run": ("Run time", "ms", [("run_p50", "p50", "active"), ("run_p95", "p95", "delayed")]),
 }
 
 
@@ -31,22 +31,23 @@ def chart_context(request: HttpRequest, caller: Caller, queue: str | None) -> di
         "has_charts": True,
         "period": found.period,
         "periods": [(name, here(request, period=name)) for name in PERIODS],
-        "figures": [_figure(found, name) for name in FIGURES],
+        "figures": [figure(found, name) for name in FIGURES],
     }
 
 
-def _figure(found: Chart, name: str) -> dict[str, Any]:
+def figure(found: Chart, name: str) -> dict[str, Any]:
     title, unit, fields = FIGURES[name]
     lines, peaks = [], []
-    for field, label, colour in fields:
+    for field, label, tone in fields:
         values = [_short(getattr(point, field)) for point in found.points]
-        lines.append({"label": label, "colour": colour, "values": values})
+        lines.append({"label": label, "tone": tone, "values": values})
         if known := [value for value in values if value is not None]:
             peaks.append(f"{label} up to {(fine_span if unit else count)(max(known))}")
     plot = {
         "start": found.points[0].time.timestamp(),
         "step": found.step.total_seconds(),
         "unit": unit,
+        "partial": [index for index, point in enumerate(found.points) if point.partial],
         "lines": lines,
     }
     return {

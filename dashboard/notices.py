@@ -1,4 +1,4 @@
-"""What every page says above its content: trouble with the installation, and bulk work under way."""
+"""What every page says above its content: trouble with the site, and bulk work under way."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from queuedeck.duties.status import neglected_duties
 from queuedeck.models.operations import Operation
 from queuedeck.reads.health import RedisHealth, redis_health
 from queuedeck.reads.listing import Listing, page_rows
-from queuedeck.reads.operations import get_operation, list_operations
+from queuedeck.reads.operations import list_operations
 from queuedeck.templatetags.queuedeck_pages import counted, stamp
 
 MOST_RUNNING = 5
@@ -42,9 +42,11 @@ def site_notices(
 def running_operations(caller: Caller) -> list[tuple[Operation, bool]]:
     """Each with whether the caller may stop it."""
     listed = list_operations(caller, running=True, limit=page_rows(None, MOST_RUNNING)).items
-    # Reading one also picks it up again if its process has died.
-    running = [get_operation(caller, operation.pk) for operation in listed]
-    return [(row, caller.may(row.action, row.queue or None)) for row in running]
+    return [(operation, may_stop(caller, operation)) for operation in listed]
+
+
+def may_stop(caller: Caller, operation: Operation) -> bool:
+    return all(caller.may(operation.action, queue) for queue in operation.queues or [None])
 
 
 def _outbox(caller: Caller) -> Iterator[Notice]:

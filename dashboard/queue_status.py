@@ -32,7 +32,9 @@ def status_badges(view: QueueView) -> SafeString:
     if view.problem:
         badges.append(("bad", "Unreadable"))
     if not badges:
-        badges = [("good", "Running") if view.ready or view.counts["active"] else ("plain", "Idle")]
+        badges = [
+            ("good", "Running") if view.workers or view.counts["active"] else ("plain", "Idle")
+        ]
     return SafeString(
         " ".join(f'<span class="badge {tone}">{text}</span>' for tone, text in badges)
     )
@@ -41,7 +43,7 @@ def status_badges(view: QueueView) -> SafeString:
 def drain_words(drain: Drain) -> str:
     if drain.trend == "draining" and drain.seconds is not None:
         return f"Drains in about {span(drain.seconds)}"
-    return {"growing": "Backlog is growing", "steady": "Backlog is steady"}.get(drain.trend, "")
+    return {"growing": "Growing", "steady": "Steady"}.get(drain.trend, "")
 
 
 def blocker_context(caller: Caller, view: QueueView | None) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def is_htmx(request: HttpRequest) -> bool:
 
 
 def is_refresh(request: HttpRequest) -> bool:
-    return request.headers.get("HX-Target") == "main#main"
+    return request.headers.get("HX-Source") == "main#main"
 
 
 def fragment(
@@ -65,25 +65,29 @@ def page(
 ) -> HttpResponse:
     """The whole page, or only its <main> for a refresh. `every` is the seconds between those."""
     healthy = status < 403
-    running = running_operations(caller) if healthy else []
+    has_access = caller.may(Permission.VIEW)
     context = {
         "section": template.removeprefix("pages/"),
         **context,
         "caller": caller,
         "content": f"queuedeck/{template}.html",
         "title": title,
-        "every": min(every, 1) if running else every,
+        "every": every,
         "now_ms": round(time.time() * 1000),
         "zone": timezone.get_current_timezone_name(),
         "notices": site_notices(caller, listing, context.get("health")) if healthy else [],
-        "running": running,
+        "has_access": has_access,
         "code": status,
     }
     if is_refresh(request):
         return fragment(request, "main", status, **context)
-    has_access = caller.may(Permission.VIEW)
-    frame = {"sections": SECTIONS if has_access else (), "has_access": has_access}
-    frame |= {"themes": THEMES, "theme": theme_of(request), "read_only": get_config().read_only}
+    frame = {
+        "sections": SECTIONS if has_access else (),
+        "running": running_operations(caller) if healthy else [],
+        "themes": THEMES,
+        "theme": theme_of(request),
+        "read_only": get_config().read_only,
+    }
     return fragment(request, "frame", status, **context, **frame)
 
 

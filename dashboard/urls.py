@@ -25,6 +25,7 @@ urlpatterns = [
     path("charts", queue.charts, name="charts"),
     path("audit", records.audit, name="audit"),
     path("operations", records.operations, name="operations"),
+    path("operations/<int:operation_id>", records.operation, name="operation"),
     path("tokens", records.tokens, name="tokens"),
     path("queues/<qname:queue>", queue.queue, name="queue"),
     path("queues/<qname:queue>/jobs/<qname:job_id>", job.job, name="job"),

@@ -4,7 +4,7 @@ from queuedeck.dashboard.dialogs import bulk, jobs, queues, schedulers, secrets
 from queuedeck.dashboard.dialogs.base import ActionForm, Subject
 
 PLAIN = (
-    *("retry_job", "cancel_job", "promote_job", "pause_queue", "resume_queue", "lift_rate_limit"),
+    *("cancel_job", "promote_job", "pause_queue", "resume_queue", "lift_rate_limit"),
     *("pause_scheduler", "resume_scheduler", "repair_scheduler", "run_scheduler"),
     *("pause_worker", "resume_worker", "stop_worker", "revoke_token"),
 )

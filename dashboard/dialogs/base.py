@@ -82,10 +82,9 @@ class ActionForm(forms.Form):
         return {}
 
     def title(self) -> str:
-        noun = self.action.subject
-        if noun in ("job", "scheduler"):
-            return f"{self.action.label}: {noun} {self.target}"
-        return f"{self.action.label}: {self.queue if noun == 'queue' else noun}"
+        label, noun = self.action.label, self.action.subject
+        named = f"{noun} {self.target} in {self.queue}" if noun in ("job", "scheduler") else noun
+        return f"{label}{':' if ' ' in label else ''} {self.queue if noun == 'queue' else named}"
 
     def intro(self) -> str:
         return "" if self.action.confirm and not self.watched else self.action.description

@@ -104,7 +104,9 @@ class Bulk(ActionForm):
         operation = result.value
         if operation.status == "running":
             message = "Started. It goes on even if you close this tab."
-            return toast(self.subject.request, message, unpick=True)
+            return toast(
+                self.subject.request, message, unpick=True, watch=link("operation", operation.pk)
+            )
         details = link("operations") if operation.skipped or operation.error else None
         failed = operation.status == "failed"
         return toast(self.subject.request, result.message, unpick=True, link=details, failed=failed)

@@ -69,6 +69,13 @@ class EditJob(WithData):
     submit_label = "Save"
 
 
+class Retry(ActionForm):
+    labels = {"reset_attempts": ("Give it all of its attempts again, not just one", "")}
+
+    def intro(self) -> str:
+        return "Its handler will run again from the start."
+
+
 class Prioritize(ActionForm):
     def current_values(self) -> dict[str, Any]:
         return {"priority": get_job(self.caller, self.queue or "", self.target, False).priority}
@@ -138,6 +145,7 @@ class DeleteJob(ActionForm):
 
 
 FORMS: dict[str, type[ActionForm]] = {
+    "retry_job": Retry,
     "add_job": AddJob,
     "edit_job": EditJob,
     "duplicate_job": WithData,

@@ -24,7 +24,7 @@ SHORTCUTS = (
     ("/", "Search"),
     ("j k", "Next and previous row; Enter opens it"),
     ("x", "Tick the row; Shift and a click tick a range"),
-    ("r c s e", "Retry, cancel, reschedule or edit the job"),
+    ("r c s e", "Retry, cancel, reschedule or edit the job; each asks first"),
     ("a", "Add a job or a scheduler"),
     ("n u", "Next page; up to the list"),
     ("f", "Freeze or resume live refresh"),

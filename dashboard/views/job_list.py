@@ -135,7 +135,7 @@ def _row(job: JobSummary) -> dict[str, Any]:
     # A completed job may still carry the error of an earlier attempt.
     error = job.problem or (job.state != "completed" and job.error)
     if error:
-        detail, look = error, "toned bad" if job.problem or job.state == "failed" else "toned warn"
+        detail, look = error, "toned bad" if job.problem else ""
     elif job.note:
         detail, look = job.note, "toned warn"
     elif job.preview or not job.data_bytes:

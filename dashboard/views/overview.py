@@ -9,16 +9,18 @@ from django.utils.safestring import SafeString
 
 from queuedeck.access import Caller, Permission
 from queuedeck.dashboard.addresses import here, paginate
+from queuedeck.dashboard.figures import figure
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import drain_words, needs_attention, status_badges
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
 from queuedeck.reads.audit import paused_by
-from queuedeck.reads.charts import chart, sparklines
+from queuedeck.reads.charts import Drain, chart, sparklines
 from queuedeck.reads.health import redis_health
 from queuedeck.reads.queues import QueueView, list_queues, total_counts
 from queuedeck.templatetags.queuedeck_links import link
 
 PAGE_SIZE = 40
+CHARTS_UP_TO = 12  # Queues. More of them would push the charts off the screen.
 COUNTED = ("waiting", "active", "delayed", "failed", "completed")
 ON_A_PHONE = ("waiting", "failed")
 # Each sorts with its largest value first.
@@ -52,9 +54,9 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
             "queue": view,
             "status": status_badges(view),
             "pause": pauses.get(view.name),
-            "note": view.problem or (view.ready and drain_words(sparks[view.name].drain)),
+            "note": view.problem or _backlog_note(view, sparks[view.name].drain),
             "counts": SafeString("".join(_count_cells(view))),
-            "trend": sparks[view.name].completed,
+            "trend": sparks[view.name].completed[:-1],
         }
         for view in shown
     ]
@@ -77,13 +79,23 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
     )
 
 
+def _backlog_note(view: QueueView, drain: Drain) -> str:
+    words = drain_words(drain) if view.ready else ""
+    return words and f"Backlog: {words.lower()}"
+
+
 def _totals(caller: Caller, views: list[QueueView]) -> dict[str, Any]:
-    points = chart(caller).points[-30:]
-    latest = next((point for point in points[:-4:-1] if point.completed is not None), None)
+    hour, totals = chart(caller), total_counts(views)
+    points = hour.points[-31:-1]  # Whole minutes only.
+    latest = next((point for point in points[:-3:-1] if point.completed is not None), None)
+    has_charts = len(views) <= CHARTS_UP_TO
     return {
+        "has_charts": has_charts,
+        "figures": [figure(hour, name) for name in ("throughput", "backlog") if has_charts],
+        "ready_state": "prioritized" if totals["prioritized"] > totals["waiting"] else "waiting",
         "queue_count": len(views),
         "stuck": sum(map(needs_attention, views)),
-        "totals": total_counts(views),
+        "totals": totals,
         "ready": sum(view.ready for view in views),
         "oldest": min(filter(None, (view.oldest_ready_at for view in views)), default=None),
         "expired": sum(view.expired_leases for view in views),

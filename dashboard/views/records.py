@@ -3,21 +3,24 @@
 from typing import Any
 
 from django import forms
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from queuedeck.access import Caller
 from queuedeck.actions import all_actions
+from queuedeck.bulk.runner import describe
 from queuedeck.conf import get_config
 from queuedeck.dashboard.addresses import given, pager
 from queuedeck.dashboard.dialogs.fields import MomentField
 from queuedeck.dashboard.guard import guarded
-from queuedeck.dashboard.responses import page
+from queuedeck.dashboard.notices import may_stop
+from queuedeck.dashboard.responses import fragment, is_htmx, page
 from queuedeck.models import AuditEntry
+from queuedeck.models.operations import Operation
 from queuedeck.reads.audit import list_audit
 from queuedeck.reads.listing import Listing
-from queuedeck.reads.operations import list_operations
+from queuedeck.reads.operations import get_operation, list_operations
 from queuedeck.reads.tokens import list_tokens
-from queuedeck.templatetags.queuedeck_links import action_label
+from queuedeck.templatetags.queuedeck_links import action_label, link
 
 INTERFACES = ("dashboard", "api", "command", "admin", "cli")
 
@@ -71,6 +74,19 @@ def operations(request: HttpRequest, caller: Caller) -> HttpResponse:
         operations=listing.items,
         **pager(request, listing.next),
     )
+
+
+@guarded()
+def operation(request: HttpRequest, caller: Caller, operation_id: int) -> HttpResponse:
+    """The progress bar of one operation, which asks for itself until the end."""
+    found = get_operation(caller, operation_id)
+    if not is_htmx(request):
+        return HttpResponseRedirect(f"{link('operations')}#o-{operation_id}")
+    context = {"operation": found, "may_stop": may_stop(caller, found), "outcome": describe(found)}
+    response = fragment(request, "parts/running", **context)
+    if found.status != Operation.Status.RUNNING:
+        response["HX-Trigger"] = "queuedeck:refresh"
+    return response
 
 
 @guarded()

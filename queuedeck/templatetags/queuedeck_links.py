@@ -11,6 +11,7 @@ from django.utils.safestring import SafeString
 
 from queuedeck import urlnames
 from queuedeck.actions import get_action
+from queuedeck.reads.summaries import JobSummary
 from queuedeck.templatetags.queuedeck_pages import icon
 
 register = template.Library()
@@ -18,13 +19,13 @@ register = template.Library()
 # These run on the click. Every other action opens a dialog first.
 AT_ONCE = {
     *("retry_job", "promote_job", "resume_queue", "lift_rate_limit", "recover_leases"),
-    *("pause_scheduler", "resume_scheduler", "repair_scheduler", "run_scheduler"),
+    *("pause_scheduler", "resume_scheduler", "repair_scheduler"),
     *("pause_worker", "resume_worker", "stop_operation"),
 }
 # By the verb that an action's name has first, or after "bulk".
 ICONS = {
     **{verb: verb for verb in ("retry", "cancel", "reschedule", "promote", "prioritize", "delete")},
-    **dict.fromkeys(("clean", "drain", "obliterate"), "delete"),
+    **dict.fromkeys(("clean", "drain"), "clean"),
     **dict.fromkeys(("resume", "lift"), "play"),
     **dict.fromkeys(("recover", "repair"), "retry"),
     **dict.fromkeys(("edit", "save", "set"), "edit"),
@@ -34,11 +35,13 @@ ICONS = {
     "stop": "stop",
     "revoke": "cancel",
     "run": "promote",
+    "obliterate": "delete",
     "duplicate": "copy",
     "reveal": "eye",
     "import": "up",
     "export": "down",
 }
+JOB_ACTIONS = ("retry_job", "promote_job", "reschedule_job", "cancel_job")
 KEYS = {"retry_job": "r", "cancel_job": "c", "reschedule_job": "s", "edit_job": "e"}
 
 
@@ -76,12 +79,13 @@ def button(
     target: object = "",
     look: str = "btn",
     label: str = "",
+    ask: bool = False,
     **query: Any,
 ) -> SafeString:
     """`look` is its classes, or "icon" for one with no text. The query fills in its dialog."""
     action = get_action(name)
     label = escape(label or action.label)
-    attributes = f'hx-{"post" if name in AT_ONCE else "get"}="'
+    attributes = f'hx-{"post" if name in AT_ONCE and not ask else "get"}="'
     attributes += f'{escape(action_url(name, queue, target, **query))}"'
     if name in KEYS:
         attributes += f' data-key="{KEYS[name]}"'
@@ -99,4 +103,14 @@ def buttons(
     """A button for each of the wanted actions that the door offers."""
     return SafeString(
         "".join(button(name, queue, target, look) for name in wanted.split() if name in offered)
+    )
+
+
+@register.simple_tag
+def job_buttons(job: JobSummary, look: str = "btn") -> SafeString:
+    """Running a job again that did not fail may repeat its effects, so that asks first."""
+    names = [name for name in JOB_ACTIONS if name in job.actions]
+    asks = {"retry_job": job.state != "failed"}
+    return SafeString(
+        "".join(button(name, job.queue, job.id, look, ask=asks.get(name, False)) for name in names)
     )

@@ -89,7 +89,10 @@ def relative(moment: datetime | None) -> str:
     if moment is None:
         return NOTHING
     ahead = (moment - datetime.now(UTC)).total_seconds()
-    return _ticking(moment, "", f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago")
+    if ahead > 0:
+        return _ticking(moment, "", f"in {span(ahead)}")
+    # Past the first minute, ticking seconds down a whole table would only distract.
+    return _ticking(moment, "", f"{span(-ahead if ahead > -60 else -ahead // 60 * 60)} ago")
 
 
 @register.filter

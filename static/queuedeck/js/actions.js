@@ -12,9 +12,13 @@
     const anchor = node.querySelector("a");
     if (link) anchor.href = link;
     else anchor.remove();
-    node.querySelector("button").addEventListener("click", () => node.remove());
     toasts.append(node);
     setTimeout(() => node.remove(), failed ? 15000 : 6000);
+  };
+
+  const announce = (answer) => {
+    toast(answer);
+    if (answer.watch) htmx.ajax("GET", answer.watch, { target: "#status", swap: "beforeend" });
   };
 
   document.addEventListener("queuedeck:answer", ({ detail }) => {
@@ -25,7 +29,7 @@
       location.href = detail.go ?? document.documentElement.dataset.home;
       return;
     }
-    toast(detail);
+    announce(detail);
     document.dispatchEvent(new Event("queuedeck:refresh"));
   });
   const carried = sessionStorage.getItem("queuedeck-toast");
@@ -51,12 +55,12 @@
   };
   document.addEventListener("htmx:before:response", (event) => {
     const { response, sourceElement } = event.detail.ctx;
-    if (sourceElement.matches("main") || response.status < 400 || response.headers.has("Queuedeck-Page")) return;
+    if (response.status < 400 || response.headers.has("Queuedeck-Page")) return;
     event.preventDefault();
-    trouble(`The server answered ${response.status}. Reload the page and try again.`);
+    if (!sourceElement.matches("[data-poll]")) trouble(`The server answered ${response.status}. Reload the page and try again.`);
   });
   document.addEventListener("htmx:error", ({ detail }) => {
-    if (detail.ctx?.sourceElement.matches("main")) return;
+    if (detail.ctx?.sourceElement.matches("[data-poll]")) return;
     trouble("The server did not answer. Check the result before you try again.");
   });
 
@@ -65,6 +69,7 @@
       if (!menu.contains(target) || target.closest("a, button:not([data-theme-choice])")) menu.open = false;
     }
     if (target.closest("[data-close]")) target.closest("dialog") ? target.closest("dialog").close() : history.back();
+    target.closest("[data-dismiss]")?.closest(".notice").remove();
     const source = target.closest("[data-copy]")?.dataset.copy;
     if (source) copy(document.getElementById(source), target.closest("button"));
   });

@@ -3,16 +3,18 @@
 {
   const HEIGHT = 190;
   const drawn = new Map();
+  const partials = new WeakMap();
 
   // A canvas cannot use the style sheet's tokens, so ask what they come to.
-  const colour = (token) => {
+  const colour = (token, tone = "") => {
     const probe = document.body.appendChild(document.createElement("i"));
+    probe.className = `swatch ${tone}`;
     probe.style.color = `var(--${token})`;
     const value = getComputedStyle(probe).color;
     probe.remove();
     return value;
   };
-  const faint = (rgb) => rgb.replace("rgb(", "rgba(").replace(")", ", .1)");
+  const faint = (solid) => `color-mix(in srgb, ${solid} 9%, transparent)`;
 
   const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
   const duration = (ms) => {
@@ -32,6 +34,13 @@
     };
     // Until one points at the chart, the legend shows the newest known point.
     const at = (plot, index) => index ?? plot.data[1].findLastIndex((value) => value !== null);
+    const isPartial = (index) => partials.get(node).includes(index);
+    // A ring marks a value that covers only part of its period, or that has no line to either side.
+    const marked = (plot, line) => {
+      const values = plot.data[line];
+      const isAlone = (i) => values[i - 1] == null && values[i + 1] == null;
+      return [...values.keys()].filter((i) => values[i] !== null && (isAlone(i) || isPartial(i)));
+    };
     return {
       width: node.clientWidth, height: HEIGHT, padding: [12, 16, 0, 0],
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), zone),
@@ -42,10 +51,13 @@
         { ...axis, size: 54, space: 36, values: (_, ticks) => ticks.map(format) },
       ],
       series: [
-        { label: " ", value: (plot, _, __, index) => exact(plot.data[0].at(at(plot, index)) * 1000) },
-        ...lines.map(({ label, colour: token }) => ({
-          label, width: 1.5, stroke: colour(token), fill: faint(colour(token)),
-          points: { size: 4, fill: colour(token), show: false, filter: lonely },
+        {
+          label: " ",
+          value: (plot, _, __, index) => exact(plot.data[0].at(at(plot, index)) * 1000) + (isPartial(at(plot, index)) ? " (partial)" : ""),
+        },
+        ...lines.map(({ label, tone }) => ({
+          label, width: 1.5, stroke: colour("mark", tone), fill: faint(colour("mark", tone)),
+          points: { size: 5, fill: colour("card"), show: false, filter: marked },
           value: (plot, _, line, index) => {
             const value = plot.data[line].at(at(plot, index));
             return value === null ? "unknown" : format(value);
@@ -54,12 +66,6 @@
       ],
     };
   };
-
-  // A value between two gaps has no line, so it gets a point.
-  function lonely(plot, line) {
-    const values = plot.data[line];
-    return [...values.keys()].filter((i) => values[i] !== null && values[i - 1] == null && values[i + 1] == null);
-  }
 
   const draw = () => {
     const zone = document.getElementById("pulse").dataset.zone;
@@ -71,6 +77,7 @@
     }
     for (const node of document.querySelectorAll("[data-plot]")) {
       const source = JSON.parse(node.dataset.plot);
+      partials.set(node, source.partial);
       const times = source.lines[0].values.map((_, index) => source.start + index * source.step);
       const data = [times, ...source.lines.map((line) => line.values)];
       const plot = drawn.get(node)?.plot;

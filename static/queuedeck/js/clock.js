@@ -17,8 +17,8 @@
     if (document.hidden) return;
     for (const node of document.querySelectorAll("time[data-tick]")) {
       const ahead = (Date.parse(node.dateTime) - Date.now() - skew) / 1000;
-      const length = span(Math.abs(ahead));
-      const text = node.dataset.tick === "since" ? length : ahead > 0 ? `in ${length}` : `${length} ago`;
+      const past = ahead > -60 ? -ahead : Math.floor(-ahead / 60) * 60;
+      const text = node.dataset.tick === "since" ? span(-ahead) : ahead > 0 ? `in ${span(ahead)}` : `${span(past)} ago`;
       if (node.textContent !== text) node.textContent = text;
     }
   };

@@ -27,12 +27,16 @@
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.querySelector("#confirm")?.click();
   });
 
-  // With Shift, a button that acts at once opens its dialog, which has room for a reason.
   document.addEventListener("click", (event) => {
-    const button = event.shiftKey && event.target.closest("button[hx-post]:not([hx-include])");
+    const button = event.target.closest("button[hx-post]:not([hx-include])");
     if (!button) return;
-    event.stopPropagation();
-    htmx.ajax("GET", button.getAttribute("hx-post"), { source: button });
+    // The second half of a double click would land on the row that has moved up.
+    if (event.detail > 1) return event.stopPropagation();
+    // With Shift, or by a shortcut key, a button that acts at once opens its dialog first.
+    if (event.shiftKey || !event.isTrusted) {
+      event.stopPropagation();
+      htmx.ajax("GET", button.getAttribute("hx-post"), { source: button });
+    }
   }, true);
 
   // A download leaves the page in place, and so its dialog.

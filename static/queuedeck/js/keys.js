@@ -30,6 +30,12 @@
     links.at((at + step) % links.length).classList.add("chosen");
   });
 
+  // On a phone, the current entry of a sideways list may start off the screen.
+  for (const entry of document.querySelectorAll("nav > [aria-current]")) {
+    const list = entry.parentNode;
+    list.scrollLeft = entry.offsetLeft - list.offsetLeft - list.clientWidth / 3;
+  }
+
   const moveRow = (step) => {
     const rows = [...document.querySelectorAll("[data-row]")];
     const at = rows.findIndex((link) => link.closest("tr").contains(document.activeElement));

@@ -37,10 +37,15 @@
     else schedule();
   }
 
-  // Rows must not move while they are ticked, or under a pointer that is about to click.
-  const HELD = ":is(tbody, .causes):has(:checked, .acts:hover, .pick:hover), .menu[open]";
+  // Rows must not move while they are ticked, or under a pointer that is on its way to a click.
+  let pointedAt = 0;
+  main.addEventListener("pointermove", () => (pointedAt = Date.now()));
+  const isHeld = (node) =>
+    node.matches("tbody:has(:checked), .menu[open]") ||
+    (Date.now() - pointedAt < 1500 && node.matches("tbody:hover, .causes:hover"));
   htmx.registerExtension("live", {
-    htmx_before_morph_node: (node) => !node.matches("[data-own]") && (forced || !node.matches(HELD)),
+    htmx_before_request: (node) => !(document.hidden && node.matches("[data-poll]:not(main)")),
+    htmx_before_morph_node: (node) => !node.matches("[data-own]") && (forced || !isHeld(node)),
     htmx_before_morph_attr: (node, { attrName }) => attrName !== "open",
   });
 
