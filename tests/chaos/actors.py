@@ -1,0 +1,147 @@
+"""Producers and an operator. They write down what they were told, and never check it."""
+
+import asyncio
+import itertools
+import time
+from contextlib import suppress
+
+from queuecore import AsyncConnection
+from queuecore.errors import PartlyAdded, RedisUnavailable
+from tests.chaos.workload import (
+    CONCURRENCY,
+    PREFIX,
+    RATE_MAX,
+    RATE_WINDOW_MS,
+    SCHEDULES,
+    main_job,
+)
+
+BEAT = 0.1
+
+
+def set_up_queues(connection):
+    connection.queue("capped").set_global_concurrency(CONCURRENCY)
+    connection.queue("limited").set_global_rate_limit(RATE_MAX, RATE_WINDOW_MS / 1000)
+    for name in SCHEDULES:
+        upsert(connection, name)
+
+
+def upsert(connection, name):
+    connection.queue("ticks").upsert_job_scheduler(name, **SCHEDULES[name])
+
+
+class Producer:
+    """Never repeats an add that failed, so any second copy of a job is the engine's doing."""
+
+    def __init__(self, stage, name, random):
+        self.stage, self.random = stage, random
+        self.stored = 0
+        self._keys = (f"{name}-{number}" for number in itertools.count())
+
+    def item(self, data=None, **options):
+        return {"name": "job", "data": {"key": next(self._keys), **(data or {})}, **options}
+
+    def add(self, queue, items, send=None):
+        """Returns how many were stored for sure. `send` returns the jobs in the items' order."""
+        try:
+            jobs, doubtful = (send or self.stage.connection.queue(queue).add_bulk)(items), 0
+        except PartlyAdded as error:
+            jobs, doubtful = error.stored, error.uncertain
+        except RedisUnavailable as error:
+            jobs, doubtful = [], len(items) * error.may_have_run
+        told = [item["data"] for item in items]
+        shares = {
+            "stored": [{**data, "id": job.id} for data, job in zip(told, jobs, strict=False)],
+            "in doubt": told[len(jobs) : len(jobs) + doubtful],
+            "refused": told[len(jobs) + doubtful :],
+        }
+        for outcome, share in shares.items():
+            if share:
+                self.stage.ledger.write("added", queue=queue, outcome=outcome, jobs=share)
+        self.stored += len(jobs)
+        return len(jobs)
+
+    def flood(self, count, seconds, calm, send=None):
+        """Spreads `count` jobs over `seconds`, and goes on while there are faults, up to twice."""
+        began = time.monotonic()
+        while self.stored < (count if calm.is_set() else 2 * count):
+            share = 1 if calm.is_set() else (time.monotonic() - began) / seconds
+            owed = int(count * share) - self.stored
+            # After an outage this is more than one slice.
+            items = [self.item(**main_job(self.random)) for _ in range(min(owed, 2500))]
+            self.add("main", items, send)
+            self.stage.rest(BEAT)
+
+    def flood_with_asyncio(self, count, seconds, calm):
+        queue = AsyncConnection(self.stage.proxy.url, PREFIX).queue("main")
+
+        with asyncio.Runner() as runner:
+            try:
+                self.flood(count, seconds, calm, lambda items: runner.run(queue.add_bulk(items)))
+            finally:
+                runner.run(queue.close())
+
+    def trickle(self, calm):
+        """Single adds and flows, and enough to keep both limits busy."""
+        connection = self.stage.connection
+
+        def add_one(items):
+            return [connection.queue("slow").add(**items[0])]
+
+        def add_flow(items):
+            flow = connection.queue("flows").add_flow({**items[0], "children": items[1:]})
+            return [flow.job, *(child.job for child in flow.children)]
+
+        for beat in itertools.takewhile(lambda _: not calm.is_set(), itertools.count()):
+            self.add("slow", [self.item({"sleep": self.random.randint(500, 4000)})], add_one)
+            self.add("flows", [self.item() for _ in range(3)], add_flow)
+            self.add("capped", [self.item({"sleep": 20}) for _ in range(6)])
+            if beat % 25 == 0:
+                self.add("limited", [self.item() for _ in range(12 * RATE_MAX)])
+            self.stage.rest(BEAT)
+
+
+class Operator:
+    def __init__(self, stage, random):
+        self.stage, self.random = stage, random
+        self.queue = stage.connection.queue
+
+    def work(self, calm):
+        moves = [
+            lambda: self.change("cancel", "slow", "active", 1),
+            lambda: self.change("cancel", "capped", "active", 1),
+            lambda: self.change("cancel", "limited", "waiting", 2),
+            lambda: self.change("cancel", "main", self.random.choice(["active", "delayed"]), 10),
+            lambda: self.change("cancel", "ticks", "delayed", 1),
+            lambda: self.change("delete", "main", "delayed", 5),
+            lambda: self.change("promote", "main", "delayed", 20),
+            lambda: self.change("reschedule", "main", "delayed", 20, delay=0.5),
+            lambda: self.change("retry", "main", "failed", 20, state="failed"),
+            lambda: self.queue(self.random.choice(["main", "slow"])).recover(max_stalls=1000),
+            lambda: upsert(self.stage.connection, self.random.choice(list(SCHEDULES))),
+            self.pause_and_meddle,
+        ]
+        while not calm.is_set():
+            for move in self.random.sample(moves, len(moves)):
+                with suppress(RedisUnavailable):
+                    move()
+                self.stage.rest(BEAT)
+
+    def pause_and_meddle(self):
+        try:
+            self.queue("main").pause()
+            self.stage.rest(2 * BEAT)
+            self.change("prioritize", "main", "waiting", 10, priority=3)
+            self.change("cancel", "main", "waiting", 10)
+        finally:
+            self.stage.until(lambda: self.queue("main").resume() or True)
+
+    def change(self, action, queue, among, most, **options):
+        listed = self.queue(queue).list_ids(among, limit=100).items
+        ids = self.random.sample(listed, min(most, len(listed)))
+        entry = {"action": action, "queue": queue, "ids": ids, "outcome": "in doubt"}
+        try:
+            changed = self.queue(queue).change_jobs(action, ids, **options).changed
+            entry |= {"ids": changed, "outcome": "done"}
+        finally:
+            self.stage.ledger.write("acted", **entry)

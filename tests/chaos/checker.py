@@ -1,0 +1,189 @@
+"""Holds the ledger against what Redis has in the end. Each check yields its violations."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from tests.chaos.workload import (
+    ALWAYS,
+    CONCURRENCY,
+    RATE_MAX,
+    RATE_WINDOW_MS,
+    SCHEDULE_MS,
+    SCHEDULES,
+)
+
+FINAL = ("completed", "failed", "cancelled")
+# A span of n windows touches at most n + 1. The longer span is the stricter test.
+RATE_SPANS = (1, 5)
+
+
+@dataclass
+class Evidence:
+    """Jobs are named by (queue, id)."""
+
+    ledger: dict
+    jobs: dict
+
+    def added(self, outcome):
+        entries = (entry for entry in self.ledger["added"] if entry["outcome"] == outcome)
+        return [(entry["queue"], job) for entry in entries for job in entry["jobs"]]
+
+    def acted(self, *actions, outcomes=("done", "in doubt")):
+        """When the operator had the answer, by job."""
+        return {
+            (entry["queue"], job_id): entry["at"]
+            for entry in self.ledger["acted"]
+            if entry["action"] in actions and entry["outcome"] in outcomes
+            for job_id in entry["ids"]
+        }
+
+    @cached_property
+    def starts(self):
+        starts = defaultdict(list)
+        for start in self.ledger["started"]:
+            starts[start["queue"], start["id"]].append(start)
+        return dict(starts)
+
+    def peak_concurrency(self):
+        """Counts the runs that completed their job, which held their lease from start to end."""
+        ends = {(entry["id"], entry["run"]): entry["at"] for entry in self.ledger["ended"]}
+        steps = []
+        for start in self.ledger["started"]:
+            job = self.jobs.get((start["queue"], start["id"]))
+            won = job and job.states == ["completed"] and job.outcome == f"run {start['run']}"
+            if won and start["queue"] == "capped":
+                steps += [(start["at"], 1), (ends[start["id"], start["run"]], -1)]
+        return max(accumulate(step for _, step in sorted(steps)), default=0)
+
+    def peak_starts(self, windows):
+        """Counts the runs that were both claimed and started within so many rate windows."""
+        limited = (start for start in self.ledger["started"] if start["queue"] == "limited")
+        runs, peak = sorted((start["claimed"], start["at"]) for start in limited), 0
+        for first, (opens, _) in enumerate(runs):
+            closes = opens + windows * RATE_WINDOW_MS
+            within = runs[first : bisect_left(runs, (closes,))]
+            peak = max(peak, sum(started < closes for _, started in within))
+        return peak
+
+
+def one_final_state(evidence):
+    """Every acknowledged job ended in exactly one final state, and in the right one"""
+    cancelled, deleted = evidence.acted("cancel"), evidence.acted("delete")
+    surely_deleted = evidence.acted("delete", outcomes=["done"])
+    for queue, told in evidence.added("stored"):
+        name = queue, told["id"]
+        job, right = evidence.jobs.get(name), ["completed"]
+        if told.get("failures") == ALWAYS:
+            right = ["failed"]
+        if job is None:
+            if name not in deleted:
+                yield f"{name} is lost"
+        elif name in surely_deleted or job.key != told["key"]:
+            yield f"{name} was deleted or replaced, and is {job}"
+        elif job.states != right and not (name in cancelled and job.states == ["cancelled"]):
+            yield f"{name} should be {right}, and is {job}"
+    for name, job in evidence.jobs.items():
+        if len(job.states) != 1 or (name[0] != "ticks" and job.states[0] not in FINAL):
+            yield f"{name} is in the states {job.states}"
+
+
+def added_once(evidence):
+    """No job was added twice, and no refused job was added"""
+    copies = Counter(job.key for job in evidence.jobs.values() if job.key)
+    yield from (f"{key} is stored {count} times" for key, count in copies.items() if count > 1)
+    for _, told in evidence.added("refused"):
+        if told["key"] in copies:
+            yield f"{told['key']} was refused, and is stored"
+
+
+def fenced(evidence):
+    """No stale lease finished a job, and no claim was run twice"""
+    for name, starts in evidence.starts.items():
+        if len({start["run"] for start in starts}) < len(starts):
+            yield f"{name} ran twice under one claim: {starts}"
+    for name, job in evidence.jobs.items():
+        if job.states in (["completed"], ["failed"]):
+            last = max((start["run"] for start in evidence.starts.get(name, ())), default=None)
+            if last != job.claims or not job.outcome.endswith(f"run {last}"):
+                yield f"{name} last started as run {last}, and is {job}"
+
+
+def cancelled_for_good(evidence):
+    """No cancelled job started later"""
+    deleted = evidence.acted("delete")
+    for name, answered in evidence.acted("cancel", outcomes=["done"]).items():
+        for start in evidence.starts.get(name, ()):
+            if start["claimed"] > answered:
+                yield f"{name} was cancelled by {answered}, and claimed later: {start}"
+        job = evidence.jobs.get(name)
+        if job.states != ["cancelled"] if job else name not in deleted:
+            yield f"{name} was cancelled, and is {job}"
+
+
+def limits_held(evidence):
+    """The concurrency limit and the rate limit held"""
+    if (peak := evidence.peak_concurrency()) > CONCURRENCY:
+        yield f"{peak} jobs ran at once under a limit of {CONCURRENCY}"
+    for windows in RATE_SPANS:
+        if (peak := evidence.peak_starts(windows)) > RATE_MAX * (windows + 1):
+            yield f"{peak} jobs started within {windows} windows of {RATE_MAX}"
+
+
+def never_early(evidence):
+    """No delayed job or scheduled run started early"""
+    moved = evidence.acted("promote", "reschedule")
+    due = {
+        (queue, told["id"]): told.get("not_before", 0) for queue, told in evidence.added("stored")
+    }
+    for name, starts in evidence.starts.items():
+        not_before = _due(name) if name[0] == "ticks" else due.get(name, 0)
+        if name not in moved and (early := not_before - min(s["at"] for s in starts)) > 0:
+            yield f"{name} started {early} ms early"
+
+
+def schedules_live(evidence):
+    """No schedule died or fired twice for one slot"""
+    calm = min((entry["at"] for entry in evidence.ledger["calm"]), default=0)
+    for schedule in SCHEDULES:
+        own = f"repeat:{schedule}:"
+        fired = sorted(_due(name) for name in evidence.starts if name[1].startswith(own))
+        for one, following in zip(fired, fired[1:], strict=False):
+            if following - one < SCHEDULE_MS:
+                yield f"{schedule} fired for both {one} and {following}"
+        if not fired or fired[-1] < calm:
+            yield f"{schedule} has not fired since the faults ended"
+        runs = (job for name, job in evidence.jobs.items() if name[1].startswith(own))
+        if (pending := sum(not set(job.states) & set(FINAL) for job in runs)) != 1:
+            yield f"{schedule} has {pending} next runs"
+
+
+def bulk_resumed(evidence):
+    """The interrupted bulk retry ended, and retried each job exactly once"""
+    refunds = {name: job for name, job in evidence.jobs.items() if name[0] == "refunds"}
+    for name, job in refunds.items():
+        if job.attempts != 2:
+            yield f"{name} made {job.attempts} attempts"
+    endings = [
+        (entry["status"], entry["total"], entry["changed"] + entry["skipped"])
+        for entry in evidence.ledger["operation"]
+    ]
+    if refunds and endings != [("done", len(refunds), len(refunds))]:
+        yield f"the operation on {len(refunds)} jobs ended as {evidence.ledger['operation']}"
+
+
+def _due(name):
+    return int(name[1].rpartition(":")[2])
+
+
+CHECKS = (
+    *(one_final_state, added_once, fenced, cancelled_for_good),
+    *(limits_held, never_early, schedules_live, bulk_resumed),
+)
+
+
+def check(evidence):
+    """The violations by check, for those that have any."""
+    return {one: found for one in CHECKS if (found := list(one(evidence)))}

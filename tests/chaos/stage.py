@@ -1,0 +1,104 @@
+"""The servers and processes of a run. Everything reaches Redis through a proxy."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+
+from queuecore import Connection
+from queuecore.errors import RedisUnavailable
+from tests.chaos.ledger import Ledger
+from tests.chaos.workload import LEASE_MS, PREFIX, SLOTS
+from tests.site.programs import environment
+from tests.support import ROOT, find_program
+from tests.support.proxy import Proxy
+from tests.support.redis_server import RedisServer
+
+
+class Aborted(Exception):
+    """The run is out of time, or is being ended."""
+
+
+class Process:
+    """A program that can be started again and again, with its children."""
+
+    def __init__(self, log, *command):
+        self._log, self._command = log, list(map(str, command))
+        self._process = None
+
+    def start(self):
+        with self._log.open("ab") as log:
+            self._process = subprocess.Popen(
+                self._command,
+                cwd=ROOT,
+                env=environment(),
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        return self
+
+    @property
+    def has_ended(self):
+        return self._process.poll() is not None
+
+    def send(self, number):
+        # Once it has been waited for, its id may be someone else's.
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, number)
+
+    def end(self, how=signal.SIGKILL):
+        self.send(how)
+        self._process.wait(60)
+        self._process.stdin.close()
+
+
+class Stage(ExitStack):
+    def __init__(self, directory, time_limit, plant):
+        super().__init__()
+        self.directory, self._plant = directory, plant
+        self._deadline = time.monotonic() + time_limit
+        self.aborted = threading.Event()
+        self.ours, self.nodes = [], []
+
+    def build(self):
+        self.ledger = self.enter_context(closing(Ledger(self.directory)))
+        self.redis = self.enter_context(RedisServer(appendonly="yes", appendfsync="always"))
+        self.proxy = self.enter_context(Proxy(self.redis.port))
+        self.connection = self.enter_context(Connection(self.proxy.url, PREFIX))
+
+    def start(self, name, *command):
+        process = Process(self.directory / f"{name}.log", *command).start()
+        self.callback(process.end)
+        return process
+
+    def start_workers(self):
+        shared = {"directory": str(self.directory)}
+        kinds = {"asyncio": {}, "threads": {"threads": True}, "hour-ahead": {"skew": 3600}}
+        for name, options in kinds.items():
+            given = {**shared, **options, "name": name, "url": self.proxy.url, "plant": self._plant}
+            command = (sys.executable, "-m", "tests.chaos.worker", json.dumps(given))
+            self.ours.append(self.start(name, *command))
+        shared |= {"port": self.proxy.port, "prefix": PREFIX, "slots": SLOTS, "lease": LEASE_MS}
+        for name in ("node-1", "node-2"):
+            script, given = ROOT / "tests/chaos/worker.js", json.dumps({**shared, "name": name})
+            self.nodes.append(self.start(name, find_program("node"), script, given))
+
+    def rest(self, seconds):
+        """Every loop of a run waits here, so each ends when the run does."""
+        if self.aborted.wait(seconds) or time.monotonic() > self._deadline:
+            raise Aborted
+
+    def until(self, condition):
+        """Returns its first true value, however often Redis is away."""
+        while True:
+            with suppress(RedisUnavailable):
+                if value := condition():
+                    return value
+            self.rest(0.1)

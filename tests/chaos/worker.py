@@ -1,0 +1,74 @@
+"""One of our workers in a chaos run. Its one argument is JSON; worker.js is its twin."""
+
+import asyncio
+import datetime
+import json
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+from tests.chaos.ledger import Ledger
+from tests.chaos.workload import LEASE_MS, PREFIX, SLOTS
+
+
+def set_clock_ahead(seconds):
+    """Before anything imports the functions by name."""
+    true_ns = time.time_ns
+    time.time_ns = lambda: true_ns() + seconds * 10**9
+    time.time = lambda: time.time_ns() / 10**9
+
+    class Skewed(datetime.datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return cls.fromtimestamp(time.time(), tz)
+
+    datetime.datetime = Skewed
+
+
+def end_with_parent():
+    os.read(0, 1)
+    os._exit(1)
+
+
+def main(url, directory, name, threads=False, skew=0, plant=None):
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    if skew:
+        set_clock_ahead(skew)
+    from queuecore import Worker
+    from tests.chaos.plants import planted
+
+    ledger = Ledger(Path(directory))
+
+    def begin(job):
+        claim = {"run": job.attempts_started, "claimed": int(job.fields["processedOn"])}
+        ledger.write("started", queue=job.queue, id=job.id, worker=name, **claim)
+        return job.data.get("sleep", 0) / 1000
+
+    def end(job):
+        if job.queue == "capped":
+            ledger.write("ended", queue=job.queue, id=job.id, run=job.attempts_started)
+        if job.attempts_made < job.data.get("failures", 0):
+            raise RuntimeError(f"run {job.attempts_started}")
+        return f"run {job.attempts_started}"
+
+    def handle(job):
+        if seconds := begin(job):
+            time.sleep(seconds)
+        return end(job)
+
+    async def handle_async(job):
+        if seconds := begin(job):
+            await asyncio.sleep(seconds)
+        return end(job)
+
+    worker = Worker(url, prefix=PREFIX, name=name, lease=LEASE_MS / 1000, grace=1, max_stalls=1000)
+    for queue, slots in SLOTS.items():
+        worker.register(queue, handle if threads else handle_async, concurrency=slots)
+    with planted(plant):
+        worker.run()
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

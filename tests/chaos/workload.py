@@ -1,0 +1,45 @@
+"""The queues of a chaos run, and what their jobs do.
+
+A job's data has a `key` that no other job has, and may have `sleep` (ms), `failures` (how many
+attempts fail) and `not_before` (ms since 1970).
+"""
+
+import time
+
+PREFIX = "chaos"
+LEASE_MS = 2000
+ALWAYS = 1_000_000
+
+# Each worker's slots by queue.
+SLOTS = {
+    "main": 50,  # Plain, prioritized, delayed and failing jobs, which the operator meddles with.
+    "slow": 20,  # Long enough that a thawed worker finds its jobs running elsewhere.
+    "capped": 5,
+    "limited": 20,
+    "flows": 10,
+    "refunds": 50,  # Always fail, and are retried once by the web server.
+    "ticks": 2,
+}
+CONCURRENCY = 4
+RATE_MAX, RATE_WINDOW_MS = 10, 200
+SCHEDULES = {"interval": {"every": 1}, "cron": {"pattern": "* * * * * *"}}
+SCHEDULE_MS = 1000
+
+
+def now_ms(clock=time.time):
+    """The true time, even in the worker whose clock is then set wrong."""
+    return int(clock() * 1000)
+
+
+def main_job(random):
+    roll = random.random()
+    if roll < 0.10:
+        return {"priority": random.randint(1, 5)}
+    if roll < 0.20:
+        delay = random.randint(50, 3000)
+        return {"delay": delay / 1000, "data": {"not_before": now_ms() + delay}}
+    if roll < 0.25:
+        return {"attempts": 3, "backoff": 0.05, "data": {"failures": 2}}
+    if roll < 0.27:
+        return {"attempts": 2, "data": {"failures": ALWAYS}}
+    return {"lifo": True} if roll < 0.29 else {}
