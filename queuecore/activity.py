@@ -22,7 +22,8 @@ _TIMES = Script("finished_times")
 _OUTCOMES = ("completed", "failed")
 _MOST_EVENTS = 20_000
 _MOST_EVENT_BYTES = 32 * 1024 * 1024
-_BYTES_PER_CALL = 2 * 1024 * 1024
+_BYTES_PER_CALL = 200_000  # On average: a page may be ten times heavier than its stream.
+_ASSUMED_EVENT_BYTES = 2000  # Where MEMORY is not allowed.
 _JOBS_PER_SPAN = 100
 _SPANS_PER_CALL = 8
 _MOST_UNDER_WAY = 300
@@ -105,10 +106,10 @@ def _read_events(queue: QueueRef, stream: _Stream, wanted: int) -> Steps[list[_E
         return []
     key = queue.key("events")
     # An event carries its job's whole result, so the stream's size sets the size of a page.
-    size = yield from command(queue, "MEMORY", "USAGE", key, "SAMPLES", 200)
-    per_event = max((size or 0) // stream.length, 1)
+    (size,) = yield Request([("MEMORY", "USAGE", key, "SAMPLES", 200)], key, keep_errors=True)
+    per_event = size // stream.length + 1 if isinstance(size, int) else _ASSUMED_EVENT_BYTES
     wanted = min(wanted, _MOST_EVENTS, _MOST_EVENT_BYTES // per_event)
-    page = min(max(_BYTES_PER_CALL // (10 * per_event), 1), 1000)
+    page = min(max(_BYTES_PER_CALL // per_event, 1), 1000)
     events: list[_Event] = []
     newest = stream.last_id
     while len(events) < wanted:

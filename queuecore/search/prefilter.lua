@@ -5,10 +5,10 @@
 -- Returns {ids dealt with, positions of those that pass, the latest time among them}.
 --#include base
 
-local BUDGET = 600000       -- bytes searched in one call; rewriting a byte costs REWRITE times more
+local BUDGET = 400000       -- bytes searched in one call; rewriting a byte costs REWRITE times more
 local REWRITE = 8
-local MOST_DATA = 262144    -- a larger payload passes unread
-local MOST_REWRITTEN = 32768
+local MOST_DATA = 131072    -- a larger payload passes unread
+local MOST_REWRITTEN = 24576
 local GROUP_JOBS, GROUP_BYTES = 40, 8192
 
 local plan = cjson.decode(ARGV[1])

@@ -72,9 +72,10 @@ class Prefilter:
         if not self._checks:
             return Candidates(list(ids), 0)
         passed: list[str] = []
-        latest = 0
+        latest, done = 0, len(ids)
         while ids:
-            done, positions, newest = yield from _SCRIPT(queue, self._plan, *ids)
+            # Where jobs are large a call gets through few, and sending the rest would be waste.
+            done, positions, newest = yield from _SCRIPT(queue, self._plan, *ids[: 2 * done])
             passed += [ids[position - 1] for position in positions]
             ids, latest = ids[done:], max(latest, newest)
         return Candidates(passed, latest)

@@ -198,7 +198,7 @@ def _start(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) 
     if ticked := _ticked(call, kind):
         queues = list(ticked)
         first = get_queue(queues[0])
-        now = from_ms(first.connection.run(now_ms(first)))
+        now = from_ms(first.run(now_ms(first)))
     else:
         wanted = filter_for(caller, kind, **_filter_arguments(call))
         queues = list(wanted.queues or ())

@@ -2,13 +2,16 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from datetime import timedelta
 
 from queuecore.errors import InvalidInput, JobNotFound, QueueError
-from queuecore.search.fetching import whole_jobs
+from queuecore.search.fetching import parents_among, whole_jobs
 from queuecore.times import from_ms, instant_ms
 from queuedeck.access import Caller, Permission
+from queuedeck.actions.jobs import require_descendants
 from queuedeck.connections import get_queue
+from queuedeck.errors import Forbidden
 from queuedeck.models.operations import Operation, OperationChunk
 
 INTERRUPTED = "The operation was interrupted at this job, and had probably just changed it."
@@ -24,6 +27,8 @@ def change_chunk(
     caller.require(operation.action, chunk.queue)
     ids: list[str] = json.loads(chunk.ids)
     refused = _refused(caller, operation.action, chunk, ids) if caller.is_hooked else {}
+    if operation.action == "delete" and caller.is_limited:
+        refused = dict(_with_protected_children(caller, chunk.queue, ids)) | refused
 
     run_at, spread = operation.run_at, None
     if run_at and operation.spread_ms:
@@ -63,6 +68,17 @@ def _refused(
         if error := caller.refusal(Permission(action), chunk.queue, job) if job else JobNotFound():
             refused[job_id] = error
     return refused
+
+
+def _with_protected_children(
+    caller: Caller, name: str, ids: list[str]
+) -> Iterator[tuple[str, QueueError]]:
+    queue = get_queue(name)
+    for job_id in queue.run(parents_among(queue, ids)):
+        try:
+            require_descendants(caller, name, job_id)
+        except Forbidden as error:
+            yield job_id, error
 
 
 def _reason(job_id: str, error: QueueError) -> str:

@@ -163,7 +163,7 @@ class _Run:
             operation.chunks.filter(pk=chunk.pk).update(begun=True)
         if operation.spread_ms and not operation.run_at:
             queue = get_queue(chunk.queue)
-            operation.run_at = from_ms(queue.connection.run(now_ms(queue)))
+            operation.run_at = from_ms(queue.run(now_ms(queue)))
         unlinked = audit.LINKED_JOBS - operation.changed
         changed = change_chunk(self._caller, operation, chunk, repeated=chunk.begun)
         with self._checkpoint():

@@ -58,7 +58,7 @@ def chunks_of_ticked(operation: Operation, ticked: dict[str, list[str]]) -> list
             read_times = Prefilter(Query(), as_of_ms=MAX_SAFE)(
                 queue, ids[first : first + CHUNK_IDS]
             )
-            latest = max(latest, queue.connection.run(read_times).latest_ms)
+            latest = max(latest, queue.run(read_times).latest_ms)
         chunks += _chunks(operation, name, operation.state, ids, latest, False)
     return chunks
 

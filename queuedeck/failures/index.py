@@ -60,7 +60,7 @@ class FailureIndex:
     def _step(self, caller: Caller, deadline: float, most_ids: int) -> int:
         queue = get_queue(self.queue)
         known = [part.stretch for part in self._parts]
-        size, ranks, gaps = queue.connection.run(survey_failed(queue, known, most_ids))
+        size, ranks, gaps = queue.run(survey_failed(queue, known, most_ids))
         parts = [
             part._replace(rank=rank)
             for part, rank in zip(self._parts, ranks, strict=True)

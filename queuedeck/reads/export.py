@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from django.utils import timezone
 
@@ -11,11 +10,9 @@ from queuecore import Job
 from queuecore.errors import InvalidInput, RedisUnavailable
 from queuecore.search.fetching import whole_jobs
 from queuedeck.access import Caller, Permission
-from queuedeck.masking import JobMask
 from queuedeck.reads.matching import Filter, Scan, states_of, valid_id
 from queuedeck.reads.scope import open_queue
-from queuedeck.reads.summaries import safe_text
-from queuedeck.transfer.writing import FORMATS, Record, record_of
+from queuedeck.transfer.writing import FORMATS, record_of
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ def make_export(
     if format not in FORMATS:
         raise InvalidInput(f"format must be one of {', '.join(FORMATS)}.")
     jobs = _matching(caller, wanted) if ids is None else _ticked(caller, wanted, ids)
-    records = (_record(caller, queue, job, reveal) for queue, job in jobs)
+    records = (record_of(caller, queue, job, reveal) for queue, job in jobs)
     subject = re.sub(r"[^A-Za-z0-9]+", "-", wanted.queue or "").strip("-")[:60] or "jobs"
     filename = f"{subject}-{timezone.now():%Y%m%d-%H%M%S}.{format}"
     return Export(filename, FORMATS[format].content_type, FORMATS[format].chunks(records))
@@ -69,8 +66,3 @@ def _ticked(caller: Caller, wanted: Filter, ids: Sequence[str]) -> Iterator[tupl
     possible = list(dict.fromkeys(filter(None, map(valid_id, ids))))
     jobs = (job for _, job in whole_jobs(open_queue(caller, name), possible, None) if job)
     return ((name, job) for job in jobs if job.state in wanted.states and caller.sees(name, job))
-
-
-def _record(caller: Caller, queue: str, job: Job, reveal: bool) -> Record:
-    mask = JobMask(queue, job, reveal=reveal and caller.may(Permission.REVEAL, queue, job))
-    return record_of(queue, job, mask, partial(safe_text, caller, queue, mask))

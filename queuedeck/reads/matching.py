@@ -187,7 +187,7 @@ class Scan:
         queue = get_queue(name)
         self._inner = ""
         self.scanned += self._is_by_id
-        ids, latest = queue.connection.run(self._prefilter(queue, [self._id]))
+        ids, latest = queue.run(self._prefilter(queue, [self._id]))
         for job_id, job in whole_jobs(queue, ids, None):
             if job and job.state and job.state in self._states and self._is_hit(name, job):
                 self.matched += 1
@@ -198,7 +198,7 @@ class Scan:
         # Only large jobs make a slice this slow, and those are read whatever they hold.
         deadline = max(deadline, time.monotonic() + SLOW_SLICE_SECONDS)
         page = queue.list_ids(state, self._inner or None, SLICE_IDS)
-        ids, latest = queue.connection.run(self._prefilter(queue, page.items))
+        ids, latest = queue.run(self._prefilter(queue, page.items))
         done, following = len(page.items), page.next or ""
         if not self._reads_jobs:
             self.matched += len(ids)
@@ -211,7 +211,7 @@ class Scan:
                 if self.matched >= enough or time.monotonic() > deadline:
                     if (reached := page.items.index(job_id) + 1) < done:
                         done = reached
-                        following = queue.connection.run(cursor_after(queue, state, page, done))
+                        following = queue.run(cursor_after(queue, state, page, done))
                         if not following:  # They have all left the state: start it again.
                             self._sections.insert(0, self._sections[0])
                     break

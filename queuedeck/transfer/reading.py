@@ -47,7 +47,10 @@ def split_file(content: bytes) -> Iterator[tuple[int, str]]:
     if first == len(text):
         raise InvalidInput("The file is empty.")
     if text[first] not in "[{":
-        hint = "This is neither JSON Lines nor a JSON array. CSV cannot be imported."
+        hint = (
+            f"The file starts with {text[first]!r}, where JSON Lines has {{ and a JSON array has [. "
+            "Headings, comments and CSV cannot be imported."
+        )
         raise BadImport([(_line_at(text, first), hint)])
     spans = _items(text, first) if text[first] == "[" else map(re.Match.span, _LINE.finditer(text))
     line, counted = 1, 0
@@ -108,12 +111,14 @@ def read_job(text: str) -> dict[str, Any]:
         raise
     if not isinstance(job, dict):
         raise InvalidInput('A job must be an object such as {"name": "welcome", "data": {}}.')
+    if "state" in job and "id" in job:
+        job = _as_new(job)
     if has_masks(exactjson.render([job.get("data"), job.get("opts")])):
         raise InvalidInput(
             f"This job holds {MASK} in place of a secret. "
             "Export it with its secrets revealed, or fill in the real value."
         )
-    return _as_new(job) if "state" in job and "id" in job else job
+    return job
 
 
 def _as_new(job: dict[str, Any]) -> dict[str, Any]:

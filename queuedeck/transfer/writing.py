@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 from queuecore import Job, RawJson
 from queuedeck import exactjson
+from queuedeck.access import Caller, Permission
 from queuedeck.jsonspans import is_json
 from queuedeck.masking import JobMask
+from queuedeck.reads.job_detail import visible_opts
+from queuedeck.reads.summaries import safe_text
 
 FIELDS = (
     *("queue", "id", "name", "state", "data", "opts", "priority", "attempts_made"),
@@ -24,14 +27,15 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 Record = dict[str, Any]
 
 
-def record_of(queue: str, job: Job, mask: JobMask, scrub: Callable[[str], str]) -> Record:
+def record_of(caller: Caller, queue: str, job: Job, reveal: bool) -> Record:
+    mask = JobMask(queue, job, reveal=reveal and caller.may(Permission.REVEAL, queue, job))
     record: Record = {
         "queue": queue,
         "id": job.id,
         "name": job.name,
         "state": job.state,
         "data": mask.data or "{}",
-        "opts": mask.opts or "{}",
+        "opts": visible_opts(caller, queue, job, mask) or "{}",
         "priority": job.priority,
         "attempts_made": job.attempts_made,
         "created_at": job.created_at,
@@ -40,7 +44,7 @@ def record_of(queue: str, job: Job, mask: JobMask, scrub: Callable[[str], str]) 
         "finished_at": job.finished_at,
         "worker": job.worker,
         "result": mask.result or "null",
-        "error": job.problem or (job.error and scrub(job.error)),
+        "error": job.problem or (job.error and safe_text(caller, queue, mask, job.error)),
         "masked": mask.hides_something,
     }
     for name in ("data", "opts", "result"):

@@ -197,6 +197,16 @@ def test_access(deck, caller, caller_for, operator, make_user, raw, connection):
         begin(caller, queue="mail")
 
 
+def test_a_parent_is_not_deleted_with_children_that_are_not_the_callers(
+    caller_for, make_user, queue
+):
+    queue.add_flow({"name": "parent", "children": [{"name": "child", "queue": "billing"}]})
+    queue.add("plain")
+    operation = bulk(caller_for(make_user("admin", queues=["jobs"])), "delete")
+    assert (operation.changed, operation.skipped) == (1, 1)
+    assert nonzero_counts(queue) == {"waiting-children": 1}
+
+
 def test_the_hook_is_asked_about_each_job(deck, caller, raw, queue):
     store(raw, queue, failures(3, "boom") | {"kept": {}, "hidden": {}})
     refused = {("retry", "kept"), ("view", "hidden")}

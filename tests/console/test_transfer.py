@@ -80,6 +80,14 @@ def test_secrets_leave_only_by_an_audited_action(
     assert AuditEntry.objects.filter(action="export_revealed", outcome="done").count() == 1
 
 
+def test_an_export_does_not_name_a_hidden_queue(caller, caller_for, make_user, connection):
+    flow = {"name": "parent", "children": [{"name": "child", "queue": "jobs"}]}
+    connection.queue("billing").add_flow(flow)
+    content = exported(caller_for(make_user("viewer", queues=["jobs"])))
+    assert b"billing" not in content
+    assert load(caller, content).count == 1
+
+
 def test_a_spoiled_job_is_exported_as_text_and_not_imported(caller, raw, queue):
     store(raw, queue, {"bad": {"data": '{"n": NaN}'}})
     raw.zadd(queue.key("failed"), {"gone": 1})
