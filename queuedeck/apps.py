@@ -1,6 +1,8 @@
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
+from queuedeck.conf import hide_urls
+
 
 class QueuedeckConfig(AppConfig):
     name = "queuedeck"
@@ -11,4 +13,5 @@ class QueuedeckConfig(AppConfig):
         import queuedeck.checks  # noqa: F401  Registers the system checks.
         from queuedeck.roles import create_groups
 
+        hide_urls()
         post_migrate.connect(create_groups, sender=self)

@@ -108,7 +108,22 @@ def _check_connections(connections: Mapping[str, Any]) -> None:
             )
 
 
+class HiddenUrl(str):
+    def __repr__(self) -> str:
+        return "'<hidden>'"
+
+
+def hide_urls() -> None:
+    """Django's debug page and error mails print every setting whose name does not look secret."""
+    given = getattr(settings, "QUEUEDECK", None)
+    further = given.get("CONNECTIONS") if isinstance(given, dict) else None
+    for entry in (given, *(further.values() if isinstance(further, dict) else ())):
+        if isinstance(entry, dict) and isinstance(entry.get("REDIS_URL"), str):
+            entry["REDIS_URL"] = HiddenUrl(entry["REDIS_URL"])
+
+
 @receiver(setting_changed)
 def _forget_config(setting: str, **_: Any) -> None:
     if setting == "QUEUEDECK":
         get_config.cache_clear()
+        hide_urls()

@@ -49,7 +49,7 @@ SCRATCH = Path(tempfile.gettempdir()) / f"queuedeck-test-{os.getpid()}"
 DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": ":memory:",
+        "NAME": f"{SCRATCH}.sqlite3",
         "TEST": {"NAME": f"{SCRATCH}.sqlite3"},
         "OPTIONS": {
             "timeout": 30,

@@ -72,7 +72,11 @@ def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> None:
     if queue is None and action.subject in IN_A_QUEUE:
         raise InvalidInput("queue is required.")
 
-    call.arguments = clean_arguments([*action.arguments, REASON], given)
+    try:
+        call.arguments = clean_arguments([*action.arguments, REASON], given)
+    except InvalidInput:
+        caller.require(action.permission, queue)
+        raise
     call.reason = call.arguments.pop("reason") or ""
     permission = (
         action.permission_for(call.arguments) if action.permission_for else action.permission

@@ -84,10 +84,15 @@ class ActionPage:
             adminform=AdminForm(self.form, fieldsets, {}),
             questions=questions,
             answer=self._fingerprint() if questions else "yes",
-            is_last_step=bool(questions) or not self.action.confirm,
+            button=self._button(bool(questions)),
             hidden=self.hidden,
             back=self.back,
         )
+
+    def _button(self, has_asked: bool) -> str:
+        if self.action.confirm:
+            return f"Yes, {self.action.label.lower()}" if has_asked else "Continue"
+        return "Save" if self.action.label.startswith("Edit") else self.action.label
 
     def _fingerprint(self) -> str:
         values = {

@@ -39,7 +39,6 @@ class DoorAdmin(ModelAdmin):
     add_action = ""
 
     show_facets = admin.ShowFacets.NEVER
-    show_full_result_count = False
     list_per_page = 50
 
     class Media:

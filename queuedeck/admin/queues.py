@@ -4,7 +4,7 @@ from typing import Any
 from django.http import HttpRequest
 
 from queuecore import RawJson
-from queuecore.states import STATES
+from queuecore.states import READY, STATES
 from queuedeck import exactjson
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
@@ -39,13 +39,19 @@ class QueueAdmin(RedisAdmin):
         return [
             column("name"),
             column("status", lambda view: cells.badge(_statuses(view)[0].replace("_", " "))),
-            *(self._count_column(state) for state in STATES if state != "waiting-children"),
+            column("ready", self._ready),
+            *map(self._count_column, ("delayed", "active", "failed", "completed")),
             column("oldest_ready_age", label="oldest"),
             column("workers"),
         ]
 
     def _count_column(self, state: str) -> Any:
         return column(state, lambda view: self._count(view, state))
+
+    def _ready(self, view: QueueView) -> str:
+        state = max(READY, key=view.counts.__getitem__)
+        url = self.url("job", queue=view.name, state=state)
+        return cells.link(url, view.ready) if view.ready else "0"
 
     def _count(self, view: QueueView, state: str) -> str:
         count = view.counts[state]
@@ -79,11 +85,12 @@ class QueueAdmin(RedisAdmin):
         view = get_queue_view(caller, name)
         pause = paused_by(caller, [name] if view.paused else []).get(name)
         limit = view.rate_limit
+        of_use = {"lift_rate_limit": view.rate_limited_for, "recover_leases": view.expired_leases}
         bands = ((b.name, b.first, b.last, b.count) for b in queue_bands(caller, name))
         retention = ((state, kept.age, kept.count) for state, kept in view.retention.items())
         return Detail(
             f"Queue {name}",
-            view.actions,
+            [action for action in view.actions if of_use.get(action, True)],
             {
                 "Status": " ".join(blocker.message for blocker in view.blockers) or "Running",
                 "Paused by": pause and ": ".join(filter(None, [pause.actor, pause.reason])),

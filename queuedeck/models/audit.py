@@ -13,7 +13,7 @@ class AuditEntry(models.Model):
         REFUSED = "refused"  # Bad input or the wrong state.
         FAILED = "failed"  # Broke midway: it may have taken effect.
 
-    at = models.DateTimeField(default=timezone.now, db_index=True)
+    at = models.DateTimeField("time", default=timezone.now, db_index=True)
     # The name is kept apart from the user, so that it outlasts the account.
     actor = models.CharField(max_length=255, db_index=True)
     user = models.ForeignKey(

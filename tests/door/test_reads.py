@@ -4,6 +4,7 @@ import time
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
+from django.views.debug import ExceptionReporter
 from prometheus_client.parser import text_string_to_metric_families
 
 from queuecore import (
@@ -273,9 +274,17 @@ def test_metrics(connection, raw, client, token_client, staff, make_user):
 def test_settings_fall_back_to_the_environment(settings, monkeypatch):
     monkeypatch.setenv("QUEUEDECK_READ_ONLY", "true")
     monkeypatch.setenv("QUEUEDECK_PREFIX", "theirs")
-    settings.QUEUEDECK = {"PREFIX": "ours", "REDIS_URL": "unix://:pw-7f3a@/none"}
+    settings.QUEUEDECK = {"PREFIX": "ours"}
     assert (get_config().read_only, get_config().prefix) == (True, "ours")
-    assert "pw-7f3a" not in repr(get_config())
+
+
+def test_error_reports_hold_no_redis_password(settings):
+    url = "unix://:pw-7f3a@/none"
+    settings.QUEUEDECK = {"REDIS_URL": url, "CONNECTIONS": {"eu": {"REDIS_URL": url}}}
+    report = ExceptionReporter(None, ValueError, ValueError(), None)
+    for text in (report.get_traceback_text(), report.get_traceback_html(), repr(get_config())):
+        assert "pw-7f3a" not in text
+    assert get_config().redis_url == url
 
 
 @pytest.mark.parametrize(

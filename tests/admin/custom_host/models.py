@@ -1,0 +1,14 @@
+import uuid
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import PermissionsMixin
+from django.db import models
+
+
+class Member(AbstractBaseUser, PermissionsMixin):
+    key = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    email = models.EmailField(unique=True)
+    is_staff = True
+
+    USERNAME_FIELD = "email"
+    objects = BaseUserManager()
