@@ -208,7 +208,12 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                (
+                    "at",
+                    models.DateTimeField(
+                        db_index=True, default=django.utils.timezone.now, verbose_name="time"
+                    ),
+                ),
                 ("actor", models.CharField(db_index=True, max_length=255)),
                 ("interface", models.CharField(max_length=20)),
                 ("action", models.CharField(db_index=True, max_length=64)),
