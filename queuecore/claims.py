@@ -7,7 +7,7 @@ from typing import Any
 
 from queuecore import outcomes
 from queuecore.base import QueueRef
-from queuecore.errors import InvalidInput, RedisUnavailable
+from queuecore.errors import InvalidInput, RedisFull, RedisUnavailable
 from queuecore.job import Job
 from queuecore.outcomes import Finish
 from queuecore.schedulers import advance_past
@@ -102,17 +102,26 @@ def _call(
     worker: str,
     ticket: Ticket,
     token: str = "",
+    is_full: bool = False,
 ) -> Steps[list[Any]]:
     arguments = [ticket.sender, ticket.number, token, lease_ms, worker, min(claim, MOST_JOBS)]
     commands: list[Command] = []
     for job, value, plan in finishes:
         if len(value) > LUA_BYTES:
-            # Only a result is this large. It cannot replace one that another worker has stored.
-            commands.append(("HSETNX", queue.key(job.id), "returnvalue", value))
-            value, plan = "", f'{plan[:-1]},"written":true}}'
+            plan = f'{plan[:-1]},"written":true}}'
+            if not is_full:
+                # Only a result is this large. It cannot replace one that another worker stored.
+                commands.append(("HSETNX", queue.key(job.id), "returnvalue", value))
+                value = ""
         arguments += (job.id, job.token, value, plan)
     commands.append(EXCHANGE.command(queue, *arguments))
-    reply: list[Any] = (yield Request(commands, queue.base, len(commands) > 1))[-1]
+    try:
+        reply: list[Any] = (yield Request(commands, queue.base, len(commands) > 1))[-1]
+    except RedisFull:
+        if len(commands) == 1:
+            raise
+        # Slower for Redis, but the script is let through, and the queue must keep moving.
+        return (yield from _call(queue, finishes, claim, lease_ms, worker, ticket, token, True))
     return reply
 
 

@@ -21,6 +21,8 @@ from queuecore.topology import Ranges, Reconnect, Send, Topology, Wire, pack
 
 T = TypeVar("T")
 
+# Redis keeps a receipt for ten minutes. Without it, a resent call would run twice.
+RESEND_WITHIN = 540
 _SCRIPT_CALLS = ("EVALSHA", "EVALSHA_RO")
 _MOVING = "the queue is being moved to another node"
 # Replies from a server that has lost its role or its slot, or that is not ready yet. Each comes
@@ -35,6 +37,10 @@ class NotSent(redis.ConnectionError):
     """No link could be opened, or the server turned the request away: it did not run."""
 
 
+class NotSentInTime(NotSent, redis.TimeoutError):
+    """No link could be opened, because the server is silent."""
+
+
 def _code(error: Exception) -> str:
     return getattr(error, "status_code", None) or ""
 
@@ -42,11 +48,6 @@ def _code(error: Exception) -> str:
 def _words(error: Exception) -> str:
     """Redis quotes the arguments of a command that it does not know, even those of AUTH."""
     return str(error).partition(" script: ")[0].partition(", with args beginning with")[0]
-
-
-def _timed_out(error: Exception) -> bool:
-    cause = error.__context__ if isinstance(error, NotSent) else error
-    return isinstance(cause, redis.TimeoutError | TimeoutError)
 
 
 def _translate(error: Exception) -> QueueError:
@@ -83,10 +84,11 @@ class Courier:
 
     def _deliver(self, request: Request) -> Wire[list[Any]]:
         topology, deadline, failures, may_have_run = self.topology, 0.0, 0, False
+        started = now = monotonic()
         while True:
             ranges = None
             try:
-                known = topology.ranges if monotonic() < topology.recheck_at else None
+                known = topology.ranges if now < topology.recheck_at else None
                 ranges = known or (yield from topology.learn())
                 if type(request.route) is str and not request.everywhere and request.node is None:
                     node = topology.node_for(request.route, ranges)
@@ -103,10 +105,12 @@ class Courier:
                 topology.forget()
                 # Counted from the first failure: a link that a firewall has silently dropped
                 # uses up the whole timeout, and a new one may work at once.
-                deadline = deadline or monotonic() + self.retry_for
+                now = monotonic()
+                deadline = deadline or now + self.retry_for
                 # An idle link may simply have been closed, so that is always worth one resend.
-                is_free = failures == 0 and not _timed_out(error)
-                if not is_free and monotonic() >= deadline:
+                is_free = failures == 0 and not isinstance(error, redis.TimeoutError)
+                is_too_old = may_have_run and now - started > RESEND_WITHIN and not request.blocks
+                if is_too_old or (not is_free and now >= deadline):
                     raise self._unavailable(error, may_have_run) from None
                 yield Reconnect(min(0.01 * (2 ** min(failures, 8) - 1), 0.25))
                 failures += 1
@@ -118,7 +122,8 @@ class Courier:
             if self.address.kind == "sentinel":
                 problem += ". Sentinel's own go in sentinel_username and sentinel_password"
         else:
-            reason = "no reply in time" if _timed_out(cause) else _words(cause).rstrip(". ")
+            is_silent = isinstance(cause, redis.TimeoutError)
+            reason = "no reply in time" if is_silent else _words(cause).rstrip(". ")
             problem = f"is not available: {reason}"
         error = kind(f"Redis at {self.address} {problem}.")
         error.may_have_run = may_have_run
@@ -160,7 +165,7 @@ class Courier:
             blocks = self.address.wait_timeout
             batch.append(("WAIT", wanted, round(blocks * 1000)))
 
-        replies: list[Any] = yield Send(node, pack(batch), len(batch), blocks)
+        replies: list[Any] = yield Send(node, pack(batch), len(batch), blocks, bool(request.blocks))
         confirmed = replies.pop() if wanted else 0
         is_aborted = request.atomic and not isinstance(replies[-1], list)
         if request.atomic and not is_aborted:

@@ -8,14 +8,13 @@ import os
 import time
 import weakref
 from collections import defaultdict
-from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import redis
 import redis.asyncio
 
 from queuecore.address import Address, Node
-from queuecore.delivery import NotSent
+from queuecore.delivery import NotSent, NotSentInTime
 from queuecore.topology import Reconnect, Send, Wire
 
 T = TypeVar("T")
@@ -33,6 +32,8 @@ os.register_at_fork(after_in_child=_leave_links_to_parent)
 
 
 def _not_sent(error: Exception) -> Exception:
+    if isinstance(error, redis.TimeoutError | TimeoutError):
+        return NotSentInTime()
     return error if isinstance(error, redis.AuthenticationError) else NotSent(str(error))
 
 
@@ -89,6 +90,15 @@ class Links:
         self.idle.clear()
 
 
+class _Turns(asyncio.Semaphore):
+    """Bounds the links to one node."""
+
+    timeouts = 0
+
+    def __init__(self) -> None:
+        super().__init__(MOST_ASYNC_LINKS)
+
+
 class AsyncLinks:
     """The links of one event loop."""
 
@@ -96,7 +106,7 @@ class AsyncLinks:
         self.address = address
         self.timeout = timeout
         self.idle: defaultdict[Node, list[Any]] = defaultdict(list)
-        self._turns = asyncio.Semaphore(MOST_ASYNC_LINKS)
+        self._turns: defaultdict[Node, _Turns] = defaultdict(_Turns)
 
     async def run(self, wire: Wire[T]) -> T:
         try:
@@ -106,16 +116,31 @@ class AsyncLinks:
                     if isinstance(order, Reconnect):
                         await self.close()
                         reply = await asyncio.sleep(order.seconds, [])
+                    elif order.is_watch:
+                        reply = await self._send(order)
                     else:
-                        # A blocking read must not keep quick commands from their turn.
-                        async with nullcontext() if order.blocks else self._turns:
-                            reply = await self._send(order)
+                        reply = await self._send_in_turn(order)
                 except redis.RedisError as error:
                     order = wire.throw(error)
                 else:
                     order = wire.send(reply)
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
+
+    async def _send_in_turn(self, order: Send) -> list[Any]:
+        turns = self._turns[order.node]
+        timeouts = turns.timeouts
+        await turns.acquire()
+        try:
+            # Those in line share a timeout, or each turn would wait for a hung server anew.
+            if turns.timeouts == timeouts:
+                return await self._send(order)
+        except redis.TimeoutError:
+            turns.timeouts += 1
+            raise
+        finally:
+            turns.release()
+        raise NotSentInTime
 
     async def _send(self, order: Send) -> list[Any]:
         idle = self.idle[order.node]

@@ -7,15 +7,15 @@ from datetime import timedelta
 from queuecore import jsontext
 from queuecore.base import QueueRef
 from queuecore.integers import MAX_SAFE, stored_number, whole
-from queuecore.scripts import Script
+from queuecore.scripts import Change
 from queuecore.states import FINISHED, check_state
 from queuecore.steps import Steps, command
 from queuecore.sweeping import cutoff_for, sweep
 from queuecore.throttling import configure
 from queuecore.times import Duration, duration_of, to_ms
 
-TRIM = Script("trim")
-EXPIRE = Script("expire")
+TRIM = Change("trim")
+EXPIRE = Change("expire")
 _FIELDS = {state: f"ext.retention.{state}" for state in FINISHED}
 
 
@@ -65,6 +65,8 @@ def apply_retention(queue: QueueRef) -> Steps[int]:
         if policy.age is not None:
             cutoff = yield from cutoff_for(queue, policy.age)
             deleted += yield from sweep(queue, state, "policy", MAX_SAFE, None, **cutoff)
-        while policy.count is not None and (gone := (yield from TRIM(queue, state, policy.count))):
+        gone = policy.count is not None
+        while gone:
+            (gone,) = yield from TRIM(queue, state, policy.count)
             deleted += gone
     return deleted

@@ -41,11 +41,13 @@ class Script:
         source = source.replace("@RESERVED_IDS@", _RESERVED_TABLE)
         self.sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
         SOURCES[self.sha] = source
+        # EVALSHA counts as a write to its keys, which a read-only Redis user is denied.
+        self._call = "EVALSHA_RO" if "no-writes" in source.partition("\n")[0] else "EVALSHA"
 
     def command(self, queue: QueueRef, *arguments: Any) -> Command:
         # The first key never exists. While a cluster moves the slot, a call with a missing key
         # is turned away whole, so a script never runs with part of the queue on another node.
-        return ("EVALSHA", self.sha, "2", queue.base, queue.meta, *arguments)
+        return (self._call, self.sha, "2", queue.base, queue.meta, *arguments)
 
     def __call__(self, queue: QueueRef, *arguments: Any) -> Steps[Any]:
         return (yield Request((self.command(queue, *arguments),), queue.base))[0]

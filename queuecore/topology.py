@@ -33,6 +33,8 @@ class Send:
     payload: bytes
     replies: int
     blocks: float = 0
+    # It waits for something to happen, so it must not keep quick commands from their turn.
+    is_watch: bool = False
 
 
 @dataclass(slots=True)

@@ -19,7 +19,8 @@ if once then
   local stored = call('GET', once.key)
   if stored then
     local fingerprint, reply = cmsgpack.unpack(stored)
-    return fingerprint == once.fingerprint and reply or {'key_reused', 1}
+    -- The receipt is a write, for WAIT's sake: see earlier_reply.
+    return fingerprint == once.fingerprint and keep_reply(reply) or {'key_reused', 1}
   end
 end
 

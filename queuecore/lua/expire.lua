@@ -1,9 +1,13 @@
 #!lua flags=allow-oom
 -- Deletes one slice of the completed jobs whose own time to live has run out, and drops the
 -- stale entries from one sample of the cancelled set. Writes nothing if there are none.
--- Returns {entries that were due, jobs deleted}.
+-- ARGV: sender, call number. Returns {entries that were due, jobs deleted}.
+--#include receipt
 --#include state
 --#include delete
+
+local earlier = earlier_reply()
+if earlier then return earlier end
 
 local cancelled = base .. 'ext:cancelled'
 for _, id in ipairs(call('ZRANDMEMBER', cancelled, '200')) do
@@ -29,4 +33,5 @@ if doomed[1] then
   delete_jobs(open_queue(base), doomed, 'option')
   close_queues()
 end
-return {#due / 2, #doomed}
+local reply = {#due / 2, #doomed}
+return doomed[1] and keep_reply(reply) or reply

@@ -1,17 +1,21 @@
 #!lua flags=allow-oom
 -- Deletes one slice of the oldest jobs of a finished state beyond a count.
--- ARGV: the state, jobs to keep. Returns the number of entries removed.
+-- ARGV: sender, call number, the state, jobs to keep. Returns {entries removed}.
+--#include receipt
 --#include state
 --#include delete
 
-local key = state_key(base, ARGV[1])
-local excess = math.min(call('ZCARD', key) - ARGV[2], 500)
-if excess <= 0 then return 0 end
+local earlier = earlier_reply()
+if earlier then return earlier end
+
+local key = state_key(base, ARGV[3])
+local excess = math.min(call('ZCARD', key) - ARGV[4], 500)
+if excess <= 0 then return {0} end
 local doomed = {}
 for _, id in ipairs(call('ZRANGE', key, '0', text(excess - 1))) do
-  if ARGV[1] ~= 'cancelled' or is_marked_cancelled(base .. id) then doomed[#doomed + 1] = id end
+  if ARGV[3] ~= 'cancelled' or is_marked_cancelled(base .. id) then doomed[#doomed + 1] = id end
 end
 call('ZREMRANGEBYRANK', key, '0', text(excess - 1))
 delete_jobs(open_queue(base), doomed, 'policy')
 close_queues()
-return excess
+return keep_reply({excess})

@@ -87,12 +87,11 @@ def test_a_schedule_goes_on(connect, server):
     assert queue.get_job_scheduler("hourly").health == "ok"
 
 
-def test_a_large_result_that_does_not_fit_holds_up_no_other_job(server, prefix):
+def test_a_large_result_is_stored_and_holds_up_no_other_job(server, prefix):
     queue = Connection(server.url, prefix).queue("jobs")
     queue.add("large", "x" * (2 << 20))
     fill(queue, 100)
     make_full(server)
     with working(server.url, prefix, "jobs"):
-        wait_until(lambda: queue.counts()["completed"] >= 100)
-        server.client().config_set("maxmemory", 0)
-        assert len(queue.wait_for_result("1", 30)) == 2 << 20
+        wait_until(lambda: queue.counts()["completed"] == 101)
+    assert len(queue.get_job("1").result) == 2 << 20

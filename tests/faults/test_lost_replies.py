@@ -33,6 +33,12 @@ def abandon(queue):
     return wait_until(lambda: queue.recover().requeued)
 
 
+def expire(queue):
+    queue.add("brief", result_ttl=0.001)
+    finish_all(queue)
+    return wait_until(queue.apply_retention)
+
+
 def change(action, *job_ids, **options):
     def run(queue):
         changes = queue.change_jobs(action, job_ids, **options)
@@ -84,6 +90,7 @@ CHANGES = {
     "clean": lambda q: q.clean_ids("waiting", limit=2),
     "drain": lambda q: q.drain(delayed=True),
     "retention": lambda q: (q.set_retention("failed", count=0), q.apply_retention()),
+    "time to live": expire,
     "remove all": lambda q: q.stop_and_remove_all_jobs(),
     "obliterate": lambda q: (q.obliterate(), q.exists()),
     "schedule": schedule_and(lambda q: q.get_job_scheduler("s").health),
@@ -133,6 +140,14 @@ def test_an_add_that_is_never_answered_says_it_may_have_run_and_ran_once(connect
     assert raised.value.may_have_run
     assert proxy.dropped > 1
     assert nonzero_counts(queue) == {"waiting": 2}
+
+
+def test_an_add_is_not_resent_once_its_receipt_may_be_gone(connect, proxy, queue, monkeypatch):
+    monkeypatch.setattr("queuecore.delivery.RESEND_WITHIN", 0)
+    proxy.drop_reply = each_once()
+    with pytest.raises(RedisUnavailable) as raised:
+        connect(proxy.url, retry_for=3600).queue("jobs").add("job")
+    assert raised.value.may_have_run
 
 
 def test_a_large_add_names_the_slice_in_doubt_and_its_key_completes_it(connect, proxy, queue):

@@ -70,9 +70,9 @@ def test_many_tasks_do_not_wait_for_a_hung_redis_in_turns(server):
         async with AsyncConnection(server.url, retry_for=0, timeout=0.5) as connection:
             await connection.ping()
             server.process.send_signal(signal.SIGSTOP)
-            adds = [connection.queue("jobs").add("job") for _ in range(3000)]
-            # 32 at a time, they would take 47 s.
-            async with asyncio.timeout(20):
+            adds = [connection.queue("jobs").add("job") for _ in range(5000)]
+            # 32 at a time, they would take 78 s.
+            async with asyncio.timeout(30):
                 return await asyncio.gather(*adds, return_exceptions=True)
 
     with OwnLoop() as loop:

@@ -25,6 +25,7 @@ local function has_pending_children(key)
 end
 
 -- A result over 1 MiB is written just before this script, in one transaction with it.
+-- A full Redis refuses transactions, and only then does such a result come as an argument.
 local function withdraw_result(id)
   local key = base .. id
   if not call('ZSCORE', base .. 'completed', id) then try('HDEL', key, 'returnvalue') end
@@ -32,6 +33,7 @@ end
 
 local function complete(q, id, result, plan)
   if plan.written then
+    if result ~= '' then call('HSET', base .. id, 'returnvalue', result) end
     call('HSET', base .. id, 'finishedOn', now_text, 'atm', plan.atm)
     settle(q, id, 'completed', nil)
     return emit(q, 'completed', 'jobId', id, 'returnvalue', 'null', 'prev', 'active', 'omitted', '1')

@@ -12,6 +12,8 @@ local function earlier_reply()
   local number = tonumber(ARGV[2])
   if last < number then return nil end
   if last > number then return {err = 'STALE the sender has given up on this call'} end
+  -- A write, since from Redis 7.2 on WAIT covers only what its own connection has written.
+  call('PEXPIRE', base .. 'ext:receipts', '600000')
   return (select(3, cmsgpack.unpack(stored)))
 end
 
