@@ -23,7 +23,7 @@ class Endpoint(APIView):
     """States each of DRF's policies, so that the host's REST_FRAMEWORK setting has no say."""
 
     authentication_classes = (TokenOrSession,)
-    content_negotiation_class = DefaultContentNegotiation  # type: ignore[assignment]
+    content_negotiation_class = DefaultContentNegotiation
     parser_classes = renderer_classes = permission_classes = throttle_classes = ()
     schema = None  # Keeps these routes out of the host's own OpenAPI document.
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from django.conf import settings
-from django.db.transaction import non_atomic_requests
 from django.urls import URLPattern, path, re_path
 
 import queuedeck.urlnames  # noqa: F401  Registers the converter.
@@ -16,11 +14,7 @@ app_name = "api"
 
 
 def _view(routes: list[Route]) -> Callable[..., Any]:
-    view: Callable[..., Any] = Endpoint.as_view(routes={route.method: route for route in routes})
-    # Redis does not roll back, so neither may the audit log. Nor should a wait hold a transaction.
-    for alias in settings.DATABASES:
-        view = non_atomic_requests(alias)(view)
-    return view
+    return Endpoint.as_view(routes={route.method: route for route in routes})
 
 
 def _patterns() -> Iterator[URLPattern]:

@@ -58,7 +58,7 @@ def export_revealed(ask: Ask) -> StreamingHttpResponse:
     permission=Permission.ADD,
     answers={201: Imported},
     query=[REASON],
-    body=Media(("application/x-ndjson",)),
+    body=Media(("text/plain",)),
     example='{"name": "welcome", "data": {"user": 7}}\n{"name": "welcome", "data": {"user": 8}}',
 )
 def import_jobs(ask: Ask, reason: str | None, **_: Any) -> Any:

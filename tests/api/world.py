@@ -1,0 +1,52 @@
+"""A queue with something for every action to work on."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from queuecore import roster
+from queuedeck.known_queues import remember
+from queuedeck.models import AuditEntry, Token
+from queuedeck.models.operations import Operation
+from tests.core.helpers import claim, fail_next
+
+QUEUE = "payroll"
+WORKER = "payroll-worker"
+
+
+def build_world(connection, raw, user):
+    """Replaces what is under the connection's prefix. Returns a target for each kind of thing."""
+    if keys := list(raw.scan_iter(f"{connection.prefix}:*", count=10_000)):
+        raw.delete(*keys)
+    queue = connection.queue(QUEUE)
+    for job_id in ("broken", "running", "ready"):
+        queue.add("pay", {"password": "hunter22"}, job_id=job_id)
+    queue.add("pay", job_id="later", delay=3600)
+    fail_next(queue)
+    claim(queue)
+    queue.upsert_job_scheduler("monthly", pattern="0 9 1 * *")
+    beat(queue)
+    remember(QUEUE)
+    operation = Operation.objects.create(
+        action="retry",
+        queue=QUEUE,
+        queues=[QUEUE],
+        as_of=timezone.now(),
+        holder="elsewhere",
+        held_until=timezone.now() + timedelta(hours=1),
+    )
+    entry = AuditEntry.objects.create(actor="someone", action="pause_queue", queue=QUEUE)
+    token = Token.issue(user)[0]
+    return {"operation": str(operation.pk), "token": str(token.pk), "auditentry": str(entry.pk)}
+
+
+def beat(queue):
+    load = roster.QueueLoad(queue.name, 1, 0, 0, 0, [], [])
+    process = {"name": WORKER, "host": "box", "pid": 1, "queue_count": 1, "uptime_ms": 1}
+    queue.connection.run(roster.beat(queue, WORKER, "running", process, load))
+
+
+def target_of(name, world):
+    """What the action, route or command of this name works on."""
+    targets = {**world, "scheduler": "monthly", "worker": WORKER, "retry": "broken"}
+    return next((target for word, target in targets.items() if word in name.lower()), "later")
