@@ -32,7 +32,7 @@ class KnownQueues:
     def __init__(self, alias: str) -> None:
         self.connection = get_connection(alias)
         self.error: QueueError | None = None  # Why the last scan failed.
-        self._source = hashlib.sha256(repr(connection_settings()[alias]).encode()).hexdigest()
+        self._source = hashlib.sha256(" ".join(connection_settings()[alias]).encode()).hexdigest()
         self._names: list[str] = []
         self._met: dict[str, float] = {}  # Found by name, and when.
         self._started = 0.0

@@ -21,6 +21,7 @@ from queuedeck.reads.listing import Listing, page_rows
 from queuedeck.reads.queues import total_counts
 from queuedeck.reads.summaries import JobSummary, shorten
 
+SEARCH_SECONDS = 3  # The page cannot show hits as they come, so it looks further at once.
 JSON_SECTIONS = {"data": "Data", "result": "Result", "progress_data": "Progress", "opts": "Options"}
 
 
@@ -69,7 +70,12 @@ class JobAdmin(RedisAdmin):
     def read(self, request: HttpRequest, query: str, cursor: str | None) -> Listing[Any]:
         limit = page_rows(None, self.list_per_page)
         return list_jobs(
-            caller_of(request), q=query, cursor=cursor, limit=limit, **_filters(request)
+            caller_of(request),
+            q=query,
+            cursor=cursor,
+            limit=limit,
+            search_seconds=SEARCH_SECONDS,
+            **_filters(request),
         )
 
     def total(self, request: HttpRequest) -> int:

@@ -42,8 +42,12 @@ def visible_entries(caller: Caller) -> QuerySet[AuditEntry]:
         return entries
     names = entries.order_by().values_list("queue", flat=True).distinct()
     seen = [name for name in names if name and caller.sees(name)]
+    return entries.filter(_in_queues(caller, seen))
+
+
+def _in_queues(caller: Caller, names: list[str]) -> Q:
     # An entry with no queue may be about all of them, and then its count covers hidden ones.
-    return entries.filter(Q(queue__in=seen) | Q(queue="", user=caller.user))
+    return Q(queue__in=names) | Q(queue="", user=caller.user)
 
 
 def list_audit(
@@ -84,7 +88,7 @@ def job_history(caller: Caller, queue: str, job_id: str) -> list[AuditView]:
     caller.require(Permission.VIEW, queue)
     entries = AuditEntry.objects.filter(_about_job(queue, job_id))
     if caller.is_limited:
-        entries &= visible_entries(caller)
+        entries = entries.filter(_in_queues(caller, [storable(queue)]))
     return [view_of(entry) for entry in entries[:HISTORY_LENGTH]]
 
 

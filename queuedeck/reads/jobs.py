@@ -10,6 +10,7 @@ from queuedeck.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
 from queuedeck.reads.scope import gather, open_queue
+from queuedeck.reads.search import STEP_SECONDS, search_jobs
 from queuedeck.reads.summaries import FIELD_BYTES, JobSummary, summarize
 
 # What needs attention comes before the long tail of completed jobs.
@@ -26,6 +27,7 @@ def list_jobs(
     q: str = "",
     cursor: str | None = None,
     limit: int | None = None,
+    search_seconds: float = STEP_SECONDS,
 ) -> Listing[JobSummary]:
     """State by state, then queue by queue: unfinished jobs in serving order, others newest first.
 
@@ -36,9 +38,7 @@ def list_jobs(
     if state is not None and state not in STATES:
         raise InvalidInput(f"state must be one of {', '.join(STATES)}.")
     if q.strip():
-        from queuedeck.reads.search import search_jobs  # It lists through this module.
-
-        found = search_jobs(caller, q, queue=queue, state=state, cursor=cursor, limit=limit)
+        found = search_jobs(caller, q, queue, state, cursor, limit, seconds=search_seconds)
         return Listing(found.jobs, found.next, found.problems, found.discovering, found.percent)
 
     at_state, at_queue, inner = read_cursor(cursor, str, str, str) if cursor else ("", "", "")
