@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from queuecore.errors import InvalidInput
 from queuedeck.admin.base import DoorAdmin
 from queuedeck.admin.cells import shown
-from queuedeck.admin.rows import Place, caller_of
+from queuedeck.admin.rows import Place, once
 from queuedeck.reads.listing import Listing, page_rows, read_cursor, write_cursor
 from queuedeck.reads.queues import QueueView, list_queues
 
@@ -112,10 +112,7 @@ def matches(query: str, *texts: str | None) -> bool:
 
 
 def queue_views(request: HttpRequest) -> list[QueueView]:
-    """Read once for a request's filters and totals."""
-    if "queuedeck_queues" not in vars(request):
-        vars(request)["queuedeck_queues"] = list_queues(caller_of(request), workers=False).items
-    return list(vars(request)["queuedeck_queues"])
+    return once(request, list_queues).items
 
 
 class RedisFilter(admin.SimpleListFilter):

@@ -13,7 +13,7 @@ from queuedeck import exactjson
 from queuedeck.actions import Result
 from queuedeck.admin import cells
 from queuedeck.admin.base import DoorAdmin, ModelAdmin
-from queuedeck.admin.rows import Detail, Place, caller_of
+from queuedeck.admin.rows import Detail, Place, caller_of, once
 from queuedeck.models import AuditEntry, Token
 from queuedeck.reads.audit import visible_entries
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
@@ -32,7 +32,7 @@ class AuditAdmin(RecordAdmin):
     search_fields = ("actor", "queue", "target", "reason", "detail")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[AuditEntry]:
-        return visible_entries(caller_of(request))
+        return once(request, visible_entries).all()
 
     @admin.display(ordering="id")
     def when(self, entry: AuditEntry) -> str:

@@ -1,13 +1,15 @@
 """How the admin names a row, describes it and knows who is asking."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from django.http import HttpRequest
 
 from queuedeck import urlnames
 from queuedeck.access import Caller
+
+Value = TypeVar("Value")
 
 
 class Place(NamedTuple):
@@ -35,3 +37,11 @@ class Detail:
 
 def caller_of(request: HttpRequest) -> Caller:
     return Caller.of(request, "admin")
+
+
+def once(request: HttpRequest, read: Callable[[Caller], Value]) -> Value:
+    """A read that each filter of a list would otherwise repeat."""
+    done: dict[object, Value] = vars(request).setdefault("queuedeck_reads", {})
+    if read not in done:
+        done[read] = read(caller_of(request))
+    return done[read]

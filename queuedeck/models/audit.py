@@ -36,7 +36,7 @@ class AuditEntry(models.Model):
         default_permissions = ()
         ordering = ("-id",)
         indexes = (
-            models.Index(fields=["queue", "target"]),
+            models.Index(fields=["queue", "subject", "target"]),
             models.Index(fields=["queue", "action"]),
         )
 

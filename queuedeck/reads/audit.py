@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 from django.db.models import Max, Q, QuerySet
 
 from queuedeck.access import Caller, Permission
-from queuedeck.actions.registry import all_actions
+from queuedeck.actions.registry import Subject, all_actions
 from queuedeck.audit import storable
 from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
 from queuedeck.sql import from_database, to_database
 
 HISTORY_LENGTH = 20
+OTHER_THAN_JOBS = [subject for subject in get_args(Subject) if subject != "job"]
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,19 @@ def visible_entries(caller: Caller) -> QuerySet[AuditEntry]:
     entries = AuditEntry.objects.all()
     if not caller.is_limited:
         return entries
+    # Excluding lets the database stop after one page. An entry newer than `last` could be in a
+    # hidden queue that is not yet among the names.
+    last = entries.aggregate(last=Max("pk"))["last"] or 0
     names = entries.order_by().values_list("queue", flat=True).distinct()
-    seen = [name for name in names if name and caller.sees(name)]
-    return entries.filter(_in_queues(caller, seen))
+    hidden = [name for name in names if name and not caller.sees(name)]
+    return (
+        entries.filter(pk__lte=last).exclude(queue__in=hidden).exclude(_others_everywhere(caller))
+    )
 
 
-def _in_queues(caller: Caller, names: list[str]) -> Q:
-    # An entry with no queue may be about all of them, and then its count covers hidden ones.
-    return Q(queue__in=names) | Q(queue="", user=caller.user)
+def _others_everywhere(caller: Caller) -> Q:
+    """An entry with no queue may be about all of them, and then its count covers hidden ones."""
+    return Q(queue="") & ~Q(user=caller.user)
 
 
 def list_audit(
@@ -88,14 +94,14 @@ def job_history(caller: Caller, queue: str, job_id: str) -> list[AuditView]:
     caller.require(Permission.VIEW, queue)
     entries = AuditEntry.objects.filter(_about_job(queue, job_id))
     if caller.is_limited:
-        entries = entries.filter(_in_queues(caller, [storable(queue)]))
+        entries = entries.exclude(_others_everywhere(caller))
     return [view_of(entry) for entry in entries[:HISTORY_LENGTH]]
 
 
 def queue_history(caller: Caller, queue: str, limit: int = HISTORY_LENGTH) -> list[AuditView]:
     """What was done to the queue, leaving out what was done to single jobs."""
     caller.require(Permission.VIEW, queue)
-    entries = AuditEntry.objects.filter(queue=storable(queue)).exclude(subject="job")
+    entries = AuditEntry.objects.filter(queue=storable(queue), subject__in=OTHER_THAN_JOBS)
     return [view_of(entry) for entry in entries[:limit]]
 
 
@@ -135,5 +141,5 @@ def view_of(entry: AuditEntry) -> AuditView:
 def _about_job(queue: str | None, job_id: str) -> Q:
     in_queue = {"queue": storable(queue)} if queue else {}
     linked = AuditedJob.objects.filter(job_id=storable(job_id), **in_queue)
-    direct = Q(subject="job", target=storable(job_id), **in_queue)
-    return direct | Q(pk__in=linked.values("entry"))
+    direct = AuditEntry.objects.filter(subject="job", target=storable(job_id), **in_queue)
+    return Q(pk__in=direct.order_by().values("pk").union(linked.values("entry"), all=True))
