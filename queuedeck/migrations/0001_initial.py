@@ -515,7 +515,9 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="auditentry",
-            index=models.Index(fields=["queue", "target"], name="queuedeck_a_queue_87528e_idx"),
+            index=models.Index(
+                fields=["queue", "subject", "target"], name="queuedeck_a_queue_817094_idx"
+            ),
         ),
         migrations.AddIndex(
             model_name="auditentry",
