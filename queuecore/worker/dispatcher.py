@@ -7,6 +7,7 @@ import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from contextvars import Context
+from itertools import cycle, islice
 from operator import itemgetter
 from time import monotonic
 from typing import Any
@@ -56,6 +57,7 @@ class Dispatcher:
         self._troubles = troubles
         self._loop = asyncio.get_running_loop()
         self._markers = MarkerWatch(self._spawn, lambda lane: lane.room > 0 and self._free() > 0)
+        self._rotation = cycle(self.lanes.values())
         self._attention: dict[Lane, None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._pump_is_due = False
@@ -67,6 +69,10 @@ class Dispatcher:
         """Whether it holds no job and awaits no reply."""
         return not self._calls and not any(lane.held for lane in self.lanes.values())
 
+    @property
+    def held(self) -> int:
+        return sum(len(lane.held) for lane in self.lanes.values())
+
     def apply_controls(self) -> None:
         for lane in self.lanes.values():
             stated = [handler.policy.concurrency for handler in lane.handlers.values()]
@@ -75,8 +81,9 @@ class Dispatcher:
         self.poll()
         self.changed.set()
 
-    def poll(self) -> None:
-        for lane in self.lanes.values():
+    def poll(self, count: int | None = None) -> None:
+        """Try a claim on every queue, or on the next `count` in turn."""
+        for lane in islice(self._rotation, count or len(self.lanes)):
             lane.wake()
 
     async def close(self) -> None:

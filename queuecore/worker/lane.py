@@ -61,6 +61,10 @@ class Lane:
     def room(self) -> int:
         return self.concurrency - self.running - self.reserved
 
+    @property
+    def drained(self) -> bool:
+        return not (self.hungry or self.unfinished or self.unanswered)
+
     def can_call(self) -> bool:
         return len(self.calls) < _CALLS_IN_FLIGHT and not self.resting
 

@@ -1,6 +1,7 @@
 """Waiting on the markers of idle queues, which is how a new job wakes a worker."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,8 @@ from queuecore.steps import command
 from queuecore.worker.lane import Lane
 
 _BLOCK_FOR = 2.0  # Under the connection's timeout.
-_MOST_WAITS = 16  # Each takes a connection. A queue left out joins the next, and is polled.
+_MOST_WAITS = 16  # Each takes a connection. A queue that is left out joins the next.
+_BRIEFLY = 0.05
 
 
 class MarkerWatch:
@@ -42,25 +44,27 @@ class MarkerWatch:
                 lane.watched = True
                 del self._left_out[lane]
             self._waits += 1
-            self._spawn(self._wait({lane.name: lane for lane in group}))
+            self._spawn(self._wait({lane.name: lane for lane in group}, self._waits == _MOST_WAITS))
 
-    async def _wait(self, lanes: dict[str, Lane]) -> None:
+    async def _wait(self, lanes: dict[str, Lane], brief: bool) -> None:
         connection = next(iter(lanes.values())).queue.connection
+        # Waits that end together are merged. The last is brief, to take in those left out.
+        seconds = _BRIEFLY if brief else _BLOCK_FOR - time.monotonic() % _BLOCK_FOR
         woken = None
         try:
-            if name := await connection.wait_for_marker(list(lanes), _BLOCK_FOR):
+            if name := await connection.wait_for_marker(list(lanes), seconds):
                 woken = lanes[name]
         except QueueError:
             await asyncio.sleep(1)  # Polling goes on meanwhile, and reports what is wrong.
         finally:
             self._waits -= 1
+        if woken:
+            woken.wake()
         for lane in lanes.values():
             lane.watched = False
             lane.notice()
-        if woken:
-            woken.wake()
-            if not self._can_claim(woken):
-                # It filled up or was paused while we waited: pass the marker to another worker.
-                queue = woken.queue
-                with suppress(QueueError):
-                    await connection.run(command(queue, "ZADD", queue.key("marker"), "0", "0"))
+        if woken and not self._can_claim(woken):
+            # It filled up or was paused while we waited: pass the marker to another worker.
+            queue = woken.queue
+            with suppress(QueueError):
+                await connection.run(command(queue, "ZADD", queue.key("marker"), "0", "0"))

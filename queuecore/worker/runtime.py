@@ -32,6 +32,7 @@ from queuecore.worker.periodic import Periodic
 from queuecore.worker.settings import Settings
 from queuecore.worker.writer import Writer
 
+_POLLS_AT_ONCE = 8
 _HAND_BACK_FOR = 4.0  # After the grace period. What Redis lacks by then waits for recovery.
 
 
@@ -159,7 +160,9 @@ class Runtime:
 
     async def _work(self, dispatcher: Dispatcher) -> None:
         controls, lanes = self._controls, dispatcher.lanes.values()
-        pace = 0.1 if self._burst and len(lanes) <= 50 else pace_for(len(lanes))
+        # A few queues at a time, so that a new job never waits behind hundreds of polls.
+        batch = min(len(lanes), _POLLS_AT_ONCE)
+        pace = 0.1 if self._burst else pace_for(len(lanes)) * batch / len(lanes)
         poll_at, claimed_before_poll = time.monotonic() + pace, 0
         while not controls.stop_reason:
             await _wait(dispatcher.changed, poll_at - time.monotonic())
@@ -172,35 +175,41 @@ class Runtime:
                     if refusal := next((lane.refusal for lane in lanes if lane.refusal), None):
                         raise refusal
                     controls.stop("drained")
-                poll_at = 0
-            if time.monotonic() >= poll_at:
-                poll_at, claimed_before_poll = time.monotonic() + pace, dispatcher.claimed
+                claimed_before_poll = dispatcher.claimed
                 dispatcher.poll()
+            elif time.monotonic() >= poll_at:
+                poll_at = time.monotonic() + pace
+                dispatcher.poll(batch)
 
     def _looks_drained(self, dispatcher: Dispatcher) -> bool:
         lanes = dispatcher.lanes.values()
         return (
             dispatcher.idle
-            and all(lane.refusal or not (lane.hungry or lane.unfinished) for lane in lanes)
+            and all(lane.refusal or lane.drained for lane in lanes)
             and time.monotonic() > dispatcher.execution.suspects.postponed_until + 0.2
         )
 
     async def _wind_down(self, dispatcher: Dispatcher) -> None:
-        if held := sum(len(lane.held) for lane in dispatcher.lanes.values()):
-            self._announce("worker_stopping", f"is stopping, and waits for {held} running jobs")
-        while not dispatcher.idle and (left := self._controls.deadline - time.monotonic()) > 0:
-            await _wait(dispatcher.changed, min(left, 1))
+        if held := dispatcher.held:
+            self._announce("worker_stopping", f"is stopping. Jobs still running: {held}")
+        await self._settle(dispatcher, lambda: self._controls.deadline)
 
     async def _hand_back(self, dispatcher: Dispatcher) -> None:
         for lane in dispatcher.lanes.values():
             for job in lane.held.copy():
                 dispatcher.execution.interrupt(job, "shutdown")
         deadline = time.monotonic() + _HAND_BACK_FOR
-        while not dispatcher.idle and (left := deadline - time.monotonic()) > 0:
-            await _wait(dispatcher.changed, left)
-        if held := sum(len(lane.held) for lane in dispatcher.lanes.values()):
+        await self._settle(dispatcher, lambda: deadline)
+        if held := dispatcher.held:
             message = f"Redis lacks the outcome of {held} jobs. They run again after their lease."
             report(logging.ERROR, "outcomes_lost", message)
+
+    async def _settle(self, dispatcher: Dispatcher, deadline: Callable[[], float]) -> None:
+        """Wait until Redis has every outcome. An outage alone is no reason to wait."""
+        while (left := deadline() - time.monotonic()) > 0:
+            if dispatcher.idle or (self._troubles.unreachable and not dispatcher.held):
+                return
+            await _wait(dispatcher.changed, min(left, 0.5))
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

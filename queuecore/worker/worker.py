@@ -20,6 +20,7 @@ from queuecore.base import Limits
 from queuecore.connection import Connection
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.job import Job
+from queuecore.queue import DEFAULT_URL
 from queuecore.roster import check_concurrency
 from queuecore.times import Duration, to_ms
 from queuecore.worker.attempts import call_handler
@@ -41,7 +42,7 @@ class Worker:
 
     def __init__(
         self,
-        url: str,
+        url: str = DEFAULT_URL,
         *,
         prefix: str = "bull",
         name: str | None = None,

@@ -85,6 +85,18 @@ def test_results_outlast_an_outage_which_is_logged_once(
     assert actions(caplog) == ["redis_down", "redis_back"]
 
 
+def test_an_idle_worker_stops_during_an_outage(make_worker, start, queue, redis_server, caplog):
+    worker = make_worker(grace=600)
+    for name in ["jobs", *"abcdefghijklmnopqrst"]:
+        worker.register(name, lambda job: None)
+    ended = start(worker)
+    wait_for(queue, queue.add("job"), "completed")
+    redis_server.kill()
+    wait_until(lambda: "redis_down" in actions(caplog))
+    worker.stop()
+    assert ended.result(30) == "stopped"
+
+
 def test_it_waits_for_a_redis_that_starts_late(worker, start, queue, redis_server, caplog):
     worker.register("jobs", lambda job: None)
     redis_server.stop()

@@ -146,7 +146,7 @@ def test_queues_share_the_process_fairly(make_worker, connection, cap):
 def test_burst_sees_a_job_added_to_a_queue_that_was_empty(worker, connection, queue):
     later = connection.queue("later")
     worker.register("later", echo)
-    worker.register("jobs", lambda job: later.add("job").id)
+    worker.register("jobs", lambda job: job.sleep(0.25) or later.add("job").id)
     queue.add("job")
     queue.add("job", delay=3600)
     worker.run(burst=True)

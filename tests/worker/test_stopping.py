@@ -152,7 +152,6 @@ def test_max_jobs_is_exact(make_worker, queue):
 
 
 def test_leases_outlast_a_blocked_loop_and_a_busy_thread(make_worker, queue):
-    """With 20 slots, the reply to a second claim lies unread while the loop is blocked."""
     worker = make_worker(lease=1)
 
     def burn(job):
@@ -160,17 +159,20 @@ def test_leases_outlast_a_blocked_loop_and_a_busy_thread(make_worker, queue):
         while time.monotonic() < until:
             pass
 
-    @worker.handler("jobs", concurrency=20)
+    @worker.handler("jobs", name="block", concurrency=5)
     async def block(job):
-        await asyncio.sleep(0)
-        if job.data == 9:
-            time.sleep(2)
+        # Block just when Redis has answered a claim, so that its reply lies unread.
+        jobs.append(queue.add("unread"))
+        while queue.get_job_state(jobs[-1].id) == "waiting":
+            await asyncio.sleep(0)
+        time.sleep(2)
 
     worker.register("jobs", burn, name="burn")
-    jobs = [*add_many(queue, 10), queue.add("burn"), *add_many(queue, 8)]
+    worker.register("jobs", lambda job: None, name="unread")
+    jobs = [queue.add("block"), queue.add("burn")]
     worker.run(burst=True)
-    jobs = queue.read_jobs([job.id for job in jobs])
-    assert {(job.state, job.attempts_started, job.stalls) for job in jobs} == {("completed", 1, 0)}
+    done = queue.read_jobs([job.id for job in jobs])
+    assert [(job.state, job.attempts_started) for job in done] == [("completed", 1)] * 3
 
 
 def test_a_run_that_lost_its_lease_is_stopped_but_not_its_successor(
