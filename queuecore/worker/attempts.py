@@ -16,7 +16,7 @@ from queuecore import outcomes
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.outcomes import Finish
 from queuecore.times import to_ms
-from queuecore.worker.exceptions import DoNotRetry, RateLimited, RetryLater
+from queuecore.worker.exceptions import DoNotRetry, Evicted, RateLimited, RetryLater
 from queuecore.worker.job import CURRENT, RunningJob
 from queuecore.worker.logs import report
 
@@ -67,6 +67,8 @@ def judge_result(job: RunningJob, result: Any) -> Outcome:
 def judge_error(job: RunningJob, error: BaseException) -> Outcome:
     if job.stop_reason is not None:
         return None
+    if isinstance(error, Evicted):
+        return judge_stop(job, "shutdown")
     if isinstance(error, RetryLater):
         return postpone(job, error.delay_ms, str(error))
     if isinstance(error, RateLimited):

@@ -22,6 +22,10 @@ class Controls:
     def state(self) -> str:
         return "stopping" if self.stop_reason else "paused" if self.paused else "running"
 
+    def is_overdue(self) -> bool:
+        """Whether the event loop has had time to hand jobs back."""
+        return time.monotonic() > self.deadline + 1
+
     def stop(self, reason: str, grace: float | None = None) -> None:
         if self.stop_reason in (None, "recycled"):
             self.stop_reason = reason

@@ -147,8 +147,8 @@ class Dispatcher:
             self._when_quiet()
 
     def _when_quiet(self) -> None:
-        lanes = self.lanes.values()
-        if self.execution.suspects.waiting and not any(lane.must_call() for lane in lanes):
+        unsent = (lane.must_call() and not lane.failures for lane in self.lanes.values())
+        if self.execution.suspects.waiting and not any(unsent):
             self.execution.start_suspect()
         if self.idle:
             self.changed.set()

@@ -41,3 +41,7 @@ class JobStopped(BaseException):
 
     Like asyncio's CancelledError, it passes through `except Exception`.
     """
+
+
+class Evicted(JobStopped):
+    """Raised inside an async handler that blocks the event loop past the grace period."""

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from queuecore.errors import QueueError, RedisUnavailable
+from queuecore.errors import QueueError, RedisFull, RedisUnavailable
 from queuecore.job import Job
 from queuecore.worker.job import current_job
 
@@ -48,7 +48,7 @@ class Troubles:
 
     def failed(self, queue: str, doing: str, error: Exception) -> None:
         with self._lock:
-            if isinstance(error, RedisUnavailable):
+            if isinstance(error, RedisUnavailable) and not isinstance(error, RedisFull):
                 if not self.unreachable:
                     message = f"{error} The worker keeps its results and tries again."
                     report(logging.ERROR, "redis_down", message)

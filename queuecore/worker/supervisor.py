@@ -89,7 +89,7 @@ class _Supervisor:
     def bury(self, place: _Place, pid: int | None, code: int) -> None:
         place.process = None
         now = time.monotonic()
-        if code == _CANNOT_START and place.starts == 1:
+        if code == _CANNOT_START and (place.starts == 1 or self.burst):
             self.exit_code = 1  # A mistake in the set-up, which no restart would mend.
             self.stop()
         elif code == _DONE:

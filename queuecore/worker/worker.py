@@ -25,6 +25,7 @@ from queuecore.roster import check_concurrency
 from queuecore.times import Duration, to_ms
 from queuecore.worker.attempts import call_handler
 from queuecore.worker.controls import Controls
+from queuecore.worker.eviction import evict_if_overdue, signalling_when_overdue
 from queuecore.worker.handler import BoundHandler, Handler, HandlerOptions
 from queuecore.worker.hooks import Hook, Hooks, JobHook
 from queuecore.worker.job import RunningJob
@@ -146,14 +147,12 @@ class Worker:
 
         Returns why it ended: "drained", "stopped", "dismissed" (by an operator) or "recycled".
         """
-        with (
-            self._prepare(burst) as runtime,
-            handling_stop_signals(lambda at_once: self.stop(0 if at_once else None)),
-        ):
+        with self._prepare(burst) as runtime, handling_stop_signals(self._on_signal):
             runtime.open()
             loop = uvloop.new_event_loop()
             try:
-                return loop.run_until_complete(runtime.serve())
+                with signalling_when_overdue(self._controls):
+                    return loop.run_until_complete(runtime.serve())
             finally:
                 _close_loop(loop)
                 runtime.close()
@@ -199,6 +198,11 @@ class Worker:
         result = copy_context().run(call_handler, running)
         jsontext.dump_text(result, "The result", limits)  # A worker could not store it otherwise.
         return result
+
+    def _on_signal(self, at_once: bool) -> None:
+        if not self._controls.is_overdue():
+            self.stop(0 if at_once else None)
+        evict_if_overdue(self._controls)
 
     def _identity(self) -> dict[str, Any]:
         name = self._given_name or f"{socket.gethostname()}:{os.getpid()}"

@@ -33,6 +33,10 @@ async def hold_async(job):
     return os.getpid()
 
 
+async def hold_the_loop(job):
+    return hold(job)
+
+
 async def linger(job):
     await asyncio.sleep(job.data)
 
@@ -76,7 +80,7 @@ def describe(job):
 
 def build():
     worker = Worker(**{"concurrency": 10, **options})
-    for handler in (hold, hold_async, linger, kill, pid, hog, hold_the_gil):
+    for handler in (hold, hold_async, hold_the_loop, linger, kill, pid, hog, hold_the_gil):
         worker.register("jobs", handler, name=handler.__name__)
     for handler in (hold, spin, kill, fail, describe):
         worker.register("jobs", handler, name=f"isolated {handler.__name__}", isolation="process")

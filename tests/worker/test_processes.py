@@ -32,6 +32,16 @@ def test_sigterm_hands_long_jobs_back_and_a_restart_runs_them(spawn, queue, rele
     assert queue.counts()["completed"] == 3
 
 
+def test_sigterm_evicts_a_handler_that_blocks_the_loop(spawn, queue, release):
+    job = queue.add("hold_the_loop", str(release))
+    process = spawn(grace=0)
+    runs_of(queue, job)
+    process.terminate()
+    assert process.wait(30) == 0
+    back = queue.get_job(job.id)
+    assert (back.state, back.attempts_made, back.stalls) == ("waiting", 0, 0)
+
+
 def test_sigterm_to_the_whole_group_lets_jobs_finish(spawn, queue, release):
     jobs = [queue.add(name, str(release)) for name in ("hold", "isolated hold")]
     process = spawn(processes=1)
