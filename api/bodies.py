@@ -14,6 +14,7 @@ from queuedeck.api.errors import LengthRequired
 from queuedeck.conf import get_config
 
 LIST_START = re.compile(r"\s*\[\s*")
+NOT_TEXT = {"integer": "a whole number", "boolean": "true or false"}
 COMMA = re.compile(r"\s*,\s*")
 
 
@@ -53,6 +54,27 @@ def as_object(value: Any, what: str = "The body") -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InvalidInput(f"{what} must be a JSON object.")
     return value
+
+
+def refuse_text_for_values(value: Any, schema: dict[str, Any]) -> None:
+    """The actions also serve forms, and would take `"grace_ms": ""` for no grace at all."""
+    for choice in schema.get("oneOf", ()):
+        refuse_text_for_values(value, choice)
+    if isinstance(value, list) and "items" in schema:
+        for index, item in enumerate(value):
+            try:
+                refuse_text_for_values(item, schema["items"])
+            except InvalidInput as error:
+                raise InvalidInput(f"Item {index}: {error}") from None
+    elif isinstance(value, dict) and (properties := schema.get("properties")):
+        for name in value.keys() & properties.keys():
+            given, wanted = value[name], properties[name]
+            if not isinstance(given, str):
+                refuse_text_for_values(given, wanted)
+            elif wanted.get("type") in NOT_TEXT:
+                raise InvalidInput(f"{name} must be {NOT_TEXT[wanted['type']]}, not text.")
+            elif not given and ("enum" in wanted or "format" in wanted):
+                raise InvalidInput(f"{name} cannot be empty.")
 
 
 def _refuse_long_list(text: str) -> None:

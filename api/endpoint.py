@@ -80,7 +80,7 @@ def _answer(
     query = clean_arguments(route.query, request.GET.dict())
     links = Links(request)
     links.root  # noqa: B018  A bad Host header must fail before the change, not after it.
-    value = route.handler(Ask(request, caller, links, path), **{**query, **path})
+    value = route.handler(Ask(route, request, caller, links, path), **{**query, **path})
     if isinstance(value, HttpResponseBase):
         return value
     status, value = value if isinstance(value, Reply) else (next(iter(route.answers)), value)

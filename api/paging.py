@@ -12,7 +12,7 @@ from queuedeck.reads.listing import Listing, page_rows, read_cursor, write_curso
 Row = TypeVar("Row")
 
 QUEUE = Text("queue", "Only this queue.", max_length=2000)
-CURSOR = Text("cursor", "Where to go on. Follow `next`, which has it.", max_length=1_000_000)
+CURSOR = Text("cursor", "Where to go on. Follow `next`, which has it.", max_length=16_000)
 LIMIT = Integer("limit", "Rows in a page, up to 1,000 by default.", minimum=1)
 PAGING = (LIMIT, CURSOR)
 

@@ -13,7 +13,7 @@ from queuedeck.access import Caller, Permission
 from queuedeck.actions import Result, get_action, perform
 from queuedeck.actions.arguments import Argument, clean_arguments, object_schema
 from queuedeck.actions.registry import REASON
-from queuedeck.api.bodies import as_object, read_json
+from queuedeck.api.bodies import as_object, read_json, refuse_text_for_values
 from queuedeck.api.links import Links
 from queuedeck.api.shapes import Schema
 
@@ -24,6 +24,7 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 class Ask:
     """One request, as a route's handler gets it."""
 
+    route: "Route"
     request: HttpRequest
     caller: Caller
     links: Links
@@ -31,7 +32,10 @@ class Ask:
 
     @cached_property
     def json(self) -> Any:
-        return read_json(self.request)
+        value = read_json(self.request)
+        if isinstance(self.route.body, dict):
+            refuse_text_for_values(value, self.route.body)
+        return value
 
     @property
     def body(self) -> dict[str, Any]:

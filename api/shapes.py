@@ -35,14 +35,14 @@ SIMPLE: dict[Any, Schema] = {
 @dataclass(frozen=True)
 class Publication:
     name: str
-    added: Mapping[str, tuple[Any, Writer]] = field(default_factory=dict)
+    added: Mapping[str, tuple[Any, Writer] | None] = field(default_factory=dict)
 
 
 _published: dict[type, Publication] = {}
 
 
-def publish(record: type, title: str, /, **added: tuple[Any, Writer]) -> None:
-    """Names a record's schema. Each added field, a type and its source, joins or replaces one."""
+def publish(record: type, title: str, /, **added: tuple[Any, Writer] | None) -> None:
+    """Names a record's schema. A keyword adds a field by its type and source, or None drops one."""
     _published[record] = Publication(title, added)
 
 
@@ -145,8 +145,7 @@ def _members(hint: Any) -> Iterator[tuple[str, Any, str | Writer]]:
         if getattr(kind, "__parameters__", ()):
             kind = kind[get_args(hint)]
         yield f"{name}_ms" if kind in (timedelta, timedelta | None) else name, kind, name
-    for name, (kind, source) in added.items():
-        yield name, kind, source
+    yield from ((name, *member) for name, member in added.items() if member)
 
 
 def _publication(hint: Any) -> Publication:

@@ -13,9 +13,9 @@ from queuecore.errors import NotFound
 from queuedeck.actions.arguments import Choice
 from queuedeck.api import openapi
 from queuedeck.api.routing import Ask, Media, Section
+from queuedeck.csp import content_security_policy
 
 section = Section("Description")
-POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 # Served from here, so that a host need not install the package that holds them as an app.
 ASSETS = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
 SWAGGER_UI = "static/drf_spectacular_sidecar/swagger-ui-dist"
@@ -33,7 +33,7 @@ def get_docs(ask: Ask) -> HttpResponse:
     header = settings.CSRF_HEADER_NAME.removeprefix("HTTP_").replace("_", "-")
     context = {"title": "REST API", "csrf": get_token(ask.request), "csrf_header": header}
     response = render(ask.request, "queuedeck/api/docs.html", context)
-    response["Content-Security-Policy"] = POLICY
+    response["Content-Security-Policy"] = content_security_policy()
     return response
 
 

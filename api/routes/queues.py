@@ -14,7 +14,8 @@ from queuedeck.reads import events, queues
 from queuedeck.reads.events import EventView
 from queuedeck.reads.queues import QueueView
 
-publish(QueueView, "Queue", url=(str, lambda queue, links: links.queue(queue.name)))
+# The actions would be a third of a list of queues, and /capabilities has them.
+publish(QueueView, "Queue", actions=None, url=(str, lambda queue, links: links.queue(queue.name)))
 publish(EventView, "Event")
 
 section = Section("Queues")

@@ -48,6 +48,8 @@ CASES = [
     ("POST", "/queues/jobs/flows", {"name": "a", "children": [{}]}, 400, "name"),
     ("POST", "/queues/jobs/drafts", {"count": 0}, 400, "count"),
     ("POST", "/queues/jobs/import", '{"name":"a"}\n{"name":', 400, "Line 2"),
+    ("POST", "/queues/jobs/clean", {"state": "completed", "grace_ms": ""}, 400, "grace_ms"),
+    ("POST", JOBS, [{"name": "a"}, {"name": "b", "run_at": ""}], 400, "Item 1: run_at"),
     ("POST", "/queues/jobs/clean", None, 400, "state"),
     ("POST", "/queues/jobs/clean", {"state": "completed", "grace": 9000}, 400, "'grace'"),
     ("POST", "/queues/jobs/clean?grace_ms=9000", {"state": "completed"}, 400, "'grace_ms'"),
