@@ -26,7 +26,8 @@ class Grants(NamedTuple):
 
 def _grants_of(user: RawSQL) -> QuerySet[Any, Any]:
     def listed(kind: str, column: str, rows: QuerySet[Any]) -> QuerySet[Any, Any]:
-        return rows.order_by().annotate(kind=Value(kind)).values_list(column, "kind")
+        named: QuerySet[Any] = rows.order_by().annotate(kind=Value(kind))
+        return named.values_list(column, "kind")
 
     def through(name: str) -> str:
         field: Any = get_user_model()._meta.get_field(name)

@@ -57,8 +57,8 @@ class Walk:
             self._end = match.end()
         return self._end
 
-    def replace(self, replacement: str) -> Span:
-        return Span(tuple(self.path), self.start, self.skip(), replacement)
+    def replace(self, replacement: str, with_path: bool = False) -> Span:
+        return Span(tuple(self.path) if with_path else (), self.start, self.skip(), replacement)
 
 
 def decode_string(token: str) -> str:

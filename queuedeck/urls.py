@@ -1,6 +1,5 @@
 """Include these anywhere: `path("jobs/", include("queuedeck.urls"))`."""
 
-from importlib.util import find_spec
 
 from django.contrib.auth.decorators import login_not_required
 from django.urls import URLPattern, URLResolver, include, path
@@ -15,9 +14,7 @@ app_name = "queuedeck"
 urlpatterns: list[URLPattern | URLResolver] = [
     path("healthz", login_not_required(healthz), name="healthz"),
     path("metrics", login_not_required(metrics), name="metrics"),
+    path("api/v1/", include("queuedeck.api.urls")),
+    path("", include("queuedeck.dashboard.urls")),
 ]
-if find_spec("queuedeck.api.urls"):
-    urlpatterns.append(path("api/v1/", include("queuedeck.api.urls")))
-if find_spec("queuedeck.dashboard.urls"):
-    urlpatterns.append(path("", include("queuedeck.dashboard.urls")))
 outside_transactions(urlpatterns)

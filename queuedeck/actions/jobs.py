@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from queuecore import Job, RawJson
-from queuecore.errors import InvalidInput
+from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.flows import descendants
 from queuecore.options import long_names
 from queuecore.states import ACTIONS, STATES
@@ -162,6 +162,8 @@ def edit_job(call: Call, data: RawJson) -> Result:
 def duplicate_job(call: Call, data: RawJson | None) -> Result:
     """Add a job with the same name, data and options, ready now."""
     source = call.job
+    if source.problem:
+        raise UnreadableJob(source.problem)
     opts = {key: value for key, value in long_names(source.opts).items() if key not in NOT_COPIED}
     if source.priority:
         opts["priority"] = source.priority

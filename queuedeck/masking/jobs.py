@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING
 from urllib.parse import quote, quote_plus
 
@@ -66,7 +67,7 @@ class JobMask:
 
     def scrub(self, text: str) -> str:
         """For errors, traces and logs. Shorten the text after this, never before."""
-        present = [secret for secret in self.secrets if secret in text]
+        present = list(self._secrets_in(text))
         if not present:
             return text
         hidden = bytearray(len(text))
@@ -78,6 +79,17 @@ class JobMask:
             for match in re.finditer(pattern, text):
                 hidden[match.start() : match.end()] = b"\1" * len(secret)
         return splice(text, (Span((), *run.span(), MASK) for run in re.finditer(b"\1+", hidden)))
+
+    @cached_property
+    def _by_length(self) -> dict[int, set[str]]:
+        return {size: set(group) for size, group in groupby(sorted(self.secrets, key=len), len)}
+
+    def _secrets_in(self, text: str) -> Iterator[str]:
+        for size, group in self._by_length.items():
+            if len(group) <= len(text):
+                yield from (secret for secret in group if secret in text)
+            else:  # Thousands of secrets against thousands of short texts must not multiply.
+                yield from group.intersection(text[i : i + size] for i in range(len(text)))
 
     def _spans_of(self, field: str) -> list[Span]:
         if field not in self._spans:

@@ -29,7 +29,7 @@ def restore(edited: str, original: str, rules: Rules) -> str:
     """
     if MASK not in edited:
         return edited
-    hidden = rules.spans(original)
+    hidden = rules.spans(original, with_paths=True)
     places: defaultdict[Path, deque[Span]] = defaultdict(deque)
     for span in hidden:
         places[span.path].append(span)
@@ -41,7 +41,7 @@ def restore(edited: str, original: str, rules: Rules) -> str:
         waiting = places[tuple(walk.path)]
         if waiting and decode_string(token) == decode_string(waiting[0].replacement):
             span = waiting.popleft()
-            spans.append(walk.replace(original[span.start : span.end]))
+            spans.append(walk.replace(original[span.start : span.end], with_path=True))
         elif tuple(walk.path) not in literal:
             raise InvalidInput(
                 f"{_spelled(walk.path)} holds {MASK}, but no masked value was there. "

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import islice
 
 from queuedeck.conf import get_config
 from queuedeck.jsonspans import Span, Walk, decode_string, is_json, splice
@@ -47,7 +48,7 @@ class Rules:
     def mask(self, text: str) -> str:
         return splice(text, self.spans(text))
 
-    def spans(self, text: str, depth: int = 0) -> list[Span]:
+    def spans(self, text: str, depth: int = 0, with_paths: bool = False) -> list[Span]:
         """Where the secret values are, in order."""
         if not self._may_hold_secrets(text):
             return []
@@ -58,12 +59,12 @@ class Rules:
         walk = Walk(text)
         for token in walk:
             if self._is_secret(walk.path, token):
-                spans.append(walk.replace(MASK_JSON))
+                spans.append(walk.replace(MASK_JSON, with_paths))
             elif HOLDS_JSON.match(token) and is_json(inner := decode_string(token), strict=False):
                 # A request body kept as a string.
                 masked = splice(inner, self.spans(inner, depth + 1))
                 if masked != inner:
-                    spans.append(walk.replace(json.dumps(masked, ensure_ascii=False)))
+                    spans.append(walk.replace(json.dumps(masked, ensure_ascii=False), with_paths))
         return spans
 
     def _may_hold_secrets(self, text: str) -> bool:
@@ -86,7 +87,8 @@ class Rules:
         return kind == "part" or (kind == "unless number" and token[0] in '"{[')
 
     def _matches_pattern(self, path: Sequence[str | int]) -> bool:
-        keys = [key for key in path if isinstance(key, str)]
+        inside_out = (key for key in reversed(path) if isinstance(key, str))
+        keys = list(islice(inside_out, max(map(len, self._paths))))[::-1]
         return any(
             # The dots of a pattern may also be part of one key.
             fnmatchcase(_folded(keys[-1]), "".join(parts))

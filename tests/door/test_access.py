@@ -251,7 +251,7 @@ def test_a_request_with_a_token_only_reads_three_times(
     bearer(secret)
     with django_assert_num_queries(3) as seen:
         assert bearer(secret).may("retry", "jobs")
-    assert all(query["sql"].startswith("SELECT") for query in seen.captured_queries)
+    assert all(query["sql"].lstrip("(").startswith("SELECT") for query in seen.captured_queries)
     set_role(operator, "viewer")
     assert not bearer(secret).may("retry", "jobs")
 

@@ -51,12 +51,21 @@ def test_harmless_values_stay(data):
         (r'{"body":"{\"token\":\"b\"}"}', r'{"body":"{\"token\":\"[masked]\"}"}'),
         ("{'password': 'not json'}", '"[masked]"'),
         ('{"password":"cut sho', '"[masked]"'),
-        ("[" * 5000 + '{"token":"b"}' + "]" * 5000, '"[masked]"'),
     ],
     ids=lambda text: text[:30],
 )
 def test_only_the_secret_changes(text, masked):
     assert rules.mask(text) == masked
+
+
+def test_a_secret_too_deep_to_parse_is_still_hidden():
+    assert "hunter2" not in rules.mask("[" * 50_000 + '{"token":"hunter2"}' + "]" * 50_000)
+
+
+def test_many_secrets_are_all_scrubbed():
+    tokens = [f"sk_{n:05}" for n in range(3000)]
+    mask = mask_of({"tokens": tokens}, returnvalue=json.dumps([f"used {t}" for t in tokens]))
+    assert set(json.loads(mask.result)) == {f"used {MASK}"}
 
 
 def test_patterns_mask_more():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from queuecore import InvalidInput, RawJson, outcomes
+from queuecore import InvalidInput, QueueError, RawJson, outcomes
 from queuedeck import exactjson
 from queuedeck.actions import perform
 from queuedeck.masking import MASK
@@ -172,5 +172,8 @@ def test_a_spoiled_job_spoils_one_row(caller, queue, raw):
     assert details[2].unreadable["data"] == '{"a":NaN}'
     assert perform(caller, "edit_job", "jobs", "3", {"data": [1]}).value.data.text == "[1]"
     for job_id in "12":
+        for name, arguments in (("duplicate_job", {}), ("edit_job", {"data": 1})):
+            with pytest.raises(QueueError):
+                perform(caller, name, "jobs", job_id, arguments)
         perform(caller, "delete_job", "jobs", job_id)
     assert queue.counts()["waiting"] == 3
