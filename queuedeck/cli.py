@@ -14,6 +14,7 @@ from queuedeck.site.datadir import DataDir
 from queuedeck.site.flags import FLAGS, move_to_environment
 from queuedeck.site.processes import exit_on_signals
 
+SETTINGS = "queuedeck.site.settings"
 USAGE = """\
 usage: queuedeck COMMAND [options]
 
@@ -37,11 +38,14 @@ def main() -> None:
         return print(version("queuedeck"))
     if not arguments or arguments[0] in ("-h", "--help") or arguments == ["help"]:
         return print(USAGE, end="")
-    os.environ["DJANGO_SETTINGS_MODULE"] = "queuedeck.site.settings"
+    name = arguments[0].removeprefix("queuedeck_")
+    if name == "worker" and os.getenv("DJANGO_SETTINGS_MODULE", SETTINGS) != SETTINGS:
+        advice = "For a project's worker, run `manage.py queuedeck_worker`."
+        print(f"queuedeck: DJANGO_SETTINGS_MODULE is not used. {advice}", file=sys.stderr)
+    os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
     # As with `python -m`: handlers and hooks are imported from the current directory. It goes
     # last, so that no stray file there stands in for a library.
     sys.path.append(os.getcwd())
-    name = arguments[0].removeprefix("queuedeck_")
     try:
         with ExitStack() as stack:
             if name in ("serve", "demo"):

@@ -65,11 +65,11 @@ def promise(database: Any, queue: str, entries: list[Entry], idempotency_key: st
         database.on_commit(partial(_relay_on_commit, row, written))
 
 
-def sweep(carry_on: Callable[[], bool] = lambda: True, age: timedelta = SWEEP_AFTER) -> None:
+def sweep(carry_on: Callable[[], bool] = lambda: True) -> None:
     """Relay what has been left behind, oldest first. Raises if a Redis was out of reach."""
     unreachable: dict[str, RedisUnavailable] = {}
     for rows in _tables():
-        due = rows.filter(Q(retry_at=None) | Q(retry_at__lte=Now()), created_at__lte=Now() - age)
+        due = rows.filter(created_at__lte=Now() - SWEEP_AFTER).exclude(retry_at__gt=Now())
         last = 0
         # Ids first, then one row at a time: a row can be large.
         while batch := list(
@@ -86,6 +86,13 @@ def sweep(carry_on: Callable[[], bool] = lambda: True, age: timedelta = SWEEP_AF
                         unreachable[alias] = error
     if unreachable:
         raise next(iter(unreachable.values()))
+
+
+def sweep_all() -> None:
+    """Also what is there now but too young, for a worker that will not stay for the duty."""
+    if any(rows.filter(created_at__gt=Now() - SWEEP_AFTER).exists() for rows in _tables()):
+        time.sleep(SWEEP_AFTER.total_seconds())
+    sweep()
 
 
 def backlog(may_see: Callable[[str], bool] = lambda queue: True) -> Backlog:

@@ -9,7 +9,9 @@ from queuecore.errors import InvalidInput, RedisUnavailable
 from queuecore.worker import Worker
 from queuedeck import jobs
 from queuedeck.connections import connection_settings, get_connection, get_limits, split_name
+from queuedeck.duties import find_duties
 from queuedeck.duties.runner import DutyRunner
+from queuedeck.duties.status import due_duties
 from queuedeck.schedules import sync_schedules
 
 logger = logging.getLogger("queuedeck.schedules")
@@ -44,8 +46,10 @@ def build_worker(handlers: list[jobs.Declared], **options: Any) -> Worker:
 
 
 def add_duties(worker: Worker) -> None:
+    # Read-only mode binds operators. What the application itself asked for must still happen.
+    duties = due_duties() | {name: find_duties()[name] for name in ("outbox", "retention")}
     running = ExitStack()
-    worker.on_start(lambda: running.enter_context(DutyRunner()))
+    worker.on_start(lambda: running.enter_context(DutyRunner(duties)))
     worker.on_stop(running.close)
 
 

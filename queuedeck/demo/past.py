@@ -1,7 +1,10 @@
 """Makes up a past for the demo: times for its first jobs, and a week of charts."""
 
 import time
+from datetime import timedelta
 from random import Random
+
+from django.utils import timezone
 
 from queuecore import Connection
 from queuecore.activity import observe
@@ -10,6 +13,7 @@ from queuecore.histogram import Histogram
 from queuedeck.charts import store
 from queuedeck.charts.points import PERIODS, add_up
 from queuedeck.demo.traffic import STREAMS, Stream, busyness
+from queuedeck.models import AuditEntry
 from queuedeck.models.samples import Sample, SampleMark
 
 FAILURES_REACH_MS = 5 * 3_600_000
@@ -32,6 +36,12 @@ def backdate_jobs(connection: Connection, random: Random) -> None:
                 started = finished - _run_ms(stream, random)
                 times.append(Times(job_id, started - _wait_ms(random), started, finished))
             queue.run(backdate(queue, state, times))
+
+
+def backdate_pause() -> None:
+    paused = timezone.now() - timedelta(seconds=STOPPED_SECONDS["search-index"])
+    latest = AuditEntry.objects.filter(action="pause_queue").latest("pk")
+    AuditEntry.objects.filter(pk=latest.pk).update(at=paused)
 
 
 def fill_charts(connection: Connection, random: Random) -> None:

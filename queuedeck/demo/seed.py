@@ -26,6 +26,7 @@ def seed(connection: Connection) -> None:
     _add_flow(connection)
     _add_schedules(connection)
     connection.queue("media").add_bulk([traffic.long_job(random, resume_at=140)])
+    past.backdate_pause()
     past.fill_charts(connection, random)
 
 
@@ -65,6 +66,7 @@ def _add_backlogs(connection: Connection, random: Random) -> None:
 
     # No worker serves this queue, so none recovers the job that its last one left behind.
     exports = connection.queue("exports")
+    exports.set_bands([("pro", 1000), ("free", 1000)])
     exports.add_bulk(waiting_since(_items("exports", 14, random), 25))
     exports.exchange([], 1, 1, "exporter-1:gone")
     connection.queue("media").add_bulk(_items("media", 30, random))

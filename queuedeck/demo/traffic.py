@@ -80,7 +80,9 @@ def reindex(random: Random) -> Item:
 
 
 def export(random: Random) -> Item:
-    return {"name": "export-orders", "data": {"customer": customer(random), "format": "csv"}}
+    buyer = customer(random)
+    data = {"customer": buyer, "format": "csv"}
+    return {"name": "export-orders", "data": data, "band": buyer["plan"]}
 
 
 class Stream(NamedTuple):

@@ -8,5 +8,6 @@ def run(turn: Turn) -> None:
     outbox.sweep(turn.held)
 
 
-# These jobs are the application's and no operator's, so read-only mode does not hold them up.
-DUTY = Duty(run, every=2, missed="Jobs left in the outbox are not being relayed.")
+DUTY = Duty(
+    run, every=2, missed="Jobs left in the outbox are not being relayed.", changes_queues=True
+)

@@ -5,7 +5,6 @@ import hashlib
 import os
 import secrets
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -86,7 +85,8 @@ class DataDir:
         if len(bytes(path)) <= SOCKET_PATH_BYTES:
             return path
         digest = hashlib.sha256(bytes(self.path)).hexdigest()[:16]
-        return private_directory(Path(tempfile.gettempdir(), f"queuedeck-{digest}")) / path.name
+        # Not TMPDIR, which can differ between the commands that must meet here.
+        return private_directory(Path("/tmp", f"queuedeck-{digest}")) / path.name
 
     @property
     def redis_url(self) -> str:

@@ -1,6 +1,7 @@
 from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
+from django.views.generic import RedirectView
 
 from queuedeck.site import views
 
@@ -13,6 +14,8 @@ urlpatterns = [
     # In place of the admin's own form, which is not throttled.
     path("admin/login/", views.Login.as_view()),
     path("admin/", admin.site.urls),
+    path("admin", RedirectView.as_view(pattern_name="admin:index")),
+    path("favicon.ico", views.favicon),
 ]
 
 handler400 = views.bad_request

@@ -10,6 +10,7 @@ from django.core.exceptions import DisallowedHost, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, resolve_url
 from django.template.loader import render_to_string
+from django.templatetags.static import static
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
@@ -17,9 +18,9 @@ from queuedeck.site import links, throttle
 
 THROTTLED = (
     f"Too many failed sign-ins. Try again in {throttle.WINDOW.seconds // 60} minutes, "
-    "or get a link with `queuedeck login-link`."
+    "or use a login link."
 )
-SPENT_LINK = "That link has been used or has expired. Get another with `queuedeck login-link`."
+SPENT_LINK = "That link has been used or has expired."
 BEHIND_PROXY = "If the site is behind a proxy, start it with --public-url."
 
 
@@ -80,6 +81,11 @@ class ChangePassword(auth_views.PasswordChangeView):
     def get_success_url(self) -> str:
         messages.success(self.request, "Your password is set.")
         return resolve_url(settings.LOGIN_REDIRECT_URL)
+
+
+def favicon(request: HttpRequest) -> HttpResponse:
+    """Browsers ask for it on the admin's pages, which name no icon."""
+    return redirect(static("queuedeck/icon.svg"))
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -46,7 +46,8 @@ def total(queue):
 
 
 def sweep():
-    outbox.sweep(age=timedelta(seconds=-1))
+    OutboxEntry.objects.update(created_at=F("created_at") - timedelta(minutes=1))
+    outbox.sweep()
 
 
 def commit_without_relay(enqueue):
@@ -114,7 +115,6 @@ def test_redis_is_down_at_the_commit(shop, queue, deck, redis_url, tmp_path):
         results = [shop.note.enqueue(number) for number in range(3)]
     with pytest.raises(RedisUnavailable):
         sweep()
-    OutboxEntry.objects.update(created_at=F("created_at") - timedelta(minutes=1))
     backlog = outbox.backlog()
     assert (backlog.count, "Redis" in backlog.error) == (3, True)
     assert outbox.backlog(lambda name: name != "default") == (0, None, "")
@@ -126,7 +126,7 @@ def test_redis_is_down_at_the_commit(shop, queue, deck, redis_url, tmp_path):
     assert outbox.backlog().count == 0
 
 
-def test_the_process_dies_just_after_the_commit(shop, manage):
+def test_the_process_dies_just_after_the_commit(shop, manage, deck):
     script = """
 import os
 from django.db import transaction
@@ -139,10 +139,18 @@ with transaction.atomic():
         assert producer.process.wait(60) == 9
         result = shop.note.get_result(producer.wait_for(r"(?<=^id )\S+"))
     assert OutboxEntry.objects.update(created_at=F("created_at") - timedelta(minutes=1)) == 1
+    deck(READ_ONLY=True)  # Which is for operators, and must not strand the job.
     with manage("queuedeck_worker") as worker:
         wait_until(lambda: result.refresh() or result.is_finished)
         assert worker.stop() == 0
     assert result.return_value == ["survivor"]
+
+
+def test_a_burst_worker_does_not_leave_a_young_row_behind(queue, monkeypatch):
+    monkeypatch.setattr(outbox, "SWEEP_AFTER", timedelta(seconds=0.1))
+    commit_without_relay(lambda: queue.add("job"))
+    outbox.sweep_all()
+    assert total(queue) == 1
 
 
 def test_a_relay_that_is_repeated_adds_nothing_even_if_the_job_is_gone(queue):

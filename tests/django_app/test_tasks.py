@@ -118,7 +118,7 @@ def test_signals(shop, work, heard, name, args, starts, status):
 def test_django_logs_a_failure_with_its_traceback(shop, work, caplog):
     shop.flaky.enqueue(3)
     work()
-    (record,) = (record for record in caplog.records if record.name == compat.PACKAGE)
+    (record,) = (r for r in caplog.records if (r.name, r.levelname) == (compat.PACKAGE, "ERROR"))
     assert record.exc_info[0] is shop.OutOfStock
 
 

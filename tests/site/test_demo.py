@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 from queuecore import Connection
@@ -42,4 +43,5 @@ def test_the_demo_is_full_at_once_keeps_to_itself_and_leaves_nothing(
         assert demo.stop(signal.SIGINT) == 0
         assert "Traceback" not in demo.output and "ERROR" not in demo.output
     assert not directory.exists()
+    shutil.rmtree(DataDir(directory).socket.parent, ignore_errors=True)  # If its path was too long.
     assert not any(raw.scan_iter(f"{prefix}:*", count=10_000))

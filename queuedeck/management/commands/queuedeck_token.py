@@ -28,5 +28,6 @@ class Command(SiteCommand):
             if options["days"]:
                 expiry = timezone.now() + timedelta(days=options["days"])
                 arguments["expires_at"] = expiry.astimezone().isoformat()
-            made = perform(Caller.system("cli"), "create_token", arguments=arguments)
+            note = f"Role set to {role}." if role else ""
+            made = perform(Caller.system("cli"), "create_token", arguments=arguments, reason=note)
         self.stdout.write(made.value.secret)

@@ -9,6 +9,7 @@ from django.core.checks import Tags
 from django.core.management.base import CommandError, CommandParser
 
 from queuecore.worker import Worker, supervise
+from queuedeck import outbox
 from queuedeck.conf import MIB, get_config
 from queuedeck.database import close_connections, manage_connections
 from queuedeck.discovery import find_handlers
@@ -73,6 +74,10 @@ class Command(SiteCommand):
         with ExitStack() as stack:
             # A private Redis runs only under `serve`, which has the duties in hand.
             has_duties = not private and stack.enter_context(self.tie_to_redis(may_switch=False))
+            if not (has_duties or private):
+                self.stderr.write("No duties here: the data directory is about another Redis.")
+            elif has_duties and options["burst"]:
+                outbox.sweep_all()
             close_connections()
             if options["processes"] or tuning.keys() & {"max_jobs", "max_memory"}:
                 sys.exit(supervise(build, options["processes"] or 1, options["burst"]))
