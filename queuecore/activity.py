@@ -84,7 +84,7 @@ def observe(
     under_way = dict(mark.under_way) if mark and unbroken else {}
     paired = _count_events(spans[len(before) :], events, under_way)
     if events or before:
-        kept = yield from _count_kept(queue, spans, before)
+        kept = yield from _count_kept(queue, spans, before, is_first_look=mark is None)
         if mark and before and edges[-1] - edges[0] <= _COUNTER_REACH_MS:
             _count_rises(spans, before, {o: totals[o] - mark.totals[o] for o in _OUTCOMES})
         yield from _measure(queue, spans, kept, paired)
@@ -163,16 +163,18 @@ def _count_events(spans: list[Span], events: list[_Event], under_way: dict[str, 
 
 
 def _count_kept(
-    queue: QueueRef, spans: list[Span], before: list[Span]
+    queue: QueueRef, spans: list[Span], before: list[Span], is_first_look: bool
 ) -> Steps[dict[str, list[int]]]:
     """Fill the spans from before the events with what the finished sets can vouch for."""
     intact, *sets = yield from _COUNTS(queue, *(span.start for span in spans), spans[-1].end)
     first_finish = min((oldest for oldest, _, _ in sets if oldest), default=spans[-1].end)
     for outcome, (oldest, newest, counts) in zip(_OUTCOMES, sets, strict=True):
         for span, count in zip(before, counts, strict=False):
-            # Retention takes the oldest first, so a set is whole from its oldest job on.
-            if span.end > first_finish if intact else oldest <= span.start <= newest:
-                span.counts[outcome] = count
+            if intact:  # Before its first finish, the queue may not have existed.
+                known = span.end > first_finish or not is_first_look
+            else:  # Retention takes the oldest first, so a set is whole from its oldest job on.
+                known = oldest <= span.start <= newest
+            span.counts[outcome] = count if known else None
     return {outcome: counts for outcome, (_, _, counts) in zip(_OUTCOMES, sets, strict=True)}
 
 

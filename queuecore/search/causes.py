@@ -98,8 +98,9 @@ def find_cause(error: str, trace: str) -> Cause:
         kind = named[1]
     # Some workers put the type before the message and some do not.
     message = error[:_MESSAGE_READ].removeprefix(f"{kind}: ")
-    kind = kind.rpartition(".")[2][:100]
-    message = _generalize(message.removeprefix(f"{kind}: "))
+    bare = kind.rpartition(".")[2]
+    kind = (kind if bare.lower() == "error" else bare)[:100]  # "struct.error" needs its module.
+    message = _generalize(message.removeprefix(f"{bare}: "))
     # The kind of a variable part does not count: now and then a random id is all digits.
     shape = _PLACEHOLDER.sub("<>", message)[:_MESSAGE_COMPARED]
     identity = "\n".join([kind, shape, place]).encode(errors="backslashreplace")

@@ -104,9 +104,9 @@ def add_up(samples: Sequence[Sample], sampled: Mapping[str, int]) -> Sample:
     minutes = total.step / 60
     total.completed = None if total.completed is None else total.completed * minutes
     total.failed = None if total.failed is None else total.failed * minutes
-    total.partial = sum(sample.completed_ms >= total.completed_ms for sample in samples) < len(
-        sampled
-    )
+    whole = sum(sample.completed_ms >= total.completed_ms for sample in samples)
+    # A queue that was last seen before this bucket is gone, not unknown.
+    total.partial = whole < sum(last >= total.start * 1000 for last in sampled.values())
     total.waits, total.runs = str(waits), str(runs)
     return total
 

@@ -48,7 +48,7 @@ def split_file(content: bytes) -> Iterator[tuple[int, str]]:
         raise InvalidInput("The file is empty.")
     if text[first] not in "[{":
         hint = (
-            f"The file starts with {text[first]!r}, where JSON Lines has {{ and a JSON array has [. "
+            f"The file starts with {text[first]!r}, not with the {{ or [ of JSON. "
             "Headings, comments and CSV cannot be imported."
         )
         raise BadImport([(_line_at(text, first), hint)])
@@ -111,14 +111,13 @@ def read_job(text: str) -> dict[str, Any]:
         raise
     if not isinstance(job, dict):
         raise InvalidInput('A job must be an object such as {"name": "welcome", "data": {}}.')
-    if "state" in job and "id" in job:
-        job = _as_new(job)
-    if has_masks(exactjson.render([job.get("data"), job.get("opts")])):
+    new: dict[str, Any] = _as_new(job) if "state" in job and "id" in job else job
+    if has_masks(exactjson.render([new.get("data"), new.get("opts")])):
         raise InvalidInput(
             f"This job holds {MASK} in place of a secret. "
             "Export it with its secrets revealed, or fill in the real value."
         )
-    return job
+    return new
 
 
 def _as_new(job: dict[str, Any]) -> dict[str, Any]:

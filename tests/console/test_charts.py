@@ -121,6 +121,14 @@ def test_with_no_source_at_all_the_time_is_unknown(raw, queue):
     assert span.counts == {"completed": None, "failed": None}
 
 
+def test_a_queue_that_never_had_a_job_is_known_to_be_idle(deck, raw, queue):
+    store(raw, queue, {})
+    sample()
+    assert stored_total("completed_ms") == 0
+    sample()
+    assert stored_total("completed_ms") > 0
+
+
 def test_a_cancelled_job_is_no_failure_and_a_retry_erases_none(deck, queue):
     queue.cancel_job(fill(queue, 4)[0].id)
     finish_all(queue, failing=True)
