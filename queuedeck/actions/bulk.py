@@ -38,6 +38,9 @@ class JobId(Text):
     def clean(self, value: Any) -> str:
         return super().clean(str(value) if type(value) is int else value)
 
+    def schema(self) -> dict[str, Any]:
+        return {"anyOf": [super().schema(), {"type": "integer"}]}
+
 
 FILTER = (
     Choice("state", "Only jobs in this state.", choices=STATES),
