@@ -1,6 +1,5 @@
 """Include these anywhere: `path("jobs/", include("queuedeck.urls"))`."""
 
-
 from django.contrib.auth.decorators import login_not_required
 from django.urls import URLPattern, URLResolver, include, path
 
