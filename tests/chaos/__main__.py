@@ -24,9 +24,9 @@ def positive(text):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--jobs", type=positive, default=200_000, help="at least so many: 200000")
-    parser.add_argument("--rounds", type=positive, default=10, help="of every fault: 10")
+    parser.add_argument("--rounds", type=positive, default=10, help="of all faults, at least: 10")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--time-limit", type=positive, default=600, help="in seconds: 600")
+    parser.add_argument("--time-limit", type=positive, default=900, help="in seconds: 900")
     parser.add_argument("--plant", choices=PLANTS, help="break the engine, to see it caught")
     options = parser.parse_args()
     for number in (signal.SIGTERM, signal.SIGHUP):

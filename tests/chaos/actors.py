@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from queuecore import AsyncConnection
 from queuecore.errors import PartlyAdded, RedisUnavailable
+from queuecore.states import READY
 from tests.chaos.workload import (
     CONCURRENCY,
     PREFIX,
@@ -17,6 +18,7 @@ from tests.chaos.workload import (
 )
 
 BEAT = 0.1
+MOST_BACKLOG = 5000
 
 
 def set_up_queues(connection):
@@ -33,8 +35,8 @@ def upsert(connection, name):
 class Producer:
     """Never repeats an add that failed, so any second copy of a job is the engine's doing."""
 
-    def __init__(self, stage, name, random):
-        self.stage, self.random = stage, random
+    def __init__(self, stage, name):
+        self.stage, self.random = stage, stage.dice(name)
         self.stored = 0
         self._keys = (f"{name}-{number}" for number in itertools.count())
 
@@ -63,13 +65,16 @@ class Producer:
 
     def flood(self, count, seconds, calm, send=None):
         """Spreads `count` jobs over `seconds`, and goes on while there are faults, up to twice."""
-        began = time.monotonic()
-        while self.stored < (count if calm.is_set() else 2 * count):
-            share = 1 if calm.is_set() else (time.monotonic() - began) / seconds
-            owed = int(count * share) - self.stored
-            # After an outage this is more than one slice.
-            items = [self.item(**main_job(self.random)) for _ in range(min(owed, 2500))]
-            self.add("main", items, send)
+        began, backlog = time.monotonic(), 0
+        while not calm.is_set() and self.stored < 2 * count:
+            owed = int(count * (time.monotonic() - began) / seconds) - self.stored
+            with suppress(RedisUnavailable):
+                backlog = sum(map(self.stage.connection.queue("main").counts().get, READY))
+            # Jobs that only waited while the faults lasted would prove little.
+            if backlog < MOST_BACKLOG:
+                # After an outage this is more than one slice.
+                items = [self.item(**main_job(self.random)) for _ in range(min(owed, 2500))]
+                self.add("main", items, send)
             self.stage.rest(BEAT)
 
     def flood_with_asyncio(self, count, seconds, calm):
@@ -102,8 +107,8 @@ class Producer:
 
 
 class Operator:
-    def __init__(self, stage, random):
-        self.stage, self.random = stage, random
+    def __init__(self, stage):
+        self.stage, self.random = stage, stage.dice("operator")
         self.queue = stage.connection.queue
 
     def work(self, calm):

@@ -12,13 +12,16 @@ ROUND_SECONDS = 10
 
 
 class Faults:
-    def __init__(self, stage, random):
-        self.stage, self.random = stage, random
+    def __init__(self, stage, track):
+        self.stage, self.track, self.random = stage, track, stage.dice(track)
 
-    def play(self, track, rounds):
-        faults = list(TRACKS[track].items())
-        for _ in range(rounds):
+    def play(self, rounds, is_all_added):
+        """Goes on past the last round for as long as the producers need."""
+        faults = list(TRACKS[self.track].items())
+        for done in itertools.count():
             for name, fault in self.random.sample(faults, len(faults)):
+                if done >= rounds and is_all_added():
+                    return
                 self.stage.rest(self.random.uniform(0.5, 2))
                 self.stage.ledger.write("fault", name=name)
                 fault(self)

@@ -9,6 +9,7 @@ from tests.chaos.workload import CONCURRENCY, RATE_MAX, RATE_WINDOW_MS
 def figures(evidence):
     """Counts by heading and name."""
     ledger, starts = evidence.ledger, evidence.starts
+    calm = ledger["calm"][0]["at"]
     actions = Counter()
     for entry in ledger["acted"]:
         actions[entry["action"]] += len(entry["ids"]) * (entry["outcome"] == "done")
@@ -33,6 +34,7 @@ def figures(evidence):
         "Operator": actions,
         "Runs by worker": Counter(start["worker"] for start in ledger["started"]),
         "Runs": {
+            "started while the faults lasted": sum(s["at"] < calm for s in ledger["started"]),
             "scheduled": sum(name[0] == "ticks" for name in starts),
             "repeated after a lost lease": sum(
                 max(len(starts.get(name, ())) - job.attempts, 0) for name, job in ended

@@ -3,10 +3,9 @@
 import threading
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
-from random import Random
 
 from tests.chaos.actors import Operator, Producer, set_up_queues
-from tests.chaos.checker import FINAL, Evidence
+from tests.chaos.checker import Evidence
 from tests.chaos.faults import ROUND_SECONDS, TRACKS, Faults
 from tests.chaos.ledger import read_ledger
 from tests.chaos.plants import planted
@@ -17,35 +16,14 @@ from tests.chaos.workload import SCHEDULES, SLOTS, now_ms
 
 
 def run_chaos(directory, jobs, rounds, seed, time_limit, plant=None, tracks=TRACKS, web=True):
-    """The seed fixes the jobs and the order and length of the faults, though not every race."""
-
-    def random(name):
-        return Random(f"{seed} {name}")
-
-    def producer(name):
-        return Producer(stage, name, random(name))
-
-    with Stage(directory, time_limit, plant) as stage, planted(plant):
+    """The seed fixes the order and length of the faults, though not every race."""
+    with Stage(directory, seed, time_limit, plant) as stage, planted(plant):
         stage.build()
         set_up_queues(stage.connection)
         stage.start_workers()
-        bulk = web and BulkRetry(stage)
-        calm, seconds = threading.Event(), rounds * ROUND_SECONDS
         with ThreadPoolExecutor(16) as pool:
             try:
-                load = [
-                    pool.submit(producer("sync").flood, jobs // 2, seconds, calm),
-                    pool.submit(producer("async").flood_with_asyncio, -(-jobs // 2), seconds, calm),
-                    pool.submit(producer("trickle").trickle, calm),
-                    pool.submit(Operator(stage, random("operator")).work, calm),
-                ]
-                if bulk:
-                    count = max(jobs // 10, FEWEST_JOBS)
-                    load.append(pool.submit(bulk.play, producer("refunds"), count))
-                _finish([pool.submit(Faults(stage, random(t)).play, t, rounds) for t in tracks])
-                stage.ledger.write("calm", dropped=stage.proxy.dropped)
-                calm.set()
-                _finish(load)
+                _play(stage, pool, jobs, rounds, tracks, web)
             finally:
                 stage.aborted.set()
         stage.aborted.clear()
@@ -58,6 +36,31 @@ def run_chaos(directory, jobs, rounds, seed, time_limit, plant=None, tracks=TRAC
             return Evidence(read_ledger(directory), take_snapshot(client))
 
 
+def _play(stage, pool, jobs, rounds, tracks, web):
+    calm, sync, awaited = threading.Event(), Producer(stage, "sync"), Producer(stage, "async")
+    share = jobs // 2 + 1, rounds * ROUND_SECONDS, calm
+    load = [
+        pool.submit(sync.flood, *share),
+        pool.submit(awaited.flood_with_asyncio, *share),
+        pool.submit(Producer(stage, "trickle").trickle, calm),
+        pool.submit(Operator(stage).work, calm),
+    ]
+    if web:
+        count = max(jobs // 10, FEWEST_JOBS)
+        load.append(pool.submit(BulkRetry(stage).play, Producer(stage, "refunds"), count))
+
+    def is_all_added():
+        for task in load:
+            if task.done():
+                task.result()
+        return sync.stored + awaited.stored >= jobs
+
+    _finish([pool.submit(Faults(stage, track).play, rounds, is_all_added) for track in tracks])
+    stage.ledger.write("calm", dropped=stage.proxy.dropped)
+    calm.set()
+    _finish(load)
+
+
 def _finish(tasks):
     for task in wait(tasks, return_when=FIRST_EXCEPTION).done:
         task.result()
@@ -66,14 +69,10 @@ def _finish(tasks):
 def _settle(stage):
     since, ticks = now_ms(), stage.connection.queue("ticks")
 
-    def is_busy(name):
-        counts = stage.connection.queue(name).counts()
-        return any(count for state, count in counts.items() if state not in FINAL)
-
     def has_fired(name):
         ids = ticks.list_ids("completed", limit=10).items
         return any(i.startswith(f"repeat:{name}:") and int(i.split(":")[2]) > since for i in ids)
 
-    stage.until(lambda: not any(map(is_busy, SLOTS.keys() - {"ticks"})))
+    stage.until(lambda: not any(map(stage.is_busy, SLOTS.keys() - {"ticks"})))
     stage.until(lambda: all(map(has_fired, SCHEDULES)))
     stage.until(lambda: ticks.pause() or not ticks.counts()["active"])

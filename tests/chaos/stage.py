@@ -8,9 +8,11 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from random import Random
 
 from queuecore import Connection
 from queuecore.errors import RedisUnavailable
+from queuecore.states import FINISHED
 from tests.chaos.ledger import Ledger
 from tests.chaos.workload import LEASE_MS, PREFIX, SLOTS
 from tests.site.programs import environment
@@ -60,9 +62,9 @@ class Process:
 
 
 class Stage(ExitStack):
-    def __init__(self, directory, time_limit, plant):
+    def __init__(self, directory, seed, time_limit, plant):
         super().__init__()
-        self.directory, self._plant = directory, plant
+        self.directory, self._seed, self._plant = directory, seed, plant
         self._deadline = time.monotonic() + time_limit
         self.aborted = threading.Event()
         self.ours, self.nodes = [], []
@@ -72,6 +74,9 @@ class Stage(ExitStack):
         self.redis = self.enter_context(RedisServer(appendonly="yes", appendfsync="always"))
         self.proxy = self.enter_context(Proxy(self.redis.port))
         self.connection = self.enter_context(Connection(self.proxy.url, PREFIX))
+
+    def dice(self, name):
+        return Random(f"{self._seed} {name}")
 
     def start(self, name, *command):
         process = Process(self.directory / f"{name}.log", *command).start()
@@ -89,6 +94,10 @@ class Stage(ExitStack):
         for name in ("node-1", "node-2"):
             script, given = ROOT / "tests/chaos/worker.js", json.dumps({**shared, "name": name})
             self.nodes.append(self.start(name, find_program("node"), script, given))
+
+    def is_busy(self, queue):
+        counts = self.connection.queue(queue).counts()
+        return any(count for state, count in counts.items() if state not in FINISHED)
 
     def rest(self, seconds):
         """Every loop of a run waits here, so each ends when the run does."""

@@ -29,14 +29,14 @@ class BulkRetry:
         self.http = stage.enter_context(Browser())
 
     def play(self, producer, count):
-        stage, queue = self.stage, self.stage.connection.queue("refunds")
+        stage = self.stage
         while (missing := count - producer.stored) > 0:
             producer.add("refunds", [producer.item({"failures": ALWAYS}) for _ in range(missing)])
             stage.rest(0.1)
         self._wait_for_server()
         token = run(*QUEUEDECK, "token", "chaos", "--role", "admin", *self.flags).stdout.strip()
         self.http.headers["Authorization"] = f"Bearer {token}"
-        stage.until(lambda: not any(map(queue.counts().get, ("waiting", "active"))))
+        stage.until(lambda: not stage.is_busy("refunds"))
 
         slices, killed = itertools.count(1), threading.Event()
 
