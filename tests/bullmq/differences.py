@@ -1,70 +1,81 @@
 """The steps that a duel leaves out, since our engine departs from BullMQ there on purpose.
 
-docs/bullmq.md has the list in words, and test_differences.py shows both sides of each.
+docs/bullmq.md has the list in words, and test_differences.py shows both sides.
 """
+
+MANUAL_LIMIT = 2**53 - 1
+CLAIMABLE = ("waiting", "prioritized", "delayed")
 
 
 def differs_on_purpose(message, stored):
-    job_id, ready = message.get("jobId"), stored.ids("waiting", "prioritized")
-    ready_runs = [run for run in stored.next_runs() if run in ready]
-    own_run_is_ready = any(
-        run.startswith(f"repeat:{message.get('schedulerId')}:") for run in ready_runs
-    )
+    job_id, meta = message.get("jobId"), stored.keys.get("meta", {})
+    ready_runs = set(stored.next_runs()) & set(stored.ids("waiting", "prioritized"))
+    scheduler = f"repeat:{message.get('schedulerId')}"
+    own_run_is_ready = any(run.startswith(f"{scheduler}:") for run in ready_runs)
     match message["cmd"]:
         case "promoteJobs":
-            return has_priority(stored, stored.ids("delayed"))
+            return any_has(stored, stored.ids("delayed"), "priority")
         case "retryJobs":
-            return has_priority(stored, stored.ids(message["opts"]["state"]))
+            return any_has(stored, stored.ids(message["opts"]["state"]), "priority")
         case "rateLimit":
-            return "max" not in stored.keys["meta"]
+            return "max" not in meta
         case "removeGlobalRateLimit":
-            return int(stored.keys.get("limiter", 0)) > 2**50
+            return int(stored.keys.get("limiter", 0)) == MANUAL_LIMIT
+        case "claim":
+            return "max" in meta and any_has(stored, stored.ids(*CLAIMABLE), "defa")
         case "changeDelay":
             return job_id in stored.next_runs()
         case "upsertJobScheduler":
-            old = stored.keys.get(f"repeat:{message['schedulerId']}", {})
-            moves_only_the_start = old.get("every") == str(message["repeat"].get("every"))
-            return moves_only_the_start or (own_run_is_ready and "paused" in stored.keys["meta"])
-        case "fail":
-            parents = released_by(stored, [job_id])
-            return "fpof" in stored.opts(job_id) and any(has_delay(stored, p) for p in parents)
+            old_interval = stored.keys.get(scheduler, {}).get("every")
+            moves_only_the_start = old_interval == str(message["repeat"].get("every"))
+            return moves_only_the_start or (own_run_is_ready and "paused" in meta)
         case "removeJobScheduler":
             return own_run_is_ready
         case "drain":
             return bool(ready_runs)
         case "clean":
-            return any(released_by(stored, stored.ids(message["state"])))
+            ids = stored.ids(message["state"])
+            limit_meets_a_run = message["limit"] and set(ids) & set(stored.next_runs())
+            return bool(limit_meets_a_run or waiting_parents(stored, ids))
         case "removeJob":
-            if job_id in stored.next_runs() and job_id in stored.ids("active"):
-                return True  # Both keep the job: BullMQ throws, and we answer 0.
-            parents = list(released_by(stored, [job_id]))
-            return has_priority(stored, parents) or any(has_delay(stored, p) for p in parents)
+            # Both keep a scheduler's newest run while it runs: BullMQ throws, and we answer 0.
+            is_running_run = job_id in stored.next_runs() and job_id in stored.ids("active")
+            parents = waiting_parents(stored, [job_id])
+            return is_running_run or any_has(stored, parents, "priority", "delay")
+        case "complete":
+            return starts_a_held_job_wrongly(stored, job_id)
+        case "fail":
+            parents = waiting_parents(stored, [job_id]) if "fpof" in stored.opts(job_id) else []
+            return any_has(stored, parents, "delay") or starts_a_held_job_wrongly(stored, job_id)
     return False
-
-
-def has_priority(stored, ids):
-    return any(stored.jobs[job_id]["priority"] != "0" for job_id in ids)
-
-
-def released_by(stored, ids):
-    """The parents that wait for one of these jobs."""
-    for job_id in ids:
-        parent = stored.jobs.get(job_id, {}).get("parentKey", "").removeprefix(stored.base)
-        if stored.base + job_id in stored.keys.get(f"{parent}:dependencies", ()):
-            yield parent
-
-
-def has_delay(stored, job_id):
-    return stored.jobs[job_id]["delay"] != "0"
 
 
 def differs_from_v5(message, stored):
     """Where BullMQ 5 and 6 differ, we follow 6, except in how a queue is paused."""
     match message["cmd"]:
         case "retryJob":
-            return message["jobId"] in stored.jobs and has_priority(stored, [message["jobId"]])
+            return any_has(stored, stored.jobs.keys() & {message["jobId"]}, "priority")
         case "getJobCounts":
             return True
-        case "getJobs":
-            return "paused" in stored.keys
+        case "getJobs" | "clean" if "paused" in stored.keys:
+            return True
     return differs_on_purpose(message, stored)
+
+
+def any_has(stored, ids, *fields):
+    return any(stored.jobs[job_id].get(field, "0") != "0" for job_id in ids for field in fields)
+
+
+def waiting_parents(stored, ids):
+    """The parents that wait for one of these jobs."""
+    keys = {stored.base + job_id for job_id in ids}
+    return [i for i in stored.jobs if keys.intersection(stored.keys.get(f"{i}:dependencies", ()))]
+
+
+def starts_a_held_job_wrongly(stored, job_id):
+    """BullMQ would start it while another job owns its key, or over a job with the same id."""
+    name = stored.jobs[job_id].get("deid")
+    held = stored.keys.get(f"dn:{name}")
+    if not held:
+        return False
+    return stored.keys.get(f"de:{name}", job_id) != job_id or held["jid"] in stored.jobs

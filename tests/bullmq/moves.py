@@ -70,7 +70,8 @@ class Moves:
     def job_in(self, *states):
         """Mostly a job in one of these states; at times any other, or none that exists."""
         ids = self.stored.ids(*states) if self.rng.random() < 0.85 else self.stored.ids()
-        return self.one(*ids) if ids and self.rng.random() < 0.97 else "missing"
+        # Sorted, since the order of jobs that entered a state together depends on the clock.
+        return self.one(*sorted(ids)) if ids and self.rng.random() < 0.97 else "missing"
 
     def data(self):
         return {"n": next(self.numbers), **self.some(0.2, empty=[], text='ü "😀"\n', none=None)}
@@ -130,7 +131,9 @@ class Moves:
         return {"name": "flow", "data": self.data(), "opts": opts, "children": children}
 
     def claim(self):
-        return {"cmd": "claim"}
+        # Windows last an hour, so a run has to end them itself in order to get anywhere.
+        ends_window = "limiter" in self.stored.keys and self.rng.random() < 0.2
+        return {"cmd": "removeRateLimitKey" if ends_window else "claim"}
 
     def finish(self):
         if not (active := self.stored.ids("active")):
@@ -173,7 +176,11 @@ class Moves:
     def elapse(self):
         """Not a call: the test moves the job's due time into the past."""
         delayed = self.stored.ids("delayed")
-        return delayed and {"cmd": "elapse", "jobId": self.one(*delayed), "at": next(self.numbers)}
+        return delayed and {
+            "cmd": "elapse",
+            "jobId": self.one(*sorted(delayed)),
+            "at": next(self.numbers),
+        }
 
     def pause(self):
         return {
@@ -195,7 +202,7 @@ class Moves:
         )
 
     def log(self):
-        job_id = self.one(*self.stored.ids()[:2], "missing")
+        job_id = self.one(*sorted(self.stored.ids())[:2], "missing")
         return self.one(
             {"cmd": "addJobLog", "jobId": job_id, "logRow": str(self.data()), "keepLogs": 2},
             {
@@ -236,4 +243,4 @@ class Moves:
 
     def promote_run(self):
         runs = [run for run in self.stored.next_runs() if run in self.stored.ids("delayed")]
-        return runs and {"cmd": "promoteJob", "jobId": self.one(*runs)}
+        return runs and {"cmd": "promoteJob", "jobId": self.one(*sorted(runs))}

@@ -2,8 +2,11 @@
 
 import pytest
 
+from queuecore.errors import WrongState
+from tests.bullmq.duel import wait_for_next_millisecond
 from tests.bullmq.engines import REFUSED, Ours, Theirs
 from tests.bullmq.moves import HOUR
+from tests.support.node import NodeError
 
 
 def add(name="x", **options):
@@ -35,6 +38,7 @@ CLAIM = cmd("claim")
 START = 4_102_444_800_000  # The year 2100.
 RUN = f"repeat:s:{START}"
 HOURLY = upsert(every=HOUR, startDate=START)
+KEEP_LAST = {"id": "d", "keepLastIfActive": True}
 
 # The steps, then the counts after them in BullMQ and in ours.
 CASES = {
@@ -63,6 +67,33 @@ CASES = {
         {"delayed": 1, "failed": 1},
         {"waiting": 1, "failed": 1},
     ),
+    "a doomed parent's claim counts against the rate limit": (
+        [
+            *(flow(child={"failParentOnFailure": True}), CLAIM, fail("child"), add()),
+            *(cmd("setGlobalRateLimit", max=1, duration=HOUR), CLAIM, CLAIM),
+        ],
+        {"active": 2, "failed": 1},
+        {"active": 1, "failed": 1, "waiting": 1},
+    ),
+    "cleaning a child away keeps its parent, to fail": (
+        [flow(), cmd("clean", grace=0, limit=0, state="waiting")],
+        {},
+        {"waiting": 1},
+    ),
+    "a spared run does not use up the limit of a clean": (
+        [upsert(every=HOUR), add(), cmd("clean", grace=0, limit=1, state="waiting")],
+        {"waiting": 2},
+        {"waiting": 1},
+    ),
+    "a held job waits for the present owner of its key": (
+        [
+            *(add(deduplication=KEEP_LAST), CLAIM),
+            cmd("removeDeduplicationKey", deduplicationId="d"),
+            *(add(deduplication=KEEP_LAST), CLAIM, add(deduplication=KEEP_LAST), fail("1")),
+        ],
+        {"active": 1, "failed": 1, "waiting": 1},
+        {"active": 1, "failed": 1},
+    ),
     "moving a scheduler's next run makes the one after": (
         [HOURLY, cmd("changeDelay", jobId=RUN, delay=HOUR)],
         {"delayed": 1},
@@ -87,9 +118,10 @@ def engines(node, queue):
 
 
 def play(engine, steps):
-    results = [engine.play(step) for step in steps]
-    assert REFUSED not in results, engine.error
-    return results[-1]
+    for step in steps:
+        wait_for_next_millisecond()
+        assert (result := engine.play(step)) != REFUSED, engine.error
+    return result
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -119,6 +151,12 @@ def test_a_new_start_moves_an_unchanged_interval(engines):
     assert [play(engine, steps)["next"] for engine in engines] == [START, START + 5 * HOUR]
 
 
+def test_a_held_job_does_not_overwrite_one_that_took_its_id(engines):
+    steps = [add(deduplication=KEEP_LAST), CLAIM, add("held", deduplication=KEEP_LAST, jobId="a")]
+    steps += [add("other", jobId="a"), fail("1"), cmd("getJob", jobId="a")]
+    assert [play(engine, steps)["name"] for engine in engines] == ["held", "other"]
+
+
 def test_an_id_that_names_a_key_of_the_queue_is_refused(engines):
     theirs, ours = (engine.play(add(jobId="completed")) for engine in engines)
     assert (theirs["id"], ours) == ("completed", REFUSED)
@@ -145,3 +183,14 @@ def test_a_cancelled_job_is_unknown_to_bullmq_and_no_retry_revives_it(node, queu
     assert (theirs.getJobState(job_id), queue.get_job_state(job_id)) == ("unknown", "cancelled")
     assert theirs.claim() is None
     assert queue.read_events()[-1].name == "failed"
+
+
+def test_a_refused_obliterate_does_not_pause_the_queue(engines, queue):
+    theirs = engines[0].queue
+    for engine in engines:
+        play(engine, [add(), CLAIM])
+    with pytest.raises(NodeError):
+        theirs.obliterate()
+    with pytest.raises(WrongState):
+        queue.obliterate()
+    assert (theirs.isPaused(), queue.is_paused()) == (True, False)

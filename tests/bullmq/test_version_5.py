@@ -1,7 +1,5 @@
 """BullMQ 5 pauses by renaming `wait` to `paused`, and resumes by renaming it back over `wait`."""
 
-from itertools import product
-
 import pytest
 
 from tests.core.helpers import fail_next, finish_all
@@ -13,7 +11,8 @@ def v5(node5, queue):
 
 
 @pytest.mark.parametrize("backlog", [0, 2])
-@pytest.mark.parametrize(("pauser", "resumer"), product(["v5", "queue"], repeat=2))
+@pytest.mark.parametrize("pauser", ["v5", "queue"])
+@pytest.mark.parametrize("resumer", ["v5", "queue"])
 def test_no_job_is_lost_over_a_pause(request, v5, queue, pauser, resumer, backlog):
     v5.add("retried", {})
     failed = fail_next(queue)

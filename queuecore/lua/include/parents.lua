@@ -11,7 +11,9 @@ end
 
 local function release(prefix, id, deferred_failure)
   local key = prefix .. id
-  if deferred_failure then call('HSET', key, 'defa', deferred_failure) end
+  if deferred_failure and not call('ZSCORE', prefix .. 'failed', id) then
+    call('HSET', key, 'defa', deferred_failure)
+  end
   if call('ZREM', prefix .. 'waiting-children', id) == 0 then return end
   local q = open_queue(prefix)
   local fields = call('HMGET', key, 'priority', 'delay')
