@@ -91,6 +91,7 @@ def _commands(world):
 
 def _pages(world):
     values = {"queue": QUEUE, "job_id": "broken", "scheduler_id": "monthly", "worker_id": WORKER}
+    values["operation_id"] = world["operation"]
     for full, parameters in our_patterns():
         space, _, name = full.rpartition(":")
         if space == "queuedeck" and name != "action":

@@ -8,7 +8,6 @@ document.documentElement.classList.toggle("dark-mode", theme ? theme === "dark" 
 SwaggerUIBundle({
   url: "schema",
   dom_id: "#docs",
-  deepLinking: true,
   displayRequestDuration: true,
   defaultModelsExpandDepth: 0,
   validatorUrl: null, // By default it would send the document to a public validator.
