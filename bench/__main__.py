@@ -11,6 +11,9 @@ PARTS = {
     "throughput": "Beside Node BullMQ",
     "sweeps": "Whole states, beside Node BullMQ",
     "python_queues": "Beside the Python queues",
+    "console": "Beside bull-board",
+    "kinds": "Other kinds of job",
+    "sizes": "Every interface at three sizes",
 }
 
 
@@ -32,8 +35,9 @@ def main():
         )
         for part in options.parts or PARTS:
             measure = import_module(f"bench.{part}").measure
-            rows = measure(stage, options.runs, lambda jobs: max(round(jobs * options.scale), 1))
-            print_table(PARTS[part], rows)
+            table = measure(stage, options.runs, lambda jobs: max(round(jobs * options.scale), 1))
+            print(f"\n### {PARTS[part]}\n")
+            print_table(table)
 
 
 main()

@@ -54,8 +54,26 @@ class Row:
         return f"| {' | '.join(cells)} |"
 
 
-def print_table(title, rows):
-    print(f"\n### {title}\n")
-    print("| Work | Queuedeck | Peer | Times better | Target |\n|---|---|---|---|---|")
-    for row in rows:
-        print(row.line(), flush=True)
+@dataclass
+class Grid:
+    """Figures with no peer: a row for each piece of work, and a column for each size."""
+
+    cells: dict = field(default_factory=dict)
+
+    def add(self, title, column, value):
+        self.cells.setdefault(title, {}).setdefault(column, []).append(value)
+
+    def lines(self):
+        columns = list(dict.fromkeys(column for row in self.cells.values() for column in row))
+        yield f"| Work | {' | '.join(columns)} |"
+        yield "|---" * (len(columns) + 1) + "|"
+        for title, row in self.cells.items():
+            values = (_number(median(row[column])) if column in row else "" for column in columns)
+            yield f"| {title} | {' | '.join(values)} |"
+
+
+def print_table(table):
+    """A Grid, or a list of rows."""
+    header = ["| Work | Queuedeck | Peer | Times better | Target |", "|---|---|---|---|---|"]
+    lines = table.lines() if isinstance(table, Grid) else header + [row.line() for row in table]
+    print(*lines, sep="\n", flush=True)

@@ -58,7 +58,7 @@ class Stage:
         def holds():
             return {state: n for state, n in self.queue.counts().items() if n} == counts
 
-        wait_until(holds, message=f"The queue never came to hold {counts}")
+        wait_until(holds, timeout=300, message=f"The queue never came to hold {counts}")
 
     def cpu_seconds(self):
         info = self.redis.info("cpu")

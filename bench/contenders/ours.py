@@ -1,5 +1,7 @@
 """Queuedeck with its default settings."""
 
+import asyncio
+import os
 import time
 from functools import wraps
 
@@ -48,6 +50,24 @@ def process():
 
 def process_def():
     serve(lambda job: count(job.data))
+
+
+def process_mixed():
+    async def handle(job):
+        await asyncio.sleep((0, 0, 0, 0.001, 0.02)[job.data["n"] % 5])
+        count(job.data)
+
+    serve(handle)
+
+
+def discard():
+    """Keeps no tally, so that the worker's memory is its own."""
+
+    async def handle(job):
+        return None
+
+    report(pid=os.getpid())
+    serve(handle)
 
 
 def listen():
