@@ -10,6 +10,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
+from queuedeck.site.assets import collect_static
 from queuedeck.site.datadir import DataDir
 from queuedeck.site.flags import FLAGS, move_to_environment
 from queuedeck.site.processes import exit_on_signals
@@ -82,6 +83,8 @@ def _run(name: str, arguments: list[str]) -> None:
     if ours in get_commands():
         load_command_class("queuedeck", ours).run_from_argv(["queuedeck", name, *arguments[1:]])
     elif name in get_commands() or name == "help":
+        if name == "runserver":
+            collect_static(DataDir.from_environment())  # Pages cannot name their styles without.
         execute_from_command_line(["queuedeck", *arguments])
     else:
         sys.exit(f"queuedeck: There is no command {name!r}.\n\n{USAGE}")

@@ -4,13 +4,15 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.middleware.gzip import GZipMiddleware
 
-POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
+from queuedeck.conf import MIB
+from queuedeck.csp import content_security_policy
 
 View = Callable[[HttpRequest], HttpResponse]
 
 
 def guard(get_response: View) -> View:
     """All that the site needs of Django's common and clickjacking middleware, and a default CSP."""
+    policy = content_security_policy()
 
     def middleware(request: HttpRequest) -> HttpResponse:
         request.get_host()  # Refuses an unknown host.
@@ -19,7 +21,7 @@ def guard(get_response: View) -> View:
             detail = "Send the body with a Content-Length header, not in chunks."
             return JsonResponse({"code": "length_required", "detail": detail}, status=411)
         response = get_response(request)
-        response.headers.setdefault("Content-Security-Policy", POLICY)
+        response.headers.setdefault("Content-Security-Policy", policy)
         response.headers.setdefault("X-Frame-Options", "DENY")
         return response
 
@@ -28,7 +30,8 @@ def guard(get_response: View) -> View:
 
 class Compress(GZipMiddleware):
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> Any:
-        # Packing a small REST answer takes longer than sending it.
-        if "HTTP_AUTHORIZATION" in request.META and len(getattr(response, "content", "")) < 65536:
+        # Programs are seldom far away: for them, packing takes longer than sending.
+        from_program = "HTTP_AUTHORIZATION" in request.META
+        if from_program and isinstance(response, HttpResponse) and len(response.content) < MIB:
             return response
         return super().process_response(request, response)
