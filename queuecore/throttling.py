@@ -76,7 +76,7 @@ def remove_global_rate_limit(queue: QueueRef) -> Steps[int]:
 
 def rate_limit(queue: QueueRef, duration: Duration) -> Steps[None]:
     """No job starts for `duration`. BullMQ's workers obey only if some maximum is set."""
-    yield from command(queue, "SET", queue.key("limiter"), MAX_SAFE, "PX", _window_ms(duration))
+    yield from configure(queue, "SET", "limiter", MAX_SAFE, "PX", _window_ms(duration))
 
 
 def get_rate_limit_ttl(queue: QueueRef, max_jobs: int | None = None) -> Steps[int]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from queuecore import Connection, outcomes
+from queuecore import Connection, RateLimited, outcomes
 from queuecore.errors import PartlyAdded, RedisFull
 from tests.core.helpers import claim, fail_next, fill, finish, keys_of, nonzero_counts
 from tests.faults.helpers import working
@@ -95,3 +95,15 @@ def test_a_large_result_is_stored_and_holds_up_no_other_job(server, prefix):
     with working(server.url, prefix, "jobs"):
         wait_until(lambda: queue.counts()["completed"] == 101)
     assert len(queue.get_job("1").result) == 2 << 20
+
+
+def test_a_handler_that_is_rate_limited_holds_its_queue_only_for_that_long(server, prefix):
+    def limited_once(job):
+        if job.id == "1" and job.attempts_started == 1:
+            raise RateLimited(0.01)
+
+    queue = Connection(server.url, prefix).queue("jobs")
+    fill(queue, 100)
+    make_full(server)
+    with working(server.url, prefix, "jobs", result=limited_once):
+        wait_until(lambda: queue.counts()["completed"] == 100)

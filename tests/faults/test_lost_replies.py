@@ -86,6 +86,7 @@ CHANGES = {
     "pause": lambda q: (q.pause(), q.is_paused(), q.resume(), q.is_paused()),
     "limits": lambda q: (q.set_global_concurrency(2), q.remove_global_concurrency()),
     "rate limit": lambda q: (q.set_global_rate_limit(2, 60), ids(claim(q, 1)), ids(claim(q, 5))),
+    "hold": lambda q: (q.rate_limit(60), claim(q), q.remove_rate_limit_key()),
     "free a key": lambda q: (q.add("n", deduplication="d").id, q.remove_deduplication_key("d")),
     "clean": lambda q: q.clean_ids("waiting", limit=2),
     "drain": lambda q: q.drain(delayed=True),
