@@ -58,6 +58,7 @@ def audit(request: HttpRequest, caller: Caller) -> HttpResponse:
         status=400 if form.errors else 200,
         form=form,
         entries=listing.items,
+        linked_subjects=("job", "scheduler"),
         **pager(request, listing.next),
     )
 

@@ -1,0 +1,70 @@
+"""Every page in a browser: accessible in both themes, within a phone's width, dense and small."""
+
+from playwright.sync_api import expect
+
+from queuedeck.templatetags.queuedeck_links import action_url
+from tests.core.helpers import fill
+from tests.support import ROOT
+
+AXE = ROOT / "tests" / "node" / "node_modules" / "axe-core" / "axe.min.js"
+# The dark theme differs only in colour.
+FINDINGS = """async () => {
+  const found = [];
+  for (const [theme, only] of [["light", {}], ["dark", {runOnly: ["color-contrast", "link-in-text-block"]}]]) {
+    document.documentElement.dataset.theme = theme;
+    const {violations} = await axe.run({resultTypes: ["violations"], preload: false, ...only});
+    for (const {id, impact, nodes} of violations) {
+      if (["serious", "critical"].includes(impact)) found.push(`${theme} ${id} ${nodes[0].html}`);
+    }
+  }
+  return found;
+}"""
+OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
+
+
+def test_every_page_is_accessible_and_fits_a_phone(console, every_page):
+    console.add_init_script(path=AXE)
+    console.add_init_script("sessionStorage['queuedeck-live'] = 'off'")
+    dialogs = [action_url("save_scheduler"), action_url("clean_queue", "mail"), "/shortcuts"]
+    faults = {}
+    for address in [*every_page, *dialogs, "/queues/none", "/jobs?q=attempts:many"]:
+        console.set_viewport_size({"width": 1400, "height": 900})
+        console.goto(address)
+        faults[address] = console.evaluate(FINDINGS)
+        console.set_viewport_size({"width": 375, "height": 700})
+        if (overflow := console.evaluate(OVERFLOW)) > 0:
+            faults[address].append(f"{overflow} px too wide")
+
+    console.goto("/jobs")
+    console.check("#pick-all")
+    faults["ticked"] = console.evaluate(FINDINGS)
+    console.keyboard.press("Control+k")
+    expect(console.locator("#jump li").first).to_be_visible()
+    faults["jump"] = console.evaluate(FINDINGS)
+    report = [f"{address}: {fault}" for address, found in faults.items() for fault in found]
+    assert not report, "\n".join(report)
+
+
+def test_twenty_rows_show_and_a_cold_page_is_under_200_kb_uncompressed(
+    signed_in, administrator, connection, queue
+):
+    fill(queue, 60)
+
+    def load(address):
+        page = signed_in(administrator)
+        page.goto(address)
+        return page, page.evaluate(
+            """["navigation", "resource"].flatMap(type => performance.getEntriesByType(type))
+               .reduce((sum, entry) => sum + entry.decodedBodySize, 0)"""
+        )
+
+    page, size = load("/")
+    expect(page.locator("#charts")).to_be_visible()
+    assert 50_000 < size < 200_000
+    for number in range(200):
+        connection.queue(f"queue-{number}").add("job")
+    page.get_by_text("Queues 201").wait_for()
+    assert load("/")[1] < 200_000
+    page, size = load("/jobs")
+    assert size < 200_000
+    expect(page.locator("#rows tr").nth(19)).to_be_in_viewport(ratio=1)
