@@ -5,18 +5,19 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.conf import settings
+from django.conf import global_settings, settings
+from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.shortcuts import resolve_url
-from django.templatetags.static import static
 from django.urls import NoReverseMatch, Resolver404, get_script_prefix, resolve, reverse
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_protect
 
 from queuecore.errors import QueueError
 from queuedeck.access import Caller, Permission
+from queuedeck.csp import content_security_policy
 from queuedeck.dashboard.preferences import zone_of
 from queuedeck.dashboard.responses import is_htmx, show_error
 from queuedeck.errors import NotAuthenticated
@@ -42,23 +43,18 @@ def guarded(*methods: str) -> Callable[[View], View]:
                     response = _to_login(request)
                 except QueueError as error:
                     response = show_error(request, caller, error)
-            response["Content-Security-Policy"] = _policy()
+            response["Content-Security-Policy"] = content_security_policy()
             response["Cache-Control"] = "no-store"
             response["X-Content-Type-Options"] = "nosniff"
             response["Queuedeck-Page"] = "1"  # Tells our scripts that no proxy answered instead.
             return response
 
         # An audit entry must be committed before its effect, and a bulk operation before it runs.
-        return transaction.non_atomic_requests(csrf_protect(guard))
+        unwrapped = transaction.non_atomic_requests(csrf_protect(guard))
+        # Django's LoginRequiredMiddleware would answer a refresh with the sign-in page itself.
+        return login_not_required(unwrapped)
 
     return decorate
-
-
-def _policy() -> str:
-    assets = urlsplit(static("queuedeck/icon.svg"))
-    origin = f"{assets.scheme}://{assets.netloc}".removeprefix("://") if assets.netloc else ""
-    sources = f"'self' {origin}".strip()
-    return f"default-src {sources}; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
 
 
 def _to_login(request: HttpRequest) -> HttpResponse:
@@ -75,7 +71,7 @@ def _login_url() -> str:
     """LOGIN_URL, or the admin's form in a project that left LOGIN_URL pointing at nothing."""
     url = resolve_url(settings.LOGIN_URL)
     try:
-        if not settings.is_overridden("LOGIN_URL"):
+        if settings.LOGIN_URL == global_settings.LOGIN_URL:
             resolve("/" + url.removeprefix(get_script_prefix()).lstrip("/"))
     except Resolver404:
         try:

@@ -1,14 +1,14 @@
 """What every page says above its content: trouble with the site, and bulk work under way."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from queuedeck import outbox
 from queuedeck.access import Caller
 from queuedeck.duties.status import neglected_duties
 from queuedeck.models.operations import Operation
 from queuedeck.reads.health import RedisHealth, redis_health
-from queuedeck.reads.listing import Listing, page_rows
+from queuedeck.reads.listing import page_rows
 from queuedeck.reads.operations import list_operations
 from queuedeck.templatetags.queuedeck_pages import counted, stamp
 
@@ -23,9 +23,9 @@ class Notice(NamedTuple):
 
 
 def site_notices(
-    caller: Caller, listing: Listing[Any] | None, health: list[RedisHealth] | None
+    caller: Caller, met: Mapping[str, str], health: list[RedisHealth] | None
 ) -> list[Notice]:
-    problems = dict(listing.problems) if listing else {}
+    problems = dict(met)
     notices = []
     for redis in redis_health(caller) if health is None else health:
         if redis.error:

@@ -32,9 +32,8 @@ def status_badges(view: QueueView) -> SafeString:
     if view.problem:
         badges.append(("bad", "Unreadable"))
     if not badges:
-        badges = [
-            ("good", "Running") if view.workers or view.counts["active"] else ("plain", "Idle")
-        ]
+        is_served = view.workers or view.counts["active"]
+        badges = [("good", "Running") if is_served else ("plain", "Idle")]
     return SafeString(
         " ".join(f'<span class="badge {tone}">{text}</span>' for tone, text in badges)
     )

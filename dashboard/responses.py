@@ -18,7 +18,7 @@ from queuedeck.dashboard.notices import running_operations, site_notices
 from queuedeck.dashboard.preferences import THEMES, theme_of
 from queuedeck.errors import http_status
 from queuedeck.exactjson import displayable
-from queuedeck.reads.listing import Listing
+from queuedeck.reads.scope import visible_queues
 from queuedeck.templatetags.queuedeck_links import link
 
 # The top bar: each page, and the key that follows "g" to reach it.
@@ -27,6 +27,7 @@ SECTIONS = (
     *(("schedulers", "s"), ("workers", "w"), ("charts", "c"), ("audit", "a")),
 )
 REFRESH_SECONDS = 3
+QUEUES_PER_SECOND = 50
 ERRORS = {
     400: ("That cannot be shown", "Correct the address, or start again from the overview."),
     403: ("You do not have access", "Ask an administrator for a Queuedeck role that allows it."),
@@ -59,11 +60,17 @@ def page(
     *,
     title: str,
     every: float = REFRESH_SECONDS,
-    listing: Listing[Any] | None = None,
+    problems: Mapping[str, str] | None = None,
     status: int = 200,
     **context: Any,
 ) -> HttpResponse:
-    """The whole page, or only its <main> for a refresh. `every` is the seconds between those."""
+    """The whole page, or only its <main> for a refresh. `every` is the seconds between those.
+
+    A page that reads every queue passes the `problems` that its read met, if only an empty dict.
+    """
+    if problems is not None and every >= REFRESH_SECONDS:
+        # Such a read is what costs Redis time, so with more queues it is made less often.
+        every += len(visible_queues(caller)) // QUEUES_PER_SECOND
     healthy = status < 403
     has_access = caller.may(Permission.VIEW)
     context = {
@@ -75,7 +82,7 @@ def page(
         "every": every,
         "now_ms": round(time.time() * 1000),
         "zone": timezone.get_current_timezone_name(),
-        "notices": site_notices(caller, listing, context.get("health")) if healthy else [],
+        "notices": site_notices(caller, problems or {}, context.get("health")) if healthy else [],
         "has_access": has_access,
         "code": status,
     }

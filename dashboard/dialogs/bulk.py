@@ -1,7 +1,8 @@
 """Dialogs for ticked rows, or for all that match. Each counts the jobs before it asks."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 from urllib.parse import unquote
 
 from django import forms
@@ -27,7 +28,7 @@ WARNINGS = {
 class Bulk(ActionForm):
     # The ticked rows, as one field: Django limits the number of fields in a request.
     ids = forms.CharField(required=False, widget=forms.HiddenInput)
-    shown = ("ids",)
+    shown: ClassVar[Sequence[str]] = ("ids",)
 
     @property
     def verb(self) -> str:
@@ -89,7 +90,9 @@ class Bulk(ActionForm):
         jobs = wording.jobs(found.count, states[0] if len(states) == 1 else "")
         jobs += " of this cause" if re.fullmatch(r"cause:\w+", q) else q and f" matching “{q}”"
         jobs += f" in {self.queue or 'all queues'}"
-        if not found.count:
+        if found.problems or found.discovering:
+            jobs = f"at least {jobs}, and any in queues that cannot be read just now"
+        elif not found.count:
             return {"question": f"There are {jobs}, so there is nothing to do.", "nothing": True}
         verb = "Change the priority of" if self.verb == "prioritize" else self.action.label
         return {
@@ -104,9 +107,8 @@ class Bulk(ActionForm):
         operation = result.value
         if operation.status == "running":
             message = "Started. It goes on even if you close this tab."
-            return toast(
-                self.subject.request, message, unpick=True, watch=link("operation", operation.pk)
-            )
+            bar = link("operation", operation.pk)
+            return toast(self.subject.request, message, unpick=True, watch=bar)
         details = link("operations") if operation.skipped or operation.error else None
         failed = operation.status == "failed"
         return toast(self.subject.request, result.message, unpick=True, link=details, failed=failed)

@@ -1,7 +1,8 @@
 """Dialogs that add or change one job."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.http import HttpResponseBase
@@ -87,7 +88,7 @@ class ToATime(ActionForm):
     mode = switch("When", "At a time", "After a delay")
     time_zone = ZoneField(required=False)
 
-    shown = ("mode", "run_at", "time_zone", "delay_ms")
+    shown: ClassVar[Sequence[str]] = ("mode", "run_at", "time_zone", "delay_ms")
     halves = ("run_at", "time_zone")
     labels = {"run_at": ("Date and time", ""), "delay_ms": ("Delay from now", "")}
     zone_field = "time_zone"

@@ -5,11 +5,12 @@ from django.http import HttpRequest, HttpResponseBase
 from queuecore.errors import NotFound, QueueError
 from queuedeck.access import Caller
 from queuedeck.actions import get_action, perform
+from queuedeck.conf import get_config
 from queuedeck.dashboard.addresses import here
 from queuedeck.dashboard.dialogs import FORMS, ActionForm, Subject
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.responses import dialog, fragment, is_htmx
-from queuedeck.errors import Forbidden, http_status
+from queuedeck.errors import Forbidden, ReadOnly, http_status
 
 
 @guarded("GET", "POST")
@@ -19,6 +20,8 @@ def act(
     if name not in FORMS:
         raise NotFound(f"The console has no action {name!r}.")
     subject = Subject(request, caller, get_action(name), queue or None, target)
+    if subject.action.subject == "token" and get_config().read_only:
+        raise ReadOnly  # Tokens need no permission that read-only mode would take away.
     step = request.GET.get("step")
     # Ticked rows open their dialog by POST, since they may not fit in an address.
     if request.method == "GET" or step == "open":
@@ -29,7 +32,7 @@ def act(
     if step == "preview":
         caller.require(subject.action.permission, subject.queue)
         context = {"form": form, "preview": form.safe_preview(), "urls": _urls(request)}
-        return fragment(request, "dialogs/preview", **context)
+        return fragment(request, "dialogs/preview", 200, **context)
 
     if not caller.may(subject.action.permission, subject.queue):
         # The door refuses it whatever the input, and records the attempt.

@@ -48,13 +48,13 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
     ]
     table = {"queue": queue, "state": state, "q": q, "verbs": verbs}
     if q and is_htmx(request) and not is_refresh(request):
-        return fragment(request, "parts/job_rows", **table, **_search(request, caller, table))
+        return fragment(request, "parts/job_rows", 200, **table, **_search(request, caller, table))
 
     view = None if queue is None else get_queue_view(caller, queue)
     listing = list_queues(caller, workers=False)
     counts = view.counts if view else total_counts(listing.items)
     total = counts[state] if state else sum(counts.values())
-    every = REFRESH_SECONDS + len(listing.items) // 100
+    every = REFRESH_SECONDS
     if not q:
         found = list_jobs(caller, queue, state, cursor=given(request, "cursor"))
         rows = {"jobs": [_row(job) for job in found.items], **pager(request, found.next)}
@@ -73,7 +73,7 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
         "pages/jobs",
         title=f"{state or 'all'} jobs".capitalize() + (f" in {queue}" if queue else ""),
         every=every,
-        listing=listing,
+        problems=listing.problems,
         status=400 if "query_error" in rows else 200,
         total=total,
         time_heading=TIME_HEADINGS.get(state or "", "Added"),
@@ -142,6 +142,7 @@ def _row(job: JobSummary) -> dict[str, Any]:
         detail, look = job.preview, "mono muted"
     else:
         detail, look = f"{size(job.data_bytes)} of data", "muted"
+    begun = job.attempts_made + (job.state == "active")
     running = {"delayed": job.run_at, "active": job.started_at}.get(job.state)
     return {
         "job": job,
@@ -149,7 +150,7 @@ def _row(job: JobSummary) -> dict[str, Any]:
         "url": link("job", job.queue, job.id),
         "detail": detail,
         "look": look,
-        "attempts": f"{job.attempts_made}/{job.attempts}" if job.attempts else job.attempts_made,
+        "attempts": f"{begun}/{job.attempts}" if job.attempts else begun,
         "time": running or job.finished_at or job.created_at,
     }
 

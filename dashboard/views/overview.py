@@ -65,9 +65,8 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
         caller,
         "pages/overview",
         title="Overview",
-        # Reading many queues is what costs Redis time, so it is done less often.
-        every=1 if listing.discovering else REFRESH_SECONDS + len(views) // 100,
-        listing=listing,
+        every=1 if listing.discovering else REFRESH_SECONDS,
+        problems=listing.problems,
         discovering=listing.discovering,
         health=redis_health(caller),
         may_add=caller.may(Permission.ADD),

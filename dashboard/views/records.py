@@ -84,7 +84,7 @@ def operation(request: HttpRequest, caller: Caller, operation_id: int) -> HttpRe
     if not is_htmx(request):
         return HttpResponseRedirect(f"{link('operations')}#o-{operation_id}")
     context = {"operation": found, "may_stop": may_stop(caller, found), "outcome": describe(found)}
-    response = fragment(request, "parts/running", **context)
+    response = fragment(request, "parts/running", 200, **context)
     if found.status != Operation.Status.RUNNING:
         response["HX-Trigger"] = "queuedeck:refresh"
     return response

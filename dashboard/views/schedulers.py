@@ -21,7 +21,7 @@ def schedulers(request: HttpRequest, caller: Caller) -> HttpResponse:
         "pages/schedulers",
         title="Schedulers",
         every=5,
-        listing=listing,
+        problems=listing.problems,
         queue=queue,
         schedulers=listing.items,
         may_create=caller.may(Permission.SCHEDULERS, queue),

@@ -1,16 +1,21 @@
 """Every page in a browser: accessible in both themes, within a phone's width, dense and small."""
 
+from django.contrib.auth.forms import AuthenticationForm
+from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
+from queuedeck.access import Caller
+from queuedeck.reads.scope import visible_queues
 from queuedeck.templatetags.queuedeck_links import action_url
 from tests.core.helpers import fill
-from tests.support import ROOT
+from tests.support import ROOT, wait_until
 
 AXE = ROOT / "tests" / "node" / "node_modules" / "axe-core" / "axe.min.js"
 # The dark theme differs only in colour.
 FINDINGS = """async () => {
   const found = [];
-  for (const [theme, only] of [["light", {}], ["dark", {runOnly: ["color-contrast", "link-in-text-block"]}]]) {
+  const colours = {runOnly: ["color-contrast", "link-in-text-block"]};
+  for (const [theme, only] of [["light", {}], ["dark", colours]]) {
     document.documentElement.dataset.theme = theme;
     const {violations} = await axe.run({resultTypes: ["violations"], preload: false, ...only});
     for (const {id, impact, nodes} of violations) {
@@ -45,6 +50,19 @@ def test_every_page_is_accessible_and_fits_a_phone(console, every_page):
     assert not report, "\n".join(report)
 
 
+def test_the_standalone_sites_own_pages_are_accessible(page, live_server):
+    page.add_init_script(path=AXE)
+    context = {"form": AuthenticationForm(data={}), "title": "Gone", "message": "Sorry."}
+    for name in ("login", "password", "error"):
+        html = render_to_string(f"queuedeck/site/{name}.html", context)
+        page.route(
+            "**/shown",
+            lambda route, _, html=html: route.fulfill(body=html, content_type="text/html"),
+        )
+        page.goto(f"{live_server.url}/shown")
+        assert page.evaluate(FINDINGS) == []
+
+
 def test_twenty_rows_show_and_a_cold_page_is_under_200_kb_uncompressed(
     signed_in, administrator, connection, queue
 ):
@@ -63,7 +81,7 @@ def test_twenty_rows_show_and_a_cold_page_is_under_200_kb_uncompressed(
     assert 50_000 < size < 200_000
     for number in range(200):
         connection.queue(f"queue-{number}").add("job")
-    page.get_by_text("Queues 201").wait_for()
+    wait_until(lambda: len(visible_queues(Caller.system())) == 201)
     assert load("/")[1] < 200_000
     page, size = load("/jobs")
     assert size < 200_000

@@ -28,10 +28,11 @@ def test_deleting_all_of_a_search_says_three_and_leaves_seven(console, queue):
     expect(console.locator("#question")).to_contain_text("Delete 3 failed jobs matching")
     expect(console.locator("#question")).to_contain_text("in jobs?")
     queue.add("job")
-    fail_next(queue, "disk full, after the question was asked")
+    fail_next(queue, "disk full, after the question")
     console.click("#confirm")
-    wait_until(lambda: queue.counts()["failed"] == 8)
-    assert sum(job.error == "timeout" for job in queue.list_jobs("failed").items) == 7
+    expect(console.locator("body")).to_contain_text("Deleted 3 jobs.")
+    errors = [job.error for job in queue.list_jobs("failed").items]
+    assert errors == ["disk full, after the question", *["timeout"] * 7]
 
 
 def test_retrying_all_of_jobs_that_always_fail_ends_with_each_run_once(console, queue, running):

@@ -114,6 +114,7 @@ def test_an_open_page_outlasts_redis_and_says_so(console, deck):
         confirm(console, "Add a job", "Added job 1")
         expect(row(console, "fresh")).to_be_visible()
         redis.stop()
+        console.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
         expect(console.locator("#offline")).to_contain_text("Redis does not", use_inner_text=True)
         expect(console.locator("#offline")).to_be_visible()
         expect(row(console, "fresh")).to_be_visible()

@@ -14,6 +14,7 @@
 
   const schedule = () => {
     clearTimeout(timer);
+    showToggle();
     if (seconds()) timer = setTimeout(tick, seconds() * 1000);
   };
 
@@ -77,11 +78,13 @@
     typing = setTimeout(filter, 200, target.form);
   });
 
-  const showToggle = () => {
-    toggle.setAttribute("aria-pressed", isLive());
-    toggle.lastElementChild.textContent = isLive() ? "Live" : "Frozen";
-  };
+  // Some pages, such as a search of many jobs, cost too much to repeat. There it refreshes once.
+  function showToggle() {
+    toggle.setAttribute("aria-pressed", Boolean(seconds()) && isLive());
+    toggle.lastElementChild.textContent = !seconds() ? "Refresh" : isLive() ? "Live" : "Frozen";
+  }
   toggle.addEventListener("click", () => {
+    if (!seconds()) return refresh(true);
     sessionStorage.setItem("queuedeck-live", isLive() ? "off" : "on");
     showToggle();
     tick();
@@ -90,6 +93,5 @@
   document.addEventListener("visibilitychange", () => seconds() && tick());
   document.addEventListener("queuedeck:refresh", () => refresh(true));
   addEventListener("pageshow", (event) => event.persisted && refresh(true));
-  showToggle();
   schedule();
 }

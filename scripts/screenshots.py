@@ -1,0 +1,61 @@
+"""Makes the images in docs/images from the real demo: `python -m scripts.screenshots`."""
+
+import tempfile
+
+from playwright.sync_api import Page, sync_playwright
+
+from tests.site.programs import QUEUEDECK, Program, site_of
+from tests.support import ROOT
+from tests.support.browser import launch, watch
+
+IMAGES = ROOT / "docs" / "images"
+# A name, its theme, an address, and the link to follow from there.
+SHOTS = (
+    ("overview", "light", "", None),
+    ("jobs", "light", "jobs", None),
+    ("failures", "light", "failures", None),
+    ("job", "dark", "jobs?queue=emails&state=failed&q=attempts:3", "[data-row]"),
+)
+# Traces name the checkout's directory, which is of no use to a reader.
+SHORTEN_PATHS = """root => {
+  for (const trace of document.querySelectorAll("#errors pre")) {
+    trace.textContent = trace.textContent.replaceAll(root, "");
+  }
+}"""
+
+
+def shoot(page: Page, site: str) -> None:
+    for name, theme, address, follow in SHOTS:
+        page.emulate_media(color_scheme="dark" if theme == "dark" else "light")
+        page.goto(site + address)
+        if follow:
+            page.goto(page.locator(follow).first.evaluate("link => link.href"))
+        page.evaluate(SHORTEN_PATHS, f"{ROOT}/")
+        page.screenshot(path=IMAGES / f"{name}.png")
+
+
+def main() -> None:
+    IMAGES.mkdir(exist_ok=True)
+    problems: list[str] = []
+    with (
+        tempfile.TemporaryDirectory() as data,
+        Program(*QUEUEDECK, "demo", "--port=0", "--data-dir", data) as demo,
+        sync_playwright() as playwright,
+    ):
+        link = demo.link()
+        context = launch(playwright).new_context(
+            viewport={"width": 1400, "height": 860}, timezone_id="UTC"
+        )
+        watch(context, problems)
+        page = context.new_page()
+        page.goto(link)
+        # Until the workers and the duties have started, the overview warns of their absence.
+        page.wait_for_selector("#q-emails .badge.good")
+        page.wait_for_selector("main > .notice", state="detached")
+        shoot(page, site_of(link))
+    if problems:
+        raise SystemExit("\n".join(problems))
+
+
+if __name__ == "__main__":
+    main()
