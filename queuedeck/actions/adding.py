@@ -27,8 +27,7 @@ from queuedeck.actions.registry import Call, Result, action
 from queuedeck.connections import split_name
 from queuedeck.errors import InvalidArgument
 from queuedeck.known_queues import remember
-from queuedeck.masking import MASK, rules_for
-from queuedeck.masking.rules import MASK_JSON
+from queuedeck.masking import MASK, masks_a_secret, rules_for
 from queuedeck.models import AuditEntry
 from queuedeck.reads.flows import FlowNode
 from queuedeck.reads.job_detail import JobDetail, describe_job
@@ -67,9 +66,9 @@ FLOW_DEPTH = 50
 
 def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> None:
     """What every way of adding a job must refuse."""
-    if isinstance(data, RawJson) and MASK_JSON in data.text:
-        spans = rules_for(queue, name if isinstance(name, str) else "").spans(data.text)
-        if any(data.text[span.start : span.end] == MASK_JSON for span in spans):
+    if isinstance(data, RawJson) and MASK in data.text:
+        rules = rules_for(queue, name if isinstance(name, str) else "")
+        if masks_a_secret(data.text, rules):
             raise InvalidArgument(
                 "data", f"data holds {MASK} in place of a secret. Type it, or duplicate the job."
             )

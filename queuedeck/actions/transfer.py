@@ -9,7 +9,7 @@ from django.core.files import File
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuedeck.access import Permission
 from queuedeck.actions import wording
-from queuedeck.actions.adding import JOB, for_queue
+from queuedeck.actions.adding import JOB, for_queue, new_ids
 from queuedeck.actions.arguments import Argument, Choice, check_request_jobs, clean_arguments
 from queuedeck.actions.bulk import FILTER
 from queuedeck.actions.registry import Call, Result, action
@@ -65,7 +65,7 @@ def import_jobs(call: Call, content: bytes) -> Result:
     """Add the jobs of a file. If one line is bad, nothing is added."""
     jobs = call.queue.add_bulk(_checked_items(call, content))
     remember(call.queue_name)
-    new = [job.id for job in jobs if job.state]
+    new = new_ids(jobs)
     imported = Imported(len(new), len(jobs) - len(new))
     message = f"Imported {wording.jobs(imported.count)}."
     if imported.existing:

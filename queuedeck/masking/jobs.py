@@ -6,12 +6,13 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import groupby
 from typing import TYPE_CHECKING
-from urllib.parse import quote, quote_plus
+from urllib.parse import unquote
 
+from queuedeck.exactjson import TOKEN
 from queuedeck.jsonspans import Span, Walk, decode_string, is_json, splice
-from queuedeck.masking.rules import MASK, MASK_JSON, rules_for
+from queuedeck.masking.rules import MASK_JSON, rules_for
+from queuedeck.masking.scrubbing import MASK, SHORT, TELLING, Scrubber
 
 if TYPE_CHECKING:
     from queuecore import Job
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
 JSON_FIELDS = ("data", "returnvalue", "progress", "opts")
 # Secrets that an edit replaced. Old errors and logs may still quote them.
 FORMER_SECRETS = "ext.formerSecrets"
-SHORT = 4  # A shorter secret is scrubbed only where it stands alone, or no word would be left.
-SCHEME = re.compile(r"\A(?:bearer|basic|token) +", re.IGNORECASE)
+IS_KEY = re.compile(r"\s*:")
 QUOTED = re.compile(r"""(?<=[:=]) *(?:"([^"]+)"?|'([^']+)'?|([^\s,&}\]]+))""")
 
 
@@ -56,10 +56,8 @@ class JobMask:
         return any(map(self._spans_of, (*JSON_FIELDS, FORMER_SECRETS)))
 
     @cached_property
-    def secrets(self) -> frozenset[str]:
-        """The masked values, in each spelling that an error message is likely to give them."""
-        values = self.values_in(*JSON_FIELDS, FORMER_SECRETS)
-        return frozenset(form for value in values for form in _spellings(value) if form.strip())
+    def _scrubber(self) -> Scrubber:
+        return Scrubber(self.values_in(*JSON_FIELDS, FORMER_SECRETS))
 
     def values_in(self, *fields: str) -> set[str]:
         texts = ((self._job.fields.get(field, ""), self._spans_of(field)) for field in fields)
@@ -67,29 +65,9 @@ class JobMask:
 
     def scrub(self, text: str) -> str:
         """For errors, traces and logs. Shorten the text after this, never before."""
-        present = list(self._secrets_in(text))
-        if not present:
+        if self._reveal:
             return text
-        hidden = bytearray(len(text))
-        for secret in present:
-            pattern = re.escape(secret)
-            if len(secret) < SHORT:
-                pattern = rf"(?<!\w){pattern}(?!\w)"
-            # Marking first and replacing once leaves no piece of two secrets that overlap.
-            for match in re.finditer(pattern, text):
-                hidden[match.start() : match.end()] = b"\1" * len(secret)
-        return splice(text, (Span((), *run.span(), MASK) for run in re.finditer(b"\1+", hidden)))
-
-    @cached_property
-    def _by_length(self) -> dict[int, set[str]]:
-        return {size: set(group) for size, group in groupby(sorted(self.secrets, key=len), len)}
-
-    def _secrets_in(self, text: str) -> Iterator[str]:
-        for size, group in self._by_length.items():
-            if len(group) <= len(text):
-                yield from (secret for secret in group if secret in text)
-            else:  # Thousands of secrets against thousands of short texts must not multiply.
-                yield from group.intersection(text[i : i + size] for i in range(len(text)))
+        return self._scrubber.scrub(text, self._rules.spans_in_prose(text))
 
     def _spans_of(self, field: str) -> list[Span]:
         if field not in self._spans:
@@ -108,43 +86,34 @@ class JobMask:
 
     def _scrub_json(self, text: str | None) -> str | None:
         """A handler may echo a secret under a harmless key."""
-        if not text or not self.secrets:
+        if not text or not (secrets := self._scrubber.secrets):
             return text
         if not is_json(text, strict=False):
             return self.scrub(text)
+        in_keys = Scrubber(self.values_in(*JSON_FIELDS, FORMER_SECRETS), TELLING)
         spans = []
-        walk = Walk(text)
-        for token in walk:
+        for match in TOKEN.finditer(text):
+            token = match[0]
             if token[0] == '"' and token != MASK_JSON:
                 value = decode_string(token)
-                if (scrubbed := self.scrub(value)) != value:
-                    spans.append(walk.replace(json.dumps(scrubbed, ensure_ascii=False)))
+                scrubber = in_keys if IS_KEY.match(text, match.end()) else self._scrubber
+                if (scrubbed := scrubber.scrub(value)) != value:
+                    spans.append(Span((), *match.span(), json.dumps(scrubbed, ensure_ascii=False)))
+            elif token.isdecimal() and len(token) >= SHORT and token in secrets:
+                spans.append(Span((), *match.span(), MASK_JSON))
         return splice(text, spans)
 
     def _values(self, text: str, spans: list[Span]) -> Iterator[str]:
         for span in spans:
             hidden = text[span.start : span.end]
-            if span.replacement != MASK_JSON:
+            if span.replacement == MASK:
+                yield from (hidden, unquote(hidden))
+            elif span.replacement != MASK_JSON:
                 inner = decode_string(hidden)
-                yield from self._values(inner, self._rules.spans(inner))
+                yield from self._values(inner, self._rules.spans_in_string(inner))
             elif not is_json(hidden, strict=False):
                 yield from ("".join(groups) for groups in QUOTED.findall(hidden))
             else:
                 for token in Walk(hidden):
                     if token not in ("{", "[", "true", "false", "null", MASK_JSON):
                         yield decode_string(token) if token[0] == '"' else token
-
-
-def _spellings(value: str) -> set[str]:
-    raw = value.encode(errors="surrogatepass")
-    return {
-        value,
-        value.strip(),
-        SCHEME.sub("", value),
-        json.dumps(value)[1:-1],
-        json.dumps(value, ensure_ascii=False)[1:-1],
-        repr(value)[1:-1],
-        repr(raw)[2:-1],
-        quote(raw, safe=""),
-        quote_plus(raw),
-    }

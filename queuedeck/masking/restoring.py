@@ -1,13 +1,15 @@
 """Puts the secrets back into JSON that was edited with its masks on."""
 
 import json
+import secrets
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from typing import Any
 
 from queuecore.errors import InvalidInput
 from queuedeck.jsonspans import Path, Span, Walk, decode_string, is_json, splice
-from queuedeck.masking.rules import MASK, MASK_JSON, Rules
+from queuedeck.masking.rules import MASK_JSON, Rules
+from queuedeck.masking.scrubbing import MASK
 
 
 def has_masks(text: str) -> bool:
@@ -19,6 +21,13 @@ def has_masks(text: str) -> bool:
 
 def _is_mask(token: str) -> bool:
     return token == MASK_JSON or f'\\"{MASK}\\"' in token
+
+
+def masks_a_secret(text: str, rules: Rules) -> bool:
+    """Whether a mask stands where the rules would hide a value."""
+    marker = secrets.token_hex(16)
+    marked = text.replace(MASK, marker)
+    return MASK in text and rules.mask(marked).count(marker) < marked.count(marker)
 
 
 def restore(edited: str, original: str, rules: Rules) -> str:
@@ -37,7 +46,7 @@ def restore(edited: str, original: str, rules: Rules) -> str:
 
     spans = []
     walk = Walk(edited)
-    for token in filter(_is_mask, walk):
+    for token in (token for token in walk if MASK in token):
         waiting = places[tuple(walk.path)]
         if waiting and decode_string(token) == decode_string(waiting[0].replacement):
             span = waiting.popleft()
@@ -50,14 +59,29 @@ def restore(edited: str, original: str, rules: Rules) -> str:
     if any(isinstance(step, int) for span in spans for step in span.path):
         before, after = (json.loads(t, parse_int=str) for t in (splice(original, hidden), edited))
         _check_lists(before, after, [span.path for span in spans], 0)
-    return splice(edited, spans)
+    restored = splice(edited, spans)
+    _check_hidden(edited, spans, rules.spans(restored) if spans else [])
+    return restored
+
+
+def _check_hidden(edited: str, put_back: list[Span], hidden: list[Span]) -> None:
+    """What made a value secret, such as the name beside it, may have been edited away."""
+    replacements, shift = {span.start: span.replacement for span in hidden}, 0
+    for span in put_back:
+        shown = decode_string(replacements.get(span.start + shift, '""'))
+        if shown not in (MASK, decode_string(edited[span.start : span.end])):
+            raise InvalidInput(
+                f"After this edit the secret in {_spelled(span.path)} would show. "
+                "Type the real value."
+            )
+        shift += len(span.replacement) - (span.end - span.start)
 
 
 def _mask_paths(text: str) -> set[Path]:
     if MASK not in text or not is_json(text, strict=False):
         return set()
     walk = Walk(text)
-    return {tuple(walk.path) for _ in filter(_is_mask, walk)}
+    return {tuple(walk.path) for token in walk if MASK in token}
 
 
 def _check_lists(before: Any, after: Any, paths: list[Path], depth: int) -> None:

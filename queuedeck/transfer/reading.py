@@ -112,7 +112,8 @@ def read_job(text: str) -> dict[str, Any]:
     if not isinstance(job, dict):
         raise InvalidInput('A job must be an object such as {"name": "welcome", "data": {}}.')
     new: dict[str, Any] = _as_new(job) if "state" in job and "id" in job else job
-    if has_masks(exactjson.render([new.get("data"), new.get("opts")])):
+    payload = exactjson.render([new.get("data"), new.get("opts")])
+    if has_masks(payload) or (job.get("masked") is True and MASK in payload):
         raise InvalidInput(
             f"This job holds {MASK} in place of a secret. "
             "Export it with its secrets revealed, or fill in the real value."

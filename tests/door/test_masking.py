@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from queuecore import InvalidInput, Job
 from queuedeck import exactjson, urlnames
-from queuedeck.masking import MASK, JobMask, Rules, has_masks, restore
+from queuedeck.masking import MASK, JobMask, Rules, has_masks, masks_a_secret, restore
 
 rules = Rules()
 
@@ -56,6 +57,74 @@ def test_harmless_values_stay(data):
 )
 def test_only_the_secret_changes(text, masked):
     assert rules.mask(text) == masked
+
+
+ELSEWHERE = [
+    {"db": "postgres://app:hunter22@db:5432/shop"},
+    {"queue": ["redis://:hunter22@cache"]},
+    {"callback": "https://example.com/hook?id=7&access_token=hunter22&x=1"},
+    {"body": "password=hunter22&user=ann"},
+    {"target": "host=db password=hunter22 port=5432"},
+    {"target": "Server=db;Pwd=hunter22;Database=shop"},
+    {"note": "sent {'user': 'ann', 'password': 'hunter22'}"},
+    {"headers": [["Accept", "*/*"], ["Authorization", "Bearer hunter22"]]},
+    {"env": [{"name": "DB_PASSWORD", "kind": "text", "value": "hunter22"}]},
+    {"jwt": {"access": "hunter22"}},
+    {"auth": {"user": "ann", "key": "hunter22"}},
+    {"link": "https://example.com/reset/hunter22", "token": "hunter22"},
+    {"body": json.dumps({"url": "amqp://ann:hunter22@broker"})},
+]
+
+
+@pytest.mark.parametrize("data", ELSEWHERE, ids=str)
+@pytest.mark.parametrize("slash", ["/", "\\/"])
+def test_a_secret_that_is_not_directly_under_its_key_is_masked_scrubbed_and_kept(data, slash):
+    text = json.dumps(data).replace("/", slash)
+    masked = rules.mask(text)
+    assert "hunter22" not in masked
+    assert rules.mask(masked) == masked
+    assert mask_of(data).scrub("refused hunter22") == f"refused {MASK}"
+    assert restore(masked, text, rules) == text
+    assert masks_a_secret(masked, rules)
+
+
+def test_the_rest_of_such_a_value_stays():
+    data = {
+        "url": "https://ann:pw@example.com:8443/a?token=abc&max_tokens=5&to=bo@example.com",
+        "env": [{"name": "TOKEN", "value": "t"}, {"name": "MODE", "value": "fast"}],
+        "prize": {"name": "Secret Santa", "value": 20},
+    }
+    assert json.loads(rules.mask(json.dumps(data))) == {
+        "url": f"https://ann:{MASK}@example.com:8443/a?token={MASK}&max_tokens=5&to=bo@example.com",
+        "env": [{"name": "TOKEN", "value": MASK}, {"name": "MODE", "value": "fast"}],
+        "prize": data["prize"],
+    }
+    assert not masks_a_secret(json.dumps({"note": f"it says {MASK}"}), rules)
+
+
+def test_an_error_hides_secrets_that_the_job_does_not_hold():
+    text = 'redis://:s3@cache said {"access_token":"s4","n":"1"} for /a?api_key=s5 token=None'
+    assert mask_of({}).scrub(text) == re.sub(r"s\d", MASK, text)
+    source = "    connect(host, password=settings.PASSWORD)"
+    assert mask_of({}).scrub(source) == source
+
+
+@pytest.mark.parametrize(
+    ("original", "before", "after"),
+    [
+        ('{"name":"token","value":"hunter22"}', '"token"', '"note"'),
+        ('{"token":"hunter22","link":"/r/hunter22"}', f'"token":"{MASK}"', '"token":"new"'),
+        ('{"db":"pg://a:hunter22@db"}', "@db", "@elsewhere"),
+    ],
+)
+def test_an_edit_cannot_bring_a_secret_to_light(original, before, after):
+    with pytest.raises(InvalidInput, match="ype the real value"):
+        restore(rules.mask(original).replace(before, after), original, rules)
+
+
+def test_a_secret_echoed_as_a_number_or_a_key_is_scrubbed():
+    mask = mask_of({"pin": 4711, "token": "device-17"}, returnvalue='{"device-17":4711,"n":47}')
+    assert json.loads(mask.result) == {MASK: MASK, "n": 47}
 
 
 def test_a_secret_too_deep_to_parse_is_still_hidden():
