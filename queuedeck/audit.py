@@ -70,6 +70,14 @@ def finish(entry: AuditEntry, outcome: str, detail: str = "", count: int | None 
         logger.exception("Could not complete audit entry %s", entry.pk)
 
 
+def record(
+    caller: Caller, action: str, subject: str, target: str, detail: str, **arguments: Any
+) -> None:
+    """For a change to the database itself. Call it in the change's transaction."""
+    entry = begin(caller, action, subject=subject, target=target, arguments=arguments)
+    finish(entry, AuditEntry.Outcome.DONE, detail)
+
+
 def link_jobs(entry: AuditEntry, queue: str, job_ids: Sequence[str]) -> None:
     """Show the entry in the history of these jobs, or of the first thousand."""
     rows = [

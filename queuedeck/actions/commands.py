@@ -8,13 +8,15 @@ from queuecore import Job, RawJson
 from queuecore.commands import Command, Done, find_command, to_payload
 from queuecore.errors import InvalidInput
 from queuecore.scheduler_records import Scheduler
+from queuecore.states import STATES, check_state
 from queuedeck import exactjson
 from queuedeck.access import Permission
 from queuedeck.actions.adding import check_new_job, new_ids
-from queuedeck.actions.arguments import Object, check_request_jobs
+from queuedeck.actions.arguments import Milliseconds, Object, check_request_jobs
 from queuedeck.actions.jobs import require_descendants
 from queuedeck.actions.queues import permission_to_clean
 from queuedeck.actions.registry import Call, Result, action
+from queuedeck.actions.sweeping import drained_states, require_each_job
 from queuedeck.known_queues import remember
 from queuedeck.masking import JobMask, rules_for
 from queuedeck.reads.flows import parent_of
@@ -100,6 +102,8 @@ def _audit_name(call: Call) -> str | None:
 def run_command(call: Call, message: dict[str, Any]) -> Result:
     """Run one message of the command reference. The value is its payload, in BullMQ's shapes."""
     command, queue = find_command(message), call.queue
+    if call.caller.is_hooked:
+        _require_each_job(call, command, exactjson.plain(message))
     result = queue.run(command.run(queue, _with_exact_data(call, command, message)))
     if command.creates:
         remember(call.queue_name)
@@ -110,6 +114,23 @@ def run_command(call: Call, message: dict[str, Any]) -> Result:
     payload = to_payload(queue, _masked(call, result), load=RawJson)
     count, job_ids = _touched(command, result)
     return Result(f"Ran {command.name}.", payload, count, job_ids)
+
+
+def _require_each_job(call: Call, command: Command, message: dict[str, Any]) -> None:
+    permission = Permission(command.kind)
+    if command.name == "clean":
+        state = check_state(message.get("state") or "completed")
+        grace_ms = Milliseconds("grace").clean(message.get("grace") or 0)
+        require_each_job(call, permission_to_clean({"state": state}), [state], grace_ms)
+    elif command.name == "retryJobs":
+        opts = Object("opts").clean(message.get("opts") or {})
+        require_each_job(call, permission, [check_state(opts.get("state") or "failed")])
+    elif command.name == "promoteJobs":
+        require_each_job(call, permission, ["delayed"])
+    elif command.name == "drain":
+        require_each_job(call, permission, drained_states(bool(message.get("delayed"))))
+    elif command.name == "stopAndRemoveAllJobs":
+        require_each_job(call, permission, [state for state in STATES if state != "active"])
 
 
 def _with_exact_data(call: Call, command: Command, message: dict[str, Any]) -> dict[str, Any]:

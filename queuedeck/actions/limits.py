@@ -10,6 +10,7 @@ from queuedeck.access import Permission
 from queuedeck.actions.arguments import Choice, Integer, Items, Milliseconds, Object, Priority, Text
 from queuedeck.actions.queues import queue_result
 from queuedeck.actions.registry import Call, Result, action
+from queuedeck.actions.sweeping import require_each_job
 
 setting = partial(action, subject="queue", permission=Permission.LIMITS)
 
@@ -97,6 +98,10 @@ def _retention_question(call: Call) -> str:
 def set_retention(call: Call, state: str, age_ms: int | None, count: int | None) -> Result:
     """Say how long, or how many, jobs of a finished state are kept."""
     age = None if age_ms is None else timedelta(milliseconds=age_ms)
+    if count is not None and call.queue.counts()[state] > count:
+        require_each_job(call, Permission.LIMITS, [state])
+    elif age_ms:
+        require_each_job(call, Permission.LIMITS, [state], age_ms)
     call.queue.set_retention(state, age=age, count=count)
     if age is None and count is None:
         return queue_result(call, f"All {state} jobs are kept.")

@@ -9,6 +9,7 @@ from queuedeck.access import Permission
 from queuedeck.actions import wording
 from queuedeck.actions.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
 from queuedeck.actions.registry import Call, Result, action
+from queuedeck.actions.sweeping import drained_states, require_each_job
 from queuedeck.reads.queues import get_queue_view
 
 FOR_GOOD = "This cannot be undone."
@@ -66,12 +67,13 @@ def _clean_question(call: Call) -> str:
 )
 def clean_queue(call: Call, state: str, grace_ms: int, limit: int) -> Result:
     """Delete the jobs of one state that are older than a grace period."""
+    require_each_job(call, permission_to_clean(call.arguments), [state], grace_ms)
     count = call.queue.clean(state, timedelta(milliseconds=grace_ms), limit)
     return queue_result(call, f"Deleted {wording.jobs(count, state)}.", count)
 
 
 def _drain_question(call: Call) -> str:
-    states = ["waiting", "prioritized", *(["delayed"] if call.arguments["delayed"] else [])]
+    states = drained_states(call.arguments["delayed"])
     count = sum(call.queue.count_cleanable(state, 0) for state in states)
     kind = "waiting and delayed" if call.arguments["delayed"] else "waiting"
     return f"Delete {wording.jobs(count, kind)} from {call.queue_name}? {FOR_GOOD}"
@@ -88,6 +90,7 @@ def _drain_question(call: Call) -> str:
 )
 def drain_queue(call: Call, delayed: bool) -> Result:
     """Delete the jobs that are waiting to run. Schedules go on."""
+    require_each_job(call, Permission.DRAIN, drained_states(delayed))
     count = call.queue.drain(delayed=delayed)
     return queue_result(call, f"Deleted {wording.jobs(count)}.", count)
 
@@ -108,6 +111,7 @@ def _obliterate_question(call: Call) -> str:
 )
 def obliterate_queue(call: Call, force: bool) -> Result:
     """Delete the queue and everything in it."""
+    require_each_job(call, Permission.OBLITERATE, STATES)
     count = call.queue.obliterate(force=force)
     return Result(f"Deleted {call.queue_name} and its {wording.jobs(count)}.", count=count)
 

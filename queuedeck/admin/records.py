@@ -4,17 +4,18 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth import get_user_model
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from queuecore import RawJson
 from queuecore.errors import NotFound
-from queuedeck import exactjson
+from queuedeck import audit, exactjson
 from queuedeck.actions import Result
 from queuedeck.admin import cells
 from queuedeck.admin.base import DoorAdmin, ModelAdmin
 from queuedeck.admin.rows import Detail, Place, caller_of, once
-from queuedeck.models import AuditEntry, Token
+from queuedeck.models import AuditEntry, QueueScope, Token
 from queuedeck.reads.audit import visible_entries
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
 
@@ -116,3 +117,23 @@ class QueueScopeAdmin(ModelAdmin):
     list_display = ("pattern", "user", "group")
     search_fields = ("pattern",)
     raw_id_fields = ("user",)
+
+    def save_model(self, request: HttpRequest, obj: QueueScope, form: Any, change: bool) -> None:
+        before = QueueScope.objects.filter(pk=obj.pk).first()
+        obj.save()
+        if before:
+            self._record(request, "edit_scope", obj, f"Changed the scope {before} to {obj}")
+        else:
+            self._record(request, "add_scope", obj, f"Added the scope {obj}")
+
+    def delete_model(self, request: HttpRequest, obj: QueueScope) -> None:
+        self._record(request, "delete_scope", obj, f"Deleted the scope {obj}")
+        obj.delete()
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[QueueScope]) -> None:
+        with transaction.atomic():
+            for scope in queryset:
+                self.delete_model(request, scope)
+
+    def _record(self, request: HttpRequest, action: str, scope: QueueScope, detail: str) -> None:
+        audit.record(caller_of(request), action, "scope", str(scope.pk), detail)

@@ -16,6 +16,13 @@ from queuedeck.sql import from_database, to_database
 
 HISTORY_LENGTH = 20
 OTHER_THAN_JOBS = [subject for subject in get_args(Subject) if subject != "job"]
+# Changes to who may do what. They are recorded, but are no actions of the console.
+PAST = {
+    "add_scope": "added",
+    "edit_scope": "edited",
+    "delete_scope": "deleted",
+    "set_role": "set the role of",
+}
 
 
 @dataclass(frozen=True)
@@ -126,7 +133,7 @@ def view_of(entry: AuditEntry) -> AuditView:
         actor=entry.actor,
         interface=entry.interface,
         action=entry.action,
-        past=known.past if known else f"ran {entry.action}",
+        past=known.past if known else PAST.get(entry.action, f"ran {entry.action}"),
         queue=entry.queue,
         subject=entry.subject,
         target=entry.target,

@@ -10,6 +10,8 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 from django.db import transaction
 
+from queuedeck import audit
+from queuedeck.access import Caller
 from queuedeck.permissions import ROLES
 from queuedeck.roles import set_role
 
@@ -44,7 +46,11 @@ def user_with_role(name: str, role: str | None, staff: bool) -> Any:
         if role not in (None, "admin") and user.is_superuser:
             raise CommandError(f"{name} is a superuser and cannot be a mere {role}. Name another.")
         if role:
+            before = set(user.groups.all())
             set_role(user, role)
+            if set(user.groups.all()) != before:
+                detail = f"{name} has the role {role}."
+                audit.record(Caller.system(), "set_role", "user", name, detail, role=role)
     return user
 
 

@@ -234,3 +234,22 @@ def test_a_host_without_time_zones(settings, boss, queue):
     answer(boss, boss.get(f"{ROOT}token/add/"), expires_at="2099-01-01T09:00")
     for page in ("job/jobs/1/change", "token"):
         assert "2099-01-01 09:00:00 UTC" in boss.get(f"{ROOT}{page}/").text
+
+
+def test_changes_to_queue_scopes_are_recorded(admin_client, viewer):
+    url = f"{ROOT}queuescope/"
+    admin_client.post(f"{url}add/", {"user": viewer.pk, "pattern": "mail-*"})
+    scope = viewer.queue_scopes.get()
+    admin_client.post(f"{url}{scope.pk}/change/", {"user": viewer.pk, "pattern": "*"})
+    admin_client.post(f"{url}{scope.pk}/delete/", {"post": "yes"})
+    other = viewer.queue_scopes.create(pattern="a")
+    admin_client.post(url, {"action": "delete_selected", "_selected_action": other.pk, "post": 1})
+
+    assert not viewer.queue_scopes.exists()
+    entries = AuditEntry.objects.filter(actor="admin", interface="admin", outcome="done")
+    assert list(entries.order_by("pk").values_list("action", "detail")) == [
+        ("add_scope", "Added the scope viewer: mail-*"),
+        ("edit_scope", "Changed the scope viewer: mail-* to viewer: *"),
+        ("delete_scope", "Deleted the scope viewer: *"),
+        ("delete_scope", "Deleted the scope viewer: a"),
+    ]

@@ -4,6 +4,7 @@ import pytest
 from django.contrib.auth.backends import BaseBackend
 from django.contrib.auth.models import AnonymousUser, Group
 from django.contrib.auth.models import Permission as DjangoPermission
+from django.core.management import call_command
 from django.test import RequestFactory
 
 from queuecore import Connection, InvalidInput, NotFound, QueueNotFound, outcomes
@@ -193,6 +194,58 @@ def test_the_hook_gets_user_action_queue_and_job(deck, caller, queue):
     with pytest.raises(NotFound):
         command(caller, cmd="removeJob", jobId="2")
     assert perform(caller, "cancel_job", "jobs", "3").value.state == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("state", "action", "arguments"),
+    [
+        ("failed", "clean_queue", {"state": "failed"}),
+        ("waiting", "drain_queue", {}),
+        ("delayed", "drain_queue", {"delayed": True}),
+        ("failed", "obliterate_queue", {}),
+        ("failed", "set_retention", {"state": "failed", "count": 0}),
+        ("failed", "run_command", {"message": {"cmd": "clean", "state": "failed"}}),
+        ("failed", "run_command", {"message": {"cmd": "retryJobs"}}),
+        ("delayed", "run_command", {"message": {"cmd": "promoteJobs"}}),
+        ("delayed", "run_command", {"message": {"cmd": "drain", "delayed": True}}),
+        ("waiting", "run_command", {"message": {"cmd": "stopAndRemoveAllJobs"}}),
+    ],
+    ids=str,
+)
+def test_an_action_on_a_whole_queue_heeds_the_hook_for_each_job(
+    deck, caller, queue, state, action, arguments
+):
+    deck(AUTHORIZE=lambda user, kind, name, job: kind == "view" or not job or job.name != "payout")
+    for name in ("mail", "payout"):
+        queue.add(name, delay=600 if state == "delayed" else 0)
+        if state == "failed":
+            fail_next(queue)
+    with pytest.raises(Forbidden, match="bulk action"):
+        perform(caller, action, "jobs", arguments=arguments)
+    assert queue.counts()[state] == 2
+    assert AuditEntry.objects.get().outcome == "denied"
+
+    queue.remove_job("2")
+    perform(caller, action, "jobs", arguments=arguments)
+    assert AuditEntry.objects.first().outcome == "done"
+
+
+def test_a_protected_job_that_would_be_spared_does_not_stop_a_clean(deck, caller, queue):
+    deck(AUTHORIZE=lambda user, kind, name, job: job is None)
+    queue.add("payout")
+    assert command(caller, cmd="clean", state="wait", grace=60_000) == []
+    for arguments in ({"state": "waiting", "grace_ms": 60_000}, {"state": "failed"}):
+        assert perform(caller, "clean_queue", "jobs", arguments=arguments).count == 0
+
+
+def test_a_new_role_from_the_command_line_is_recorded(deck, caller):
+    for role in ("viewer", "viewer", "admin"):
+        call_command("queuedeck_token", "ann", "--role", role)
+    entries = list_audit(caller, action="set_role").items
+    assert [(entry.target, entry.arguments["role"]) for entry in entries] == [
+        ("ann", "admin"),
+        ("ann", "viewer"),
+    ]
 
 
 @pytest.mark.parametrize("keys", ["~*", "%R~*"])
