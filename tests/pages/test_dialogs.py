@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from queuecore import RawJson
 from queuedeck.bulk import runner
 from queuedeck.reads import matching
+from queuedeck.reads.workers import list_workers
 from tests.core.helpers import fail_next, fill, finish_all, nonzero_counts
 from tests.pages.helpers import button, confirm, expect_toast, row
 from tests.support import wait_until
@@ -95,7 +96,8 @@ def test_odd_names_work_in_every_link_and_touch_only_their_own_job(console, conn
     for queue in queues:
         row(console, f"a b?c in {queue.name}").get_by_role("checkbox").check()
     button(console.get_by_role("toolbar"), "Delete").click()
-    confirm(console, "Delete 3 selected jobs in 3 queues?", "")
+    expect(console.locator("#question")).to_contain_text("Delete 3 selected jobs in 3 queues?")
+    console.click("#confirm")
     expect(console.locator("#rows tr")).to_have_count(3)
     expect(console.get_by_role("toolbar")).to_be_hidden()
     assert [queue.list_ids("delayed").items for queue in queues] == [["order"]] * 3
@@ -214,7 +216,7 @@ def test_a_search_and_its_count_go_on_in_steps_until_every_job_is_reached(
     assert {"GET", "POST"} == set(steps)
 
 
-def test_a_worker_is_paused_and_resized_from_its_row(console, queue, running):
+def test_a_worker_is_paused_and_resized_from_its_row(console, queue, running, caller):
     queue.add("job", delay=3600)
     with running("jobs", lambda job: None, concurrency=2):
         console.goto("/workers")
@@ -222,6 +224,8 @@ def test_a_worker_is_paused_and_resized_from_its_row(console, queue, running):
         console.get_by_label("Concurrency", exact=True).fill("7")
         confirm(console, "jobs (now 2)", "run 7 at once")
         button(row(console, "web-1"), "Pause").click()
+        wait_until(lambda: list_workers(caller).items[0].state == "paused")
+        console.reload()
         expect(row(console, "web-1")).to_contain_text("0 of 7")
         expect(row(console, "web-1")).to_contain_text("Paused")
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import find_program
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-lcd-text"]
+FLAGS = ["--disable-gpu", "--disable-quic"]
 TIMEOUT_MS = 30_000
 # Chromium logs each 4xx or 5xx answer. For a page, that is how a refusal is meant to arrive.
 STATUS_LOG = "Failed to load resource: the server responded"
