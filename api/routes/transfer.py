@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.http import StreamingHttpResponse
-from django.utils.http import content_disposition_header
 
 from queuedeck.access import Permission
 from queuedeck.actions import get_action, perform
@@ -23,19 +22,12 @@ FILE = Media(tuple(entry.content_type.partition(";")[0] for entry in FORMATS.val
 REVEALED = get_action("export_revealed")
 
 
-def _download(file: export.Export) -> StreamingHttpResponse:
-    disposition = content_disposition_header(True, file.filename)
-    return StreamingHttpResponse(
-        file.chunks, content_type=file.content_type, headers={"Content-Disposition": disposition}
-    )
-
-
 @section.read(
     "/jobs/export", FILE, Choice("format", choices=tuple(FORMATS), default="jsonl"), QUEUE, *FILTER
 )
 def export_jobs(ask: Ask, **wanted: Any) -> StreamingHttpResponse:
     """Stream the jobs that match as JSON Lines or CSV, with secrets masked."""
-    return _download(export.export_jobs(ask.caller, **wanted))
+    return export.export_jobs(ask.caller, **wanted).response()
 
 
 @section.route(
@@ -49,7 +41,8 @@ def export_jobs(ask: Ask, **wanted: Any) -> StreamingHttpResponse:
 )
 def export_revealed(ask: Ask) -> StreamingHttpResponse:
     queue = ask.take(QUEUE)
-    return _download(perform(ask.caller, REVEALED.name, queue, arguments=ask.body).value)
+    file: export.Export = perform(ask.caller, REVEALED.name, queue, arguments=ask.body).value
+    return file.response()
 
 
 @section.route(

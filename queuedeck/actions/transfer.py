@@ -7,6 +7,7 @@ from django import forms
 from django.core.files import File
 
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuedeck import audit
 from queuedeck.access import Permission
 from queuedeck.actions import wording
 from queuedeck.actions.adding import JOB, for_queue, new_ids
@@ -108,5 +109,9 @@ def export_revealed(
 ) -> Result:
     """Export jobs with nothing masked. The search still sees them masked."""
     wanted = Filter(q, call.queue_name or None, states_of(state), zone)
-    export = make_export(call.caller, format, wanted, ids, reveal=True)
+
+    def record(count: int) -> None:
+        audit.finish(call.entry, call.entry.outcome, call.entry.detail, count)
+
+    export = make_export(call.caller, format, wanted, ids, reveal=True, on_end=record)
     return Result(f"Exported {export.filename} with its secrets.", export)

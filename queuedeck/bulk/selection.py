@@ -27,5 +27,9 @@ def filter_for(
     caller: Caller, action: str, q: str, queue: str | None, state: str | None, zone: str
 ) -> Filter:
     states = states_for(action, state)
-    queues = [queue] if queue else [n for n in visible_queues(caller) if caller.may(action, n)]
+    queues = (
+        [queue]
+        if queue
+        else [n for n in visible_queues(caller, whole=True) if caller.may(action, n)]
+    )
     return Filter(q, queue, states, zone, queues)

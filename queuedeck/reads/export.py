@@ -1,18 +1,29 @@
 """The jobs that match a filter, as a file that is written while it is sent."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from asgiref.sync import sync_to_async
+from django.http import StreamingHttpResponse
 from django.utils import timezone
+from django.utils.http import content_disposition_header
 
 from queuecore import Job
-from queuecore.errors import InvalidInput, RedisUnavailable
+from queuecore.errors import InvalidInput
 from queuecore.search.fetching import whole_jobs
 from queuedeck.access import Caller, Permission
 from queuedeck.reads.matching import Filter, Scan, states_of, valid_id
-from queuedeck.reads.scope import open_queue
+from queuedeck.reads.scope import open_queue, require_all_queues
 from queuedeck.transfer.writing import FORMATS, record_of
+
+
+class _Download(StreamingHttpResponse):
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """Under ASGI, Django would read the whole file into memory before it sent any."""
+        chunks = iter(self)
+        while (chunk := await sync_to_async(lambda: next(chunks, None))()) is not None:
+            yield chunk
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,10 @@ class Export:
     content_type: str
     # Raises if Redis fails midway, so that the download breaks off rather than seems whole.
     chunks: Iterator[bytes]
+
+    def response(self) -> StreamingHttpResponse:
+        headers = {"Content-Disposition": content_disposition_header(True, self.filename)}
+        return _Download(self.chunks, content_type=self.content_type, headers=headers)
 
 
 def export_jobs(
@@ -37,25 +52,38 @@ def export_jobs(
 
 
 def make_export(
-    caller: Caller, format: str, wanted: Filter, ids: Sequence[str] | None, reveal: bool
+    caller: Caller,
+    format: str,
+    wanted: Filter,
+    ids: Sequence[str] | None,
+    reveal: bool,
+    on_end: Callable[[int], None] = lambda count: None,
 ) -> Export:
     caller.require(Permission.VIEW, wanted.queue)
     if format not in FORMATS:
         raise InvalidInput(f"format must be one of {', '.join(FORMATS)}.")
     jobs = _matching(caller, wanted) if ids is None else _ticked(caller, wanted, ids)
-    records = (record_of(caller, queue, job, reveal) for queue, job in jobs)
+    records = (record_of(caller, queue, job, reveal) for queue, job in _counted(jobs, on_end))
     subject = re.sub(r"[^A-Za-z0-9]+", "-", wanted.queue or "").strip("-")[:60] or "jobs"
     filename = f"{subject}-{timezone.now():%Y%m%d-%H%M%S}.{format}"
     return Export(filename, FORMATS[format].content_type, FORMATS[format].chunks(records))
 
 
+def _counted(
+    jobs: Iterator[tuple[str, Job]], on_end: Callable[[int], None]
+) -> Iterator[tuple[str, Job]]:
+    count = 0
+    try:
+        for job in jobs:
+            count += 1
+            yield job
+    finally:  # Also when the download breaks off.
+        on_end(count)
+
+
 def _matching(caller: Caller, wanted: Filter) -> Iterator[tuple[str, Job]]:
     scan = Scan(caller, wanted, with_jobs=True)
-    # A file has no place to say that it is partial.
-    for problem in scan.problems.values():
-        raise RedisUnavailable(f"{problem} Export one queue at a time.")
-    if scan.discovering:
-        raise RedisUnavailable("The scan for queues is still running. Try again in a moment.")
+    require_all_queues(scan.problems, scan.discovering)
     return ((hits.queue, hits.job) for hits in scan.run() if hits.job)
 
 

@@ -44,10 +44,11 @@ class Failures:
     other: int  # Grouped jobs whose causes are too rare to list.
     trend_step: timedelta
     problems: dict[str, str]
+    discovering: bool  # Queues may be missing, since the first scan for them still runs.
 
     @property
     def complete(self) -> bool:
-        return self.grouped == self.total
+        return self.grouped == self.total and not self.discovering
 
     @property
     def percent(self) -> int:
@@ -78,7 +79,9 @@ def failure_groups(
     step = next((s for s in TREND_STEPS if age <= s * (TREND_BUCKETS - 1)), TREND_STEPS[-1])
     groups = [_group(name, tally, now, step) for name, tally in tallies]
     other = counted - sum(group.count for group in groups)
-    return Failures(groups, grouped, total, other, timedelta(minutes=step), found.problems)
+    return Failures(
+        groups, grouped, total, other, timedelta(minutes=step), found.problems, found.discovering
+    )
 
 
 def _failing(alias: str, connection: Connection, names: list[str]) -> Iterator[tuple[int, str]]:

@@ -1,6 +1,6 @@
 """The queues that a caller sees. Every read starts here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from queuecore import Connection, Job, Queue
@@ -71,6 +71,17 @@ def gather(
     return Listing(rows, problems=problems, discovering=discovering)
 
 
-def visible_queues(caller: Caller) -> list[str]:
+def visible_queues(caller: Caller, whole: bool = False) -> list[str]:
     """Full names, by connection and then by name. Some may be gone by now."""
-    return gather(caller, None, lambda alias, _, names: [join_name(alias, n) for n in names]).items
+    found = gather(caller, None, lambda alias, _, names: [join_name(alias, n) for n in names])
+    if whole:
+        require_all_queues(found.problems, found.discovering)
+    return found.items
+
+
+def require_all_queues(problems: Mapping[str, str], discovering: bool) -> None:
+    """For work on every queue whose result has no place to say that it is partial."""
+    for problem in problems.values():
+        raise RedisUnavailable(f"{problem} Take one queue at a time.")
+    if discovering:
+        raise RedisUnavailable("The scan for queues is still running. Try again in a moment.")

@@ -12,9 +12,11 @@ from queuedeck.actions import confirmation, perform
 from queuedeck.bulk import changing, runner, snapshot
 from queuedeck.duties import Turn, operations
 from queuedeck.errors import Forbidden, ReadOnly
+from queuedeck.known_queues import KnownQueues
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation, OperationChunk
 from queuedeck.reads import matching
+from queuedeck.reads.failures import failure_groups
 from queuedeck.reads.operations import get_operation, list_operations
 from queuedeck.reads.search import count_jobs
 from queuedeck.roles import set_role
@@ -242,6 +244,24 @@ def test_it_waits_out_an_outage(caller, raw, queue, stepwise, monkeypatch):
     assert (waiting.status, waiting.error) == ("running", "Redis cannot be reached.")
     operation = finished(caller, operation)
     assert (operation.status, operation.changed, operation.error) == ("done", 10, "")
+
+
+def test_an_operation_on_all_queues_never_leaves_some_out(deck, caller, raw, queue, tmp_path):
+    store(raw, queue, failures(3, "boom"))
+    deck(CONNECTIONS={"eu": {"REDIS_URL": f"unix://{tmp_path}/none.sock"}}, REDIS_RETRY_FOR=0)
+    with pytest.raises(RedisUnavailable, match="one queue at a time"):
+        begin(caller, queue=None)
+    assert nonzero_counts(queue) == {"failed": 3}
+    assert bulk(caller, "retry").changed == 3
+
+
+def test_nothing_passes_for_whole_during_the_first_scan(caller, raw, queue, monkeypatch):
+    store(raw, queue, failures(3, "boom"))
+    monkeypatch.setattr(KnownQueues, "_scan", lambda self: None)
+    with pytest.raises(RedisUnavailable, match="scan for queues"):
+        begin(caller, queue=None)
+    assert not failure_groups(caller).complete
+    assert failure_groups(caller, "jobs").complete
 
 
 def test_a_holder_that_lost_its_lease_writes_no_more(caller, raw, queue, stepwise, monkeypatch):

@@ -4,6 +4,7 @@ import io
 import json
 
 import pytest
+from asgiref.sync import async_to_sync
 from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +13,7 @@ from queuecore.errors import InvalidInput, LimitExceeded
 from queuedeck.actions import perform
 from queuedeck.errors import Forbidden
 from queuedeck.models import AuditEntry
-from queuedeck.reads.export import export_jobs
+from queuedeck.reads.export import Export, export_jobs
 from queuedeck.transfer.reading import BadImport, read_job, split_file
 from tests.console.helpers import failures, store
 from tests.core.helpers import nonzero_counts
@@ -185,3 +186,23 @@ def test_a_damaged_file_is_read_or_explained(start, at, removed, inserted):
         for line, text in split_file(whole[:at] + inserted + whole[at + removed :]):
             assert line >= 1
             assert isinstance(read_job(text), dict)
+
+
+def test_the_audit_counts_the_jobs_of_a_revealed_export(caller, queue):
+    queue.add_bulk([{"name": "job", "data": {"token": "t"}}] * 3)
+    b"".join(perform(caller, "export_revealed", "jobs").value.chunks)
+    assert AuditEntry.objects.values_list("outcome", "count").get() == ("done", 3)
+
+
+def test_a_download_streams_under_asgi_too():
+    made = []
+
+    def chunks():
+        for number in range(3):
+            made.append(number)
+            yield b"x"
+
+    async def sent():
+        return [len(made) async for _ in Export("f", "text/plain", chunks()).response()]
+
+    assert async_to_sync(sent)() == [1, 2, 3]
