@@ -11,13 +11,16 @@ from django.http import HttpRequest
 from queuecore import RawJson
 from queuecore.errors import NotFound
 from queuedeck import audit, exactjson
+from queuedeck.access import Caller
 from queuedeck.actions import Result
 from queuedeck.admin import cells
 from queuedeck.admin.base import DoorAdmin, ModelAdmin
 from queuedeck.admin.rows import Detail, Place, caller_of, once
 from queuedeck.models import AuditEntry, QueueScope, Token
-from queuedeck.reads.audit import visible_entries
+from queuedeck.reads.audit import INTERFACES, visible_entries
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
+
+RECENT_ENTRIES = 5000
 
 
 class RecordAdmin(DoorAdmin):
@@ -27,10 +30,31 @@ class RecordAdmin(DoorAdmin):
         return found
 
 
+def _recent_entries(caller: Caller) -> list[Any]:
+    return list(visible_entries(caller).values("action", "actor", "queue")[:RECENT_ENTRIES])
+
+
+class ColumnFilter(admin.AllValuesFieldListFilter):
+    """Offers the values of recent entries. To find them all takes a pass over the whole log."""
+
+    def __init__(self, field: Any, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        super().__init__(field, request, *args, **kwargs)
+        if field.name == "interface":
+            values = set(INTERFACES)
+        else:
+            values = {entry[field.name] for entry in once(request, _recent_entries)}
+        self.lookup_choices: Any = sorted({*values, *(self.lookup_val or ())} - {""})
+
+
 class AuditAdmin(RecordAdmin):
     list_display = ("when", "actor", "action", "queue", "target", "count", "result", "reason")
-    list_filter = ("outcome", "at", "interface", "action", "actor", "queue")
-    search_fields = ("actor", "queue", "target", "reason", "detail")
+    list_filter = (
+        "outcome",
+        "at",
+        *((name, ColumnFilter) for name in ("interface", "action", "actor", "queue")),
+    )
+    show_full_result_count = False
+    search_fields = ("actor", "action", "queue", "target", "reason", "detail")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[AuditEntry]:
         return once(request, visible_entries).all()

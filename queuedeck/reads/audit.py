@@ -15,6 +15,7 @@ from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor,
 from queuedeck.sql import from_database, to_database
 
 HISTORY_LENGTH = 20
+INTERFACES = ("dashboard", "api", "command", "admin", "cli")
 OTHER_THAN_JOBS = [subject for subject in get_args(Subject) if subject != "job"]
 # Changes to who may do what. They are recorded, but are no actions of the console.
 PAST = {

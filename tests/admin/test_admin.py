@@ -253,3 +253,15 @@ def test_changes_to_queue_scopes_are_recorded(admin_client, viewer):
         ("delete_scope", "Deleted the scope viewer: *"),
         ("delete_scope", "Deleted the scope viewer: a"),
     ]
+
+
+def test_the_audit_filters_offer_only_recent_and_visible_values(
+    caller, make_user, session_client, monkeypatch
+):
+    monkeypatch.setattr("queuedeck.admin.records.RECENT_ENTRIES", 1)
+    for name in ("mail-old", "mail-new", "hidden"):
+        perform(caller, "add_job", name, arguments={"name": "job"})
+    client = session_client(make_user("viewer", queues=["mail-*"]))
+    page = client.get(f"{ROOT}auditentry/")
+    assert re.findall(r'href="\?queue=([\w-]+)', page.text) == ["mail-new"]
+    assert client.get(f"{ROOT}auditentry/?queue=mail-old").context["cl"].result_count == 1
