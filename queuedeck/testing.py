@@ -13,7 +13,6 @@ from queuecore.worker import Worker
 from queuedeck import outbox, producer
 from queuedeck.connections import join_name, split_name
 from queuedeck.discovery import find_handlers
-from queuedeck.tasks import compat
 
 MOST_RUNS = 10_000
 _ANY: Any = object()
@@ -61,7 +60,7 @@ class CapturedJobs:
 
     def assert_task(self, task: Any, /, *args: Any, **kwargs: Any) -> Job:
         """That the task was enqueued exactly once with these arguments."""
-        data = compat.normalize_json({"args": args, "kwargs": kwargs})
+        data = task.get_backend().job_for(task, args, kwargs)["data"]
         return self.assert_job(None, task.module_path, data)
 
     def assert_job(self, queue: str | None, name: str, data: Any = _ANY) -> Job:

@@ -30,6 +30,7 @@ ESCAPED_ASCII = re.compile(r"\\u00[2-7]")
 HOLDS_JSON = re.compile(r"\s*[{\[]")
 CLUES = (*PARTS, *(word + end for word in WORDS for end in "\"'\\="))
 DEEPEST_EMBEDDING = 4
+ARG_NAMES = "arg_names"  # In a task's data, ahead of "args": the key that each would have.
 OPEN_IN_AUTH = {"user", "username", "login", "type", "scheme", "method", "provider"}
 NOTHING = ("true", "false", "null", '""', "True", "False", "None", "undefined")
 
@@ -73,6 +74,9 @@ class Rules:
                 return self._find(text, depth, with_paths, echoes)[0]
         return spans
 
+    def is_secret_key(self, key: str) -> bool:
+        return self._is_secret([key], '"')
+
     def spans_in_string(self, text: str, depth: int = 0) -> list[Span]:
         """For a string's content, which may be a request's body, a URL or a message."""
         if HOLDS_JSON.match(text) and is_json(text, strict=False):
@@ -99,7 +103,7 @@ class Rules:
             position = 0 if clue in text else len(text)
             while key := keys.search(text, position):
                 position = key.end()
-                if self._is_secret([key[1]], '"') and (value := values.match(text, position + gap)):
+                if self.is_secret_key(key[1]) and (value := values.match(text, position + gap)):
                     position = value.end()
                     is_bare = value[0].isdecimal() or value[0] in NOTHING
                     if not is_bare or self._is_secret([key[1]], value[0]):
@@ -111,16 +115,21 @@ class Rules:
         """The spans, and the strings that are secret as a whole."""
         spans, values = [], []
         labelled: list[str | int] | None = None  # The pair whose name looks secret.
+        arg_names: dict[str | int, str] = {}
         walk = Walk(text)
         for token in walk:
             path = walk.path
+            if len(path) == 2 and path[0] == ARG_NAMES:
+                arg_names[path[1]] = token[1:-1]
+            elif arg_names and len(path) > 1 and path[0] == "args" and path[1] in arg_names:
+                path = ["args", arg_names[path[1]], *path[2:]]
             is_paired = labelled is not None and _is_value(path) and path[:-1] == labelled
             if is_paired and token not in NOTHING or self._is_secret(path, token):
                 spans.append(walk.replace(MASK_JSON, with_paths))
                 if token[0] == '"' and len(token) > TELLING:
                     values.append(decode_string(token))
             elif token[0] == '"':
-                if _is_name(path) and " " not in token and self._is_secret([token[1:-1]], '"'):
+                if _is_name(path) and " " not in token and self.is_secret_key(token[1:-1]):
                     labelled = path[:-1]
                 if echoes or MAY_HOLD_MORE.search(token):
                     inner = decode_string(token)

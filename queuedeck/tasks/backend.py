@@ -1,7 +1,9 @@
 """Turns tasks into jobs, and jobs back into results."""
 
+import inspect
 import secrets
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -9,6 +11,7 @@ from django.utils import timezone
 
 from queuecore.errors import InvalidInput, NotFound, UnreadableJob
 from queuedeck.connections import join_name
+from queuedeck.masking.rules import ARG_NAMES, rules_for
 from queuedeck.producer import get_queue
 from queuedeck.tasks import compat
 from queuedeck.tasks.options import check_options, for_job
@@ -49,9 +52,15 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
 
     def job_for(self, task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
         """The arguments of `Queue.add`."""
+        data = {"args": compat.normalize_json(args), "kwargs": compat.normalize_json(kwargs)}
+        if names := _parameters(task.func)[task.takes_context :][: len(args)]:
+            # Secrets are known by their keys, and a positional argument has none.
+            rules = rules_for(self.full_name(task.queue_name), task.module_path)
+            if any(map(rules.is_secret_key, names)):
+                data = {ARG_NAMES: names, **data}
         return {
             "name": task.module_path,
-            "data": {"args": compat.normalize_json(args), "kwargs": compat.normalize_json(kwargs)},
+            "data": data,
             # Never left out: a job with no priority would overtake the most urgent task.
             "priority": ZERO_PRIORITY - int(task.priority),
             **for_job(self.options_of(task)),
@@ -80,6 +89,13 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
         except (InvalidInput, NotFound, UnreadableJob) as error:
             raise compat.exceptions.TaskResultDoesNotExist(result_id) from error
         raise compat.exceptions.TaskResultDoesNotExist(result_id)
+
+
+@cache
+def _parameters(function: Any) -> list[str]:
+    """The names of those that can be passed by position."""
+    parameters = inspect.signature(function).parameters.values()
+    return [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
 
 
 def _declared(path: str) -> Any:

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from queuecore import Job
 from queuecore.errors import UnreadableJob
+from queuedeck.masking.rules import ARG_NAMES
 from queuedeck.tasks import compat
 
 Status = compat.base.TaskResultStatus
@@ -29,7 +30,7 @@ RAISED = re.compile(r'^(|  \| )  File ".*\n(?:\1  .*\n)*\1([\w.<>]+)(?::|$)', re
 
 def arguments_of(job: Job) -> dict[str, Any]:
     data = job.data
-    if type(data) is dict and data.keys() <= {"args", "kwargs"}:
+    if type(data) is dict and data.keys() <= {"args", "kwargs", ARG_NAMES}:
         args, kwargs = data.get("args", []), data.get("kwargs", {})
         if type(args) is list and type(kwargs) is dict:
             return {"args": args, "kwargs": kwargs}
@@ -51,7 +52,8 @@ def new_result(task: Any, job_id: str, arguments: dict[str, Any], at: Any, **kno
         id=f"{task.queue_name}:{job_id}",
         backend=task.backend,
         enqueued_at=at,
-        **arguments,
+        args=arguments["args"],
+        kwargs=arguments["kwargs"],
         **fields,
     )
 

@@ -5,8 +5,11 @@ from asgiref.sync import async_to_sync
 from django.utils import timezone
 
 from queuecore.errors import InvalidInput, JobFailed
+from queuedeck import exactjson
 from queuedeck.jobs import get_queue
+from queuedeck.reads.job_detail import get_job
 from queuedeck.tasks import RedisBackend, compat, job_options
+from queuedeck.testing import capture_jobs
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -34,6 +37,21 @@ def test_larger_priorities_run_first_and_equal_ones_in_order(shop, work):
         shop.note.using(priority=priority).enqueue(number)
     work()
     assert shop.calls == [5, 4, 2, 3, 1, 0]
+
+
+def test_a_secret_passed_by_position_is_masked(shop, work, caller):
+    with capture_jobs() as jobs:
+        shop.sign_in.enqueue("ann", "hunter2")
+    jobs.assert_task(shop.sign_in, "ann", "hunter2")
+
+    result = shop.sign_in.enqueue("ann", "hunter2")
+    work()
+    assert shop.calls == ["hunter2"]
+    assert result.args == shop.sign_in.get_result(result.id).args == ["ann", "hunter2"]
+    shown = get_job(caller, *result.id.split(":"))
+    assert "hunter2" not in exactjson.render(shown)
+    assert '"args":["ann","[masked]"]' in shown.data.text
+    assert job_of(shop.note.enqueue("plain")).data == {"args": ["plain"], "kwargs": {}}
 
 
 def test_run_after(shop, work):

@@ -36,6 +36,12 @@ def flaky(context, failures):
     return [context.attempt, context.task_result.id, context.task_result.status]
 
 
+@task(takes_context=True)
+def sign_in(context, user, password):
+    calls.append(password)
+    raise PermissionError(f"{user} with {password}")
+
+
 @job_options(timeout=0.05)
 @task
 async def hang():
