@@ -38,7 +38,8 @@ class Endpoint(APIView):
         if not self.routes:
             raise NotFound(
                 f"There is no route {request.path[:200]!r}. Routes have no trailing slash, "
-                f"and are listed at {Links(request._request).root}/docs."
+                f"and are listed at {Links(request._request).root}/docs. "
+                "A slash in a name or an id is written ~2F, not %2F."
             )
         if request.method not in self.allowed_methods:
             raise MethodNotAllowed(f"This route takes {', '.join(self.allowed_methods)}.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from queuecore.errors import RedisRefused
 from queuecore.states import ACTIONS, STATES
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Choice, Integer, Text
@@ -138,6 +139,8 @@ section.action("POST", f"{ONE}/reveal", "reveal_job", JobDetail)
 def list_logs(ask: Ask, queue: str, id: str, start: int | None, limit: int | None) -> LogPage:
     """Read a job's log, oldest line first."""
     logs = job_detail.job_logs(ask.caller, queue, id, start or 0, limit)
+    if logs.problem:
+        raise RedisRefused(logs.problem)
     end = logs.start + len(logs.lines)
     following = ask.links.again(start=str(end)) if end < logs.count else None
     return LogPage(logs.lines, following, logs.start, logs.count)

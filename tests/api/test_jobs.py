@@ -141,3 +141,14 @@ def test_waits_are_bounded_in_length_and_in_number(api, monkeypatch):
     monkeypatch.setattr(events, "_waiters", threading.Semaphore(0))
     monkeypatch.setattr(events, "_awaited", lambda *_: pytest.fail("It waited."))
     api.get(url, 202, timeout_ms=30_000)
+
+
+def test_a_log_that_cannot_be_read_does_not_pass_for_empty(api, raw, queue):
+    job = api.add()
+    raw.set(queue.key(f"{job['id']}:logs"), "not a list")
+    assert api.get(f"{job['url']}/logs", 409)["code"] == "redis_refused"
+
+
+def test_a_slash_in_an_id_that_was_percent_encoded_gets_the_remedy(api):
+    api.add(job_id="order/7")
+    assert "~2F" in api.get("/queues/jobs/jobs/order%2F7", 404)["detail"]
