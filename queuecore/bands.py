@@ -1,14 +1,14 @@
 """Priorities of a queue: its default, its bands, and how many jobs wait at each."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.integers import whole
-from queuecore.names import check_text
+from queuecore.names import check_list, check_text
 from queuecore.options import MAX_PRIORITY, check_priority
 from queuecore.steps import Command, Request, Steps, command
 from queuecore.throttling import configure
@@ -28,9 +28,8 @@ class Band:
 
 def _check_bands(bands: Any) -> list[tuple[str, int]]:
     checked: dict[str, int] = {}
-    if isinstance(bands, str) or not isinstance(bands, Iterable):
-        raise InvalidInput("The bands must be a list.")
-    for band in bands.items() if isinstance(bands, Mapping) else bands:
+    for given in bands.items() if isinstance(bands, Mapping) else check_list(bands, "The bands"):
+        band = asdict(given) if isinstance(given, Band) else given
         pair = (band.get("name"), band.get("bandwidth")) if isinstance(band, Mapping) else band
         if not isinstance(pair, list | tuple) or len(pair) != 2:
             raise InvalidInput("Each band is a name and a bandwidth.")
@@ -90,7 +89,7 @@ def get_counts_per_priority(
     queue: QueueRef, priorities: Iterable[int | str]
 ) -> Steps[dict[int, int]]:
     """Ready jobs at each priority. 0 counts those that have none."""
-    numbers = list(dict.fromkeys(map(check_priority, priorities)))
+    numbers = list(dict.fromkeys(map(check_priority, check_list(priorities, "priorities"))))
     if len(numbers) > queue.limits.page_rows:
         raise LimitExceeded(f"That is over the limit of {queue.limits.page_rows:,} priorities.")
     lists: list[Command] = [("LLEN", queue.key("wait")), ("LLEN", queue.key("paused"))]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from queuecore.errors import InvalidInput
+from queuecore.integers import whole
 from queuecore.names import check_queue_name
 
 
@@ -12,6 +13,10 @@ class Limits:
     data_bytes: int = 16 << 20
     nesting: int = 200
     page_rows: int = 1000
+
+    def __post_init__(self) -> None:
+        for name in ("data_bytes", "nesting", "page_rows"):
+            whole(getattr(self, name), name, 1)
 
 
 class QueueRef:

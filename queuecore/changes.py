@@ -10,7 +10,7 @@ from queuecore.clock import now_ms
 from queuecore.errors import InvalidInput, QueueError, UnreadableJob, WrongState
 from queuecore.flows import descendants
 from queuecore.job import Job
-from queuecore.names import check_job_id
+from queuecore.names import check_job_id, check_list
 from queuecore.options import check_priority
 from queuecore.reading import get_job, no_such_job
 from queuecore.schedulers import advance_past
@@ -152,6 +152,10 @@ def _timing(run_at: Instant | None, delay: Duration | None, required: bool) -> d
     return {} if delay is None else {"delay": to_ms(delay, "delay")}
 
 
+def _ranking(priority: object) -> dict[str, Any]:
+    return {"priority": check_priority(priority), "named": isinstance(priority, str)}
+
+
 def change_jobs(
     queue: QueueRef,
     action: str,
@@ -168,9 +172,9 @@ def change_jobs(
     `state` and `finished_before` skip jobs that have moved on since they were chosen.
     `spread` spaces the due times of a retry or reschedule evenly over that long.
     """
-    if action not in ACTIONS:
+    if not isinstance(action, str) or action not in ACTIONS:
         raise InvalidInput(f"The action must be one of {', '.join(ACTIONS)}.")
-    ids = list(ids)
+    ids = check_list(ids, "ids")
     valid = ACTIONS[action]
     options: dict[str, Any] = {"states": [check_state(state, valid)] if state else list(valid)}
     if finished_before is not None:
@@ -180,7 +184,7 @@ def change_jobs(
         if spread and ids:
             options["step"] = to_ms(spread, "spread") / len(ids)
     if action == "prioritize":
-        options["priority"] = check_priority(priority)
+        options |= _ranking(priority)
     return (yield from _change(queue, action, ids, options))
 
 
@@ -232,7 +236,7 @@ def change_priority(
     queue: QueueRef, job_id: str, priority: int | str, lifo: bool = False
 ) -> Steps[Job]:
     """A ready job goes to the back of its new priority, or with `lifo` to the front."""
-    options = {"states": list(STATES), "priority": check_priority(priority), "lifo": bool(lifo)}
+    options = {"states": list(STATES), **_ranking(priority), "lifo": bool(lifo)}
     return (yield from _changed_job(queue, "prioritize", job_id, **options))
 
 

@@ -11,11 +11,12 @@ from queuecore.adding import add_bulk
 from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput
 from queuecore.integers import whole
-from queuecore.options import to_stored
+from queuecore.options import OPTION_NAMES, check_options, unknown_option
 from queuecore.plans import ImpliedPriority, at_item
 from queuecore.steps import Steps
-from queuecore.times import Duration
+from queuecore.times import Duration, to_ms
 
+_OPTION_NAMES = ("name", "retry_delay", "retry_max", *OPTION_NAMES)
 _process_id = str(uuid.uuid4())
 
 
@@ -46,7 +47,7 @@ class Draft:
         rest = dict(options)
         self.queue = queue
         self.queue_id = identity
-        self.id = str(uuid.uuid4())
+        self.id: str = rest.pop("job_id", None) or str(uuid.uuid4())
         self.name: str = rest.pop("name", "job")
         self.status = "created"
         self.priority: str | int = rest.pop("priority", ImpliedPriority("normal"))
@@ -69,6 +70,10 @@ class Draft:
 
 
 def options_of(draft: Draft) -> dict[str, Any]:
+    to_ms(draft.retry_delay, "retry_delay")
+    opts = draft.options.get("opts") or {}
+    if not isinstance(opts, Mapping):
+        raise InvalidInput(f"opts must be an object, not {type(opts).__name__}.")
     return {
         "job_id": draft.id,
         "priority": draft.priority,
@@ -77,23 +82,36 @@ def options_of(draft: Draft) -> dict[str, Any]:
         "backoff": draft.retry_delay,
         "attempts": whole(draft.retry_max, "retry_max") + 1,
         **draft.options,
-        "opts": {**draft.options.get("opts", {}), "queueId": draft.queue_id},
+        "opts": {**opts, "queueId": draft.queue_id},
     }
 
 
 def create_job(
-    queue: QueueRef, options: Mapping[str, Any] | int | None = None, count: int | None = None
+    queue: QueueRef,
+    /,
+    options: Mapping[str, Any] | int | None = None,
+    count: int | None = None,
+    **keywords: Any,
 ) -> Any:
-    """One unsaved job, or with a count a list of them. The count may be the only argument."""
+    """One unsaved job, or with a count a list of them. Options can also be keywords.
+
+    The count may be the only positional argument.
+    """
     if count is None and isinstance(options, int | float):
         options, count = None, options
     if options is not None and not isinstance(options, Mapping):
         raise InvalidInput("The options of a draft must be a dict.")
     if count is not None and (type(count) is not int or count < 1):
         raise InvalidInput("The count of drafts must be an integer above 0.")
+    given = {**(options or {}), **keywords}
+    for name in given:
+        if isinstance(name, str) and name not in _OPTION_NAMES:
+            raise unknown_option(name, _OPTION_NAMES)
+    if given.get("job_id") and (count or 1) > 1:
+        raise InvalidInput("Drafts cannot share one job_id. Set each one's id.")
     identity = f"{socket.gethostname()}:{queue.base}{os.getpid()}:{_process_id}"
-    drafts = [Draft(queue, options or {}, identity) for _ in range(count or 1)]
-    to_stored(**options_of(drafts[0]))
+    drafts = [Draft(queue, given, identity) for _ in range(count or 1)]
+    check_options(options_of(drafts[0]))
     return drafts[0] if count is None else drafts
 
 

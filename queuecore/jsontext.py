@@ -20,6 +20,8 @@ class RawJson:
     __slots__ = ("text",)
 
     def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise InvalidInput(f"RawJson takes text, not {type(text).__name__}.")
         self.text = text
 
 

@@ -12,6 +12,7 @@ from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.integers import MAX_SAFE, whole
 from queuecore.job import Job
+from queuecore.names import check_list
 from queuecore.reading import read_jobs
 from queuecore.scripts import Script
 from queuecore.states import FINISHED, STATES, check_state, is_list, keys_of
@@ -147,7 +148,7 @@ def get_jobs(
     ascending: bool = False,
 ) -> Steps[list[Job]]:
     """Whole jobs, state by state. The inclusive range applies to each, newest first by default."""
-    names = [states] if isinstance(states, str) else list(states or STATES)
+    names = [states] if isinstance(states, str) else check_list(states or STATES, "states")
     jobs: list[Job] = []
     for state in dict.fromkeys(map(check_state, names)):
         ids = yield from _ids_in_range(queue, state, start, end, ascending)

@@ -1,6 +1,8 @@
 """Which queue names, job names and ids can be stored without clashing with other keys."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from queuecore.errors import InvalidInput, LimitExceeded
 
@@ -25,6 +27,13 @@ def check_text(value: object, what: str, *, empty: bool = False) -> str:
     if not value.isascii() and storable(value) != value:
         raise InvalidInput(f"{what} holds half of a surrogate pair, which is not valid Unicode.")
     return value
+
+
+def check_list(values: object, what: str) -> list[Any]:
+    """Text is refused: as a list of ids, "12" would be the jobs 1 and 2."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InvalidInput(f"{what} must be a list, not {type(values).__name__}.")
+    return list(values)
 
 
 def storable(text: str) -> str:

@@ -165,14 +165,14 @@ def _from_python(name: str, value: Any) -> Any:
     return value
 
 
-def _unknown(name: object) -> InvalidInput:
+def unknown_option(name: object, known: tuple[str, ...] = OPTION_NAMES) -> InvalidInput:
     if name == "repeat":
         return InvalidInput(
             "The repeat option is not supported. Use upsertJobScheduler "
             "(upsert_job_scheduler in Python) for a repeating job."
         )
-    close = get_close_matches(str(name), OPTION_NAMES, 1)
-    hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(OPTION_NAMES)}."
+    close = get_close_matches(str(name), known, 1)
+    hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
     return InvalidInput(f"Unknown job option {name!r:.40}. {hint}")
 
 
@@ -182,12 +182,12 @@ def to_stored(**options: Any) -> dict[str, Any]:
     given = options.pop("opts", None)
     for name, value in _mapping({} if given is None else given, "opts").items():
         if name == "repeat":
-            raise _unknown(name)
+            raise unknown_option(name)
         key = "runAt" if name == "run_at" else _SHORT_NAMES.get(name, name)
         stored[key] = _CHECKS[key](value, name) if key in _CHECKS else value
     for name, value in options.items():
         if name not in OPTION_NAMES:
-            raise _unknown(name)
+            raise unknown_option(name)
         if value is None:
             continue
         if name != "on_failure":
@@ -205,6 +205,13 @@ def to_stored(**options: Any) -> dict[str, Any]:
         raise InvalidInput("A child cannot be deduplicated: its parent would wait for it forever.")
     stored.setdefault("attempts", 0)
     return stored
+
+
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """As to_stored, for a mapping whose keys may be anything."""
+    if not all(isinstance(name, str) for name in options):
+        raise InvalidInput("The names of options must be text.")
+    return to_stored(**options)
 
 
 def long_names(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from queuecore.base import Limits, QueueRef
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.jsontext import byte_size, dump_text
 from queuecore.names import check_custom_id, check_text
-from queuecore.options import FAILURE_FLAGS, to_stored
+from queuecore.options import FAILURE_FLAGS, check_options
 
 # name, data, opts and plan: the script's four arguments for a job.
 Entry: TypeAlias = tuple[str, str, str, str]
@@ -54,9 +54,7 @@ def prepared(stored: Mapping[str, Any], plan: Mapping[str, Any]) -> Prepared:
 
 
 def _prepare(options: Mapping[str, Any]) -> Prepared:
-    if not all(isinstance(name, str) for name in options):
-        raise InvalidInput("The names of options must be text.")
-    stored = to_stored(**options)
+    stored = check_options(options)
     return prepared(stored, plan_for(stored, options))
 
 
@@ -69,7 +67,9 @@ def prepare(options: dict[str, Any]) -> Prepared:
     """Producers repeat the same options, mostly but for the id, so the work is remembered."""
     job_id = options.pop("job_id", None) if "opts" not in options else None
     try:
-        shared = _prepare_cached(**options)
+        # The two passes of a repeated hour compare as equal, so the second is never remembered.
+        is_second_pass = "run_at" in options and getattr(options["run_at"], "fold", 0)
+        shared = _prepare(options) if is_second_pass else _prepare_cached(**options)
     except TypeError:
         shared = _prepare(options)
     if job_id is None:

@@ -5,8 +5,9 @@ from typing import Any
 
 from queuecore.base import QueueRef
 from queuecore.errors import JobNotFound
+from queuecore.integers import whole
 from queuecore.job import Job
-from queuecore.names import RESERVED_IDS, check_job_id
+from queuecore.names import RESERVED_IDS, check_job_id, check_list
 from queuecore.scripts import Script
 from queuecore.steps import Steps, command, pairs
 
@@ -28,6 +29,8 @@ def read_jobs(
     With `field_bytes`, larger fields are left out and named in `job.omitted`.
     `likely` is the state in which the ids were listed.
     """
+    ids = list(map(str, check_list(ids, "ids")))
+    field_bytes = None if field_bytes is None else whole(field_bytes, "field_bytes")
     jobs: list[Job | None] = []
     most = INLINE_BYTES if field_bytes is None else min(field_bytes, INLINE_BYTES)
     while len(jobs) < len(ids):

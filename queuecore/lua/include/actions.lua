@@ -57,6 +57,7 @@ function actions.promote(q, job)
 end
 
 function actions.prioritize(q, job, options)
+  note_named_priority(q, options)
   call('HSET', job.key, 'priority', text(options.priority))
   if job.state == 'waiting' or job.state == 'prioritized' then
     make_ready(q, job.id, options.priority, options.lifo)
@@ -66,7 +67,7 @@ end
 function actions.cancel(q, job)
   if job.state == 'active' then
     call('DEL', job.key .. ':lock')
-    call('SREM', base .. 'stalled', job.id)
+    try('SREM', base .. 'stalled', job.id)
   end
   call('HSET', job.key, 'ext.cancelled', job.created, 'finishedOn', now_text)
   call('ZADD', base .. 'ext:cancelled', now_text, job.id)
