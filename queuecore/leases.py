@@ -6,16 +6,19 @@ from datetime import datetime
 from itertools import chain
 
 from queuecore.base import QueueRef
+from queuecore.errors import RedisFull
 from queuecore.integers import whole
-from queuecore.names import check_job_id
+from queuecore.names import check_job_id, check_list
 from queuecore.reading import read_jobs
+from queuecore.schedulers import keep_schedule_going
 from queuecore.scripts import Change, Script
-from queuecore.steps import Steps, pairs
+from queuecore.steps import Steps, command, pairs
 
 RENEW = Script("renew")
 LEASES = Script("leases")
 RECOVER = Change("recover")
 SLICE_JOBS = 2000
+LONG_ACTIVE_LIST = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,21 @@ def get_leases(queue: QueueRef, limit: int = 1000) -> Steps[list[Lease]]:
     ]
 
 
+def take_recovery_turn(queue: QueueRef, turn_ms: int = 1000) -> Steps[bool]:
+    """Whether this worker should look for expired leases now.
+
+    A look covers every active job, so if all workers looked, the cost would grow with their square.
+    """
+    active = yield from command(queue, "LLEN", queue.key("active"))
+    if active <= LONG_ACTIVE_LIST:
+        return bool(active)
+    try:
+        key = queue.key("ext:recovering")
+        return bool((yield from command(queue, "SET", key, 1, "NX", "PX", turn_ms)))
+    except RedisFull:
+        return True
+
+
 def recover(
     queue: QueueRef, ids: Iterable[str] | None = None, max_stalls: int = 3
 ) -> Steps[Recovery]:
@@ -93,9 +111,12 @@ def recover(
     A job that has been abandoned more than `max_stalls` times fails instead.
     """
     max_stalls = whole(max_stalls, "max_stalls")
-    wanted = None if ids is None else set(map(check_job_id, ids))
+    wanted = None if ids is None else set(map(check_job_id, check_list(ids, "ids")))
     left = yield from _time_left(queue)
     expired = [i for i, ms in left.items() if ms < 0 and (wanted is None or i in wanted)]
+    for job_id in expired:
+        if job_id.startswith("repeat:"):  # Its worker may have died before it made the next run.
+            yield from keep_schedule_going(queue, job_id)
     # Each removal searches the list, so a long one allows fewer in a call.
     size = max(1, min(500, 400_000 // (len(left) - len(expired) + 1)))
     recovery = Recovery()

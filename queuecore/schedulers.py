@@ -3,6 +3,7 @@
 Each change reads the scheduler, computes a due time, and writes only if nothing moved meanwhile.
 """
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -21,8 +22,10 @@ from queuecore.reading import get_job
 from queuecore.schedule import Schedule
 from queuecore.scheduler_records import Scheduler, read_schedulers, require_scheduler
 from queuecore.scripts import LUA_BYTES, Change
-from queuecore.steps import Steps
+from queuecore.steps import Request, Steps
 from queuecore.times import Duration, Instant
+
+logger = logging.getLogger("queuecore.worker")
 
 SCHEDULE = Change("schedule")
 REMEMBERED_RUNS = 20
@@ -220,7 +223,21 @@ def advance_past(queue: QueueRef, run_id: str, data: str | None = None) -> Steps
         return _Write({"advance": True}, _remember(current, run_id), run)
 
     if scheduler_id := run_id.removeprefix("repeat:").rpartition(":")[0]:
+        if data is None:
+            read = [("HGET", queue.key(run_id), "data")]
+            (stored,) = yield Request(read, queue.base, keep_errors=True)
+            data = stored if isinstance(stored, str) else None
         yield from _change(queue, scheduler_id, decide)
+
+
+def keep_schedule_going(queue: QueueRef, run_id: str, data: str | None = None) -> Steps[None]:
+    """As advance_past, for a worker, which a scheduler that cannot be read must not stop."""
+    try:
+        yield from advance_past(queue, run_id, data)
+    except InvalidInput as error:
+        # This run still takes place, and the console shows the scheduler as lost.
+        extra = {"action": "schedule_lost", "queue": queue.name, "job_id": run_id}
+        logger.error("The run after %s cannot be made: %s", run_id, error, extra=extra)
 
 
 def _change_existing(
@@ -242,7 +259,11 @@ def pause_job_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Scheduler]:
     """Withdraws the pending run and makes no more. The pause outlasts an upsert of ours."""
 
     def decide(current: Scheduler) -> _Write | None:
-        fields = {"ext.paused": current.now, "ext.count": current.count}
+        # A last run that has started may be gone by the resume, which must not take it as unrun.
+        fields = {
+            "ext.paused": current.now,
+            "ext.count": current.count + (current.health == "ended"),
+        }
         return None if current.paused else _Write({"withdraw": True}, fields)
 
     return (yield from _change_existing(queue, scheduler_id, decide))
@@ -255,6 +276,8 @@ def _restart(current: Scheduler) -> _Write:
         is_ahead = current.due > current.now
         due = current.due if is_ahead else current.schedule.after(current.due, current.now)
         count = current.count
+        if current.limit and count > current.limit:
+            due = None
     else:
         due, count = None if current.pending_job_id else current.following(), current.count + 1
     return _Write(order, run=None if due is None else _run_of(current, due, count))

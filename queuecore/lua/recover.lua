@@ -5,7 +5,6 @@
 -- Returns {requeued ids, failed ids}.
 --#include receipt
 --#include ending
---#include state
 
 local earlier = earlier_reply()
 if earlier then return earlier end
@@ -19,8 +18,7 @@ local function recover(id)
   if not fields[1] then return end
   local stalls = (tonumber(fields[3]) or 0) + 1
   call('HSET', key, 'stc', text(stalls))
-  -- A scheduler's newest run must be claimed once more, so that the next run gets made.
-  if stalls > tonumber(ARGV[3]) and not scheduler_waiting_on(id) then
+  if stalls > tonumber(ARGV[3]) then
     emit(q, 'stalled', 'jobId', id)
     call('ZADD', base .. 'failed', now_text, id)
     record_failure(q, id, 'job stalled more than allowable limit', text((tonumber(fields[4]) or 0) + 1))
@@ -36,7 +34,7 @@ end
 for at = 4, #ARGV do
   local id = ARGV[at]
   if call('EXISTS', base .. id .. ':lock') == 0 and call('LREM', base .. 'active', '1', id) == 1 then
-    call('SREM', base .. 'stalled', id)
+    try('SREM', base .. 'stalled', id)
     recover(id)
   end
 end

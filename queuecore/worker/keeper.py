@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from queuecore.claims import MOST_JOBS
 from queuecore.errors import RedisUnavailable
+from queuecore.leases import take_recovery_turn
 from queuecore.queue import Queue
 from queuecore.steps import Steps, command
 from queuecore.worker.guard import Guard
@@ -108,6 +109,8 @@ class Keeper:
             self._renew_at[queue.name] = now + self._renew_every
 
     def _recover(self, queue: Queue) -> None:
+        if not queue.run(take_recovery_turn(queue)):
+            return
         recovery = queue.recover(max_stalls=self._settings.max_stalls)
         requeued, failed = len(recovery.requeued), len(recovery.failed)
         if requeued or failed:

@@ -150,3 +150,29 @@ def test_bad_schedules_change_nothing(queue, arguments, cause):
     with pytest.raises(InvalidInput, match=cause):
         queue.upsert_job_scheduler("bad", **arguments)
     assert not queue.exists()
+
+
+@pytest.mark.parametrize(("limit", "health"), [(1, "ended"), (None, "ok")])
+def test_a_run_that_keeps_killing_its_worker_fails(queue, raw, limit, health):
+    run = queue.upsert_job_scheduler("poison", every=3600, limit=limit)
+    for _ in range(4):
+        # As a worker that dies before it has made the next run.
+        raw.lmove(queue.key("wait"), queue.key("active"))
+        queue.recover()
+    assert queue.get_job_state(run.id) == "failed"
+    assert queue.get_job_scheduler("poison").health == health
+
+
+def test_skipping_a_run_of_an_old_style_repeatable_keeps_its_data(queue, raw):
+    run = queue.upsert_job_scheduler("old", pattern="0 9 * * *", data={"to": 7})
+    raw.hdel(queue.key("repeat:old"), "ic", "data")
+    queue.cancel_job(run.id)
+    assert queue.get_job(queue.get_job_scheduler("old").pending_job_id).data == {"to": 7}
+
+
+def test_a_pause_does_not_give_an_ended_scheduler_another_run(queue):
+    queue.upsert_job_scheduler("once", every=60, limit=1, remove_on_complete=True)
+    complete_next(queue)
+    queue.pause_job_scheduler("once")
+    assert queue.resume_job_scheduler("once").health == "ended"
+    assert nonzero_counts(queue) == {}
