@@ -19,7 +19,7 @@ from queuecore.errors import (
 from queuecore.job import Job
 from queuecore.names import check_text
 from queuecore.plans import PLAIN, Entry, at_item, make_entries, make_entry, prepare
-from queuecore.scripts import LUA_BYTES, Change
+from queuecore.scripts import LUA_BYTES, LUA_CHARACTERS, Change
 from queuecore.steps import Request, Steps, command
 from queuecore.times import Duration, to_ms
 
@@ -90,12 +90,12 @@ def add_entries(
 def _slices(entries: list[Entry]) -> Iterator[list[Entry]]:
     for start in range(0, len(entries), SLICE_JOBS):
         part = entries[start : start + SLICE_JOBS]
-        if sum(map(len, chain.from_iterable(part))) <= LUA_BYTES:
+        if sum(map(len, chain.from_iterable(part))) <= LUA_CHARACTERS:
             yield part
             continue
         first = size = 0
-        for index, entry in enumerate(part):
-            entry_size = sum(map(len, entry))
+        for index, (name, data, opts, plan) in enumerate(part):
+            entry_size = len(name) + jsontext.byte_size(data) + len(opts) + len(plan)
             if size and size + entry_size > LUA_BYTES:
                 yield part[first:index]
                 first, size = index, 0

@@ -1,20 +1,18 @@
 """A worker's side of the queue: finishing jobs and claiming more, in one call."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from queuecore import outcomes
 from queuecore.base import QueueRef
-from queuecore.errors import InvalidInput, RedisFull, RedisUnavailable
+from queuecore.errors import RedisFull, RedisUnavailable
 from queuecore.job import Job
+from queuecore.jsontext import byte_size
 from queuecore.outcomes import Finish
-from queuecore.schedulers import advance_past
-from queuecore.scripts import LUA_BYTES, Script, Ticket
+from queuecore.schedulers import keep_schedule_going
+from queuecore.scripts import LUA_BYTES, LUA_CHARACTERS, Script, Ticket
 from queuecore.steps import Command, Request, Steps, command, pairs
-
-logger = logging.getLogger("queuecore.worker")
 
 EXCHANGE = Script("exchange")
 MOST_JOBS = 500
@@ -51,7 +49,8 @@ def exchange(
     """
     refused: dict[str, str] = {}
     last = finishes
-    if len(finishes) > MOST_JOBS or sum([len(f[1]) + len(f[2]) for f in finishes]) > LUA_BYTES:
+    characters = sum([len(f[1]) + len(f[2]) for f in finishes])
+    if len(finishes) > MOST_JOBS or characters > LUA_CHARACTERS:
         *parts, last = _split(finishes)
         for part in parts:
             refused |= pairs((yield from _call(queue, part, 0, lease_ms, worker, Ticket.take()))[1])
@@ -64,11 +63,13 @@ def exchange(
         reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token)
         now, turned_down, wait, unfinished, ids, rows, partial = reply
         for number in partial:
-            rows[number - 1] = yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
+            rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
         jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token, job_class)
+        if partial:  # One that was cancelled and deleted before its fetch must not run empty.
+            jobs = [job for job in jobs if "processedOn" in job.fields]
         for job in jobs:
             if "rjk" in job.fields:
-                yield from _make_next_run(queue, job)
+                yield from keep_schedule_going(queue, job.id, job.data_text)
         if turned_down:
             refused |= pairs(turned_down)
         if refused:
@@ -85,7 +86,7 @@ def _split(finishes: Sequence[Finish]) -> Iterator[list[Finish]]:
     part: list[Finish] = []
     size = 0
     for finish in finishes:
-        finish_size = len(finish.value) + len(finish.plan)
+        finish_size = byte_size(finish.value) + byte_size(finish.plan)
         if part and (len(part) == MOST_JOBS or size + finish_size > LUA_BYTES):
             yield part
             part, size = [], 0
@@ -107,7 +108,7 @@ def _call(
     arguments = [ticket.sender, ticket.number, token, lease_ms, worker, min(claim, MOST_JOBS)]
     commands: list[Command] = []
     for job, value, plan in finishes:
-        if len(value) > LUA_BYTES:
+        if len(value) > LUA_CHARACTERS and byte_size(value) > LUA_BYTES:
             plan = f'{plan[:-1]},"written":true}}'
             if not is_full:
                 # Only a result is this large. It cannot replace one that another worker stored.
@@ -148,15 +149,6 @@ def _claimed(
             fields["processedOn"] = started
             fields["pb"] = worker
     return jobs
-
-
-def _make_next_run(queue: QueueRef, job: Job) -> Steps[None]:
-    try:
-        yield from advance_past(queue, job.id, job.data_text)
-    except InvalidInput as error:
-        # This run still takes place, and the console shows the scheduler as lost.
-        extra = {"action": "schedule_lost", "queue": queue.name, "job_id": job.id}
-        logger.error("The next run of %s cannot be made: %s", job.scheduler_id, error, extra=extra)
 
 
 def _fail_early_parents(

@@ -12,10 +12,12 @@ from queuecore.integers import whole
 from queuecore.names import check_job_id
 from queuecore.reading import get_job, no_such_job
 from queuecore.states import FINISHED
-from queuecore.steps import Command, Request, Steps, command, pairs
+from queuecore.steps import Request, Steps, command, next_slice, pairs
 from queuecore.times import Duration, from_ms, to_ms
 
 LOOK_BACK = 10_000
+# An event can carry a result of 1 MiB, so the stream is read in slices that adapt to its sizes.
+FIRST_SLICE, LARGEST_SLICE = 16, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,11 @@ def _event(entry: list[Any]) -> Event:
     return Event(entry[0], fields.pop("event", ""), fields)
 
 
+def _slice_after(entries: list[Any]) -> int:
+    size = sum(sum(map(len, fields)) for _, fields in entries)
+    return next_slice(len(entries), size, LARGEST_SLICE)
+
+
 def last_event_id(queue: QueueRef) -> Steps[str]:
     newest = yield from command(queue, "XREVRANGE", queue.key("events"), "+", "-", "COUNT", 1)
     return str(newest[0][0]) if newest else "0"
@@ -51,15 +58,19 @@ def read_events(
     parts = str(after).split("-")
     if len(parts) > 2 or not all(p.isascii() and p.isdigit() and len(p) < 20 for p in parts):
         raise InvalidInput(f"{after!r:.40} is not an event id.")
-    ms = to_ms(wait, "wait")
-    options: Command = (
-        "COUNT",
-        whole(limit, "limit", 1, LOOK_BACK),
-        *(("BLOCK", ms) if ms else ()),
-    )
-    read = ("XREAD", *options, "STREAMS", queue.key("events"), after)
-    (streams,) = yield Request([read], queue.base, blocks=ms / 1000)
-    return [_event(entry) for entry in streams[0][1]] if streams else []
+    ms, limit = to_ms(wait, "wait"), whole(limit, "limit", 1, LOOK_BACK)
+    events: list[Event] = []
+    count = FIRST_SLICE
+    while count := min(count, limit - len(events)):
+        block = ("BLOCK", ms) if ms else ()
+        read = ("XREAD", "COUNT", count, *block, "STREAMS", queue.key("events"), after)
+        (streams,) = yield Request([read], queue.base, blocks=ms / 1000)
+        entries = streams[0][1] if streams else []
+        events += map(_event, entries)
+        if len(entries) < count:
+            break
+        after, count, ms = events[-1].id, _slice_after(entries), 0
+    return events
 
 
 def _is_ending(event: Event, job_id: str) -> bool:
@@ -68,17 +79,17 @@ def _is_ending(event: Event, job_id: str) -> bool:
 
 def _past_ending(queue: QueueRef, job_id: str) -> Steps[Event | None]:
     """A job that is removed as it finishes leaves only its event."""
-    before = "+"
-    for _ in range(LOOK_BACK // 500):
+    before, count, seen = "+", FIRST_SLICE, 0
+    while seen < LOOK_BACK:
         page = yield from command(
-            queue, "XREVRANGE", queue.key("events"), before, "-", "COUNT", 500
+            queue, "XREVRANGE", queue.key("events"), before, "-", "COUNT", count
         )
         if not page:
             break
         for event in map(_event, page):
             if _is_ending(event, job_id):
                 return event
-        before = f"({page[-1][0]}"
+        before, count, seen = f"({page[-1][0]}", _slice_after(page), seen + len(page)
     return None
 
 

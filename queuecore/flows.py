@@ -11,11 +11,12 @@ from queuecore import jsontext
 from queuecore.adding import add_entries
 from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.integers import whole
 from queuecore.job import Job, JobRef
 from queuecore.names import check_job_id
-from queuecore.options import to_stored
+from queuecore.options import check_options
 from queuecore.plans import Entry, make_entry, plan_for, prepared, split_item
-from queuecore.steps import Request, Steps, command, pairs
+from queuecore.steps import Request, Steps, command, next_slice, pairs
 
 # The keys after a parent's that list its children, by the children's fate.
 _LISTS = {
@@ -26,6 +27,7 @@ _LISTS = {
 }
 # Stands among the dependencies of a parent whose children are still being added.
 _HOLD = ":adding"
+_KEYS_AT_ONCE = 10_000
 
 
 @dataclass(slots=True)
@@ -86,7 +88,7 @@ def _plan_node(home: QueueRef, node: _Node, keys: set[str]) -> tuple[Entry, Sequ
     if isinstance(children, str) or not isinstance(children, Sequence):
         raise InvalidInput("children must be a list.")
     _check_same_slot(home, queue)
-    stored = to_stored(**options)
+    stored = check_options(options)
     if "de" in stored and (children or node.parent):
         raise InvalidInput("A job with a parent or children cannot be deduplicated.")
     node.id = stored.setdefault("jobId", str(uuid.uuid4()))
@@ -123,10 +125,11 @@ def job_ref(queue: QueueRef, key: str) -> JobRef:
 def _scan(queue: QueueRef, job_id: str, fate: str, limit: int | None) -> Steps[dict[str, str]]:
     tail, _, scan = _LISTS[fate]
     found: dict[str, str] = {}
-    cursor = None
+    cursor, count = None, 4 if scan == "HSCAN" else 200
     while cursor != "0" and (limit is None or len(found) < limit):
         key = queue.key(f"{job_id}:{tail}")
-        cursor, items = yield from command(queue, scan, key, cursor or "0", "COUNT", 200)
+        cursor, items = yield from command(queue, scan, key, cursor or "0", "COUNT", count)
+        count = next_slice(count, sum(map(len, items)), 200)
         found |= dict.fromkeys(items, "") if scan == "SSCAN" else pairs(items)
     found.pop(queue.key(job_id) + _HOLD, None)
     return found
@@ -134,13 +137,17 @@ def _scan(queue: QueueRef, job_id: str, fate: str, limit: int | None) -> Steps[d
 
 def get_children(queue: QueueRef, job_id: str, limit: int | None = 100) -> Steps[Children]:
     """A job's children by their fate, up to `limit` of each, with the full counts."""
-    job_id = check_job_id(job_id)
+    job_id, limit = check_job_id(job_id), None if limit is None else whole(limit, "limit")
     sizes = [(size, queue.key(f"{job_id}:{tail}")) for tail, size, _ in _LISTS.values()]
     replies = yield Request(sizes, queue.base, keep_errors=True)
     counts = {fate: n if isinstance(n, int) else 0 for fate, n in zip(_LISTS, replies, strict=True)}
     listed: dict[str, list[JobRef]] = {}
     for fate, count in counts.items():
-        keys = (yield from _scan(queue, job_id, fate, limit)) if count else {}
+        tail, _, scan = _LISTS[fate]
+        if scan == "HSCAN" and 0 < count <= _KEYS_AT_ONCE:  # A scan would read the results too.
+            keys = yield from command(queue, "HKEYS", queue.key(f"{job_id}:{tail}"))
+        else:
+            keys = (yield from _scan(queue, job_id, fate, limit)) if count else {}
         listed[fate] = [job_ref(queue, key) for key in sorted(keys)[:limit]]
     return Children(**listed, counts=counts)
 

@@ -16,6 +16,8 @@ MAX_REASON = 8_000
 MAX_TRACE = 16_000
 # Without a stack_trace_limit. It bounds a job that is retried for days.
 KEPT_TRACES = 25
+# In all, whatever the limit: they are sent through Lua again at each failure.
+MAX_TRACES = 500_000
 _PLAIN_PLAN = '{"to":"completed","atm":"1"}'
 
 
@@ -69,6 +71,9 @@ def failed(job: Job, reason: str, trace: str, retry_in_ms: int | None) -> Finish
     keep = stored_number(opts.get("stackTraceLimit"))
     keep = KEPT_TRACES if keep is None else keep
     traces = [*job.traces, shorten(trace or reason, MAX_TRACE)][-keep:] if keep > 0 else []
+    size = sum(map(len, traces))
+    while size > MAX_TRACES:
+        size -= len(traces.pop(0))
     plan: dict[str, Any] = {"atm": str(attempts_made), "traces": jsontext.dump_text(traces)}
     if retry_in_ms is None:
         exhausted = attempts_made >= (stored_number(opts.get("attempts")) or 0)

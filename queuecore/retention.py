@@ -16,6 +16,7 @@ from queuecore.times import Duration, duration_of, to_ms
 
 TRIM = Change("trim")
 EXPIRE = Change("expire")
+SLICE_JOBS = 500
 _FIELDS = {state: f"ext.retention.{state}" for state in FINISHED}
 
 
@@ -57,16 +58,17 @@ def get_retention(queue: QueueRef) -> Steps[dict[str, Retention]]:
 
 def apply_retention(queue: QueueRef) -> Steps[int]:
     """Deletes what is past its retention, in slices, and counts it. Workers call this."""
-    deleted, due = 0, 1
-    while due:
-        due, expired = yield from EXPIRE(queue)
+    # Only a full slice calls for another: on a busy queue, no slice would ever come back empty.
+    deleted, due = 0, SLICE_JOBS
+    while due == SLICE_JOBS:
+        due, expired = yield from EXPIRE(queue, SLICE_JOBS)
         deleted += expired
     for state, policy in (yield from get_retention(queue)).items():
         if policy.age is not None:
             cutoff = yield from cutoff_for(queue, policy.age)
             deleted += yield from sweep(queue, state, "policy", MAX_SAFE, None, **cutoff)
-        gone = policy.count is not None
-        while gone:
-            (gone,) = yield from TRIM(queue, state, policy.count)
+        gone = SLICE_JOBS
+        while gone == SLICE_JOBS and policy.count is not None:
+            (gone,) = yield from TRIM(queue, state, policy.count, SLICE_JOBS)
             deleted += gone
     return deleted

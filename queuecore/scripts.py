@@ -15,6 +15,8 @@ from queuecore.version import VERSION
 LUA = Path(__file__).parent / "lua"
 # Larger values would block Redis while they are copied into Lua, so they travel beside it.
 LUA_BYTES = 1 << 20
+# Text of this length fits in any script, so it need not be measured.
+LUA_CHARACTERS = LUA_BYTES // 4
 SOURCES: dict[str, str] = {}
 
 _INCLUDE = re.compile(r"^--#include (\w+)\n", re.MULTILINE)

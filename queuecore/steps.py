@@ -10,6 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 from queuecore.base import QueueRef
 
 T = TypeVar("T")
+
+SLICE_BYTES = 1 << 20
 Command: TypeAlias = tuple[str | bytes | int | float, ...]
 
 
@@ -38,6 +40,11 @@ Steps: TypeAlias = Generator[Request, list[Any], T]
 def command(queue: QueueRef, *parts: str | bytes | int | float) -> Steps[Any]:
     """Send one command to the queue's server."""
     return (yield Request((parts,), queue.base))[0]
+
+
+def next_slice(count: int, size: int, most: int) -> int:
+    """How many rows of unknown size to ask for, after `count` of them took `size` bytes."""
+    return max(min(4 * count, count * SLICE_BYTES // max(size, 1), most), 1)
 
 
 def pairs(flat: Sequence[Any]) -> dict[Any, Any]:

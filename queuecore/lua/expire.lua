@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Deletes one slice of the completed jobs whose own time to live has run out, and drops the
 -- stale entries from one sample of the cancelled set. Writes nothing if there are none.
--- ARGV: sender, call number. Returns {entries that were due, jobs deleted}.
+-- ARGV: sender, call number, slice size. Returns {entries that were due, jobs deleted}.
 --#include receipt
 --#include state
 --#include delete
@@ -15,7 +15,7 @@ for _, id in ipairs(call('ZRANDMEMBER', cancelled, '200')) do
 end
 
 local expiry, doomed = base .. 'ext:expiry', {}
-local due = call('ZRANGEBYSCORE', expiry, '-inf', now_text, 'WITHSCORES', 'LIMIT', '0', '500')
+local due = call('ZRANGEBYSCORE', expiry, '-inf', now_text, 'WITHSCORES', 'LIMIT', '0', ARGV[3])
 for i = 1, #due, 2 do
   local id = due[i]
   -- BullMQ may have retried the job or reused its id. Only its present ending counts.

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Deletes one slice of the oldest jobs of a finished state beyond a count.
--- ARGV: sender, call number, the state, jobs to keep. Returns {entries removed}.
+-- ARGV: sender, call number, the state, jobs to keep, slice size. Returns {entries removed}.
 --#include receipt
 --#include state
 --#include delete
@@ -9,7 +9,7 @@ local earlier = earlier_reply()
 if earlier then return earlier end
 
 local key = state_key(base, ARGV[3])
-local excess = math.min(call('ZCARD', key) - ARGV[4], 500)
+local excess = math.min(call('ZCARD', key) - ARGV[4], tonumber(ARGV[5]))
 if excess <= 0 then return {0} end
 local doomed = {}
 for _, id in ipairs(call('ZRANGE', key, '0', text(excess - 1))) do

@@ -50,3 +50,19 @@ def event_names(queue):
 
 def keys_of(raw, queue):
     return {key.removeprefix(queue.base) for key in raw.scan_iter(f"{queue.base}*", count=10_000)}
+
+
+def watched(queue, steps, after_each):
+    """Runs an operation, and calls `after_each(request, replies)` between its round trips."""
+
+    def watch():
+        replies = None
+        while True:
+            try:
+                request = steps.send(replies)
+            except StopIteration as end:
+                return end.value
+            replies = yield request
+            after_each(request, replies)
+
+    return queue.run(watch())

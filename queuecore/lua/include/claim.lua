@@ -1,5 +1,4 @@
 --#include place
---#include fields
 -- The second half of an exchange: claiming jobs for a worker's free slots.
 
 local MANUAL_LIMIT = 9007199254740991
@@ -59,13 +58,20 @@ end
 
 local bytes_left = MOST_BYTES
 
--- A claimed job's fields. Data past the call's budget is left out, and the client fetches it.
+-- A claimed job's fields. Past the call's budget the client fetches them, and gets here only
+-- those that the claim is about to change.
 local function read_claimed(key)
   local size = try('HSTRLEN', key, 'data')
   if type(size) ~= 'number' then return nil end
-  if size > bytes_left then return (read_fields(key, math.min(size - 1, 4096))), true end
-  bytes_left = bytes_left - size
-  return call('HGETALL', key)
+  if size > bytes_left and call('EXISTS', key) == 1 then
+    local ats, note, noted = unpack(call('HMGET', key, 'ats', 'ext.note', 'ext.notedOn'))
+    if not note then return {'ats', ats or '0'}, true end
+    return {'ats', ats or '0', 'ext.note', note, 'ext.notedOn', noted or ''}, true
+  end
+  local fields, bytes = call('HGETALL', key), 0
+  for i = 2, #fields, 2 do bytes = bytes + #fields[i] end
+  bytes_left = bytes_left - bytes
+  return fields
 end
 
 local function field_of(fields, name)
@@ -103,7 +109,7 @@ local function claim_jobs(q, count, token, lease, worker)
   if claimed > 0 then
     call('LPUSH', base .. 'active', unpack(ids))
     if q.rate_max and call('INCRBY', base .. 'limiter', text(claimed)) == claimed then
-      call('PEXPIRE', base .. 'limiter', q.rate_duration or '1000')
+      call('PEXPIRE', base .. 'limiter', text(tonumber(q.rate_duration) or 1000))
     end
   end
   return ids, jobs, partial, #taken

@@ -1,7 +1,23 @@
 --#include ending
 --#include delete
 --#include claim
+--#include lists
 -- The first half of an exchange: storing what a worker has finished.
+
+-- One pass over a long `active`, in place of a search for each of many ids.
+local function leave_in_one_pass(active, length, ids, first)
+  local absent, positions = {}, {}
+  for i = first, #ids do absent[ids[i]] = true end
+  for last = length - 1, 0, -500 do
+    local start = math.max(last - 499, 0)
+    for i, id in ipairs(call('LRANGE', active, text(start), text(last))) do
+      if absent[id] then absent[id], positions[#positions + 1] = nil, start + i - 1 end
+    end
+    if not next(absent) then break end
+  end
+  remove_positions(active, positions)
+  return absent
+end
 
 -- Takes the ids out of `active`, and returns the set of those that were not in it.
 local function leave_active(ids)
@@ -14,6 +30,8 @@ local function leave_active(ids)
     while first <= size and tail[size - first + 1] == ids[first] do first = first + 1 end
     if first > 1 then call('LTRIM', active, '0', text(-first)) end
   end
+  local length = count - first >= 32 and call('LLEN', active) or 0
+  if length > 1000 then return leave_in_one_pass(active, length, ids, first) end
   for i = first, count do
     if call('LREM', active, '-1', ids[i]) == 0 then absent[ids[i]] = true end
   end
@@ -61,6 +79,13 @@ local function requeue(q, id, note, plan)
   end
 end
 
+local function store(q, id, value, plan)
+  if plan.traces then call('HSET', base .. id, 'stacktrace', plan.traces) end
+  if plan.to == 'completed' then return complete(q, id, value, plan) end
+  if plan.to == 'failed' then return record_failure(q, id, value, plan.atm, plan.exhausted) end
+  return requeue(q, id, value, plan)
+end
+
 -- Finishes start at ARGV[first], four items each: id, token, result or reason, and plan.
 -- Returns a flat list of the ids that were refused, each with the cause.
 local function finish_jobs(q, first)
@@ -105,7 +130,7 @@ local function finish_jobs(q, first)
   end
   local absent = leave_active(ids)
   call('DEL', unpack(held))
-  if call('EXISTS', base .. 'stalled') == 1 then call('SREM', base .. 'stalled', unpack(ids)) end
+  if call('EXISTS', base .. 'stalled') == 1 then try('SREM', base .. 'stalled', unpack(ids)) end
 
   local entries, discarded, completed = {completed = {}, failed = {}}, {}, 0
   for i = 1, accepted do
@@ -113,16 +138,14 @@ local function finish_jobs(q, first)
     local value, plan = ARGV[at + 2], plans[ARGV[at + 3]]
     if absent[id] then
       refuse(id, plan, 'lost')
+    elseif not pcall(store, q, id, value, plan) then
+      -- Raising would lose the whole batch, which has left `active`. This one is set aside.
+      try('HSET', base .. id, 'finishedOn', now_text,
+        'failedReason', 'Its outcome could not be stored: a key that it needs has the wrong type.')
+      call('ZADD', base .. 'failed', now_text, id)
+      refuse(id, plan, 'lost')
     else
-      if plan.traces then call('HSET', base .. id, 'stacktrace', plan.traces) end
-      if plan.to == 'completed' then
-        complete(q, id, value, plan)
-        completed = completed + 1
-      elseif plan.to == 'failed' then
-        record_failure(q, id, value, plan.atm, plan.exhausted)
-      else
-        requeue(q, id, value, plan)
-      end
+      if plan.to == 'completed' then completed = completed + 1 end
       local set = entries[plan.to]
       if plan.discard then
         discarded[#discarded + 1] = id

@@ -21,13 +21,20 @@ local function score_in(prefix, state, id)
   return score
 end
 
-local active_lookups, active_ids = 0, nil
+local active_lookups, active_count, active_ids = 0, nil, nil
 
 -- For the script's own queue. A batch reads the list once rather than searching it per job.
 local function is_active(id)
   active_lookups = active_lookups + 1
   if active_lookups <= 4 then return call('LPOS', base .. 'active', id) ~= false end
   if not active_ids then
+    -- A long list is read only for a job that has been claimed and holds no lease.
+    active_count = active_count or call('LLEN', base .. 'active')
+    if active_count > 2000 then
+      if call('EXISTS', base .. id .. ':lock') == 1 then return true end
+      local times = try('HMGET', base .. id, 'timestamp', 'processedOn')
+      if times[1] and not times[2] then return false end
+    end
     active_ids = {}
     for _, active in ipairs(call('LRANGE', base .. 'active', '0', '-1')) do active_ids[active] = true end
   end
