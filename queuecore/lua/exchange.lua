@@ -12,6 +12,10 @@ local token, wanted = ARGV[3], tonumber(ARGV[6])
 
 local earlier = earlier_reply()
 if earlier then
+  -- A large result was written again beside this repeat, perhaps onto a job that is gone.
+  for at = 7, #ARGV, 4 do
+    if ARGV[at + 3]:find('"written":true}', -15, true) then withdraw_result(ARGV[at]) end
+  end
   if earlier.err then return earlier end
   local ids, jobs, partial = {}, {}, {}
   for _, id in ipairs(earlier[2]) do

@@ -15,7 +15,7 @@ for i = 1, #ids do
   local id = ids[i]
   local key = base .. id
   local fields = try('HMGET', key, 'priority', 'parentKey')
-  if fields[1] then
+  if fields[1] or try('HEXISTS', key, 'timestamp') == 1 then
     if state == 'delayed' then
       call('HSET', key, 'delay', '0', 'ext.readyOn', now_text)
     else

@@ -16,5 +16,5 @@ for i, token in ipairs(call('MGET', unpack(locks))) do
     ids[#ids + 1] = id
   end
 end
-call_many('SREM', base .. 'stalled', ids)
+if ids[1] then try('SREM', base .. 'stalled', unpack(ids)) end
 return gone

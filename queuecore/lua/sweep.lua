@@ -78,7 +78,7 @@ local q = open_queue(base)
 delete_jobs(q, doomed, mode)
 if name == 'active' then
   for _, id in ipairs(doomed) do call('DEL', base .. id .. ':lock') end
-  call_many('SREM', base .. 'stalled', doomed)
+  try('SREM', base .. 'stalled', unpack(doomed))
 end
 if mode == 'clean' then emit(q, 'cleaned', 'count', text(#doomed)) end
 close_queues()

@@ -8,7 +8,7 @@ local function child_deleted(q, key, parent_key, parent_json, why)
   if not prefix or try('SREM', parent_key .. ':dependencies', key) ~= 1 then return end
   if why == 'clean' or why == 'policy' then
     -- Routine tidying must not make a parent run as though this child had completed.
-    call('HSET', parent_key, 'defa', 'child ' .. key .. ' was cleaned away before it completed')
+    try('HSET', parent_key, 'defa', 'child ' .. key .. ' was cleaned away before it completed')
   end
   local takes_parent = (why == 'drain' or why == 'obliterate') and prefix == q.base
   if not takes_parent then return release_if_free(prefix, id) end

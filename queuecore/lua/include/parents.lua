@@ -1,5 +1,6 @@
 --#include place
--- What a child's fate means for its parent.
+-- What a child's fate means for its parent. The child and its batch are on the move by then, so
+-- a parent's key of the wrong type must not raise.
 
 -- Job keys are "<prefix>:<queue>:<id>", but a prefix or an id may hold colons too.
 local function parent_of(parent_key, parent_json)
@@ -11,12 +12,13 @@ end
 
 local function release(prefix, id, deferred_failure)
   local key = prefix .. id
+  local fields = try('HMGET', key, 'priority', 'delay')
+  if fields.err then return end
   if deferred_failure and not call('ZSCORE', prefix .. 'failed', id) then
     call('HSET', key, 'defa', deferred_failure)
   end
   if call('ZREM', prefix .. 'waiting-children', id) == 0 then return end
   local q = open_queue(prefix)
-  local fields = call('HMGET', key, 'priority', 'delay')
   local priority, delay = tonumber(fields[1]) or 0, tonumber(fields[2]) or 0
   if delay > 0 and not deferred_failure then
     make_delayed(q, id, now + delay)
@@ -34,7 +36,7 @@ end
 local function child_completed(key, parent_key, parent_json, result)
   local prefix, id = parent_of(parent_key, parent_json)
   if prefix and try('SREM', parent_key .. ':dependencies', key) == 1 then
-    call('HSET', parent_key .. ':processed', key, result or call('HGET', key, 'returnvalue'))
+    try('HSET', parent_key .. ':processed', key, result or call('HGET', key, 'returnvalue'))
     release_if_free(prefix, id)
   end
 end
@@ -47,16 +49,17 @@ local function child_failed(key, parent_key, parent_json, reason)
   if not (fails or continues or ignored or dropped) then return end
   if try('SREM', parent_key .. ':dependencies', key) ~= 1 then return end
   if fails then
-    call('ZADD', parent_key .. ':unsuccessful', now_text, key)
+    try('ZADD', parent_key .. ':unsuccessful', now_text, key)
     return release(prefix, id, 'child ' .. key .. ' failed')
   end
-  if not dropped then call('HSET', parent_key .. ':failed', key, reason) end
+  if not dropped then try('HSET', parent_key .. ':failed', key, reason) end
   if continues then release(prefix, id) else release_if_free(prefix, id) end
 end
 
 -- A finished child runs again, so its parent depends on it again.
 local function child_revived(key, parent_key)
-  local listed = call('ZREM', parent_key .. ':unsuccessful', key)
-    + call('HDEL', parent_key .. ':failed', key) + call('HDEL', parent_key .. ':processed', key)
-  if listed > 0 then call('SADD', parent_key .. ':dependencies', key) end
+  local doomed = try('ZREM', parent_key .. ':unsuccessful', key) == 1
+  local ignored = try('HDEL', parent_key .. ':failed', key) == 1
+  local completed = try('HDEL', parent_key .. ':processed', key) == 1
+  if doomed or ignored or completed then try('SADD', parent_key .. ':dependencies', key) end
 end

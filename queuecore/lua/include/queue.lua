@@ -40,7 +40,7 @@ end
 
 local function mark_next_due(q)
   local first = call('ZRANGE', q.base .. 'delayed', '0', '0', 'WITHSCORES')
-  if first[2] then call('ZADD', q.base .. 'marker', text(math.floor(first[2] / 4096)), '1') end
+  if first[2] then try('ZADD', q.base .. 'marker', text(math.floor(first[2] / 4096)), '1') end
 end
 
 local function write_arrivals(q)
@@ -68,7 +68,7 @@ end
 local function close_queues()
   for _, q in pairs(opened) do
     write_arrivals(q)
-    if q.wake and not q.paused then call('ZADD', q.base .. 'marker', '0', '0') end
+    if q.wake and not q.paused then try('ZADD', q.base .. 'marker', '0', '0') end
     if q.emitted then try('XTRIM', q.events, 'MAXLEN', '~', q.max_events or '10000') end
   end
 end
