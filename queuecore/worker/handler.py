@@ -12,7 +12,7 @@ from queuecore.options import to_stored
 from queuecore.roster import HandlerInfo, check_concurrency
 from queuecore.times import Duration
 from queuecore.worker.attempts import Outcome, attempt
-from queuecore.worker.hooks import Hooks
+from queuecore.worker.hooks import Hooks, check_plain
 from queuecore.worker.job import RunningJob
 from queuecore.worker.validation import build_validator
 from queuecore.worker.writer import InlineWriter, Writer
@@ -48,7 +48,7 @@ class Handler:
         self.capture_level = logging.INFO if capture is True else capture or None
 
         backoff = options.get("backoff")
-        self.custom_backoff = backoff if callable(backoff) else None
+        self.custom_backoff = check_plain(backoff, "backoff") if callable(backoff) else None
         # Checked and spelled exactly as a job's own options are.
         stored = to_stored(
             attempts=options.get("attempts"),

@@ -1,11 +1,14 @@
 """The user's code that a worker calls besides handlers."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+from queuecore.errors import InvalidInput
 from queuecore.worker.job import RunningJob
 
+F = TypeVar("F", bound=Callable[..., Any])
 Hook = Callable[[], object]
 JobHook = Callable[[RunningJob], Any]  # Returns a context manager.
 
@@ -21,6 +24,15 @@ class Hooks:
 
     def after_fork(self) -> None:
         call_all(self.fork)
+
+
+def check_plain(function: F, what: str) -> F:
+    """Nothing would await an `async def` here, so it would silently never run."""
+    if not callable(function):
+        raise InvalidInput(f"{what} must be callable, not {function!r:.40}.")
+    if inspect.iscoroutinefunction(function):
+        raise InvalidInput(f"{what} must be a plain def, not an async one.")
+    return function
 
 
 def call_all(hooks: list[Hook]) -> None:

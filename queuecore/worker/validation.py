@@ -11,6 +11,7 @@ from typing import Any
 from queuecore.errors import InvalidInput
 from queuecore.job import Job
 from queuecore.worker.exceptions import InvalidPayload
+from queuecore.worker.hooks import check_plain
 
 
 def build_validator(schema: Any) -> Callable[[Job], None]:
@@ -38,6 +39,7 @@ def _converter(schema: Any) -> Callable[[Job], Any]:
         raise InvalidInput(
             f"validate must be a pydantic model, a msgspec struct or a callable, not {schema!r}."
         )
+    check_plain(schema, "validate")
     if dataclasses.is_dataclass(schema) and isinstance(schema, type):
         return lambda job: schema(**job.data)
     return lambda job: schema(job.data)

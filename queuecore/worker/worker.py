@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
-from typing import Any, Literal, TypeVar, Unpack
+from typing import Any, Literal, Unpack
 
 import uvloop
 
@@ -20,6 +20,7 @@ from queuecore.base import Limits
 from queuecore.connection import Connection
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.job import Job
+from queuecore.names import check_list
 from queuecore.queue import DEFAULT_URL
 from queuecore.roster import check_concurrency
 from queuecore.times import Duration, to_ms
@@ -27,15 +28,13 @@ from queuecore.worker.attempts import call_handler
 from queuecore.worker.controls import Controls
 from queuecore.worker.eviction import evict_if_overdue, signalling_when_overdue
 from queuecore.worker.handler import BoundHandler, Handler, HandlerOptions
-from queuecore.worker.hooks import Hook, Hooks, JobHook
+from queuecore.worker.hooks import F, Hook, Hooks, JobHook, check_plain
 from queuecore.worker.job import RunningJob
 from queuecore.worker.logs import report
 from queuecore.worker.runtime import Runtime
 from queuecore.worker.settings import Settings
 from queuecore.worker.signals import handling_stop_signals
-from queuecore.worker.writer import InlineWriter
-
-F = TypeVar("F", bound=Callable[..., Any])
+from queuecore.worker.writer import InlineWriter, on_a_loop
 
 
 class Worker:
@@ -105,7 +104,7 @@ class Worker:
 
     def only(self, queues: Iterable[str]) -> None:
         """Serve just these of the queues that have handlers."""
-        queues = list(queues)
+        queues = check_list(queues, "queues")
         if missing := [queue for queue in queues if queue not in self._handlers]:
             known = ", ".join(self._handlers) or "none"
             raise InvalidInput(f"Queue {missing[0]!r} has no handler. Queues that do: {known}.")
@@ -115,6 +114,7 @@ class Worker:
         """Run each job inside the context manager `hook(job)`, where its handler runs."""
         if only not in (None, "def", "async"):
             raise InvalidInput(f"only must be 'def', 'async' or None, not {only!r}.")
+        check_plain(hook, "An around_job hook")
         if only != "async":
             self.hooks.around_def.append(hook)
         if only != "def":
@@ -123,30 +123,32 @@ class Worker:
 
     def on_start(self, hook: Hook) -> Hook:
         """Call `hook()` before the first claim, outside the event loop."""
-        self.hooks.start.append(hook)
+        self.hooks.start.append(check_plain(hook, "An on_start hook"))
         return hook
 
     def on_fork(self, hook: Hook) -> Hook:
         """Call `hook()` in each supervised process, and in the process of each isolated job."""
-        self.hooks.fork.append(hook)
+        self.hooks.fork.append(check_plain(hook, "An on_fork hook"))
         return hook
 
     def on_stop(self, hook: Hook) -> Hook:
         """Call `hook()` after the last job, outside the event loop."""
-        self.hooks.stop.append(hook)
+        self.hooks.stop.append(check_plain(hook, "An on_stop hook"))
         return hook
 
     def every(self, interval: Duration, duty: Hook) -> None:
         """Call `duty()` at the start and then after each interval, in a thread of its own."""
         if to_ms(interval, "interval") <= 0:
             raise InvalidInput("interval must be above 0.")
-        self.hooks.periodic.append((to_ms(interval) / 1000, duty))
+        self.hooks.periodic.append((to_ms(interval) / 1000, check_plain(duty, "A duty")))
 
     def run(self, burst: bool = False) -> str:
         """Work until stopped, or with `burst` until nothing is ready or running.
 
         Returns why it ended: "drained", "stopped", "dismissed" (by an operator) or "recycled".
         """
+        if on_a_loop():
+            raise WrongState("An event loop is running in this thread. Use `await worker.serve()`.")
         with self._prepare(burst) as runtime, handling_stop_signals(self._on_signal):
             runtime.open()
             loop = uvloop.new_event_loop()

@@ -29,7 +29,7 @@ class InlineWriter:
         return Pending()
 
     def children_results(self, job: RunningJob) -> Any:
-        return asyncio.sleep(0, {}) if _on_a_loop() else {}
+        return asyncio.sleep(0, {}) if on_a_loop() else {}
 
 
 class Writer:
@@ -49,13 +49,13 @@ class Writer:
 
     def children_results(self, job: RunningJob) -> Any:
         read = self._queues[job.queue].children_results
-        return asyncio.to_thread(read, job.id) if _on_a_loop() else read(job.id)
+        return asyncio.to_thread(read, job.id) if on_a_loop() else read(job.id)
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
 
     def _submit(self, job: RunningJob, write: Callable[[str, Any], Any], value: Any) -> Pending:
-        if not _on_a_loop():
+        if not on_a_loop():
             self._write(job, write, value)
             return Pending()
         # A handler that never awaits its writes is slowed down rather than allowed to fill memory.
@@ -76,7 +76,7 @@ class Writer:
             self._troubles.failed(job.queue, "write a job's log or progress", error)
 
 
-def _on_a_loop() -> bool:
+def on_a_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
