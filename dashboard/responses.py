@@ -5,11 +5,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.middleware.csrf import get_token
 from django.template.loader import render_to_string
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 
 from queuecore.errors import QueueError
 from queuedeck.access import Caller, Permission
@@ -116,13 +115,6 @@ def toast(
     answer: Mapping[str, Any] = {"message": message, "failed": status >= 400, **detail}
     headers = {"HX-Trigger": json.dumps({"queuedeck:answer": answer}), "HX-Reswap": "none"}
     return HttpResponse(status=status, headers=headers)
-
-
-def download(file: Any) -> StreamingHttpResponse:
-    disposition = content_disposition_header(True, file.filename)
-    return StreamingHttpResponse(
-        file.chunks, content_type=file.content_type, headers={"Content-Disposition": disposition}
-    )
 
 
 def show_error(request: HttpRequest, caller: Caller, error: QueueError) -> HttpResponse:

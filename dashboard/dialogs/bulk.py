@@ -90,9 +90,7 @@ class Bulk(ActionForm):
         jobs = wording.jobs(found.count, states[0] if len(states) == 1 else "")
         jobs += " of this cause" if re.fullmatch(r"cause:\w+", q) else q and f" matching “{q}”"
         jobs += f" in {self.queue or 'all queues'}"
-        if found.problems or found.discovering:
-            jobs = f"at least {jobs}, and any in queues that cannot be read just now"
-        elif not found.count:
+        if not found.count:
             return {"question": f"There are {jobs}, so there is nothing to do.", "nothing": True}
         verb = "Change the priority of" if self.verb == "prioritize" else self.action.label
         return {

@@ -9,7 +9,8 @@ from queuedeck.actions import Result
 from queuedeck.dashboard.addresses import given
 from queuedeck.dashboard.dialogs.base import ActionForm
 from queuedeck.dashboard.panels import job_panels, scheduler_panels
-from queuedeck.dashboard.responses import dialog, download
+from queuedeck.dashboard.responses import dialog
+from queuedeck.reads.export import Export
 
 
 class Reveal(ActionForm):
@@ -36,7 +37,8 @@ class ExportRevealed(Reveal):
         return {**super().arguments(), **wanted, "zone": timezone.get_current_timezone_name()}
 
     def answer(self, result: Result) -> HttpResponseBase:
-        return download(result.value)
+        export: Export = result.value
+        return export.response()
 
 
 class CreateToken(ActionForm):

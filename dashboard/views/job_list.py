@@ -14,7 +14,6 @@ from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import blocker_context, state_links
 from queuedeck.dashboard.responses import (
     REFRESH_SECONDS,
-    download,
     fragment,
     is_htmx,
     is_refresh,
@@ -92,16 +91,14 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
 
 @guarded()
 def export(request: HttpRequest, caller: Caller) -> StreamingHttpResponse:
-    return download(
-        export_jobs(
-            caller,
-            format=request.GET.get("format", "jsonl"),
-            q=request.GET.get("q", ""),
-            queue=given(request, "queue"),
-            state=given(request, "state"),
-            zone=timezone.get_current_timezone_name(),
-        )
-    )
+    return export_jobs(
+        caller,
+        format=request.GET.get("format", "jsonl"),
+        q=request.GET.get("q", ""),
+        queue=given(request, "queue"),
+        state=given(request, "state"),
+        zone=timezone.get_current_timezone_name(),
+    ).response()
 
 
 def _search(

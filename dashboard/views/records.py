@@ -1,5 +1,6 @@
 """What the database keeps: the audit log, bulk operations and tokens."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -16,16 +17,14 @@ from queuedeck.dashboard.notices import may_stop
 from queuedeck.dashboard.responses import fragment, is_htmx, page
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation
-from queuedeck.reads.audit import list_audit
+from queuedeck.reads.audit import INTERFACES, PAST, list_audit
 from queuedeck.reads.listing import Listing
 from queuedeck.reads.operations import get_operation, list_operations
 from queuedeck.reads.tokens import list_tokens
 from queuedeck.templatetags.queuedeck_links import action_label, link
 
-INTERFACES = ("dashboard", "api", "command", "admin", "cli")
 
-
-def _choices(names: Any) -> list[tuple[str, str]]:
+def _choices(names: Iterable[str]) -> list[tuple[str, str]]:
     return [("", "Any"), *((name, action_label(name)) for name in names)]
 
 
@@ -45,7 +44,7 @@ class AuditFilter(forms.Form):
 @guarded()
 def audit(request: HttpRequest, caller: Caller) -> HttpResponse:
     form = AuditFilter(request.GET)
-    form.fields["action"].widget.choices = _choices(sorted(all_actions()))
+    form.fields["action"].widget.choices = _choices(sorted({*all_actions(), *PAST}))
     listing: Listing[Any] = Listing([])
     if form.is_valid():
         listing = list_audit(caller, **form.cleaned_data, cursor=given(request, "cursor"))
