@@ -70,7 +70,7 @@ class Rules:
         if values:
             # A token is often repeated in the link that carries it.
             echoes = Scrubber(values, TELLING)
-            if any(echoes.secrets_in(splice(text, spans))):
+            if any(echoes.places(splice(text, spans))):
                 return self._find(text, depth, with_paths, echoes)[0]
         return spans
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from queuecore import InvalidInput, Job
 from queuedeck import exactjson, urlnames
 from queuedeck.masking import MASK, JobMask, Rules, has_masks, masks_a_secret, restore
+from queuedeck.masking.scrubbing import FEW, SHORT, Scrubber
 
 rules = Rules()
 
@@ -135,6 +136,15 @@ def test_many_secrets_are_all_scrubbed():
     tokens = [f"sk_{n:05}" for n in range(3000)]
     mask = mask_of({"tokens": tokens}, returnvalue=json.dumps([f"used {t}" for t in tokens]))
     assert set(json.loads(mask.result)) == {f"used {MASK}"}
+
+
+@given(st.lists(st.text("ab ", min_size=1, max_size=10), max_size=4), st.text("ab .", max_size=30))
+def test_no_secret_is_left_however_many_there_are(values, text):
+    for others in ([], [f"other{n}" for n in range(FEW + 1)]):
+        scrubber = Scrubber([*values, *others])
+        left = scrubber.scrub(text).split(MASK)
+        assert not [s for s in scrubber.secrets if len(s) >= SHORT and any(s in t for t in left)]
+        assert (left == [text]) == (Scrubber(values).scrub(text) == text)
 
 
 def test_patterns_mask_more():
