@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from queuecore import server, status
+from queuecore import leases, server, status
 from queuecore.address import parse_address
 from queuecore.base import Limits, QueueRef
 from queuecore.delivery import Courier
@@ -59,6 +59,7 @@ class BaseConnection:
     discover_queues = operation(server.discover_queues)
     wait_for_marker = operation(server.wait_for_marker)
     queue_statuses = operation(status.queue_statuses)
+    queue_leases = operation(leases.queue_leases)
 
 
 class Connection(BaseConnection, Blocking):

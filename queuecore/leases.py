@@ -4,21 +4,29 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 from queuecore.base import QueueRef
 from queuecore.errors import RedisFull
 from queuecore.integers import whole
+from queuecore.job import Job
 from queuecore.names import check_job_id, check_list
-from queuecore.reading import read_jobs
 from queuecore.schedulers import keep_schedule_going
 from queuecore.scripts import Change, Script
+from queuecore.status import for_each_queue
 from queuecore.steps import Steps, command, pairs
+from queuecore.times import from_ms
+
+if TYPE_CHECKING:
+    from queuecore.connection import BaseConnection
 
 RENEW = Script("renew")
 LEASES = Script("leases")
 RECOVER = Change("recover")
 SLICE_JOBS = 2000
 LONG_ACTIVE_LIST = 1000
+FEW_JOBS = 25
+_FIELDS = ("name", "pb", "processedOn", "ats", "stc")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,38 +62,50 @@ def renew_leases(
     return gone
 
 
-def _time_left(queue: QueueRef) -> Steps[dict[str, int]]:
-    """Ms left on each active job's lease, negative once it has expired. Newest claim first."""
-    left: dict[str, int] = {}
-    start = 0
-    while True:
-        _, flat = yield from LEASES(queue, start, SLICE_JOBS)
-        left |= pairs(flat)
-        start += SLICE_JOBS
-        if len(flat) < 2 * SLICE_JOBS:
-            return left
+def _slices(queue: QueueRef, *fields: str) -> Steps[list[Any]]:
+    """The script's replies for all the active jobs."""
+    replies: list[Any] = []
+    while not replies or len(replies[-1][1]) == SLICE_JOBS:
+        replies.append((yield from LEASES(queue, len(replies) * SLICE_JOBS, SLICE_JOBS, *fields)))
+    return replies
+
+
+def _leases(queue: QueueRef, replies: list[Any]) -> list[Lease]:
+    found = {}
+    for now, rows in replies:
+        for job_id, left, values in rows:
+            fields = {name: v for name, v in zip(_FIELDS, values, strict=False) if v is not None}
+            job = Job(queue.name, job_id, fields)
+            found[job_id] = Lease(
+                queue.name,
+                job_id,
+                job.name,
+                job.worker,
+                job.started_at,
+                from_ms(now + left) if left >= 0 else None,
+                left < 0,
+                job.attempts_started,
+                job.stalls,
+            )
+    return sorted(found.values(), key=lambda lease: lease.expired)[::-1]
 
 
 def get_leases(queue: QueueRef, limit: int = 1000) -> Steps[list[Lease]]:
     """Expired leases first, then the jobs that have run longest."""
     limit = whole(limit, "limit", 1)
-    left = yield from _time_left(queue)
-    ids = sorted(left, key=lambda job_id: left[job_id] < 0)[::-1][:limit]
-    return [
-        Lease(
-            queue.name,
-            job.id,
-            job.name,
-            job.worker,
-            job.started_at,
-            job.lease_expires_at,
-            job.lease_expires_at is None,
-            job.attempts_started,
-            job.stalls,
-        )
-        for job in (yield from read_jobs(queue, ids, 4096, "active"))
-        if job and job.state == "active"
-    ]
+    return _leases(queue, (yield from _slices(queue, *_FIELDS)))[:limit]
+
+
+def queue_leases(
+    connection: "BaseConnection", names: Iterable[str]
+) -> Steps[dict[str, list[Lease]]]:
+    """All the leases of many queues. Those with few running jobs share a round trip."""
+    found = {}
+    replies = yield from for_each_queue(connection, names, LEASES, 0, FEW_JOBS, *_FIELDS)
+    for queue, reply in replies.items():
+        whole_list = [reply] if len(reply[1]) < FEW_JOBS else (yield from _slices(queue, *_FIELDS))
+        found[queue.name] = _leases(queue, whole_list)
+    return found
 
 
 def take_recovery_turn(queue: QueueRef, turn_ms: int = 1000) -> Steps[bool]:
@@ -112,7 +132,7 @@ def recover(
     """
     max_stalls = whole(max_stalls, "max_stalls")
     wanted = None if ids is None else set(map(check_job_id, check_list(ids, "ids")))
-    left = yield from _time_left(queue)
+    left = {job_id: ms for _, rows in (yield from _slices(queue)) for job_id, ms, _ in rows}
     expired = [i for i, ms in left.items() if ms < 0 and (wanted is None or i in wanted)]
     for job_id in expired:
         if job_id.startswith("repeat:"):  # Its worker may have died before it made the next run.

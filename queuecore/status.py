@@ -64,8 +64,8 @@ def _parse(name: str, reply: str) -> QueueStatus:
         rate_limit=rate_limit,
         rate_limited_for=duration_of(found["limiter_ttl"]) if is_limited else None,
         default_priority=stored_number(meta.get("ext.defaultPriority")),
-        bands=[band for band, _ in parse_bands(meta.get("ext.bands"))],
-        retention=parse_retention(meta),
+        bands=[band for band, _ in parse_bands(meta["ext.bands"])] if "ext.bands" in meta else [],
+        retention=parse_retention(meta) if "ext.retention" in reply else {},
         version=meta.get("version"),
         schedulers=found["schedulers"],
         expired_leases=found["expired"],
@@ -80,22 +80,30 @@ def status(queue: QueueRef) -> Steps[QueueStatus]:
     return _parse(queue.name, (yield from STATUS(queue, "always")))
 
 
-def queue_statuses(
-    connection: "BaseConnection", names: Iterable[str]
-) -> Steps[dict[str, QueueStatus]]:
-    """Queues that do not exist, or that the Redis user may not read, are left out."""
+def for_each_queue(
+    connection: "BaseConnection", names: Iterable[str], script: Script, *arguments: Any
+) -> Steps[dict[QueueRef, Any]]:
+    """A short script's replies. A queue with none, or that refuses it, is left out."""
     queues = [connection.ref(name) for name in names]
-    statuses = {}
+    found = {}
     for start in range(0, len(queues), SLICE_QUEUES):
         part = queues[start : start + SLICE_QUEUES]
-        calls = [STATUS.command(queue) for queue in part]
+        calls = [script.command(queue, *arguments) for queue in part]
         replies = yield Request(calls, [queue.base for queue in part], keep_errors=True)
         if all(isinstance(reply, QueueError) for reply in replies):
             raise replies[0]
         for queue, reply in zip(part, replies, strict=True):
-            if isinstance(reply, str):
-                statuses[queue.name] = _parse(queue.name, reply)
-    return statuses
+            if reply and not isinstance(reply, QueueError):
+                found[queue] = reply
+    return found
+
+
+def queue_statuses(
+    connection: "BaseConnection", names: Iterable[str]
+) -> Steps[dict[str, QueueStatus]]:
+    """Queues that do not exist, or that the Redis user may not read, are left out."""
+    replies = yield from for_each_queue(connection, names, STATUS)
+    return {queue.name: _parse(queue.name, reply) for queue, reply in replies.items()}
 
 
 def counts(queue: QueueRef) -> Steps[dict[str, int]]:

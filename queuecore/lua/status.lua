@@ -32,10 +32,10 @@ for i = 1, #meta, 2 do settings[meta[i]] = meta[i + 1] end
 local function ready_since(id)
   local fields = try('HMGET', base .. id, 'timestamp', 'processedOn', 'ext.readyOn', 'opts', 'ats')
   if not fields[1] then return nil end
-  local since = tonumber(fields[3])
-  if not since then
-    local opts, created = decode_object(fields[4]), tonumber(fields[1]) or now
-    since = math.max(created + (tonumber(opts.delay) or 0), tonumber(opts.runAt) or 0)
+  local since, stored = tonumber(fields[3] or fields[1]) or now, fields[4] or ''
+  if not fields[3] and (stored:find('"delay"', 1, true) or stored:find('"runAt"', 1, true)) then
+    local opts = decode_object(stored)
+    since = math.max(since + (tonumber(opts.delay) or 0), tonumber(opts.runAt) or 0)
   end
   -- Only a retry by hand leaves a job that has run without the time of its claim.
   local ran = fields[2] or fields[5] and settings['ext.retriedOn']

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from queuecore import Connection
+from queuecore.clock import now_ms
+from queuecore.times import from_ms
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
 from queuedeck.conf import get_config
@@ -38,18 +40,18 @@ def list_leases(
     too_long = timedelta(seconds=config.long_running_seconds)
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[LeaseView]:
-        for own, status in connection.queue_statuses(names).items():
-            if not status.counts["active"]:
-                continue
-            name, opened = join_name(alias, own), connection.queue(own)
-            leases = opened.get_leases(status.counts["active"] + config.max_page_rows)
-            ids = [lease.job_id for lease in leases]
-            jobs = opened.read_jobs(ids) if caller.is_hooked else [None] * len(ids)
+        running = {own: found for own, found in connection.queue_leases(names).items() if found}
+        if not running:
+            return
+        now = from_ms(connection.run(now_ms(connection.ref(next(iter(running))))))
+        for own, leases in running.items():
+            name, ids = join_name(alias, own), [lease.job_id for lease in leases]
+            jobs = connection.queue(own).read_jobs(ids) if caller.is_hooked else [None] * len(ids)
             recover = ("recover_leases",) if caller.may("retry", name) else ()
             for lease, job in zip(leases, jobs, strict=True):
                 if not caller.sees(name, job):
                     continue
-                ran = max(status.now - lease.started_at, timedelta()) if lease.started_at else None
+                ran = max(now - lease.started_at, timedelta()) if lease.started_at else None
                 actions = offered(caller, "job", name, "active", job)
                 yield LeaseView(
                     queue=name,

@@ -50,3 +50,15 @@ def test_jobs_deep_in_a_long_list_are_found(queue):
     spared = sorted(set(ids) - set(chosen), key=int)
     assert queue.reschedule_job(spared.pop(15_000), delay=60).state == "delayed"
     assert finish_all(queue) == [str(int(job_id) - 1) for job_id in spared]
+
+
+def test_the_leases_of_many_queues_are_all_listed(connection):
+    running = {"idle": 0, "few": 3, "many": 2500}
+    for name, count in running.items():
+        queue = connection.queue(name)
+        fill(queue, count)
+        while claim(queue, 500):
+            pass
+    leases = connection.queue_leases(running)
+    assert {name: len(found) for name, found in leases.items()} == running
+    assert [lease.name for lease in leases["few"]] == ["0", "1", "2"]
