@@ -10,19 +10,19 @@ from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
-PLACEHOLDER = "<the value>"
+PLACEHOLDER = "<value {}>"
 
 
 class Prepared:
-    """A query with one value. Building its SQL takes several times as long as running it."""
+    """A query with a few values. Building its SQL takes several times as long as running it."""
 
-    def __init__(self, build: Callable[[RawSQL], QuerySet[Any, Any]]) -> None:
+    def __init__(self, build: Callable[..., QuerySet[Any, Any]]) -> None:
         self._build = build
         self._compiled: dict[str, tuple[str, tuple[Any, ...]]] = {}
 
-    def rows(self, using: str, value: Any) -> list[tuple[Any, ...]]:
+    def rows(self, using: str, *values: Any) -> list[tuple[Any, ...]]:
         with connections[using].cursor() as cursor:
-            cursor.execute(*self._statement(using, value))
+            cursor.execute(*self._statement(using, *values))
             return list(cursor.fetchall())
 
     def first(self, model: Any, value: Any) -> Any:
@@ -32,12 +32,13 @@ class Prepared:
             iter(model._base_manager.raw(*self._statement(using, value), using=using)), None
         )
 
-    def _statement(self, using: str, value: Any) -> tuple[str, list[Any]]:
+    def _statement(self, using: str, *values: Any) -> tuple[str, list[Any]]:
+        given = {PLACEHOLDER.format(index): value for index, value in enumerate(values)}
         if using not in self._compiled:
-            query = self._build(RawSQL("%s", [PLACEHOLDER])).query
+            query = self._build(*(RawSQL("%s", [name]) for name in given)).query
             self._compiled[using] = query.get_compiler(using).as_sql()
         sql, params = self._compiled[using]
-        return sql, [value if param == PLACEHOLDER else param for param in params]
+        return sql, [given.get(param, param) for param in params]
 
 
 def to_database(moment: datetime) -> datetime:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, get_args
 
+from django.db import router
 from django.db.models import Max, Q, QuerySet
 
 from queuedeck.access import Caller, Permission
@@ -12,7 +13,7 @@ from queuedeck.actions.registry import Subject, all_actions
 from queuedeck.audit import storable
 from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
-from queuedeck.sql import from_database, to_database
+from queuedeck.sql import Prepared, from_database, to_database
 
 HISTORY_LENGTH = 20
 INTERFACES = ("dashboard", "api", "command", "admin", "cli")
@@ -100,6 +101,8 @@ def list_audit(
 
 def job_history(caller: Caller, queue: str, job_id: str) -> list[AuditView]:
     caller.require(Permission.VIEW, queue)
+    if not ENTRIES_OF_JOB.rows(router.db_for_read(AuditEntry), storable(queue), storable(job_id)):
+        return []  # As for most jobs, which are thus spared the building of a query.
     entries = AuditEntry.objects.filter(_about_job(queue, job_id))
     if caller.is_limited:
         entries = entries.exclude(_others_everywhere(caller))
@@ -148,6 +151,13 @@ def view_of(entry: AuditEntry) -> AuditView:
 
 def _about_job(queue: str | None, job_id: str) -> Q:
     in_queue = {"queue": storable(queue)} if queue else {}
-    linked = AuditedJob.objects.filter(job_id=storable(job_id), **in_queue)
-    direct = AuditEntry.objects.filter(subject="job", target=storable(job_id), **in_queue)
-    return Q(pk__in=direct.order_by().values("pk").union(linked.values("entry"), all=True))
+    return Q(pk__in=_entry_ids(storable(job_id), **in_queue))
+
+
+def _entry_ids(job_id: Any, **in_queue: Any) -> QuerySet[Any, Any]:
+    linked = AuditedJob.objects.filter(job_id=job_id, **in_queue)
+    direct = AuditEntry.objects.filter(subject="job", target=job_id, **in_queue)
+    return direct.order_by().values("pk").union(linked.values("entry"), all=True)
+
+
+ENTRIES_OF_JOB = Prepared(lambda queue, job_id: _entry_ids(job_id, queue=queue)[:1])
