@@ -16,13 +16,11 @@ for i = 1, #ids do
   local key = base .. id
   local fields = try('HMGET', key, 'priority', 'parentKey')
   if fields[1] or try('HEXISTS', key, 'timestamp') == 1 then
-    if state == 'delayed' then
-      call('HSET', key, 'delay', '0', 'ext.readyOn', now_text)
-    else
-      clear_ending(id, key, state, fields[2])
+    if state == 'delayed' then call('HSET', key, 'delay', '0', 'ext.readyOn', now_text) end
+    if state == 'delayed' or not revive(q, id, state, fields[2]) then
+      make_ready(q, id, fields[1] == '0' and 0 or tonumber(fields[1]) or 0)
+      emit(q, 'waiting', 'jobId', id, 'prev', state)
     end
-    make_ready(q, id, fields[1] == '0' and 0 or tonumber(fields[1]) or 0)
-    emit(q, 'waiting', 'jobId', id, 'prev', state)
     moved = moved + 1
   end
 end

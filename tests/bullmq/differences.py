@@ -16,7 +16,10 @@ def differs_on_purpose(message, stored):
         case "promoteJobs":
             return any_has(stored, stored.ids("delayed"), "priority")
         case "retryJobs":
-            return any_has(stored, stored.ids(message["opts"]["state"]), "priority")
+            ids = stored.ids(message["opts"]["state"])
+            return any_has(stored, ids, "priority") or any(failed_by_child(stored, i) for i in ids)
+        case "retryJob":
+            return failed_by_child(stored, job_id)
         case "rateLimit":
             return "max" not in meta
         case "removeGlobalRateLimit":
@@ -53,8 +56,8 @@ def differs_on_purpose(message, stored):
 def differs_from_v5(message, stored):
     """Where BullMQ 5 and 6 differ, we follow 6, except in how a queue is paused."""
     match message["cmd"]:
-        case "retryJob":
-            return any_has(stored, stored.jobs.keys() & {message["jobId"]}, "priority")
+        case "retryJob" if any_has(stored, stored.jobs.keys() & {message["jobId"]}, "priority"):
+            return True
         case "getJobCounts":
             return True
         case "getJobs" | "clean" if "paused" in stored.keys:
@@ -64,6 +67,10 @@ def differs_from_v5(message, stored):
 
 def any_has(stored, ids, *fields):
     return any(stored.jobs[job_id].get(field, "0") != "0" for job_id in ids for field in fields)
+
+
+def failed_by_child(stored, job_id):
+    return stored.jobs.get(job_id, {}).get("failedReason", "").startswith("child ")
 
 
 def waiting_parents(stored, ids):

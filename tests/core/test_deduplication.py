@@ -43,3 +43,12 @@ def test_the_last_add_during_a_run_follows_it(queue):
     (job,) = claim(queue, 5)
     assert (job.name, job.priority, len(job.data)) == ("third", 4, 2_000_000)
     assert queue.get_deduplication_job_id("d") == job.id
+
+
+def test_a_held_job_keeps_its_run_at(queue):
+    rule = {"id": "d", "keep_last_if_active": True}
+    queue.add("owner", deduplication=rule)
+    (owner,) = claim(queue)
+    queue.add("held", deduplication=rule, run_at="2040-01-01T00:00:00+00:00")
+    finish(queue, outcomes.completed(owner, None))
+    assert [job.run_at.isoformat() for job in queue.get_delayed()] == ["2040-01-01T00:00:00+00:00"]

@@ -117,3 +117,37 @@ def test_cleaning_a_failed_child_does_not_let_its_parent_run(queue, parts):
     assert parts.clean("failed") == 1
     complete_next(parts)
     assert "cleaned away" in queue.get_job("p").deferred_failure
+
+
+def failed_family(queue):
+    child = {"name": "child", "job_id": "c", "on_failure": "fail_parent"}
+    queue.add_flow({"name": "parent", "job_id": "p", "children": [child]})
+    fail_next(queue)
+    fail_next(queue, queue.get_job("p").deferred_failure)
+
+
+@pytest.mark.parametrize("ids", [None, ["c", "p"], ["p", "c"]])
+def test_a_parent_that_is_retried_with_the_child_that_failed_it_waits_for_it(queue, ids):
+    failed_family(queue)
+    queue.change_jobs("retry", ids) if ids else queue.retry_jobs()
+    assert nonzero_counts(queue) == {"waiting": 1, "waiting-children": 1}
+    assert finish_all(queue) == ["child", "parent"]
+
+
+def test_a_retried_parent_does_not_wait_for_a_failed_child_that_is_gone(queue):
+    failed_family(queue)
+    assert queue.retry_job("p").state == "waiting-children"
+    queue.remove_job("c")
+    fail_next(queue, queue.get_job("p").deferred_failure)
+    assert queue.retry_job("p").state == "waiting"
+
+
+@pytest.mark.parametrize(("run_at", "state"), [(1, "waiting"), (4_000_000_000_000, "delayed")])
+def test_a_parent_keeps_its_run_at(queue, raw, run_at, state):
+    tree = {"name": "p", "job_id": "p", "run_at": "2040-01-01T00:00Z", "children": [{"name": "c"}]}
+    queue.add_flow(tree)
+    raw.hset(queue.key("p"), "opts", f'{{"runAt":{run_at}}}')  # As if time had passed.
+    complete_next(queue)
+    parent = queue.get_job("p")
+    assert parent.state == state
+    assert state == "waiting" or parent.run_at.timestamp() * 1000 == run_at

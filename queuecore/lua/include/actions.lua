@@ -5,6 +5,16 @@
 
 local FINISHED = {completed = true, failed = true, cancelled = true}
 
+-- A parent that was cancelled, or failed by a child, has not run: it still needs its children.
+local function needs_children(id, key, state)
+  if state == 'cancelled' then return call('EXISTS', key .. ':dependencies') == 1 end
+  -- The jobs of a flow never have a counted id, which spares all others the lookups.
+  if state ~= 'failed' or id:find('^%d+$') then return false end
+  local culprit = try('ZRANGE', key .. ':unsuccessful', '0', '0')[1]
+  return try('EXISTS', key .. ':dependencies', culprit or key .. ':dependencies') ~= 0
+    and (call('HGET', key, 'failedReason') or ''):sub(1, 6) == 'child '
+end
+
 local function clear_ending(id, key, state, parent_key)
   if state == 'failed' then
     call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason')
@@ -18,15 +28,16 @@ local function clear_ending(id, key, state, parent_key)
 end
 
 -- Takes back a job's ending. Returns true if it must first wait for children.
-local function revive(q, job, options)
-  local key = job.key
-  clear_ending(job.id, key, job.state, job.parent_key)
-  if options.reset then call('HDEL', key, 'atm', 'ats') end
-  if job.state == 'cancelled' and call('EXISTS', key .. ':dependencies') == 1 then
-    call('ZADD', base .. 'waiting-children', now_text, job.id)
-    emit(q, 'waiting-children', 'jobId', job.id)
-    return true
+local function revive(q, id, state, parent_key, reset)
+  local key = base .. id
+  local waits = needs_children(id, key, state)
+  clear_ending(id, key, state, parent_key)
+  if reset then call('HDEL', key, 'atm', 'ats') end
+  if waits then
+    call('ZADD', base .. 'waiting-children', now_text, id)
+    emit(q, 'waiting-children', 'jobId', id)
   end
+  return waits
 end
 
 local function start_at(q, job, due, lifo, stay_delayed)
@@ -42,13 +53,13 @@ end
 local actions = {}
 
 function actions.retry(q, job, options, due)
-  if revive(q, job, options) then return end
+  if revive(q, job.id, job.state, job.parent_key, options.reset) then return end
   -- A batch keeps its order, so only a single retry honours `lifo`.
   start_at(q, job, due, options.single and decode_object(call('HGET', job.key, 'opts')).lifo == true)
 end
 
 function actions.reschedule(q, job, options, due)
-  if FINISHED[job.state] and revive(q, job, options) then return end
+  if FINISHED[job.state] and revive(q, job.id, job.state, job.parent_key) then return end
   start_at(q, job, due, false, options.stay_delayed)
 end
 

@@ -5,7 +5,13 @@ local delete_jobs
 
 local function child_deleted(q, key, parent_key, parent_json, why)
   local prefix, id = parent_of(parent_key, parent_json)
-  if not prefix or try('SREM', parent_key .. ':dependencies', key) ~= 1 then return end
+  if not prefix then return end
+  if try('SREM', parent_key .. ':dependencies', key) ~= 1 then
+    -- A retried parent waits for the child that failed it, which now can never succeed.
+    local waits = type(try('ZSCORE', parent_key .. ':unsuccessful', key)) == 'string'
+      and call('ZSCORE', prefix .. 'waiting-children', id)
+    return waits and release(prefix, id, 'child ' .. key .. ' failed')
+  end
   if why == 'clean' or why == 'policy' then
     -- Routine tidying must not make a parent run as though this child had completed.
     try('HSET', parent_key, 'defa', 'child ' .. key .. ' was cleaned away before it completed')

@@ -11,7 +11,7 @@ local function start_held_job(q, dedup_id)
   local spare_id = text(call('INCR', q.base .. 'id'))
   if call('EXISTS', q.base .. id) == 1 then id = spare_id end
   local opts = decode_object(fields[3])
-  local delay = tonumber(opts.delay) or 0
+  local delay = delay_left(opts, opts.delay)
   local priority = choose_priority(q, {priority = tonumber(opts.priority), band = opts.band})
   call('RENAME', held, q.base .. id)
   call('HDEL', q.base .. id, 'jid')

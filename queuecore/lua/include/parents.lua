@@ -10,6 +10,12 @@ local function parent_of(parent_key, parent_json)
   return prefix, parent_key:sub(#prefix + 1), parent
 end
 
+-- How long from now a job that was held back must still wait: until its `runAt`, or its delay.
+local function delay_left(opts, delay)
+  local at = tonumber(opts.runAt)
+  return at and math.max(at - now, 0) or tonumber(delay) or 0
+end
+
 local function release(prefix, id, deferred_failure)
   local key = prefix .. id
   local fields = try('HMGET', key, 'priority', 'delay')
@@ -20,6 +26,7 @@ local function release(prefix, id, deferred_failure)
   if call('ZREM', prefix .. 'waiting-children', id) == 0 then return end
   local q = open_queue(prefix)
   local priority, delay = tonumber(fields[1]) or 0, tonumber(fields[2]) or 0
+  if delay > 0 then delay = delay_left(decode_object(call('HGET', key, 'opts')), delay) end
   if delay > 0 and not deferred_failure then
     make_delayed(q, id, now + delay)
   else
