@@ -12,7 +12,7 @@ from queuecore.integers import whole
 from queuecore.names import check_job_id
 from queuecore.reading import get_job, no_such_job
 from queuecore.states import FINISHED
-from queuecore.steps import Request, Steps, command, next_slice, pairs
+from queuecore.steps import Command, Request, Steps, command, next_slice, pairs
 from queuecore.times import Duration, from_ms, to_ms
 
 LOOK_BACK = 10_000
@@ -62,7 +62,7 @@ def read_events(
     events: list[Event] = []
     count = FIRST_SLICE
     while count := min(count, limit - len(events)):
-        block = ("BLOCK", ms) if ms else ()
+        block: Command = ("BLOCK", ms) if ms else ()
         read = ("XREAD", "COUNT", count, *block, "STREAMS", queue.key("events"), after)
         (streams,) = yield Request([read], queue.base, blocks=ms / 1000)
         entries = streams[0][1] if streams else []

@@ -68,7 +68,7 @@ def prepare(options: dict[str, Any]) -> Prepared:
     job_id = options.pop("job_id", None) if "opts" not in options else None
     try:
         # The two passes of a repeated hour compare as equal, so the second is never remembered.
-        is_second_pass = "run_at" in options and getattr(options["run_at"], "fold", 0)
+        is_second_pass = "run_at" in options and getattr(options["run_at"], "fold", False)
         shared = _prepare(options) if is_second_pass else _prepare_cached(**options)
     except TypeError:
         shared = _prepare(options)

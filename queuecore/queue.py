@@ -46,7 +46,7 @@ def _shared(kind: Callable[[str, str], Any], url: str, prefix: str) -> Any:
 
 def _connect(kind: type[C], given: str | C, prefix: str | None) -> C:
     if isinstance(given, str):
-        return _shared(kind, given, "bull" if prefix is None else prefix)  # type: ignore[no-any-return]
+        return _shared(kind, given, "bull" if prefix is None else prefix)  # type: ignore[arg-type, no-any-return]
     if not isinstance(given, kind) or prefix not in (None, given.prefix):
         raise InvalidInput(f"Give a Redis URL, or a {kind.__name__} with the prefix set on it.")
     return given

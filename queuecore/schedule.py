@@ -76,7 +76,7 @@ class Schedule:
     @classmethod
     def parse(cls, stored: Mapping[str, Any], seed: str) -> "Schedule":
         """From a scheduler's hash."""
-        every = max(stored_number(stored.get("every")) or 0, 0)
+        every = min(max(stored_number(stored.get("every")) or 0, 0), times.MAX_DURATION_MS)
         return cls(
             stored.get("pattern") or None,
             every or None,

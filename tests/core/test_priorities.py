@@ -82,3 +82,11 @@ def test_drafts_in_batches(queue):
     for count in (0, -1, 1.5, True):
         with pytest.raises(InvalidInput, match="integer above 0"):
             queue.create_job({}, count)
+
+
+def test_a_band_of_delayed_jobs_stays_first_in_first_out(queue):
+    queue.set_bands({"only": 2})
+    for name in "abcde":
+        queue.add(name, run_at="2040-01-01T00:00Z")
+    queue.promote_jobs()
+    assert finish_all(queue) == list("abcde")

@@ -176,3 +176,11 @@ def test_a_pause_does_not_give_an_ended_scheduler_another_run(queue):
     queue.pause_job_scheduler("once")
     assert queue.resume_job_scheduler("once").health == "ended"
     assert nonzero_counts(queue) == {}
+
+
+def test_an_absurd_stored_interval_is_held_within_range(queue, raw):
+    queue.upsert_job_scheduler("odd", every=60)
+    raw.hset(queue.key("repeat:odd"), "every", "1e30")
+    complete_next(queue)
+    assert nonzero_counts(queue) == {"completed": 1, "delayed": 1}
+    assert queue.get_job_scheduler("odd").next_run_at.year > 2100

@@ -22,8 +22,10 @@ local function next_in_band(q, band)
   elseif previous == band.last then
     -- Wrapping while older jobs wait would let new ones overtake them. Equal priorities are
     -- served in order of arrival, so the band stays on its last one until it has emptied.
-    local occupied = band.previous or call('ZCOUNT', q.base .. 'prioritized',
-      text(band.first * 4294967296), '(' .. text((band.last + 1) * 4294967296)) > 0
+    -- Any delayed job may be one of the band's.
+    local occupied = band.previous or call('EXISTS', q.base .. 'delayed') == 1
+      or call('ZCOUNT', q.base .. 'prioritized',
+        text(band.first * 4294967296), '(' .. text((band.last + 1) * 4294967296)) > 0
     if occupied then priority = band.last end
   end
   if priority ~= band.previous then call('HSET', counters, band.name, text(priority)) end
