@@ -62,7 +62,7 @@ end
 
 -- First every job leaves its state, and only then do effects run: they push onto the lists,
 -- which would shift the positions.
-local words, jobs, positions, leaving = {}, {}, {wait = {}, paused = {}}, {}
+local words, jobs, positions, leaving, running = {}, {}, {wait = {}, paused = {}}, {}, {}
 for at = 5, #ARGV do
   local id, number = ARGV[at], at - 4
   local key = base .. id
@@ -89,13 +89,14 @@ for at = 5, #ARGV do
     if list then
       table.insert(positions[list], position)
     elseif job.state == 'active' then
-      if action ~= 'prioritize' then call('LREM', base .. 'active', '-1', id) end
+      if action ~= 'prioritize' then running[#running + 1] = id end
     elseif state and (action ~= 'prioritize' or state == 'prioritized') then
       leaving[state] = leaving[state] or {}
       table.insert(leaving[state], id)
     end
   end
 end
+leave_active(running)
 for name, taken in pairs(positions) do remove_positions(base .. name, taken) end
 for state, members in pairs(leaving) do call_many('ZREM', state_key(base, state), members) end
 

@@ -75,6 +75,14 @@ CASES = {
         {"active": 2, "failed": 1},
         {"active": 1, "failed": 1, "waiting": 1},
     ),
+    "a retried parent waits for the child that failed it": (
+        [
+            *(flow(child={"failParentOnFailure": True}), CLAIM, fail("child"), CLAIM),
+            *(fail("parent") | {"reason": "child x failed"}, cmd("retryJobs", opts={})),
+        ],
+        {"waiting": 2},
+        {"waiting": 1, "waiting-children": 1},
+    ),
     "cleaning a child away keeps its parent, to fail": (
         [flow(), cmd("clean", grace=0, limit=0, state="waiting")],
         {},

@@ -156,6 +156,17 @@ def test_many_jobs_leave_a_long_active_list_in_any_order(queue, raw):
     assert queue.counts()["completed"] == 300
 
 
+def test_many_running_jobs_are_cancelled_in_one_pass_over_the_list():
+    with RedisServer() as server, server.client() as raw, Queue("jobs", server.url) as queue:
+        ids = [job.id for job in fill(queue, 1500)]
+        for _ in range(3):
+            claim(queue, 500)
+        chosen = random.Random(1).sample(ids, 100)
+        assert queue.change_jobs("cancel", chosen).changed == chosen
+        assert raw.info("commandstats")["cmdstat_lrem"]["calls"] == 1
+        assert queue.list_ids("active", limit=2000).items == [i for i in ids if i not in chosen]
+
+
 def test_a_large_job_remembers_why_it_was_put_off(queue):
     queue.add("big", "x" * 2 * MIB)
     finish(queue, outcomes.postponed(claim(queue)[0], 0, "No handler"))

@@ -17,3 +17,37 @@ local function remove_positions(list, positions)
   for i = 1, count do call('LSET', list, text(positions[i]), GAP) end
   call('LREM', list, text(lowest < length / 2 and count or -count), GAP)
 end
+
+-- One pass over a long `active`, in place of a search for each of many ids.
+local function leave_in_one_pass(active, length, ids, first)
+  local absent, positions = {}, {}
+  for i = first, #ids do absent[ids[i]] = true end
+  for last = length - 1, 0, -500 do
+    local start = math.max(last - 499, 0)
+    for i, id in ipairs(call('LRANGE', active, text(start), text(last))) do
+      if absent[id] then absent[id], positions[#positions + 1] = nil, start + i - 1 end
+    end
+    if not next(absent) then break end
+  end
+  remove_positions(active, positions)
+  return absent
+end
+
+-- Takes the ids out of `active`, and returns the set of those that were not in it.
+local function leave_active(ids)
+  local active, count, absent = base .. 'active', #ids, {}
+  local first = 1
+  if count > 1 then
+    -- Jobs mostly finish in the order of their claims, and are then the end of the list.
+    local tail = call('LRANGE', active, text(-count), '-1')
+    local size = #tail
+    while first <= size and tail[size - first + 1] == ids[first] do first = first + 1 end
+    if first > 1 then call('LTRIM', active, '0', text(-first)) end
+  end
+  local length = count - first >= 32 and call('LLEN', active) or 0
+  if length > 1000 then return leave_in_one_pass(active, length, ids, first) end
+  for i = first, count do
+    if call('LREM', active, '-1', ids[i]) == 0 then absent[ids[i]] = true end
+  end
+  return absent
+end
