@@ -48,7 +48,7 @@ def new_context(browser, site):
 
 
 def load_cold(browser, site, path, text):
-    """Ms from the start of navigation until the text shows, and KB received, with an empty cache."""
+    """Ms from the start of navigation until the text shows, and KB received. No cache."""
     with new_context(browser, site) as context:
         page = context.new_page()
         # bull-board asks another host for its fonts. It is spared that wait, and those bytes.

@@ -21,7 +21,7 @@ PAGES = (
 ARGUMENTS = {
     "jobName": "job", "jobData": {}, "types": ["waiting"], "start": 0, "end": 49,
     "delay": 60_000, "priority": 1, "priorities": [0, 1], "deduplicationId": "d",
-    "schedulerId": "hourly", "repeat": {"pattern": "0 * * * *"}, "logRow": "line",
+    "schedulerId": "hourly", "logRow": "line",
     "concurrency": 9, "max": 9, "duration": 1000, "payload": [{"name": "job"}] * 100,
 }
 # The state in which each finds its job. The others take any job.
@@ -84,6 +84,8 @@ def _actions(stage, site, add, jobs):
             stage.queue.list_ids(NEEDS[name], limit=1).items[0] if name in NEEDS else next(middle)
         )
         arguments = SWEEPS.get(name, {**ARGUMENTS, "jobId": str(job_id)})
+        if name == "upsertJobScheduler":
+            arguments["repeat"] = {"pattern": "0 * * * *"}
         add(
             f"Command {name}",
             _ms(site.api, "/commands", {"cmd": name, "queue": QUEUE, **arguments}),

@@ -125,7 +125,9 @@ class Unprintable(Exception):
     ],
     ids=lambda value: type(value).__name__,
 )
-def test_any_exception_fails_only_its_job(worker, queue, error, reason):
+def test_any_exception_fails_only_its_job(worker, queue, caplog, error, reason):
+    # pytest-xdist cannot pass on a captured log that holds a lone surrogate.
+    caplog.set_level("CRITICAL", "queuecore.worker")
     job = run_one(worker, queue, raising(error))
     assert job.state == "failed"
     assert reason in job.error
