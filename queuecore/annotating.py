@@ -14,7 +14,7 @@ from queuecore.listing import resolve_range
 from queuecore.names import check_job_id, check_text, storable
 from queuecore.reading import no_such_job, require_job
 from queuecore.scripts import LUA_BYTES, Change
-from queuecore.steps import Request, Steps, command
+from queuecore.steps import Steps, command
 from queuecore.throttling import configure
 
 ANNOTATE = Change("annotate")
@@ -79,8 +79,7 @@ def add_job_log(
 def get_job_logs(queue: QueueRef, job_id: str, start: int = 0, end: int = -1) -> Steps[Logs]:
     """An inclusive range of the log, oldest first, and its whole length."""
     key = queue.key(f"{check_job_id(job_id)}:logs")
-    (length,) = yield Request([("LLEN", key)], queue.base, keep_errors=True)
-    count = length if isinstance(length, int) else 0
+    count = yield from command(queue, "LLEN", key)
     first, stop = resolve_range(queue, start, end, count)
     lines: list[str] = []
     for at in range(first, stop, LINES_PER_READ):

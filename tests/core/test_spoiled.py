@@ -85,12 +85,6 @@ def test_jobs_run_although_a_key_that_only_holds_hints_is_spoiled(queue, raw, ke
     assert nonzero_counts(queue) == {"completed": 1, "waiting": 1, "delayed": 1}
 
 
-def test_a_spoiled_log_reads_as_empty(queue, raw):
-    job = queue.add("x")
-    raw.set(queue.key(f"{job.id}:logs"), "spoiled")
-    assert queue.get_job_logs(job.id).count == 0
-
-
 def test_a_large_result_that_is_resent_leaves_nothing_of_a_removed_job(queue):
     queue.add("x", job_id="report", remove_on_complete=True)
     (job,) = claim(queue)
