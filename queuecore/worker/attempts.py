@@ -155,7 +155,9 @@ def _reason(error: BaseException) -> str:
     """The message alone, as BullMQ stores it, unless that would say too little."""
     kind = type(error).__name__
     with suppress(Exception):
-        return f"{kind}: {error}" if isinstance(error, KeyError) else str(error) or kind
+        message = str(error)
+        is_repr = isinstance(error, KeyError) or message.startswith(("(", "{"))
+        return f"{kind}: {message}" if is_repr else message or kind
     return kind
 
 

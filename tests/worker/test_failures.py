@@ -120,6 +120,7 @@ class Unprintable(Exception):
         (KeyboardInterrupt(), "KeyboardInterrupt"),
         (asyncio.CancelledError(), "CancelledError"),
         (KeyError("user"), "KeyError: 'user'"),
+        (ValueError(421, "busy"), "ValueError: (421, 'busy')"),
         (Unprintable(), "Unprintable"),
         (ValueError("\ud83d" + "x" * 100_000), "xxx"),
     ],
