@@ -1,6 +1,8 @@
 """A chart's points, in the form that charts.js draws."""
 
 import json
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest
@@ -26,13 +28,25 @@ FIGURES = {
 
 def chart_context(request: HttpRequest, caller: Caller, queue: str | None) -> dict[str, Any]:
     """The context of parts/charts.html and parts/periods.html."""
-    found = chart(caller, queue, given(request, "period") or "hour")
+    found = settled(chart(caller, queue, given(request, "period") or "hour"))
     return {
         "has_charts": True,
         "period": found.period,
         "periods": [(name, here(request, period=name)) for name in PERIODS],
         "figures": [figure(found, name) for name in FIGURES],
     }
+
+
+def settled(found: Chart) -> Chart:
+    """Without the rates of a minute that is still being counted, which would seem to plunge."""
+    if found.sampled_at is None:
+        return found
+    last_whole = found.sampled_at - timedelta(minutes=1)
+    points = [
+        point if point.time <= last_whole else replace(point, completed=None, failed=None)
+        for point in found.points
+    ]
+    return replace(found, points=points)
 
 
 def figure(found: Chart, name: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from queuecore.times import zone
 from queuedeck.access import Caller
 from queuedeck.actions import Action, Result, confirmation, perform
 from queuedeck.actions.arguments import Argument, Instant, Json, Milliseconds
-from queuedeck.dashboard.dialogs.fields import DurationField, JsonField, MomentField
+from queuedeck.dashboard.dialogs.fields import DurationField, JsonField, MomentField, zone_name
 from queuedeck.dashboard.responses import toast
 from queuedeck.reads.job_detail import JobDetail
 from queuedeck.templatetags.queuedeck_links import link
@@ -124,7 +124,7 @@ class ActionForm(forms.Form):
     def zone(self) -> tzinfo:
         if name := self.data.get(self.zone_field, "").strip():
             with suppress(InvalidInput):
-                return zone(name)
+                return zone(zone_name(name))
         return timezone.get_current_timezone()
 
     def full_clean(self) -> None:

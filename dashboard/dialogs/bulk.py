@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
 from django import forms
 from django.http import HttpResponseBase
 from django.utils import timezone
+from django.utils.text import get_text_list
 
+from queuecore.errors import QueueError
 from queuedeck import urlnames
 from queuedeck.actions import Result, confirmation, wording
 from queuedeck.bulk.selection import states_for
@@ -16,9 +19,12 @@ from queuedeck.dashboard.addresses import given, here
 from queuedeck.dashboard.dialogs.base import ActionForm
 from queuedeck.dashboard.dialogs.jobs import ToATime
 from queuedeck.dashboard.responses import toast
+from queuedeck.reads.failures import failure_groups
 from queuedeck.reads.search import count_jobs
 from queuedeck.templatetags.queuedeck_links import link
+from queuedeck.templatetags.queuedeck_pages import span
 
+CAUSE = re.compile(r"cause:\w+")
 WARNINGS = {
     "delete": " This cannot be undone.",
     "cancel": " A running Node handler cannot be interrupted, but its result is refused.",
@@ -55,6 +61,13 @@ class Bulk(ActionForm):
         return self.action.label if " " in self.action.label else f"{self.action.label} jobs"
 
     def intro(self) -> str:
+        """Names the cause, since its key means nothing to a reader."""
+        q = self.subject.request.GET.get("q", "").strip()
+        if CAUSE.fullmatch(q):
+            with suppress(QueueError):  # The count says what is wrong.
+                for group in failure_groups(self.caller, self.queue, seconds=0).groups:
+                    if group.q == q:
+                        return f"{group.type} {group.message}".strip()
         return ""
 
     def selection(self) -> dict[str, Any]:
@@ -88,13 +101,16 @@ class Bulk(ActionForm):
             return {"counting": found, "url": here(request, step="preview", cursor=found.next)}
         states, q = states_for(self.verb, selection["state"]), selection["q"].strip()
         jobs = wording.jobs(found.count, states[0] if len(states) == 1 else "")
-        jobs += " of this cause" if re.fullmatch(r"cause:\w+", q) else q and f" matching “{q}”"
+        jobs += " of this cause" if CAUSE.fullmatch(q) else q and f" matching “{q}”"
         jobs += f" in {self.queue or 'all queues'}"
         if not found.count:
             return {"question": f"There are {jobs}, so there is nothing to do.", "nothing": True}
         verb = "Change the priority of" if self.verb == "prioritize" else self.action.label
+        covered = ""
+        if len(states) > 1:
+            covered = f" That takes in any that are {get_text_list(list(states), 'or')}."
         return {
-            "question": f"{verb} {jobs}?{WARNINGS.get(self.verb, '')}",
+            "question": f"{verb} {jobs}?{covered}{WARNINGS.get(self.verb, '')}",
             "asked": found.as_of.isoformat(),
         }
 
@@ -109,7 +125,12 @@ class Bulk(ActionForm):
             return toast(self.subject.request, message, unpick=True, watch=bar)
         details = link("operations") if operation.skipped or operation.error else None
         failed = operation.status == "failed"
-        return toast(self.subject.request, result.message, unpick=True, link=details, failed=failed)
+        message = result.message
+        if operation.spread_ms and operation.changed:
+            message += (
+                f" They wait as delayed jobs, spread over {span(operation.spread_ms / 1000)}."
+            )
+        return toast(self.subject.request, message, unpick=True, link=details, failed=failed)
 
 
 class BulkRetry(Bulk):

@@ -1,9 +1,12 @@
 """Durations, times, zones and JSON, as people type them."""
 
 import re
+from collections import defaultdict
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
 from typing import Any
+from zoneinfo import available_timezones
 
 from django import forms
 from django.utils import timezone
@@ -20,6 +23,10 @@ SPELLINGS = {
     **dict.fromkeys(("min", "mins", "minute", "minutes"), "m"),
     **dict.fromkeys(("sec", "secs", "second", "seconds"), "s"),
 }
+# Only these hold cities. "Etc/GMT+5" is five hours behind, which nobody typing "GMT+5" means.
+CITY_ZONE = re.compile(
+    r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/(?!(?:North|South|West)$)"
+)
 AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,6})?) *([a-z]+) *")
 
 
@@ -84,12 +91,29 @@ class MomentField(forms.Field):
         return value.replace(tzinfo=None).isoformat(timespec="seconds").removesuffix(":00")
 
 
+def zone_name(typed: str) -> str:
+    """The zone's own name for "new york" or "asia/tokyo". Any other text is left as it is."""
+    return _zone_spellings().get("_".join(typed.lower().split()), typed.strip())
+
+
+@cache
+def _zone_spellings() -> dict[str, str]:
+    names, cities = available_timezones(), defaultdict(list)
+    for name in filter(CITY_ZONE.match, names):
+        cities[name.rpartition("/")[2].lower()].append(name)
+    unambiguous = {city: found[0] for city, found in cities.items() if len(found) == 1}
+    return unambiguous | {name.lower(): name for name in names}
+
+
 class ZoneField(forms.CharField):
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"label": "Time zone", **options})
 
     def widget_attrs(self, widget: forms.Widget) -> dict[str, Any]:
         return {"list": "zones", "autocomplete": "off", "placeholder": "Such as Europe/Berlin"}
+
+    def to_python(self, value: Any) -> str:
+        return zone_name(super().to_python(value) or "")
 
     def validate(self, value: Any) -> None:
         super().validate(value)

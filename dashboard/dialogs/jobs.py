@@ -1,6 +1,7 @@
 """Dialogs that add or change one job."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ from django import forms
 from django.http import HttpResponseBase
 from django.utils import timezone
 
-from queuecore.errors import InvalidInput
+from queuecore.errors import InvalidInput, QueueError
 from queuedeck.actions import Result
 from queuedeck.dashboard.dialogs.base import ActionForm
 from queuedeck.dashboard.dialogs.fields import ZoneField, switch
@@ -54,6 +55,17 @@ class AddJob(InAnyQueue):
         return f"Add a job to {self.subject.queue}" if self.subject.queue else "Add a job"
 
     def intro(self) -> str:
+        return ""
+
+
+class NamingTheJob(ActionForm):
+    """Rows move as a list refreshes, and an id alone does not show that the right one was hit."""
+
+    def intro(self) -> str:
+        with suppress(QueueError):  # If the job is gone, the dialog says so itself.
+            job = get_job(self.caller, self.queue or "", self.target, False)
+            state = f"due at {stamp(job.run_at)}" if job.state == "delayed" else job.state
+            return f"{job.name or '(no name)'}, {state.replace('waiting-', 'waiting for ')}"
         return ""
 
 
@@ -108,11 +120,8 @@ class ToATime(ActionForm):
         self.keep_one_of("run_at", "delay_ms")
 
 
-class Reschedule(ToATime):
+class Reschedule(ToATime, NamingTheJob):
     watched = ToATime.shown
-
-    def intro(self) -> str:
-        return ""
 
     def preview(self) -> dict[str, Any]:
         run_at, delay_ms = self.cleaned_data.get("run_at"), self.cleaned_data.get("delay_ms")
@@ -140,13 +149,14 @@ class Reschedule(ToATime):
         return own if own == chosen else f"{chosen} ({own})"
 
 
-class DeleteJob(ActionForm):
+class DeleteJob(NamingTheJob):
     def answer(self, result: Result) -> HttpResponseBase:
         return toast(self.subject.request, result.message, go=link("jobs", queue=self.queue))
 
 
 FORMS: dict[str, type[ActionForm]] = {
     "retry_job": Retry,
+    "cancel_job": NamingTheJob,
     "add_job": AddJob,
     "edit_job": EditJob,
     "duplicate_job": WithData,

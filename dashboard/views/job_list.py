@@ -40,11 +40,11 @@ TIME_HEADINGS |= {"failed": "Failed", "cancelled": "Cancelled", "": "When"}
 def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
     queue, q = given(request, "queue"), request.GET.get("q", "").strip()
     state = given(request, "state") and check_state(request.GET["state"])
-    verbs = [
-        verb
+    verbs = {
+        verb: states
         for verb, states in ACTIONS.items()
         if (not state or state in states) and caller.may(verb, queue)
-    ]
+    }
     table = {"queue": queue, "state": state, "q": q, "verbs": verbs}
     if q and is_htmx(request) and not is_refresh(request):
         return fragment(request, "parts/job_rows", 200, **table, **_search(request, caller, table))

@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 
 from queuedeck.access import Caller, Permission
 from queuedeck.dashboard.addresses import here, paginate
-from queuedeck.dashboard.figures import figure
+from queuedeck.dashboard.figures import figure, settled
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import drain_words, needs_attention, status_badges
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
@@ -84,9 +84,9 @@ def _backlog_note(view: QueueView, drain: Drain) -> str:
 
 
 def _totals(caller: Caller, views: list[QueueView]) -> dict[str, Any]:
-    hour, totals = chart(caller), total_counts(views)
-    points = hour.points[-31:-1]  # Whole minutes only.
-    latest = next((point for point in points[:-3:-1] if point.completed is not None), None)
+    hour, totals = settled(chart(caller)), total_counts(views)
+    points = hour.points[-31:-1]
+    latest = next((point for point in points[:-4:-1] if point.completed is not None), None)
     has_charts = len(views) <= CHARTS_UP_TO
     return {
         "has_charts": has_charts,

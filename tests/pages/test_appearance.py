@@ -5,9 +5,10 @@ from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
 from queuedeck.access import Caller
+from queuedeck.actions import perform
 from queuedeck.reads.scope import visible_queues
 from queuedeck.templatetags.queuedeck_links import action_url
-from tests.core.helpers import fill
+from tests.core.helpers import claim, fill
 from tests.support import ROOT, wait_until
 
 AXE = ROOT / "tests" / "node" / "node_modules" / "axe-core" / "axe.min.js"
@@ -48,6 +49,26 @@ def test_every_page_is_accessible_and_fits_a_phone(console, every_page):
     faults["jump"] = console.evaluate(FINDINGS)
     report = [f"{address}: {fault}" for address, found in faults.items() for fault in found]
     assert not report, "\n".join(report)
+
+
+def test_long_names_push_no_button_out_of_sight(console, connection, caller, running):
+    name = "production-eu-west-1.customer-notifications.transactional-email"
+    queue = connection.queue(name)
+    queue.add(name, job_id=name)
+    claim(queue)
+    queue.add(name, delay=3600)
+    queue.upsert_job_scheduler(name, "*/7 1-5 1,15 * *", tz="America/Argentina/Buenos_Aires")
+    perform(caller, "pause_queue", name, reason=name)
+    hidden = {}
+    with running(name, lambda job: None):
+        for address in ("/", "/jobs", "/leases", "/schedulers", "/workers", "/audit"):
+            console.goto(address)
+            for width in (375, 960, 1280):
+                console.set_viewport_size({"width": width, "height": 700})
+                table = console.locator("main .scroll")
+                if pixels := table.evaluate("box => box.scrollWidth - box.clientWidth"):
+                    hidden[address, width] = pixels
+    assert hidden == {}
 
 
 def test_the_standalone_sites_own_pages_are_accessible(page, live_server):

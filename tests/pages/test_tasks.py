@@ -99,7 +99,7 @@ def test_move_a_job_to_nine_tomorrow_in_a_named_zone(start, queue):
     page.locator(".tile", has_text="Delayed").click()
     button(row(page, "reminder"), "Reschedule").click()
     page.get_by_label("Date and time").fill(f"{nine:%Y-%m-%dT%H:%M}")
-    page.locator("#dialog").get_by_label("Time zone").fill("Asia/Tokyo")
+    page.locator("#dialog").get_by_label("Time zone").fill("tokyo")
     confirm(page, f"{nine:%Y-%m-%d} 09:00:00 JST", "09:00:00 JST")
     assert queue.get_job(job.id).run_at == nine
 

@@ -1,4 +1,4 @@
-// Small help for the forms in dialogs.
+// Small help for the forms in dialogs, and for text that is cut short.
 "use strict";
 {
   const LONG_TEXT = 200_000;
@@ -8,6 +8,11 @@
     if (target.list?.id !== "zones" || target.list.children.length) return;
     const names = new Set(["UTC", ...Intl.supportedValuesOf("timeZone")]);
     target.list.append(...[...names].map((name) => new Option("", name)));
+  });
+
+  document.addEventListener("mouseover", ({ target }) => {
+    const box = target.closest(".cap, .fill, .cut");
+    if (box) box.title = box.scrollWidth > box.clientWidth ? box.textContent.trim() : "";
   });
 
   // Django caps the plain fields of a request at 2.5 MB, but not its files.

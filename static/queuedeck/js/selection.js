@@ -1,17 +1,21 @@
-// Ticking rows: all at once, a range with Shift, and the count on the selection bar.
+// Ticking rows: all at once, a range with Shift, and what the selection bar offers.
 "use strict";
 {
   const boxes = () => [...document.querySelectorAll("tbody [name=ids]")];
   let last;
 
   const show = () => {
-    const ticked = boxes().filter((box) => box.checked).length;
+    const ticked = boxes().filter((box) => box.checked);
     const all = document.getElementById("pick-all");
     if (!all) return;
-    all.checked = ticked > 0 && ticked === boxes().length;
-    all.indeterminate = ticked > 0 && !all.checked;
+    all.checked = ticked.length > 0 && ticked.length === boxes().length;
+    all.indeterminate = ticked.length > 0 && !all.checked;
     const count = document.getElementById("picked-count");
-    if (count) count.textContent = ticked;
+    if (count) count.textContent = ticked.length;
+    for (const button of document.querySelectorAll(".picked [data-states]")) {
+      const valid = button.dataset.states.split(" ");
+      button.hidden = !ticked.some((box) => valid.includes(box.dataset.state));
+    }
   };
   const tickAll = (checked) => {
     for (const box of boxes()) box.checked = checked;

@@ -1,0 +1,77 @@
+"""What an operator is told, so as to act on the right jobs."""
+
+import pytest
+from playwright.sync_api import expect
+
+from queuedeck.dashboard.dialogs.fields import zone_name
+from queuedeck.templatetags.queuedeck_links import action_url, link
+from tests.core.helpers import claim, complete_next, fail_next
+from tests.pages.helpers import HTMX, button, confirm, row, said
+
+
+def test_the_flow_tree_nests_marks_this_job_and_leads_to_the_others(console, queue):
+    region = {"name": "region", "children": [{"name": "sales"}]}
+    flow = queue.add_flow({"name": "close", "children": [region]})
+    complete_next(queue)
+    console.goto(link("job", "jobs", flow.job.id))
+    expect(console.locator("#flow [aria-current]")).to_have_text("close")
+    leaf = console.locator("#flow li li li")
+    expect(leaf).to_contain_text("completed")
+    leaf.get_by_role("link", name="sales").click()
+    expect(console.locator("#flow [aria-current]")).to_have_text("sales")
+    expect(console.locator("#flow a")).to_have_text(["close", "region", "sales"])
+
+
+def test_a_long_log_opens_at_its_newest_line(console, queue):
+    job = queue.add("job")
+    claim(queue)
+    for number in range(60):
+        queue.add_job_log(job.id, f"step {number}")
+    console.goto(link("job", "jobs", job.id))
+    expect(console.get_by_text("step 59")).to_be_in_viewport()
+    expect(console.locator("#facts")).to_contain_text("0 made, 1 running")
+
+
+def test_the_selection_bar_offers_what_suits_the_ticked_rows(console, queue):
+    queue.add("broken")
+    fail_next(queue)
+    queue.add("later", delay=3600)
+    console.goto("/jobs")
+    offered = console.locator(".picked [data-states]:visible")
+    row(console, "broken").get_by_role("checkbox").check()
+    expect(offered).to_have_text(["Retry", "Reschedule", "Delete"])
+    row(console, "later").get_by_role("checkbox").check()
+    expect(offered).to_have_count(6)
+
+
+def test_retrying_a_cause_names_it_and_says_where_spread_jobs_went(console, queue):
+    for reason in ("disk 1 is full", "disk 2 is full", "timeout"):
+        queue.add("job")
+        fail_next(queue, reason)
+    console.goto("/failures")
+    button(console, "Retry these 2").click()
+    console.get_by_label("Spread over").fill("10m")
+    confirm(console, "disk <n> is full", "delayed jobs, spread over 10m")
+
+
+def test_dialogs_name_the_job_and_the_states_they_take_in(web, queue):
+    job = queue.add("reminder", delay=3600)
+    for name in ("cancel_job", "delete_job", "reschedule_job"):
+        assert "reminder, due at" in said(web.get(action_url(name, "jobs", job.id), headers=HTMX))
+    question = said(web.get(action_url("bulk_delete", "jobs"), headers=HTMX))
+    assert "Delete 1 job in jobs? That takes in any that are waiting," in question
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("Tokyo", "Asia/Tokyo"),
+        (" new york", "America/New_York"),
+        ("europe/berlin", "Europe/Berlin"),
+        ("utc", "UTC"),
+        ("GMT+5", "GMT+5"),
+        ("West", "West"),
+    ],
+)
+def test_a_zone_may_be_typed_as_its_city(typed, name):
+    assert zone_name(typed) == name
