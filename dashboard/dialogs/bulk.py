@@ -108,7 +108,7 @@ class Bulk(ActionForm):
         verb = "Change the priority of" if self.verb == "prioritize" else self.action.label
         covered = ""
         if len(states) > 1:
-            covered = f" That takes in any that are {get_text_list(list(states), 'or')}."
+            covered = f" That includes any that are {get_text_list(list(states), 'or')}."
         return {
             "question": f"{verb} {jobs}?{covered}{WARNINGS.get(self.verb, '')}",
             "asked": found.as_of.isoformat(),

@@ -54,12 +54,12 @@ def test_retrying_a_cause_names_it_and_says_where_spread_jobs_went(console, queu
     confirm(console, "disk <n> is full", "delayed jobs, spread over 10m")
 
 
-def test_dialogs_name_the_job_and_the_states_they_take_in(web, queue):
+def test_dialogs_name_the_job_and_the_states_they_cover(web, queue):
     job = queue.add("reminder", delay=3600)
     for name in ("cancel_job", "delete_job", "reschedule_job"):
         assert "reminder, due at" in said(web.get(action_url(name, "jobs", job.id), headers=HTMX))
     question = said(web.get(action_url("bulk_delete", "jobs"), headers=HTMX))
-    assert "Delete 1 job in jobs? That takes in any that are waiting," in question
+    assert "Delete 1 job in jobs? That includes any that are waiting," in question
 
 
 @pytest.mark.parametrize(
