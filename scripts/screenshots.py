@@ -1,7 +1,9 @@
 """Makes the images in docs/images from the real demo: `python -m scripts.screenshots`."""
 
+import io
 import tempfile
 
+from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from tests.site.programs import QUEUEDECK, Program, site_of
@@ -31,7 +33,11 @@ def shoot(page: Page, site: str) -> None:
         if follow:
             page.goto(page.locator(follow).first.evaluate("link => link.href"))
         page.evaluate(SHORTEN_PATHS, f"{ROOT}/")
-        page.screenshot(path=IMAGES / f"{name}.png")
+        # A page has few colours, so a palette saves most of the bytes.
+        picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+        # k-means moves each entry to the colour that most of its pixels have.
+        picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+        picture.save(IMAGES / f"{name}.png", optimize=True)
 
 
 def main() -> None:
@@ -43,7 +49,7 @@ def main() -> None:
         sync_playwright() as playwright,
     ):
         link = demo.link()
-        context = launch(playwright).new_context(
+        context = launch(playwright, "--disable-lcd-text").new_context(
             viewport={"width": 1400, "height": 860}, timezone_id="UTC"
         )
         watch(context, problems)
@@ -52,6 +58,7 @@ def main() -> None:
         # Until the workers and the duties have started, the overview warns of their absence.
         page.wait_for_selector("#q-emails .badge.good")
         page.wait_for_selector("main > .notice", state="detached")
+        page.wait_for_selector("#charts >> text=Growing", timeout=90_000)  # It needs a few samples.
         shoot(page, site_of(link))
     if problems:
         raise SystemExit("\n".join(problems))

@@ -15,9 +15,9 @@ TIMEOUT_MS = 30_000
 STATUS_LOG = "Failed to load resource: the server responded"
 
 
-def launch(playwright):
+def launch(playwright, *flags):
     program = find_program("chromium", "chromium-browser", "google-chrome")
-    return playwright.chromium.launch(executable_path=program, args=FLAGS)
+    return playwright.chromium.launch(executable_path=program, args=[*FLAGS, *flags])
 
 
 def watch(context, problems):
