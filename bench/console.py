@@ -100,17 +100,22 @@ def search(stage, site, jobs, runs):
     return row
 
 
-def open_dashboards(stage, browser, site, seconds=40):
-    row = Row(
-        "Redis CPU under 20 open dashboards, with discovery and charts", "% of a core", most=5
-    )
+def redis_load(stage, seconds=60):
+    cpu = stage.cpu_seconds()
+    time.sleep(seconds)
+    return (stage.cpu_seconds() - cpu) / seconds * 100
+
+
+def open_dashboards(stage, browser, site):
+    """The server's duties, above all its scan for queues, cost the same with no page open."""
+    idle = Row("Redis CPU for the server's duties, with no page open", "% of a core")
+    pages = Row("Redis CPU that 20 open dashboards add to that", "% of a core", most=5)
+    idle.add("ours", before := redis_load(stage))
     with new_context(browser, site) as context:
         for number in range(20):
             context.new_page().goto(site.url + PAGES[number % 2][1])
-        cpu = stage.cpu_seconds()
-        context.pages[0].wait_for_timeout(seconds * 1000)
-        row.add("ours", (stage.cpu_seconds() - cpu) / seconds * 100)
-    return row
+        pages.add("ours", redis_load(stage) - before)
+    return [idle, pages]
 
 
 def measure(stage, runs, size):
@@ -121,4 +126,4 @@ def measure(stage, runs, size):
         with stage.start(peers.node("board.js"), "serve", queues=queues) as started:
             sites = {"ours": ours, "peer": Site(f"http://127.0.0.1:{started()['port']}")}
             rows = pages(browser, sites, runs) + routes(sites, runs)
-        return [*rows, search(stage, ours, jobs, runs), open_dashboards(stage, browser, ours)]
+        return [*rows, search(stage, ours, jobs, runs), *open_dashboards(stage, browser, ours)]

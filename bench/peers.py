@@ -10,7 +10,7 @@ from tests.support import ROOT, find_program
 CONTENDERS = Path(__file__).parent / "contenders"
 PYTHON_PEERS = {
     "bullmq": "bullmq==3.4.4",
-    "saq": "saq[hiredis]==0.26.4",
+    "saq": "saq[redis]==0.26.4 typing_extensions",
     "dramatiq": "dramatiq[redis]==2.2.1",
     "celery": "celery[redis]==5.7.0",
     "huey": "huey[redis]==3.6.1",
@@ -35,6 +35,6 @@ def python_peer(name):
     if not home.exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
     # All get the fast reply parser that Queuedeck uses.
-    install = [home / "bin" / "pip", "install", "-qq", PYTHON_PEERS[name], "hiredis"]
+    install = [home / "bin" / "pip", "install", "-qq", *PYTHON_PEERS[name].split(), "hiredis"]
     subprocess.run(install, check=True)
     return [home / "bin" / "python", CONTENDERS / "python_peers.py"]

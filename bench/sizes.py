@@ -19,10 +19,21 @@ PAGES = (
     *(f"/api/v1/{name}" for name in ("queues", "jobs", "failures", "leases", "charts", "audit")),
 )
 ARGUMENTS = {
-    "jobName": "job", "jobData": {}, "types": ["waiting"], "start": 0, "end": 49,
-    "delay": 60_000, "priority": 1, "priorities": [0, 1], "deduplicationId": "d",
-    "schedulerId": "hourly", "logRow": "line",
-    "concurrency": 9, "max": 9, "duration": 1000, "payload": [{"name": "job"}] * 100,
+    "jobName": "job",
+    "jobData": {},
+    "types": ["waiting"],
+    "start": 0,
+    "end": 49,
+    "delay": 60_000,
+    "priority": 1,
+    "priorities": [0, 1],
+    "deduplicationId": "d",
+    "schedulerId": "hourly",
+    "logRow": "line",
+    "concurrency": 9,
+    "max": 9,
+    "duration": 1000,
+    "payload": [{"name": "job"}] * 100,
 }
 # The state in which each finds its job. The others take any job.
 NEEDS = {"retryJob": "failed", "changeDelay": "delayed", "promoteJob": "delayed"}

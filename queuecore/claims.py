@@ -62,6 +62,11 @@ def exchange(
     try:
         reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token)
         now, turned_down, wait, unfinished, ids, rows, partial = reply
+        rows = [row.split("\0") if type(row) is str else row for row in rows]
+        for number, row in enumerate(rows, 1):
+            if len(row) > 12 and type(reply[5][number - 1]) is str:  # Its name holds a NUL.
+                rows[number - 1] = []
+                partial.append(number)
         for number in partial:
             rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
         jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token, job_class)

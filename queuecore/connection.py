@@ -1,6 +1,8 @@
 """A Redis and a key prefix: what queues are made from."""
 
 import asyncio
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from queuecore import leases, server, status
@@ -43,13 +45,14 @@ class BaseConnection:
         self._courier = Courier(self._address, to_ms(retry_for, "retry_for") / 1000)
         self.address = str(self._address)
         self.is_cluster = self._address.kind == "cluster"
+        # An overview of all queues asks for each of them several times a request.
+        self.ref: Callable[[str], QueueRef] = lru_cache(maxsize=4096)(
+            partial(QueueRef, prefix=prefix, limits=limits, is_clustered=self.is_cluster)
+        )
         self._prepare()
 
     def _prepare(self) -> None:
         raise NotImplementedError
-
-    def ref(self, name: str) -> QueueRef:
-        return QueueRef(name, self.prefix, self.limits, self.is_cluster)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.address} {self.prefix!r}>"

@@ -139,6 +139,8 @@ class Courier:
             for node in primaries:
                 replies.append((yield from self._send(node, request.commands, request)))
             return replies
+        if len(primaries) == 1:
+            return (yield from self._send(primaries[0], request.commands, request))
         shares: dict[Node, list[int]] = {}
         for index, key in enumerate(request.route):
             shares.setdefault(self.topology.node_for(key, ranges), []).append(index)

@@ -84,7 +84,8 @@ def list_ids(
     state, limit = check_state(state), whole(limit, "limit", 1, MOST_IDS)
     place = _unpack(cursor, state) if cursor else None
     if is_list(state):
-        now, start, ids, more = yield from PAGE_LIST(queue, state, limit, *(place or [0]))
+        now, start, listed, more = yield from PAGE_LIST(queue, state, limit, *(place or [0]))
+        ids = list(json.loads(listed))  # Lua writes an empty list as {}.
         after = _list_cursor(state, now, start, ids) if more else None
         return Page(ids, after, (now, start))
     key, reverse = keys_of(state)[0], int(state in FINISHED)

@@ -10,6 +10,7 @@ from queuecore.annotating import shorten
 from queuecore.base import Limits
 from queuecore.integers import stored_number
 from queuecore.job import Job
+from queuecore.scripts import LUA_CHARACTERS
 from queuecore.times import MAX_DURATION_MS
 
 MAX_REASON = 8_000
@@ -18,7 +19,6 @@ MAX_TRACE = 16_000
 KEPT_TRACES = 25
 # In all, whatever the limit: they are sent through Lua again at each failure.
 MAX_TRACES = 500_000
-_PLAIN_PLAN = '{"to":"completed","atm":"1"}'
 
 
 class Finish(NamedTuple):
@@ -59,8 +59,8 @@ def completed(job: Job, result: Any, limits: Limits = jsontext.DEFAULT_LIMITS) -
     # BullMQ can give a running job a parent, but only one with a custom id.
     linked = "deid" in fields or "parentKey" in fields or not job.id.isdigit()
     if "removeOnComplete" not in opts and "resultTtl" not in opts:
-        if not linked and "atm" not in fields:
-            return Finish(job, text, _PLAIN_PLAN)
+        if not linked and "atm" not in fields and len(text) <= LUA_CHARACTERS:
+            return Finish(job, text, "")  # The plain plan: see finish.lua.
         opts = ""
     return Finish(job, text, _completion_plan(opts, job.attempts_made + 1, linked))
 

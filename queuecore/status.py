@@ -1,8 +1,7 @@
 """How a queue stands: counts, limits, and what holds it back."""
 
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from queuecore.integers import MAX_SAFE, stored_number
 from queuecore.retention import Retention, parse_retention
 from queuecore.scripts import Script
 from queuecore.states import STATES
-from queuecore.steps import Request, Steps, command
+from queuecore.steps import Request, Steps, command, pairs
 from queuecore.throttling import RateLimit, parse_rate_limit
 from queuecore.times import duration_of, from_ms
 
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 STATUS = Script("status")
 # Redis runs a pipeline's commands without a break, so a long one would block it too.
 SLICE_QUEUES = 100
+_NOT_SETTINGS = {"opts.maxLenEvents", "version", "paused"}
 
 
 @dataclass(slots=True)
@@ -32,12 +32,6 @@ class QueueStatus:
     paused: bool
     oldest_ready_at: datetime | None
     now: datetime
-    concurrency: int | None
-    rate_limit: RateLimit | None
-    rate_limited_for: timedelta | None
-    default_priority: int | None
-    bands: list[str]
-    retention: dict[str, Retention]
     version: str | None
     schedulers: int
     # Among the 1,000 oldest active jobs.
@@ -45,34 +39,40 @@ class QueueStatus:
     completed_total: int
     failed_total: int
     problem: str | None
+    concurrency: int | None = None
+    rate_limit: RateLimit | None = None
+    rate_limited_for: timedelta | None = None
+    default_priority: int | None = None
+    bands: list[str] = field(default_factory=list)
+    retention: dict[str, Retention] = field(default_factory=dict)
 
 
-def _parse(name: str, reply: str) -> QueueStatus:
-    found: dict[str, Any] = json.loads(reply)
-    meta: dict[str, str] = found["meta"] or {}
-    rate_limit = parse_rate_limit(meta.get("max"), meta.get("duration"))
-    used = stored_number(found.get("limiter")) or 0
-    is_limited = used >= (rate_limit.max if rate_limit else MAX_SAFE) and found["limiter_ttl"] > 0
-    broken = found.get("broken")
-    return QueueStatus(
+def _parse(name: str, reply: list[Any]) -> QueueStatus:
+    now, oldest, expired, schedulers, used, rest, completed, failed, broken, flat = reply[8:]
+    meta = pairs(flat)
+    found = QueueStatus(
         name,
-        counts=dict(zip(STATES, found["counts"], strict=True)),
+        counts=dict(zip(STATES, reply, strict=False)),
         paused="paused" in meta,
-        oldest_ready_at=from_ms(int(found["oldest"])) if found.get("oldest") else None,
-        now=from_ms(int(found["now"])),
-        concurrency=stored_number(meta.get("concurrency")),
-        rate_limit=rate_limit,
-        rate_limited_for=duration_of(found["limiter_ttl"]) if is_limited else None,
-        default_priority=stored_number(meta.get("ext.defaultPriority")),
-        bands=[band for band, _ in parse_bands(meta["ext.bands"])] if "ext.bands" in meta else [],
-        retention=parse_retention(meta) if "ext.retention" in reply else {},
+        oldest_ready_at=None if oldest is None else from_ms(oldest),
+        now=from_ms(now),
         version=meta.get("version"),
-        schedulers=found["schedulers"],
-        expired_leases=found["expired"],
-        completed_total=stored_number(found.get("completed")) or 0,
-        failed_total=stored_number(found.get("failed")) or 0,
+        schedulers=schedulers,
+        expired_leases=expired,
+        completed_total=(completed and stored_number(completed)) or 0,
+        failed_total=(failed and stored_number(failed)) or 0,
         problem=broken and f"The queue's key '{broken}' is of the wrong type in Redis.",
     )
+    # Most queues have no settings, and an overview reads hundreds of them.
+    if used or meta.keys() - _NOT_SETTINGS:
+        found.concurrency = stored_number(meta.get("concurrency"))
+        found.rate_limit = limit = parse_rate_limit(meta.get("max"), meta.get("duration"))
+        if (stored_number(used) or 0) >= (limit.max if limit else MAX_SAFE) and (rest or 0) > 0:
+            found.rate_limited_for = duration_of(rest)
+        found.default_priority = stored_number(meta.get("ext.defaultPriority"))
+        found.bands = [band for band, _ in parse_bands(meta.get("ext.bands"))]
+        found.retention = parse_retention(meta)
+    return found
 
 
 def status(queue: QueueRef) -> Steps[QueueStatus]:

@@ -52,7 +52,7 @@ def instant_ms(instant: object, what: str = "A time") -> int:
 
 def from_ms(ms: float) -> datetime:
     """Other writers can store any number, so it is held within datetime's range."""
-    return _EPOCH + timedelta(milliseconds=min(max(ms, 0), _LAST_MS))
+    return _EPOCH + _MILLISECOND * (ms if 0 <= ms <= _LAST_MS else min(max(ms, 0), _LAST_MS))
 
 
 def duration_of(ms: float) -> timedelta:

@@ -2,8 +2,8 @@
 -- A worker's one call: stores what it has finished, then claims jobs for its free slots.
 -- It runs on a full Redis too, because finishing jobs is what frees memory.
 -- ARGV: sender, call number, token, lease ms, worker, jobs wanted, then the finishes.
--- Returns {now, refused finishes, ms to wait or -1, 1 if work remains, ids, their fields,
---   numbers of the jobs whose fields the client must fetch}.
+-- Returns {now, refused finishes, ms to wait or -1, 1 if work remains, ids, their fields
+--   (a list, or one string with NUL between), numbers of the jobs that the client must fetch}.
 --#include receipt
 --#include finish
 --#include claim

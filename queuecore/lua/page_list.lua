@@ -3,7 +3,7 @@
 -- so the cursor names anchors, which are jobs of the previous page, and where they stood.
 -- ARGV: 'waiting' or 'active', count, time of the previous page, then id and depth per anchor.
 --   A depth counts from the end that is served.
--- Returns {now, depth of the first id, ids, 1 if more follow}.
+-- Returns {now, depth of the first id, ids as JSON, 1 if more follow}.
 --#include base
 
 local names = ARGV[1] == 'active' and {'active'} or {'paused', 'wait'}
@@ -95,4 +95,5 @@ local function resume_depth()
 end
 
 local start = ARGV[4] and resume_depth() or 0
-return {now, start, slice(start, count), start + count < size and 1 or 0}
+-- A long list is much cheaper to send as one string.
+return {now, start, cjson.encode(slice(start, count)), start + count < size and 1 or 0}

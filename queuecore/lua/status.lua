@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Everything that the overview shows of a queue, as one JSON object of strings and counts.
+-- Everything that the overview shows of a queue, as one flat list: see queuecore/status.py.
 -- Returns nil if the queue does not exist, unless there is an argument.
 --#include state
 
@@ -15,18 +15,18 @@ local function count(command, name)
   return 0
 end
 
-local wait, paused = count('LLEN', 'wait'), count('LLEN', 'paused')
+-- Most queues have none of these keys, and one call can tell.
+local has_rare = call('EXISTS', base .. 'paused', base .. 'ext:cancelled', base .. 'waiting-children',
+  base .. 'repeat', base .. 'limiter') > 0
+local wait, paused = count('LLEN', 'wait'), has_rare and count('LLEN', 'paused') or 0
 local prioritized, delayed = count('ZCARD', 'prioritized'), count('ZCARD', 'delayed')
-local active, cancelled = count('LLEN', 'active'), count('ZCARD', 'ext:cancelled')
+local active, cancelled = count('LLEN', 'active'), has_rare and count('ZCARD', 'ext:cancelled') or 0
 if cancelled > 0 and cancelled <= 20 then
   -- Few enough to leave out the stale entries here; larger sets wait for the retention sweep.
   for _, id in ipairs(call('ZRANGE', base .. 'ext:cancelled', '0', '-1')) do
     if not is_marked_cancelled(base .. id) then cancelled = cancelled - 1 end
   end
 end
-
-local settings = {}
-for i = 1, #meta, 2 do settings[meta[i]] = meta[i + 1] end
 
 -- The format does not store when a job became ready, so this is the latest time known to be no later.
 local function ready_since(id)
@@ -38,7 +38,7 @@ local function ready_since(id)
     since = math.max(since + (tonumber(opts.delay) or 0), tonumber(opts.runAt) or 0)
   end
   -- Only a retry by hand leaves a job that has run without the time of its claim.
-  local ran = fields[2] or fields[5] and settings['ext.retriedOn']
+  local ran = fields[2] or fields[5] and try('HGET', base .. 'meta', 'ext.retriedOn')
   return math.min(math.max(since, tonumber(ran) or 0), now)
 end
 
@@ -49,10 +49,10 @@ local function consider(id)
 end
 
 -- The oldest is at one end of a list, or at the head of one of the priorities.
-for name, length in pairs({wait = wait, paused = paused}) do
-  if length > 0 then consider(call('LINDEX', base .. name, '-1')) end
-  if length > 1 then consider(call('LINDEX', base .. name, '0')) end
-end
+if wait > 0 then consider(call('LINDEX', base .. 'wait', '-1')) end
+if wait > 1 then consider(call('LINDEX', base .. 'wait', '0')) end
+if paused > 0 then consider(call('LINDEX', base .. 'paused', '-1')) end
+if paused > 1 then consider(call('LINDEX', base .. 'paused', '0')) end
 if prioritized > 0 then
   local key, floor = base .. 'prioritized', '0'
   for _ = 1, 6 do
@@ -78,20 +78,17 @@ if active > 0 then
   expired = #locks - call('EXISTS', unpack(locks))
 end
 
-local function number_at(...)
+local function stored(...)
   local value = try(...)
-  return type(value) == 'string' and value or nil
+  return type(value) == 'string' and value
 end
 
-local limiter = number_at('GET', base .. 'limiter')
-local counts = {
-  wait + paused, prioritized, delayed, count('ZCARD', 'waiting-children'), active,
+local limiter = has_rare and stored('GET', base .. 'limiter')
+return {
+  wait + paused, prioritized, delayed, has_rare and count('ZCARD', 'waiting-children') or 0, active,
   count('ZCARD', 'completed'), count('ZCARD', 'failed'), cancelled,
+  now, oldest or false, expired, has_rare and count('ZCARD', 'repeat') or 0,
+  limiter, limiter and call('PTTL', base .. 'limiter'),
+  stored('HGET', base .. 'metrics:completed', 'count'), stored('HGET', base .. 'metrics:failed', 'count'),
+  meta.err and 'meta' or broken or false, meta.err and {} or meta,
 }
-return cjson.encode({
-  now = now_text, meta = settings, counts = counts, oldest = oldest and text(oldest),
-  expired = expired, schedulers = count('ZCARD', 'repeat'), broken = meta.err and 'meta' or broken,
-  limiter = limiter, limiter_ttl = limiter and call('PTTL', base .. 'limiter'),
-  completed = number_at('HGET', base .. 'metrics:completed', 'count'),
-  failed = number_at('HGET', base .. 'metrics:failed', 'count'),
-})

@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Drops the jobs that cannot match a search, so that only the rest travel to the client.
 -- It may pass a job that does not match, and never drops one that does. Payloads stay text.
--- ARGV: the plan as JSON (see prefilter.py), then the ids.
+-- ARGV: the plan as JSON (see prefilter.py), and the ids as JSON.
 -- Returns {ids dealt with, positions of those that pass, the latest time among them}.
 --#include base
 
@@ -113,8 +113,9 @@ end
 
 local timed, searched, reads_data = plan.as_of or ranges[1], needles[1], plan.reads_data
 local field_count, done = #fields, 0
-for position = 1, #ARGV - 1 do
-  local id = ARGV[position + 1]
+local ids = cjson.decode(ARGV[2])
+for position = 1, #ids do
+  local id = ids[position]
   local key = base .. id
   if not timed or in_ranges(key) then
     local size = searched and (not reads_data and 0 or try('HSTRLEN', key, 'data'))

@@ -75,7 +75,9 @@ class Prefilter:
         latest, done = 0, len(ids)
         while ids:
             # Where jobs are large a call gets through few, and sending the rest would be waste.
-            done, positions, newest = yield from _SCRIPT(queue, self._plan, *ids[: 2 * done])
+            done, positions, newest = yield from _SCRIPT(
+                queue, self._plan, json.dumps(list(ids[: 2 * done]))
+            )
             passed += [ids[position - 1] for position in positions]
             ids, latest = ids[done:], max(latest, newest)
         return Candidates(passed, latest)

@@ -132,7 +132,9 @@ class Dispatcher:
             claim = wanted if shares is None else shares.get(lane, 0)
             if (claim or lane.must_call()) and self._calls < _MOST_CALLS:
                 self._call(lane, claim)
-                if lane.must_call() or (wanted and not claim):
+                if claim and lane.wants() and lane.can_call():
+                    lane.notice()
+                elif lane.must_call() or (wanted and not claim):
                     self._attention[lane] = None
             elif wanted or lane.must_call():
                 self._attention[lane] = None  # Until another queue frees a slot or a connection.
@@ -158,7 +160,8 @@ class Dispatcher:
         self._calls += 1
         if claim:
             lane.reserved += claim
-            lane.hungry, lane.turn = False, self._turn
+            # With a backlog, a second call claims for the other slots without waiting for this one.
+            lane.hungry, lane.turn = lane.backlog and lane.room > 0, self._turn
         if lane.unanswered:
             token, finishes = lane.unanswered.pop(0)
             lane.hungry = True
@@ -201,7 +204,9 @@ class Dispatcher:
             self._troubles.worked(lane.name)
         if reply.refused or log.isEnabledFor(logging.DEBUG):
             _log_outcomes(finishes, reply.refused)
-        if claim and (len(jobs) >= claim or reply.wait_ms == 0):
+        if claim:
+            lane.backlog = len(jobs) >= claim
+        if claim and (lane.backlog or reply.wait_ms == 0):
             lane.hungry = True
         elif reply.wait_ms is not None:
             lane.wake_in(reply.wait_ms / 1000)

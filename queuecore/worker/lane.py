@@ -38,6 +38,7 @@ class Lane:
         self.rate_limit_ms = 0  # To be set before the next call.
 
         self.hungry = True  # Whether a claim is worth trying.
+        self.backlog = False  # Whether its last claim got all that it asked for.
         self.unfinished = False  # Whether Redis last said that jobs are ready or running.
         self.watched = False  # Whether a wait on its marker is under way.
         self.resting = False  # After an error.

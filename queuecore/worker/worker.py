@@ -1,6 +1,7 @@
 """The worker as its user sees it: handlers, hooks, and starting and stopping."""
 
 import asyncio
+import gc
 import logging
 import math
 import os
@@ -152,10 +153,13 @@ class Worker:
         with self._prepare(burst) as runtime, handling_stop_signals(self._on_signal):
             runtime.open()
             loop = uvloop.new_event_loop()
+            # A full collection would walk every imported module, and stall all jobs for 20 ms.
+            gc.freeze()
             try:
                 with signalling_when_overdue(self._controls):
                     return loop.run_until_complete(runtime.serve())
             finally:
+                gc.unfreeze()
                 _close_loop(loop)
                 runtime.close()
 

@@ -25,7 +25,7 @@ class Blocker:
     message: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # Not frozen: that triples the cost of making one.
 class QueueView:
     name: str
     connection: str

@@ -1,5 +1,6 @@
 """The WSGI application of the standalone site."""
 
+import gc
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,3 +28,5 @@ django.setup(set_prefix=False)
 application = Application()
 # Import every view now, not during the first request.
 get_resolver().reverse_dict  # noqa: B018
+# All of that stays for good, so no request need wait while the collector walks it.
+gc.freeze()

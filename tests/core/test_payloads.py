@@ -96,3 +96,9 @@ def test_a_state_key_of_the_wrong_type_is_reported(queue, connection, raw):
     queue.add("x")
     raw.set(queue.key("completed"), "x")
     assert "'completed'" in connection.queue_statuses(["jobs", "absent"])["jobs"].problem
+
+
+def test_a_nul_in_a_name_survives_the_claim(queue):
+    queue.add_bulk([{"name": "a\x00b", "data": [1]}, {"name": "plain", "data": [2]}])
+    claimed = [(job.name, job.data, job.attempts_started) for job in claim(queue, 2)]
+    assert claimed == [("a\x00b", [1], 1), ("plain", [2], 1)]

@@ -68,10 +68,11 @@ local function read_claimed(key)
     if not note then return {'ats', ats or '0'}, true end
     return {'ats', ats or '0', 'ext.note', note, 'ext.notedOn', noted or ''}, true
   end
-  local fields, bytes = call('HGETALL', key), 0
-  for i = 2, #fields, 2 do bytes = bytes + #fields[i] end
-  bytes_left = bytes_left - bytes
-  return fields
+  local fields = call('HGETALL', key)
+  local joined = table.concat(fields, '\0')
+  bytes_left = bytes_left - #joined
+  -- A job with only the six first fields, as most are, is much cheaper to send as one string.
+  return #fields == 12 and joined or fields
 end
 
 local function field_of(fields, name)
@@ -92,9 +93,9 @@ local function claim_jobs(q, count, token, lease, worker)
     if not fields then
       -- Not a hash. It is set aside where an operator will see it.
       call('ZADD', base .. 'failed', now_text, id)
-    elseif fields[1] then
+    elseif #fields > 0 then
       local started = '1'
-      if is_partial or fields[13] then
+      if type(fields) == 'table' then
         started = text((tonumber(field_of(fields, 'ats')) or 0) + 1)
         if field_of(fields, 'ext.note') then call('HDEL', key, 'ext.note', 'ext.notedOn') end
       end

@@ -1,11 +1,18 @@
---#include ending
---#include delete
---#include claim
 --#include lists
+--#include claim
 -- The first half of an exchange: storing what a worker has finished.
 
-local function has_pending_children(key)
-  return call('EXISTS', key .. ':dependencies', key .. ':unsuccessful') > 0
+-- The plan '': a first attempt's success, of a job with no parent, deduplication or retention.
+local PLAIN = {to = 'completed'}
+
+-- Lua builds every function anew on each call. Most calls have only plain successes and need
+-- none of these, which would cost a fifth of such a call.
+local built
+local function uncommon()
+  if built then return built end
+--#include outcome
+  built = {store = store, delete_jobs = delete_jobs, trim_finished = trim_finished}
+  return built
 end
 
 -- A result over 1 MiB is written just before this script, in one transaction with it.
@@ -13,43 +20,6 @@ end
 local function withdraw_result(id)
   local key = base .. id
   if not call('ZSCORE', base .. 'completed', id) then try('HDEL', key, 'returnvalue') end
-end
-
-local function complete(q, id, result, plan)
-  if plan.written then
-    if result ~= '' then call('HSET', base .. id, 'returnvalue', result) end
-    call('HSET', base .. id, 'finishedOn', now_text, 'atm', plan.atm)
-    settle(q, id, 'completed', nil)
-    return emit(q, 'completed', 'jobId', id, 'returnvalue', 'null', 'prev', 'active', 'omitted', '1')
-  end
-  if not plan.discard then
-    call('HSET', base .. id, 'returnvalue', result, 'finishedOn', now_text, 'atm', plan.atm)
-  end
-  if plan.linked then settle(q, id, 'completed', result) end
-  emit(q, 'completed', 'jobId', id, 'returnvalue', result, 'prev', 'active')
-end
-
-local function requeue(q, id, note, plan)
-  local key = base .. id
-  if plan.noted then call('HSET', key, 'ext.note', note, 'ext.notedOn', plan.noted) end
-  if plan.atm then call('HSET', key, 'atm', plan.atm, 'failedReason', note) end
-  if plan.delay > 0 then
-    call('HSET', key, 'delay', text(plan.delay))
-    make_delayed(q, id, now + plan.delay)
-  else
-    -- A retry goes behind the delayed jobs that are due by now.
-    if plan.atm and not q.promoted then promote_due(q) end
-    local priority = tonumber(call('HGET', key, 'priority')) or 0
-    make_ready(q, id, priority, plan.front or plan.lifo and priority == 0)
-    emit(q, 'waiting', 'jobId', id, 'prev', 'active')
-  end
-end
-
-local function store(q, id, value, plan)
-  if plan.traces then call('HSET', base .. id, 'stacktrace', plan.traces) end
-  if plan.to == 'completed' then return complete(q, id, value, plan) end
-  if plan.to == 'failed' then return record_failure(q, id, value, plan.atm, plan.exhausted) end
-  return requeue(q, id, value, plan)
 end
 
 -- Finishes start at ARGV[first], four items each: id, token, result or reason, and plan.
@@ -65,7 +35,7 @@ local function finish_jobs(q, first)
   local tokens = call('MGET', unpack(locks))
   local some_have_children = call('EXISTS', unpack(family)) > 0
 
-  local plans, refused, ids, places, held = {}, {}, {}, {}, {}
+  local plans, refused, ids, places, held = {[''] = PLAIN}, {}, {}, {}, {}
   local function refuse(id, plan, cause)
     if plan.written then withdraw_result(id) end
     refused[#refused + 1] = id
@@ -81,7 +51,8 @@ local function finish_jobs(q, first)
     end
     if tokens[i] ~= ARGV[at + 1] then
       refuse(id, plan, call('ZSCORE', base .. 'ext:cancelled', id) and 'cancelled' or 'lost')
-    elseif some_have_children and plan.to == 'completed' and has_pending_children(base .. id) then
+    elseif some_have_children and plan.to == 'completed'
+      and call('EXISTS', family[2 * i - 1], family[2 * i]) > 0 then
       refuse(id, plan, 'children')
     else
       accepted = accepted + 1
@@ -96,15 +67,23 @@ local function finish_jobs(q, first)
   end
   local absent = leave_active(ids)
   call('DEL', unpack(held))
-  if call('EXISTS', base .. 'stalled') == 1 then try('SREM', base .. 'stalled', unpack(ids)) end
+  if accepted == 1 or call('EXISTS', base .. 'stalled') == 1 then
+    try('SREM', base .. 'stalled', unpack(ids))
+  end
 
-  local entries, discarded, completed = {completed = {}, failed = {}}, {}, 0
+  local done, discarded, completed = {}, {}, 0
+  local entries = {completed = done, failed = {}}
   for i = 1, accepted do
     local id, at = ids[i], places[i]
     local value, plan = ARGV[at + 2], plans[ARGV[at + 3]]
     if absent[id] then
       refuse(id, plan, 'lost')
-    elseif not pcall(store, q, id, value, plan) then
+    elseif plan == PLAIN and type(try('HSET', base .. id,
+      'returnvalue', value, 'finishedOn', now_text, 'atm', '1')) == 'number' then
+      emit(q, 'completed', 'jobId', id, 'returnvalue', value, 'prev', 'active')
+      local size = #done
+      done[size + 1], done[size + 2], completed = now_text, id, completed + 1
+    elseif plan == PLAIN or not pcall(uncommon().store, q, id, value, plan) then
       -- Raising would lose the whole batch, which has left `active`. This one is set aside.
       try('HSET', base .. id, 'finishedOn', now_text,
         'failedReason', 'Its outcome could not be stored: a key that it needs has the wrong type.')
@@ -127,12 +106,13 @@ local function finish_jobs(q, first)
     if set[1] then call('ZADD', base .. state, unpack(set)) end
   end
   if completed > 0 then try('HINCRBY', base .. 'metrics:completed', 'count', text(completed)) end
-  if discarded[1] then delete_jobs(q, discarded, 'option') end
+  if discarded[1] then uncommon().delete_jobs(q, discarded, 'option') end
   -- Trimming outruns the finishes, yet a large backlog cannot make one call slow.
   local allowance = accepted + 200
   for _, plan in pairs(plans) do
     if plan.keep_count or plan.keep_age then
-      allowance = allowance - trim_finished(q, base .. plan.to, plan.keep_count, plan.keep_age, allowance)
+      allowance = allowance
+        - uncommon().trim_finished(q, base .. plan.to, plan.keep_count, plan.keep_age, allowance)
     end
   end
   q.ended = completed > 0 or entries.failed[1] or discarded[1]

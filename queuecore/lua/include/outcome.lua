@@ -1,0 +1,40 @@
+--#include ending
+--#include delete
+-- Storing any outcome of a job that has left `active`.
+
+local function complete(q, id, result, plan)
+  if plan.written then
+    if result ~= '' then call('HSET', base .. id, 'returnvalue', result) end
+    call('HSET', base .. id, 'finishedOn', now_text, 'atm', plan.atm)
+    settle(q, id, 'completed', nil)
+    return emit(q, 'completed', 'jobId', id, 'returnvalue', 'null', 'prev', 'active', 'omitted', '1')
+  end
+  if not plan.discard then
+    call('HSET', base .. id, 'returnvalue', result, 'finishedOn', now_text, 'atm', plan.atm)
+  end
+  if plan.linked then settle(q, id, 'completed', result) end
+  emit(q, 'completed', 'jobId', id, 'returnvalue', result, 'prev', 'active')
+end
+
+local function requeue(q, id, note, plan)
+  local key = base .. id
+  if plan.noted then call('HSET', key, 'ext.note', note, 'ext.notedOn', plan.noted) end
+  if plan.atm then call('HSET', key, 'atm', plan.atm, 'failedReason', note) end
+  if plan.delay > 0 then
+    call('HSET', key, 'delay', text(plan.delay))
+    make_delayed(q, id, now + plan.delay)
+  else
+    -- A retry goes behind the delayed jobs that are due by now.
+    if plan.atm and not q.promoted then promote_due(q) end
+    local priority = tonumber(call('HGET', key, 'priority')) or 0
+    make_ready(q, id, priority, plan.front or plan.lifo and priority == 0)
+    emit(q, 'waiting', 'jobId', id, 'prev', 'active')
+  end
+end
+
+local function store(q, id, value, plan)
+  if plan.traces then call('HSET', base .. id, 'stacktrace', plan.traces) end
+  if plan.to == 'completed' then return complete(q, id, value, plan) end
+  if plan.to == 'failed' then return record_failure(q, id, value, plan.atm, plan.exhausted) end
+  return requeue(q, id, value, plan)
+end
