@@ -29,6 +29,7 @@ ARGUMENTS = {
     "priorities": [0, 1],
     "deduplicationId": "d",
     "schedulerId": "hourly",
+    "repeat": {"pattern": "0 * * * *"},
     "logRow": "line",
     "concurrency": 9,
     "max": 9,
@@ -94,9 +95,8 @@ def _actions(stage, site, add, jobs):
         job_id = (
             stage.queue.list_ids(NEEDS[name], limit=1).items[0] if name in NEEDS else next(middle)
         )
-        arguments = SWEEPS.get(name, {**ARGUMENTS, "jobId": str(job_id)})
-        if name == "upsertJobScheduler":
-            arguments["repeat"] = {"pattern": "0 * * * *"}
+        known = {**ARGUMENTS, "jobId": str(job_id), **SWEEPS.get(name, {})}
+        arguments = {key: known[key] for key in COMMANDS[name].arguments if key in known}
         add(
             f"Command {name}",
             _ms(site.api, "/commands", {"cmd": name, "queue": QUEUE, **arguments}),

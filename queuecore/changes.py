@@ -22,7 +22,7 @@ from queuecore.times import Duration, Instant, instant_ms, to_ms
 CHANGE = Change("change")
 READY_OLDEST = Change("ready_oldest")
 SLICE_JOBS = 500
-SLICE_OLDEST = 2000
+SLICE_OLDEST = 1000
 # How much of a list one search may cover: about 5 ms of Redis's time.
 SEARCH_SPAN = 250_000
 _PARTICIPLES = {"retry": "retried", "cancel": "cancelled"}

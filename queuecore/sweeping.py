@@ -13,7 +13,7 @@ from queuecore.steps import Steps, command
 from queuecore.times import Duration, to_ms
 
 SWEEP = Change("sweep")
-SLICE_JOBS = 1000
+SLICE_JOBS = 500
 
 
 def sweep(

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import warnings
 
 from common import CONCURRENCY, JOBS, QUEUE, SCENARIO, SETTINGS, URL, count, data_of, report
 
@@ -54,6 +55,7 @@ def celery():
     task = app.task(name="job")(count)
     if FILLING:
         return [task.delay(data_of(n)) for n in range(JOBS)]
+    warnings.simplefilter("ignore")  # About running as root.
     app.conf.worker_redirect_stdouts = False
     pool = "solo" if CONCURRENCY == 1 else "threads"
     return app.worker_main(["--quiet", "worker", "--pool", pool, "-c", str(CONCURRENCY)])
