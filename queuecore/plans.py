@@ -111,13 +111,22 @@ def make_entries(queue: QueueRef, items: Iterable[Mapping[str, Any]]) -> list[En
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
         raise InvalidInput("The jobs must be a list.")
     entries: list[Entry] = []
+    checked_name, limits = "", queue.limits
     for item in items:
         try:
-            if type(item) is dict and len(item) == 2 and "name" in item and "data" in item:
-                entries.append(make_entry(queue, item["name"], item["data"], PLAIN))
+            # Most batches repeat one name, with data and no options.
+            if (
+                type(item) is dict
+                and len(item) == 2
+                and item.get("name") == checked_name
+                and (data := item.get("data")) is not None
+            ):
+                entries.append((checked_name, dump_text(data, "The data", limits), PLAIN.opts, ""))
             else:
                 name, data, options = split_item(item)
-                entries.append(make_entry(queue, name, data, prepare(options)))
+                how = prepare(options) if options else PLAIN
+                entries.append(make_entry(queue, name, data, how))
+                checked_name = entries[-1][0]
         except InvalidInput as error:
             raise at_item(error, len(entries)) from None
     return entries

@@ -35,12 +35,14 @@ end
 
 -- Announces and places a job whose hash has just been written. Returns its state.
 local function place_new(q, id, name, due, priority, lifo)
-  emit(q, 'added', 'jobId', id, 'name', name)
+  -- These two events are much of a bulk add, so they skip emit() and its variable arguments.
+  q.emitted = true
+  try('XADD', q.events, '*', 'event', 'added', 'jobId', id, 'name', name)
   if due then
     make_delayed(q, id, due)
     return 'delayed'
   end
   make_ready(q, id, priority, lifo and priority == 0)
-  emit(q, 'waiting', 'jobId', id)
+  try('XADD', q.events, '*', 'event', 'waiting', 'jobId', id)
   return priority > 0 and 'prioritized' or 'waiting'
 end
