@@ -26,7 +26,7 @@ def check_settings(**_: Any) -> list[CheckMessage]:
 
 
 def _settings_problems() -> Iterator[CheckMessage]:
-    from queuedeck.discovery import task_backends
+    from queuedeck.worker.declarations import task_backends
 
     for alias in get_config().outbox_databases:
         if alias not in settings.DATABASES:

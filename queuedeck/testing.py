@@ -12,7 +12,7 @@ from queuecore.plans import Entry
 from queuecore.worker import Worker
 from queuedeck import outbox, producer
 from queuedeck.connections import join_name, split_name
-from queuedeck.discovery import find_handlers
+from queuedeck.worker.declarations import find_handlers
 
 MOST_RUNS = 10_000
 _ANY: Any = object()

@@ -100,7 +100,7 @@ def _parameters(function: Any) -> list[str]:
 
 def _declared(path: str) -> Any:
     if path not in declared:
-        from queuedeck.discovery import discover
+        from queuedeck.worker.declarations import discover
 
         discover()  # A web process may not have imported the task's module yet.
     return declared.get(path)

@@ -5,8 +5,8 @@ import pytest
 from django.db import connection as database
 
 from queuedeck import outbox
-from queuedeck.discovery import discover, find_handlers
-from queuedeck.working import build_worker, choose
+from queuedeck.worker.building import build_worker, choose
+from queuedeck.worker.declarations import discover, find_handlers
 from tests.django_app import settings as project
 from tests.site.programs import Program
 from tests.support import ROOT

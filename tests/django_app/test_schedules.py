@@ -4,8 +4,7 @@ from django.core.exceptions import ImproperlyConfigured
 from queuecore.errors import InvalidInput
 from queuedeck import jobs
 from queuedeck.jobs import get_queue, schedule
-from queuedeck.schedules import MARK, sync_schedules
-from queuedeck.working import ScheduleSync
+from queuedeck.worker.schedules import MARK, ScheduleSync, sync_schedules
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -11,13 +11,14 @@ from django.core.management.base import CommandError, CommandParser
 from queuecore.worker import Worker, supervise
 from queuedeck import outbox
 from queuedeck.conf import MIB, get_config
-from queuedeck.database import close_connections, manage_connections
-from queuedeck.discovery import find_handlers
 from queuedeck.logs import log_to_console
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.flags import whole_number
 from queuedeck.site.private_redis import require_private_redis
-from queuedeck.working import ScheduleSync, add_duties, build_worker, choose
+from queuedeck.worker.building import add_duties, build_worker, choose
+from queuedeck.worker.database import close_connections, manage_connections
+from queuedeck.worker.declarations import find_handlers
+from queuedeck.worker.schedules import ScheduleSync
 
 # Flags that are arguments of Worker.
 TUNING = ("concurrency", "lease", "grace", "max_jobs", "max_memory")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection
 from importlib.util import find_spec
 
-from queuecore import Queue
+from queuecore import Queue, RedisUnavailable, Worker
 from queuedeck import jobs
 from queuedeck.connections import get_queue
 
@@ -13,6 +13,27 @@ logger = logging.getLogger("queuedeck.schedules")
 
 # An option of the scheduler's jobs, which tells ours from those that people or programs made.
 MARK = "declaredIn"
+SYNC_RETRY_SECONDS = 5
+
+
+class ScheduleSync:
+    """Tried once before the worker starts, and then by the worker until Redis has answered."""
+
+    def __init__(self, queues: Collection[str]) -> None:
+        self.queues = queues
+        self.done = False
+
+    def __call__(self) -> None:
+        try:
+            if not self.done:
+                sync_schedules(self.queues)
+                self.done = True
+        except RedisUnavailable as error:
+            logger.warning("The schedules are not stored yet. %s", error)
+
+    def continue_in(self, worker: Worker) -> None:
+        if not self.done:
+            worker.every(SYNC_RETRY_SECONDS, self)
 
 
 def sync_schedules(served: Collection[str] = ()) -> None:

@@ -1,22 +1,16 @@
 """Builds a project's worker from what its code declares."""
 
-import logging
 from collections.abc import Collection
 from contextlib import ExitStack
 from typing import Any
 
-from queuecore.errors import InvalidInput, RedisUnavailable
+from queuecore.errors import InvalidInput
 from queuecore.worker import Worker
 from queuedeck import jobs
 from queuedeck.connections import connection_settings, get_connection, get_limits, split_name
 from queuedeck.duties import find_duties
 from queuedeck.duties.runner import DutyRunner
 from queuedeck.duties.status import due_duties
-from queuedeck.schedules import sync_schedules
-
-logger = logging.getLogger("queuedeck.schedules")
-
-SYNC_RETRY_SECONDS = 5
 
 
 def choose(handlers: list[jobs.Declared], queues: Collection[str]) -> list[jobs.Declared]:
@@ -51,23 +45,3 @@ def add_duties(worker: Worker) -> None:
     running = ExitStack()
     worker.on_start(lambda: running.enter_context(DutyRunner(duties)))
     worker.on_stop(running.close)
-
-
-class ScheduleSync:
-    """Tried once before the worker starts, and then by the worker until Redis has answered."""
-
-    def __init__(self, queues: Collection[str]) -> None:
-        self.queues = queues
-        self.done = False
-
-    def __call__(self) -> None:
-        try:
-            if not self.done:
-                sync_schedules(self.queues)
-                self.done = True
-        except RedisUnavailable as error:
-            logger.warning("The schedules are not stored yet. %s", error)
-
-    def continue_in(self, worker: Worker) -> None:
-        if not self.done:
-            worker.every(SYNC_RETRY_SECONDS, self)
