@@ -11,12 +11,12 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from queuecore.errors import QueueError
+from queuecore.names import escape_surrogates
 from queuedeck.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.dashboard.notices import running_operations, site_notices
 from queuedeck.dashboard.preferences import THEMES, theme_of
 from queuedeck.errors import http_status
-from queuedeck.exactjson import displayable
 from queuedeck.reads.scope import visible_queues
 from queuedeck.templatetags.queuedeck_links import link
 
@@ -49,7 +49,7 @@ def fragment(
     # Not through render(): the host's context processors would cost every poll their queries.
     context |= {"request": request, "csrf_token": get_token(request)}
     html = render_to_string(f"queuedeck/{template}.html", context)
-    return HttpResponse(displayable(html), status=status)
+    return HttpResponse(escape_surrogates(html), status=status)
 
 
 def page(

@@ -11,7 +11,7 @@ from queuecore.errors import InvalidInput
 from queuecore.integers import whole
 from queuecore.job import Job
 from queuecore.listing import resolve_range
-from queuecore.names import check_job_id, check_text, storable
+from queuecore.names import check_job_id, check_text, escape_surrogates
 from queuecore.reading import no_such_job, require_job
 from queuecore.scripts import LUA_BYTES, Change
 from queuecore.steps import Steps, command
@@ -29,12 +29,12 @@ class Logs:
     count: int
 
 
-def shorten(text: str, most: int) -> str:
+def cut_middle(text: str, most: int) -> str:
     """Keeps both ends: a Python trace names its cause last, and other text first."""
     if len(text) > most:
         cut = len(text) - most
         text = f"{text[: most // 2]}\n[{cut:,} characters left out]\n{text[-(most // 2) :]}"
-    return text if text.isascii() else storable(text)
+    return escape_surrogates(text)
 
 
 def update_data(
@@ -47,7 +47,7 @@ def update_data(
     job_id, text = check_job_id(job_id), jsontext.dump_text(data, "The data", queue.limits)
     write = ("HSET", queue.key(job_id), "data", text)
     extra = chain.from_iterable((fields or {}).items())
-    if (yield from ANNOTATE(queue, job_id, "data", *extra, after=write))[0] < 0:
+    if (yield from ANNOTATE(queue, job_id, "data", *extra, first=write))[0] < 0:
         raise no_such_job(queue, job_id)
     return (yield from require_job(queue, job_id))
 
@@ -69,7 +69,7 @@ def add_job_log(
     job_id, most = check_job_id(job_id), "" if keep is None else whole(keep, "keep")
     count = 0
     for start in range(0, len(lines), LINES_PER_CALL):
-        part = [shorten(text, MAX_LOG_LINE) for text in lines[start : start + LINES_PER_CALL]]
+        part = [cut_middle(text, MAX_LOG_LINE) for text in lines[start : start + LINES_PER_CALL]]
         (count,) = yield from ANNOTATE(queue, job_id, "log", most, *part)
         if count < 0:
             raise no_such_job(queue, job_id)

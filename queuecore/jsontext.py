@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from queuecore.base import Limits
 from queuecore.errors import InvalidInput, LimitExceeded
-from queuecore.names import storable
+from queuecore.names import escape_surrogates
 
 DEFAULT_LIMITS = Limits()
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
@@ -71,7 +71,7 @@ def dump_text(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMIT
         cause = "NaN and infinity have no JSON form" if "Out of range" in str(error) else error
         raise InvalidInput(f"{what} is not valid JSON: {cause}.") from None
     if not text.isascii():
-        text = storable(text)
+        text = escape_surrogates(text)
     if len(text) > limits.nesting or 4 * len(text) > limits.data_bytes:
         _check_limits(text, what, limits)
     if type(value) is RawJson:

@@ -1,4 +1,4 @@
-"""Which queue names, job names and ids can be stored without clashing with other keys."""
+"""Which text can be stored, and which names and ids would clash with other keys."""
 
 import re
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ def check_text(value: object, what: str, *, empty: bool = False) -> str:
         raise InvalidInput(f"{what} cannot be empty.")
     if len(value) > MAX_NAME:
         raise LimitExceeded(f"{what} is over the limit of {MAX_NAME:,} characters.")
-    if not value.isascii() and storable(value) != value:
+    if not value.isascii() and escape_surrogates(value) != value:
         raise InvalidInput(f"{what} holds half of a surrogate pair, which is not valid Unicode.")
     return value
 
@@ -36,9 +36,9 @@ def check_list(values: object, what: str) -> list[Any]:
     return list(values)
 
 
-def storable(text: str) -> str:
-    """Escapes lone surrogates, which UTF-8 cannot hold. In a JSON string the meaning stays."""
-    return text.encode("utf-8", "backslashreplace").decode()
+def escape_surrogates(text: str) -> str:
+    """UTF-8 cannot hold a lone one. In a JSON string the meaning stays."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 def check_queue_name(name: object) -> str:

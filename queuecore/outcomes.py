@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from queuecore import jsontext
-from queuecore.annotating import shorten
+from queuecore.annotating import cut_middle
 from queuecore.base import Limits
 from queuecore.integers import stored_number
 from queuecore.job import Job
@@ -70,7 +70,7 @@ def failed(job: Job, reason: str, trace: str, retry_in_ms: int | None) -> Finish
     opts, attempts_made = job.opts, job.attempts_made + 1
     keep = stored_number(opts.get("stackTraceLimit"))
     keep = KEPT_TRACES if keep is None else keep
-    traces = [*job.traces, shorten(trace or reason, MAX_TRACE)][-keep:] if keep > 0 else []
+    traces = [*job.traces, cut_middle(trace or reason, MAX_TRACE)][-keep:] if keep > 0 else []
     size = sum(map(len, traces))
     while size > MAX_TRACES:
         size -= len(traces.pop(0))
@@ -80,12 +80,12 @@ def failed(job: Job, reason: str, trace: str, retry_in_ms: int | None) -> Finish
         plan |= {"to": "failed", "exhausted": exhausted, **_retention(opts, "removeOnFail")}
     else:
         plan |= {"to": "queue", "delay": _bounded(retry_in_ms), "lifo": opts.get("lifo") is True}
-    return Finish(job, shorten(reason, MAX_REASON), jsontext.dump_text(plan))
+    return Finish(job, cut_middle(reason, MAX_REASON), jsontext.dump_text(plan))
 
 
 def postponed(job: Job, delay_ms: int, note: str) -> Finish:
     """Runs the job later without spending an attempt, and says why on it."""
-    note = shorten(note, MAX_REASON)
+    note = cut_middle(note, MAX_REASON)
     since = job.fields.get("ext.notedOn") if job.note == note else None
     noted = since or job.fields.get("processedOn", "0")
     plan = {"to": "queue", "delay": _bounded(delay_ms), "noted": noted}

@@ -88,12 +88,12 @@ class Change(Script):
     """A script that keeps a receipt. Its first two arguments are filled in here."""
 
     def __call__(
-        self, queue: QueueRef, *arguments: Any, after: Command | None = None, durable: bool = False
+        self, queue: QueueRef, *arguments: Any, first: Command | None = None, durable: bool = False
     ) -> Steps[Any]:
-        """`after` is a command that runs just before the script, in one transaction with it."""
+        """`first` is a command that runs just before the script, in one transaction with it."""
         ticket = Ticket.take()
         call = self.command(queue, ticket.sender, ticket.number, *arguments)
-        commands = (after, call) if after else (call,)
-        replies = yield Request(commands, queue.base, atomic=bool(after), durable=durable)
+        commands = (first, call) if first else (call,)
+        replies = yield Request(commands, queue.base, atomic=bool(first), durable=durable)
         ticket.give_back()
         return replies[-1]

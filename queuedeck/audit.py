@@ -1,8 +1,6 @@
 """Writes the audit log. An entry is begun before its effect, so no change goes unrecorded."""
 
-import hashlib
 import logging
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -16,21 +14,12 @@ from queuedeck.access import Caller
 from queuedeck.conf import get_config
 from queuedeck.errors import NotRecorded
 from queuedeck.models import AuditedJob, AuditEntry
+from queuedeck.sql import storable
 
 logger = logging.getLogger("queuedeck.audit")
 
-UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # PostgreSQL takes neither.
 LINKED_JOBS = 1000
 PRUNE_SLICE = 500
-
-
-def storable(text: str, length: int = 255) -> str:
-    """The text as a column holds it. Distinct names stay distinct."""
-    clean = UNSTORABLE.sub("\ufffd", text)
-    if clean == text and len(text) <= length:
-        return text
-    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
-    return f"{clean[: length - 13]}…{digest}"
 
 
 def begin(

@@ -12,7 +12,7 @@ from typing import Any
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
-from queuecore.names import storable
+from queuecore.names import escape_surrogates
 from queuedeck.conf import get_config
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -71,7 +71,7 @@ def render(value: Any) -> str:
     if raw:
         pieces = text.split(f'"{marker}"')
         text = "".join(piece + spliced for piece, spliced in zip(pieces, [*raw, ""], strict=True))
-    return displayable(text)
+    return escape_surrogates(text)
 
 
 def plain(value: Any) -> Any:
@@ -95,11 +95,6 @@ def _convertible(item: Any) -> Any:
     raise TypeError(f"{type(item).__name__} is not a JSON value")
 
 
-def displayable(text: str) -> str:
-    """Lone surrogates, which UTF-8 cannot carry, written as JSON writes them."""
-    return text if text.isascii() else storable(text)
-
-
 def pretty(text: str) -> str:
     """Indents JSON text. Only white space changes."""
     lines: list[str] = []
@@ -111,4 +106,4 @@ def pretty(text: str) -> str:
             lines.append("\n" + "  " * min(depth, DEEPEST_INDENT))
         lines.append(": " if token == ":" else token)
         previous = token
-    return displayable("".join(lines))
+    return escape_surrogates("".join(lines))

@@ -1,5 +1,7 @@
-"""Two things that the ORM leaves to us: compiling a query once, and hosts with USE_TZ off."""
+"""What the ORM leaves to us: compiling a query once, and values that a database cannot hold."""
 
+import hashlib
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -11,6 +13,7 @@ from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 PLACEHOLDER = "<value {}>"
+UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # PostgreSQL takes neither.
 
 
 class Prepared:
@@ -47,3 +50,12 @@ def to_database(moment: datetime) -> datetime:
 
 def from_database(moment: datetime) -> datetime:
     return timezone.make_aware(moment) if timezone.is_naive(moment) else moment
+
+
+def storable(text: str, length: int = 255) -> str:
+    """The text as a column holds it. Distinct names stay distinct."""
+    clean = UNSTORABLE.sub("\ufffd", text)
+    if clean == text and len(text) <= length:
+        return text
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+    return f"{clean[: length - 13]}…{digest}"

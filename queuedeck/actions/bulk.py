@@ -12,7 +12,6 @@ from queuecore.errors import InvalidInput, WrongState
 from queuecore.options import check_priority
 from queuecore.states import ACTIONS, STATES
 from queuecore.times import from_ms
-from queuedeck import audit
 from queuedeck.access import Permission
 from queuedeck.actions import wording
 from queuedeck.actions.arguments import Choice, Instant, Items, Milliseconds, Priority, Text
@@ -27,6 +26,7 @@ from queuedeck.reads.matching import Scan
 from queuedeck.reads.operations import find_operation
 from queuedeck.reads.scope import open_queue
 from queuedeck.reads.search import count_jobs
+from queuedeck.sql import storable
 
 COUNT_SECONDS = 10
 
@@ -222,7 +222,7 @@ def _start(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) 
         as_of=max(min(given["as_of"] or now, now), from_ms(1)),
         user=caller.user,
         by_system=caller.is_system,
-        actor=audit.storable(caller.name),
+        actor=storable(caller.name),
         interface=caller.interface,
         audit_entry_id=call.entry.pk,
         **settings,
@@ -231,7 +231,7 @@ def _start(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) 
     with transaction.atomic():
         operation.save()
         OperationChunk.objects.bulk_create(chunks)
-        call.entry.queue, call.entry.target = audit.storable(operation.queue), str(operation.pk)
+        call.entry.queue, call.entry.target = storable(operation.queue), str(operation.pk)
         call.entry.save(update_fields=["queue", "target"])
     runner.start(operation.pk)
     operation.refresh_from_db()

@@ -14,9 +14,9 @@ from queuedeck.access import Permission
 from queuedeck.actions.adding import check_new_job, new_ids
 from queuedeck.actions.arguments import Milliseconds, Object, check_request_jobs
 from queuedeck.actions.jobs import require_descendants
+from queuedeck.actions.protected_jobs import drained_states, require_each_job
 from queuedeck.actions.queues import permission_to_clean
 from queuedeck.actions.registry import Call, Result, action
-from queuedeck.actions.sweeping import drained_states, require_each_job
 from queuedeck.known_queues import remember
 from queuedeck.masking import JobMask, rules_for
 from queuedeck.reads.flows import parent_of

@@ -11,6 +11,7 @@ from queuedeck.actions.registry import REASON, Action, Call, Result, get_action
 from queuedeck.errors import Forbidden, ReadOnly
 from queuedeck.models import AuditEntry
 from queuedeck.reads.scope import open_job, open_queue
+from queuedeck.sql import storable
 
 IN_A_QUEUE = ("job", "queue", "scheduler")
 
@@ -45,7 +46,7 @@ def perform(
         audit.finish(call.entry, *_outcome_of(error))
         raise
     if result.finished:
-        call.entry.target = call.entry.target or audit.storable(result.target)
+        call.entry.target = call.entry.target or storable(result.target)
         audit.link_jobs(call.entry, call.queue_name, result.job_ids)
         audit.finish(call.entry, AuditEntry.Outcome.DONE, result.message, result.count)
     return result

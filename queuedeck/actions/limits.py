@@ -8,9 +8,9 @@ from queuecore.errors import InvalidInput
 from queuecore.states import FINISHED
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Choice, Integer, Items, Milliseconds, Object, Priority, Text
+from queuedeck.actions.protected_jobs import require_each_job
 from queuedeck.actions.queues import queue_result
 from queuedeck.actions.registry import Call, Result, action
-from queuedeck.actions.sweeping import require_each_job
 
 setting = partial(action, subject="queue", permission=Permission.LIMITS)
 

@@ -8,8 +8,8 @@ from queuecore.states import FINISHED, STATES, check_state
 from queuedeck.access import Permission
 from queuedeck.actions import wording
 from queuedeck.actions.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
+from queuedeck.actions.protected_jobs import drained_states, require_each_job
 from queuedeck.actions.registry import Call, Result, action
-from queuedeck.actions.sweeping import drained_states, require_each_job
 from queuedeck.reads.queues import get_queue_view
 
 FOR_GOOD = "This cannot be undone."

@@ -11,12 +11,11 @@ from queuecore.errors import NotFound, WrongState
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Instant, Text
 from queuedeck.actions.registry import Call, Result, action
-from queuedeck.audit import storable
 from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, InvalidArgument, ReadOnly
 from queuedeck.models import Token
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
-from queuedeck.sql import to_database
+from queuedeck.sql import storable, to_database
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation, OperationChunk
+from queuedeck.sql import storable
 
 logger = logging.getLogger("queuedeck.bulk")
 
@@ -127,7 +128,7 @@ class _Run:
         except (LeaseLost, db.Error):
             raise
         except QueueError as error:
-            ending, operation.error = Operation.Status.FAILED, audit.storable(str(error), 1000)
+            ending, operation.error = Operation.Status.FAILED, storable(str(error), 1000)
         except Exception as error:
             # Most likely the host's hook. Trying again would only fail again.
             logger.exception("Operation %s failed", operation.pk)

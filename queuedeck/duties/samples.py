@@ -9,12 +9,13 @@ from queuecore.activity import Mark, observe
 from queuecore.errors import RedisRefused, RedisUnavailable
 from queuecore.status import QueueStatus
 from queuecore.times import instant_ms
-from queuedeck import audit, known_queues
+from queuedeck import known_queues
 from queuedeck.charts import store
 from queuedeck.charts.points import MINUTE_MS, PERIODS
 from queuedeck.connections import all_connections, join_name
 from queuedeck.duties import Duty, Turn
 from queuedeck.models.samples import SampleMark
+from queuedeck.sql import storable
 
 logger = logging.getLogger("queuedeck.charts")
 
@@ -52,7 +53,7 @@ def run(turn: Turn) -> None:
 
 
 def _row_name(alias: str, name: str) -> str:
-    return audit.storable(join_name(alias, name))
+    return storable(join_name(alias, name))
 
 
 def _look_at(

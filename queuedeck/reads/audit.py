@@ -10,10 +10,9 @@ from django.db.models import Max, Q, QuerySet
 
 from queuedeck.access import Caller, Permission
 from queuedeck.actions.registry import Subject, all_actions
-from queuedeck.audit import storable
 from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
-from queuedeck.sql import Prepared, from_database, to_database
+from queuedeck.sql import Prepared, from_database, storable, to_database
 
 HISTORY_LENGTH = 20
 INTERFACES = ("dashboard", "api", "command", "admin", "cli")

@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 
 from queuecore.errors import InvalidInput
 from queuecore.times import from_ms
-from queuedeck import audit
 from queuedeck.access import Caller, Permission
 from queuedeck.charts.points import (
     OVERALL,
@@ -23,6 +22,7 @@ from queuedeck.charts.points import (
 )
 from queuedeck.models.samples import Sample, SampleMark
 from queuedeck.reads.scope import open_queue, visible_queues
+from queuedeck.sql import storable
 
 __all__ = ["PERIODS", "Chart", "Drain", "Point", "Spark", "chart", "sparklines"]
 
@@ -62,7 +62,7 @@ def chart(caller: Caller, queue: str | None = None, period: str = "hour") -> Cha
     rows = Sample.objects.filter(step=starts.step, start__gte=starts.start)
 
     if queue is not None or not caller.is_limited:
-        own = rows.filter(queue=OVERALL if queue is None else audit.storable(queue))
+        own = rows.filter(queue=OVERALL if queue is None else storable(queue))
         samples = {sample.start: sample for sample in own}
     else:
         buckets = defaultdict(list)
@@ -84,7 +84,7 @@ def chart(caller: Caller, queue: str | None = None, period: str = "hour") -> Cha
 def sparklines(caller: Caller, queues: Sequence[str]) -> dict[str, Spark]:
     """The last half hour of each of these queues that the caller may see."""
     caller.require(Permission.VIEW)
-    names = {audit.storable(queue): queue for queue in queues if caller.sees(queue)}
+    names = {storable(queue): queue for queue in queues if caller.sees(queue)}
     marks = {mark.queue: mark for mark in _marks(names.values())}
     now = _now(max((mark.time for mark in marks.values()), default=0))
     starts = SPARK.starts(now)
@@ -104,7 +104,7 @@ def sparklines(caller: Caller, queues: Sequence[str]) -> dict[str, Spark]:
 
 
 def _marks(queues: Iterable[str]) -> list[SampleMark]:
-    return list(SampleMark.objects.filter(queue__in=map(audit.storable, queues)).defer("mark"))
+    return list(SampleMark.objects.filter(queue__in=map(storable, queues)).defer("mark"))
 
 
 def _now(latest_sample_ms: int) -> int:

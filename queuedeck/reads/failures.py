@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from queuecore import Connection
+from queuecore.names import escape_surrogates
 from queuecore.times import from_ms
 from queuedeck.access import Caller
 from queuedeck.connections import join_name
-from queuedeck.exactjson import displayable
 from queuedeck.failures.index import indexes_for
 from queuedeck.failures.tallies import MOST_CAUSES, Tally
 from queuedeck.reads.scope import gather
@@ -100,9 +100,9 @@ def _group(queue: str, tally: Tally, now_minute: int, step: int) -> Group:
         queue=queue,
         key=cause.key,
         q=f"cause:{cause.key}",
-        type=displayable(cause.type),
-        message=displayable(cause.message),
-        place=displayable(cause.place),
+        type=escape_surrogates(cause.type),
+        message=escape_surrogates(cause.message),
+        place=escape_surrogates(cause.place),
         count=tally.count,
         first_seen=from_ms(tally.first_ms),
         last_seen=from_ms(tally.last_ms),

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 from queuecore import Job, RawJson
 from queuecore.errors import RedisRefused
+from queuecore.names import escape_surrogates
 from queuedeck.access import Caller
 from queuedeck.connections import get_queue
-from queuedeck.exactjson import displayable
 from queuedeck.jsonspans import Walk, is_json, splice
 from queuedeck.masking import JobMask
 from queuedeck.masking.rules import MASK_JSON
@@ -82,7 +82,7 @@ def describe_job(
         "progress_data": mask.progress,
         "opts": visible_opts(caller, queue, job, mask),
     }
-    present = {name: displayable(text) for name, text in texts.items() if text}
+    present = {name: escape_surrogates(text) for name, text in texts.items() if text}
     omitted = {n: len(text) for n, text in present.items() if len(text) > SHOWN_BYTES and not whole}
     shown = {name: text for name, text in present.items() if name not in omitted}
     valid = {name: RawJson(text) for name, text in shown.items() if is_json(text)}

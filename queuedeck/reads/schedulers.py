@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from queuecore import Connection, RawJson
 from queuecore.cron import Cron
 from queuecore.errors import InvalidInput, SchedulerNotFound
+from queuecore.names import escape_surrogates
 from queuecore.options import long_names
 from queuecore.schedule import Schedule
 from queuecore.scheduler_records import Scheduler
@@ -156,7 +157,7 @@ def _view(caller: Caller, queue: str, scheduler: Scheduler, reveal: bool = False
     rules = rules_for(queue, scheduler.name)
     stored = [scheduler.data_text, exactjson.render(long_names(scheduler.opts))]
     texts = stored if reveal else [rules.mask(text) for text in stored]
-    data, opts = (RawJson(exactjson.displayable(t)) if is_json(t) else None for t in texts)
+    data, opts = (RawJson(escape_surrogates(t)) if is_json(t) else None for t in texts)
     return SchedulerView(
         queue=queue,
         id=scheduler.id,

@@ -8,10 +8,10 @@ from typing import Any
 
 from queuecore import Job
 from queuecore.jsontext import byte_size
+from queuecore.names import escape_surrogates
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
 from queuedeck.connections import get_queue, join_name, split_name
-from queuedeck.exactjson import displayable
 from queuedeck.masking import JobMask
 
 FIELD_BYTES = 16 * 1024  # Lists leave larger fields in Redis.
@@ -96,7 +96,7 @@ def safe_text(caller: Caller, queue: str, mask: JobMask, text: str) -> str:
         text = FAILED_CHILD.sub(
             lambda match: match[0] if sees_key(caller, queue, match[1]) else "a child failed", text
         )
-    return displayable(mask.scrub(text))
+    return escape_surrogates(mask.scrub(text))
 
 
 def sees_key(caller: Caller, queue: str, key: str) -> bool:
@@ -113,7 +113,7 @@ def sibling_name(queue: str, own_name: str) -> str:
 
 
 def shorten(text: str, length: int) -> str:
-    return displayable(text if len(text) <= length else f"{text[: length - 1]}…")
+    return escape_surrogates(text if len(text) <= length else f"{text[: length - 1]}…")
 
 
 def _reread_large(caller: Caller, queue: str, jobs: list[Job]) -> list[Job]:

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from queuecore import Job, RawJson
+from queuecore.names import escape_surrogates
 from queuedeck import exactjson
 from queuedeck.access import Caller, Permission
 from queuedeck.jsonspans import is_json
@@ -69,7 +70,7 @@ def _csv_lines(records: Iterable[Record]) -> Iterator[str]:
     for record in records:
         values = record | record.get(UNREADABLE, {})
         writer.writerow(_cell(values[name]) for name in FIELDS)
-        yield exactjson.displayable(line.getvalue())
+        yield escape_surrogates(line.getvalue())
         line.seek(0)
         line.truncate()
 

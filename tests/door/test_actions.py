@@ -5,13 +5,13 @@ from django.db import DatabaseError
 
 from queuecore import InvalidInput, LimitExceeded, NotFound, Queue, RawJson, WrongState
 from queuecore.commands import COMMANDS
-from queuedeck import audit
 from queuedeck.actions import all_actions, confirmation, get_action, perform
 from queuedeck.duties import Turn, audit_retention, retention
 from queuedeck.errors import NotRecorded
 from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.reads.audit import list_audit, paused_by
 from queuedeck.reads.job_detail import get_job
+from queuedeck.sql import storable
 from tests.core.helpers import claim, fail_next, fill, finish_all, nonzero_counts
 
 
@@ -248,7 +248,7 @@ def test_the_log_pages_filters_and_expires(do, caller, queue):
 
 def test_long_and_odd_names_stay_apart_in_the_log():
     names = ["x" * 300, "x" * 301, "a\0", "a\ud800", "a\ufffd"]
-    stored = {audit.storable(name) for name in names}
+    stored = {storable(name) for name in names}
     assert len(stored) == len(names)
     assert all(len(text) <= 255 and b"\0" not in text.encode() for text in stored)
 
