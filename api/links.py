@@ -6,13 +6,7 @@ from urllib.parse import quote
 from django.http import HttpRequest
 from django.urls import reverse
 
-from queuedeck import urlnames
-
-
-def segment(name: str) -> str:
-    if name.isascii() and name.replace("-", "").isalnum():
-        return name
-    return quote(urlnames.encode(name), safe=":@")
+from queuedeck.urlnames import segment
 
 
 class Links:

@@ -1,13 +1,13 @@
 """Lists as `{"results", "next"}`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from queuedeck.actions.arguments import Integer, Text
 from queuedeck.api.routing import Ask
 from queuedeck.conf import get_config
-from queuedeck.reads.listing import Listing, page_rows, read_cursor, write_cursor
+from queuedeck.reads.listing import Listing, page_by_key, page_rows
 
 Row = TypeVar("Row")
 
@@ -34,11 +34,5 @@ def page(ask: Ask, listing: Listing[Row]) -> Page[Row]:
 def cut(
     ask: Ask, whole: Listing[Row], key: Callable[[Row], str], cursor: str | None, limit: int | None
 ) -> Page[Row]:
-    """A page of a list that is read whole. The cursor is a row's key, so rows may come and go."""
     limit = page_rows(limit, get_config().max_page_rows)
-    rows = sorted(whole.items, key=key)
-    if cursor:
-        [last] = read_cursor(cursor, str)
-        rows = [row for row in rows if key(row) > last]
-    following = write_cursor(key(rows[limit - 1])) if len(rows) > limit else None
-    return page(ask, replace(whole, items=rows[:limit], next=following))
+    return page(ask, page_by_key(whole, key, cursor, limit))

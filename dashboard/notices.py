@@ -10,7 +10,8 @@ from queuedeck.models.operations import Operation
 from queuedeck.reads.health import RedisHealth, redis_health
 from queuedeck.reads.listing import page_rows
 from queuedeck.reads.operations import list_operations
-from queuedeck.templatetags.queuedeck_pages import counted, stamp
+from queuedeck.templatetags.queuedeck_pages import stamp
+from queuedeck.wording import counted
 
 MOST_RUNNING = 5
 

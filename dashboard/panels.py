@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from queuedeck.reads.job_detail import JobDetail
+from queuedeck.reads.job_detail import JSON_LABELS, JobDetail
 from queuedeck.reads.schedulers import SchedulerView
-
-PANELS = {"data": "Data", "result": "Result", "progress_data": "Progress", "opts": "Options"}
 
 
 def job_panels(detail: JobDetail) -> list[dict[str, Any]]:
     """One for each JSON field that has something to show."""
     panels = []
-    for name, label in PANELS.items():
+    for name, label in JSON_LABELS.items():
         value = getattr(detail, name)
         text = value.text if value else detail.unreadable.get(name, "")
         shown_elsewhere = (name == "opts" and value) or (

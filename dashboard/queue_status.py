@@ -10,7 +10,8 @@ from queuedeck.reads.audit import paused_by
 from queuedeck.reads.charts import Drain
 from queuedeck.reads.queues import QueueView
 from queuedeck.templatetags.queuedeck_links import link
-from queuedeck.templatetags.queuedeck_pages import counted, span
+from queuedeck.templatetags.queuedeck_pages import span
+from queuedeck.wording import counted
 
 BLOCKERS = {
     "paused": ("warn", "Paused"),

@@ -48,7 +48,7 @@ def update_data(
     write = ("HSET", queue.key(job_id), "data", text)
     extra = chain.from_iterable((fields or {}).items())
     if (yield from ANNOTATE(queue, job_id, "data", *extra, first=write))[0] < 0:
-        raise no_such_job(queue, job_id)
+        raise no_such_job(queue.name, job_id)
     return (yield from require_job(queue, job_id))
 
 
@@ -56,7 +56,7 @@ def update_progress(queue: QueueRef, job_id: str, progress: Any) -> Steps[None]:
     """Any JSON, usually a percentage."""
     text = jsontext.dump_text(progress, "The progress", Limits(LUA_BYTES, queue.limits.nesting))
     if (yield from ANNOTATE(queue, check_job_id(job_id), "progress", text))[0] < 0:
-        raise no_such_job(queue, job_id)
+        raise no_such_job(queue.name, job_id)
 
 
 def add_job_log(
@@ -72,7 +72,7 @@ def add_job_log(
         part = [cut_middle(text, MAX_LOG_LINE) for text in lines[start : start + LINES_PER_CALL]]
         (count,) = yield from ANNOTATE(queue, job_id, "log", most, *part)
         if count < 0:
-            raise no_such_job(queue, job_id)
+            raise no_such_job(queue.name, job_id)
     return count
 
 

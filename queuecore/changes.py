@@ -15,7 +15,7 @@ from queuecore.options import check_priority
 from queuecore.reading import get_job, no_such_job
 from queuecore.schedulers import advance_past
 from queuecore.scripts import Change
-from queuecore.states import ACTIONS, STATES, check_state
+from queuecore.states import ACTIONS, STATES, check_state, past_tense
 from queuecore.steps import Steps, command
 from queuecore.times import Duration, Instant, instant_ms, to_ms
 
@@ -25,7 +25,6 @@ SLICE_JOBS = 500
 SLICE_OLDEST = 1000
 # How much of a list one search may cover: about 5 ms of Redis's time.
 SEARCH_SPAN = 250_000
-_PARTICIPLES = {"retry": "retried", "cancel": "cancelled"}
 
 
 @dataclass(slots=True)
@@ -36,7 +35,7 @@ class Changes:
 
 def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[str]) -> QueueError:
     if word == "missing":
-        return no_such_job(queue, job_id)
+        return no_such_job(queue.name, job_id)
     if word == "spoiled":
         return UnreadableJob(f"Job {job_id} has no readable record in Redis. It can be deleted.")
     if word == "locked":
@@ -50,7 +49,7 @@ def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[s
         )
     state = "in no state" if word == "unknown" else word
     states = " or ".join(filter(None, [", ".join(valid[:-1]), valid[-1]]))
-    participle = _PARTICIPLES.get(action, f"{action}d")
+    participle = past_tense(action)
     return WrongState(f"Job {job_id} is {state}. Only a job that is {states} can be {participle}.")
 
 

@@ -95,7 +95,7 @@ def _past_ending(queue: QueueRef, job_id: str) -> Steps[Event | None]:
 
 def _outcome(queue: QueueRef, job_id: str, event: Event | None) -> Any:
     if event is None or event.name == "removed":
-        raise no_such_job(queue, job_id)
+        raise no_such_job(queue.name, job_id)
     if event.name == "failed":
         raise JobFailed(f"Job {job_id} failed: {event.fields.get('failedReason', '')}")
     if "omitted" in event.fields:

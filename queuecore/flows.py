@@ -16,7 +16,7 @@ from queuecore.job import Job, JobRef
 from queuecore.names import check_job_id
 from queuecore.options import check_options
 from queuecore.plans import Entry, make_entry, plan_for, prepared, split_item
-from queuecore.steps import Request, Steps, command, next_slice, pairs
+from queuecore.steps import Command, Request, Steps, command, next_slice, pairs
 
 # The keys after a parent's that list its children, by the children's fate.
 _LISTS = {
@@ -163,6 +163,16 @@ def children_failures(queue: QueueRef, job_id: str) -> Steps[dict[str, str]]:
     return (yield from _scan(queue, check_job_id(job_id), "ignored", None))
 
 
+def _count_lists(job_key: str) -> Command:
+    return ("EXISTS", *(f"{job_key}:{tail}" for tail, *_ in _LISTS.values()))
+
+
+def parents_among(queue: QueueRef, ids: Sequence[str]) -> Steps[list[str]]:
+    """Those of the jobs that have children, in one round trip."""
+    found = yield Request([_count_lists(queue.key(job_id)) for job_id in ids], queue.base)
+    return [job_id for job_id, count in zip(ids, found, strict=True) if count]
+
+
 def descendants(queue: QueueRef, job_id: str) -> Steps[list[JobRef]]:
     """Parents come before their children."""
     found = [JobRef(queue.name, job_id)]
@@ -178,7 +188,7 @@ def descendants(queue: QueueRef, job_id: str) -> Steps[list[JobRef]]:
             part = listed[start : start + 500]
             keys = [queue.sibling(child.queue).key(child.id) for child in part]
             asks: list[Any] = [("HGET", key, "parentKey") for key in keys]
-            asks += [("EXISTS", *(f"{key}:{tail}" for tail, *_ in _LISTS.values())) for key in keys]
+            asks += map(_count_lists, keys)
             replies = yield Request(asks, queue.base, keep_errors=True)
             for child, parent_key, lists in zip(part, replies, replies[len(part) :], strict=False):
                 # A listed child may be gone, and its id reused by a job of no relation.

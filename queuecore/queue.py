@@ -135,6 +135,7 @@ class BaseQueue(QueueRef):
     get_job_scheduler = operation(scheduler_records.get_job_scheduler)
     get_job_schedulers = operation(scheduler_records.get_job_schedulers)
     get_job_schedulers_count = operation(scheduler_records.get_job_schedulers_count)
+    all_job_schedulers = operation(scheduler_records.all_job_schedulers)
     next_runs = operation(scheduler_records.next_runs)
     recent_runs = operation(scheduler_records.recent_runs)
 

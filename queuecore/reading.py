@@ -17,8 +17,8 @@ SLICE_JOBS = 250
 INLINE_BYTES = 256 << 10
 
 
-def no_such_job(queue: QueueRef, job_id: str) -> JobNotFound:
-    return JobNotFound(f"The queue {queue.name} has no job {job_id}.")
+def no_such_job(queue: str, job_id: str) -> JobNotFound:
+    return JobNotFound(f"There is no job {job_id!r} in queue {queue!r}.")
 
 
 def read_jobs(
@@ -78,7 +78,7 @@ def get_job(queue: QueueRef, job_id: str) -> Steps[Job | None]:
 
 def require_job(queue: QueueRef, job_id: str) -> Steps[Job]:
     if (job := (yield from get_job(queue, job_id))) is None:
-        raise no_such_job(queue, job_id)
+        raise no_such_job(queue.name, job_id)
     return job
 
 

@@ -159,9 +159,13 @@ def get_job_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Scheduler | N
     return (yield from read_schedulers(queue, [check_text(scheduler_id, "A scheduler id")]))[1][0]
 
 
+def no_such_scheduler(queue: str, scheduler_id: str) -> SchedulerNotFound:
+    return SchedulerNotFound(f"There is no scheduler {scheduler_id!r} in queue {queue!r}.")
+
+
 def require_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Scheduler]:
     if (scheduler := (yield from get_job_scheduler(queue, scheduler_id))) is None:
-        raise SchedulerNotFound(f"The queue {queue.name} has no scheduler {scheduler_id}.")
+        raise no_such_scheduler(queue.name, scheduler_id)
     return scheduler
 
 
@@ -179,6 +183,16 @@ def get_job_schedulers(
     name = "ZRANGE" if ascending else "ZREVRANGE"
     ids = yield from command(queue, name, queue.key("repeat"), first, stop - 1)
     return [scheduler for scheduler in (yield from read_schedulers(queue, ids))[1] if scheduler]
+
+
+def all_job_schedulers(queue: QueueRef) -> Steps[list[Scheduler]]:
+    """Page by page, so there may be more of them than one listing allows."""
+    size = queue.limits.page_rows
+    found: dict[str, Scheduler] = {}
+    for start in range(0, (yield from get_job_schedulers_count(queue)), size):
+        for scheduler in (yield from get_job_schedulers(queue, start, start + size - 1)):
+            found[scheduler.id] = scheduler
+    return list(found.values())
 
 
 def next_runs(queue: QueueRef, scheduler_id: str, count: int = 5) -> Steps[list[datetime]]:

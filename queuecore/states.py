@@ -41,3 +41,7 @@ def keys_of(state: str) -> tuple[str, ...]:
 
 def is_list(state: str) -> bool:
     return state in ("waiting", "active")
+
+
+def past_tense(action: str) -> str:
+    return {"retry": "retried", "cancel": "cancelled"}.get(action, f"{action}d")

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from django.http import HttpRequest
 
-from queuecore.errors import JobNotFound, QueueError, QueueNotFound
+from queuecore.errors import QueueError, QueueNotFound
+from queuecore.reading import no_such_job
 from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, NotAuthenticated, ReadOnly
 from queuedeck.grants import Grants, load_grants
@@ -18,16 +19,12 @@ from queuedeck.permissions import Permission
 if TYPE_CHECKING:
     from queuecore import Job
 
-__all__ = ["Caller", "Permission", "no_such_job", "no_such_queue"]
+__all__ = ["Caller", "Permission", "no_such_queue"]
 
 
 def no_such_queue(queue: str) -> QueueNotFound:
     """The same answer for a hidden queue as for a missing one."""
     return QueueNotFound(f"There is no queue {queue!r}.")
-
-
-def no_such_job(queue: str, job_id: str) -> JobNotFound:
-    return JobNotFound(f"There is no job {job_id!r} in queue {queue!r}.")
 
 
 class Caller:

@@ -12,10 +12,9 @@ from prometheus_client.registry import Collector
 
 from queuecore.errors import QueueError
 from queuedeck.access import Caller, Permission
-from queuedeck.connections import connection_settings
+from queuedeck.connections import connection_settings, get_queue
 from queuedeck.errors import error_body, http_status
 from queuedeck.reads.queues import QueueView, list_queues
-from queuedeck.reads.schedulers import all_schedulers
 from queuedeck.tokens import token_caller
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -85,9 +84,8 @@ def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> 
 
 
 def _scheduler_health(queue: QueueView) -> Counter[str]:
-    return (
-        Counter(row.health for row in all_schedulers(queue.name)) if queue.schedulers else Counter()
-    )
+    schedulers = get_queue(queue.name).all_job_schedulers() if queue.schedulers else []
+    return Counter(scheduler.health for scheduler in schedulers)
 
 
 @require_safe

@@ -59,3 +59,8 @@ def storable(text: str, length: int = 255) -> str:
         return text
     digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
     return f"{clean[: length - 13]}…{digest}"
+
+
+def is_row_id(text: str) -> bool:
+    """Whether it is a number that a primary key could hold."""
+    return text.isascii() and text.isdigit() and len(text) < 19

@@ -5,6 +5,7 @@ resolve %2E%2E as "..". So the few characters at risk are written as ~XX, which 
 """
 
 import re
+from urllib.parse import quote
 
 from django.urls import register_converter
 
@@ -20,13 +21,20 @@ def encode(name: str) -> str:
     return AT_RISK.sub(escape, name) or EMPTY
 
 
-def decode(segment: str) -> str:
+def segment(name: str) -> str:
+    """The name encoded, and then quoted for a URL."""
+    if name.isascii() and name.replace("-", "").isalnum():
+        return name
+    return quote(encode(name), safe=":@")
+
+
+def decode(text: str) -> str:
     """Raises ValueError, which routing takes as no match, if the escapes are not UTF-8."""
 
     def unescape(match: re.Match[str]) -> str:
         return bytes.fromhex(match[0].replace("~", "")).decode(errors="surrogatepass")
 
-    return "" if segment == EMPTY else ESCAPES.sub(unescape, segment)
+    return "" if text == EMPTY else ESCAPES.sub(unescape, text)
 
 
 class NameConverter:

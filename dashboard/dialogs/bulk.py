@@ -12,8 +12,8 @@ from django.utils import timezone
 from django.utils.text import get_text_list
 
 from queuecore.errors import QueueError
-from queuedeck import urlnames
-from queuedeck.actions import Result, confirmation, wording
+from queuedeck import urlnames, wording
+from queuedeck.actions import Result, confirmation
 from queuedeck.bulk.selection import states_for
 from queuedeck.dashboard.addresses import given, here
 from queuedeck.dashboard.dialogs.base import ActionForm
@@ -26,7 +26,7 @@ from queuedeck.templatetags.queuedeck_pages import span
 
 CAUSE = re.compile(r"cause:\w+")
 WARNINGS = {
-    "delete": " This cannot be undone.",
+    "delete": f" {wording.FOR_GOOD}",
     "cancel": " A running Node handler cannot be interrupted, but its result is refused.",
 }
 

@@ -8,6 +8,7 @@ from django.http import HttpResponseBase
 
 from queuecore.errors import QueueError
 from queuecore.states import FINISHED, STATES
+from queuecore.times import to_ms
 from queuedeck.access import Permission
 from queuedeck.actions import Result
 from queuedeck.dashboard.dialogs.base import ActionForm
@@ -20,7 +21,7 @@ MOST_PROBLEMS = 10
 
 
 def milliseconds(length: timedelta | None) -> int | None:
-    return None if length is None else length // timedelta(milliseconds=1)
+    return None if length is None else to_ms(length)
 
 
 class Clean(ActionForm):

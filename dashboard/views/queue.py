@@ -14,7 +14,8 @@ from queuedeck.dashboard.responses import page
 from queuedeck.reads.audit import queue_history
 from queuedeck.reads.health import redis_health
 from queuedeck.reads.queues import QueueView, get_queue_view, queue_bands
-from queuedeck.templatetags.queuedeck_pages import counted, fine_span, span
+from queuedeck.templatetags.queuedeck_pages import fine_span, span
+from queuedeck.wording import counted
 
 
 @guarded()

@@ -30,11 +30,3 @@ def queues_holding(queues: Sequence[QueueRef], job_id: str) -> Steps[list[QueueR
     keys = [queue.key(job_id) for queue in queues]
     found = yield Request([("EXISTS", key) for key in keys], keys, keep_errors=True)
     return [queue for queue, exists in zip(queues, found, strict=True) if exists == 1]
-
-
-def parents_among(queue: QueueRef, ids: Sequence[str]) -> Steps[list[str]]:
-    """Those of the jobs that have children, in one round trip."""
-    lists = ("dependencies", "processed", "failed", "unsuccessful")
-    asks = [("EXISTS", *(queue.key(f"{job_id}:{name}") for name in lists)) for job_id in ids]
-    found = yield Request(asks, queue.base)
-    return [job_id for job_id, count in zip(ids, found, strict=True) if count]

@@ -6,9 +6,9 @@ from typing import Any
 
 from queuecore import Job, RawJson, flows
 from queuecore.errors import InvalidInput
-from queuedeck import audit
+from queuecore.options import FAILURE_FLAGS
+from queuedeck import audit, wording
 from queuedeck.access import Permission
-from queuedeck.actions import wording
 from queuedeck.actions.arguments import (
     Boolean,
     Choice,
@@ -54,7 +54,7 @@ IDEMPOTENCY_KEY = Text(
     max_length=255,
     audited=False,
 )
-ON_FAILURE = ("fail_parent", "continue_parent", "ignore", "remove_dependency")
+ON_FAILURE = tuple(FAILURE_FLAGS)
 NODE = (
     *JOB,
     Text("queue", "The queue of a child. By default its parent's."),

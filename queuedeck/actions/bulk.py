@@ -12,8 +12,8 @@ from queuecore.errors import InvalidInput, WrongState
 from queuecore.options import check_priority
 from queuecore.states import ACTIONS, STATES
 from queuecore.times import from_ms
+from queuedeck import wording
 from queuedeck.access import Permission
-from queuedeck.actions import wording
 from queuedeck.actions.arguments import Choice, Instant, Items, Milliseconds, Priority, Text
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.bulk import runner
@@ -191,7 +191,7 @@ def _question(call: Call, kind: str) -> str:
         count, least = found.count, "" if found.complete else "at least "
         where = repr(queue) if queue else "all queues"
         matching = f" matching {q}" if (q := call.arguments["q"].strip()) else ""
-    warning = " This cannot be undone." if kind == "delete" else ""
+    warning = f" {wording.FOR_GOOD}" if kind == "delete" else ""
     verb = "Change the priority of" if kind == "prioritize" else kind.capitalize()
     return f"{verb} {least}{wording.jobs(count, state)}{matching} in {where}?{warning}"
 

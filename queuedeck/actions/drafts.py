@@ -6,8 +6,8 @@ from typing import Any
 from queuecore import RawJson
 from queuecore.drafts import options_of
 from queuecore.errors import LimitExceeded
+from queuedeck import wording
 from queuedeck.access import Permission
-from queuedeck.actions import wording
 from queuedeck.actions.adding import check_new_job
 from queuedeck.actions.arguments import (
     Integer,

@@ -7,9 +7,8 @@ from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.flows import descendants
 from queuecore.options import long_names
 from queuecore.states import ACTIONS, STATES
-from queuedeck import exactjson
+from queuedeck import exactjson, wording
 from queuedeck.access import Caller, Permission
-from queuedeck.actions import wording
 from queuedeck.actions.adding import added
 from queuedeck.actions.arguments import Boolean, Instant, Json, Milliseconds, Priority
 from queuedeck.actions.registry import Call, Result, action
@@ -188,7 +187,7 @@ def require_descendants(caller: Caller, queue: str, job_id: str) -> None:
 def _delete_question(call: Call) -> str:
     children = sum(child_counts(call.caller, call.queue_name, call.target).values())
     below = f", with its {wording.jobs(children, 'child')} and all below them" if children else ""
-    return f"Delete 1 job, {call.target}, from {call.queue_name}{below}? This cannot be undone."
+    return f"Delete 1 job, {call.target}, from {call.queue_name}{below}? {wording.FOR_GOOD}"
 
 
 @action(

@@ -5,14 +5,13 @@ from datetime import timedelta
 from typing import Any
 
 from queuecore.states import FINISHED, STATES, check_state
+from queuedeck import wording
 from queuedeck.access import Permission
-from queuedeck.actions import wording
 from queuedeck.actions.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
 from queuedeck.actions.protected_jobs import drained_states, require_each_job
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.reads.queues import get_queue_view
-
-FOR_GOOD = "This cannot be undone."
+from queuedeck.wording import FOR_GOOD
 
 
 def queue_result(

@@ -15,7 +15,7 @@ from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, InvalidArgument, ReadOnly
 from queuedeck.models import Token
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
-from queuedeck.sql import storable, to_database
+from queuedeck.sql import is_row_id, storable, to_database
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ def create_token(call: Call, name: str, expires_at: datetime | None, user: str |
 
 
 def _find(call: Call) -> Token:
-    is_id = call.target.isascii() and call.target.isdecimal() and len(call.target) < 19
-    token = visible_tokens(call.caller).filter(pk=call.target).first() if is_id else None
+    tokens = visible_tokens(call.caller)
+    token = tokens.filter(pk=call.target).first() if is_row_id(call.target) else None
     if token is None:
         raise NotFound(f"There is no token {call.target!r}.")
     return token

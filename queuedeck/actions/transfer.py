@@ -7,9 +7,8 @@ from django import forms
 from django.core.files import File
 
 from queuecore.errors import InvalidInput, LimitExceeded
-from queuedeck import audit
+from queuedeck import audit, wording
 from queuedeck.access import Permission
-from queuedeck.actions import wording
 from queuedeck.actions.adding import JOB, for_queue, new_ids
 from queuedeck.actions.arguments import Argument, Choice, check_request_jobs, clean_arguments
 from queuedeck.actions.bulk import FILTER

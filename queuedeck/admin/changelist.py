@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from django.contrib import admin, messages
@@ -13,7 +14,7 @@ from queuecore.errors import InvalidInput
 from queuedeck.admin.base import DoorAdmin
 from queuedeck.admin.cells import shown
 from queuedeck.admin.rows import Place, once
-from queuedeck.reads.listing import Listing, page_rows, read_cursor, write_cursor
+from queuedeck.reads.listing import Listing, page_by_key, page_rows
 from queuedeck.reads.queues import QueueView, list_queues
 
 CURSOR = "cursor"
@@ -81,16 +82,8 @@ class RedisAdmin(DoorAdmin):
     def page_of(self, found: Listing[Any], rows: Sequence[Any], cursor: str | None) -> Listing[Any]:
         """One page of rows that were all read."""
         size = page_rows(None, self.list_per_page)
-        keyed = sorted(
-            ((self.place_of_view(row).key, row) for row in rows), key=lambda pair: pair[0]
-        )
-        if cursor:
-            [after] = read_cursor(cursor, str)
-            keyed = [pair for pair in keyed if pair[0] > after]
-        following = write_cursor(keyed[size - 1][0]) if len(keyed) > size else None
-        return Listing(
-            [row for _, row in keyed[:size]], following, found.problems, found.discovering
-        )
+        whole = replace(found, items=list(rows))
+        return page_by_key(whole, lambda row: self.place_of_view(row).key, cursor, size)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
         return RedisChangeList

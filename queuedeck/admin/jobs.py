@@ -15,14 +15,13 @@ from queuedeck.admin.acting import ActionPage
 from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, queue_views
 from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.reads.flows import FlowNode, flow_tree
-from queuedeck.reads.job_detail import JobDetail, get_job
+from queuedeck.reads.job_detail import JSON_LABELS, JobDetail, get_job
 from queuedeck.reads.jobs import list_jobs
 from queuedeck.reads.listing import Listing, page_rows
 from queuedeck.reads.queues import total_counts
 from queuedeck.reads.summaries import JobSummary, shorten
 
 SEARCH_SECONDS = 3  # The page cannot show hits as they come, so it looks further at once.
-JSON_SECTIONS = {"data": "Data", "result": "Result", "progress_data": "Progress", "opts": "Options"}
 
 
 def _counts(request: HttpRequest) -> dict[str, int]:
@@ -128,7 +127,7 @@ class JobAdmin(RedisAdmin):
 
     def _describe(self, request: HttpRequest, job: JobDetail) -> Detail:
         sections: dict[str, Any] = {}
-        for name, label in JSON_SECTIONS.items():
+        for name, label in JSON_LABELS.items():
             if name in job.unreadable:
                 sections[f"{label} (not valid JSON)"] = cells.block(job.unreadable[name])
             elif name in job.omitted:

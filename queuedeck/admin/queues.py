@@ -1,10 +1,10 @@
-from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest
 
 from queuecore import RawJson
 from queuecore.states import READY, STATES
+from queuecore.times import to_ms
 from queuedeck import exactjson
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
@@ -12,8 +12,6 @@ from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.reads.audit import paused_by, queue_history
 from queuedeck.reads.listing import Listing
 from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, queue_bands
-
-MILLISECOND = timedelta(milliseconds=1)
 
 
 def _statuses(view: QueueView) -> list[str]:
@@ -73,7 +71,7 @@ class QueueAdmin(RedisAdmin):
         if name == "set_rate_limit" and view.rate_limit:
             return {
                 "max": view.rate_limit.max,
-                "duration_ms": view.rate_limit.duration // MILLISECOND,
+                "duration_ms": to_ms(view.rate_limit.duration),
             }
         if name == "set_bands" and view.bands:
             bands = [{"name": b.name, "bandwidth": b.bandwidth} for b in queue_bands(caller, queue)]

@@ -1,9 +1,9 @@
-from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.http import HttpRequest
 
+from queuecore.times import to_ms
 from queuedeck.actions import Result
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, matches
@@ -61,7 +61,7 @@ class SchedulerAdmin(RedisAdmin):
             return {}
         view = get_scheduler(caller_of(request), place.queue or "", place.target)
         same = ("pattern", "tz", "start", "end", "limit", "name", "data", "opts")
-        every_ms = view.every // timedelta(milliseconds=1) if view.every else None
+        every_ms = to_ms(view.every) if view.every else None
         return {key: getattr(view, key) for key in same} | {"every_ms": every_ms}
 
     def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from queuecore.errors import InvalidInput, JobNotFound, QueueError
-from queuecore.search.fetching import parents_among, whole_jobs
+from queuecore.flows import parents_among
+from queuecore.search.fetching import whole_jobs
 from queuecore.times import from_ms, instant_ms
 from queuedeck.access import Caller, Permission
 from queuedeck.actions.jobs import require_descendants

@@ -16,8 +16,9 @@ from django.utils import timezone
 
 from queuecore.clock import now_ms
 from queuecore.errors import QueueError, RedisUnavailable
+from queuecore.states import past_tense
 from queuecore.times import from_ms
-from queuedeck import audit
+from queuedeck import audit, wording
 from queuedeck.access import Caller
 from queuedeck.bulk.changing import change_chunk
 from queuedeck.bulk.snapshot import match_some
@@ -33,7 +34,6 @@ LEASE = timedelta(seconds=15)
 INLINE_SECONDS = 0.4  # A small operation is done before its request is answered.
 TURN_SECONDS = 3.0  # The user's rights are read again for each turn.
 OUTAGE_REST_SECONDS = 2.0
-PAST = {"retry": "Retried", "cancel": "Cancelled"}
 
 _PROGRESS = [
     "phase",
@@ -91,9 +91,8 @@ def take_turn(operation_id: int, seconds: float) -> Operation | None:
 
 
 def describe(operation: Operation) -> str:
-    verb = PAST.get(operation.action, f"{operation.action.capitalize()}d")
-    of = "" if operation.changed == operation.total else f" of {operation.total:,}"
-    text = f"{verb} {operation.changed:,}{of} job{'' if operation.total == 1 else 's'}"
+    part = "" if operation.changed == operation.total else f"{operation.changed:,} of "
+    text = f"{past_tense(operation.action).capitalize()} {part}{wording.jobs(operation.total)}"
     if operation.skipped:
         text += f", skipped {operation.skipped:,}"
     endings = {"running": " so far.", "stopped": ", then stopped.", "failed": ", then failed."}

@@ -11,7 +11,11 @@ from django.db.models import Max, Q, QuerySet
 from queuedeck.access import Caller, Permission
 from queuedeck.actions.registry import Subject, all_actions
 from queuedeck.models import AuditedJob, AuditEntry
-from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
+from queuedeck.reads.listing import (
+    Listing,
+    newest_first,
+    page_rows,
+)
 from queuedeck.sql import Prepared, from_database, storable, to_database
 
 HISTORY_LENGTH = 20
@@ -89,13 +93,8 @@ def list_audit(
         entries = entries.filter(at__gte=to_database(after))
     if before:
         entries = entries.filter(at__lt=to_database(before))
-    if cursor:
-        [last] = read_cursor(cursor, int)
-        if not 0 <= last < 2**63:
-            raise bad_cursor()
-        entries = entries.filter(pk__lt=last)
-    rows = [view_of(entry) for entry in entries[: limit + 1]]
-    return Listing(rows[:limit], write_cursor(rows[limit - 1].id) if len(rows) > limit else None)
+    page = newest_first(entries, cursor, limit)
+    return Listing([view_of(entry) for entry in page.items], page.next)
 
 
 def job_history(caller: Caller, queue: str, job_id: str) -> list[AuditView]:

@@ -20,6 +20,7 @@ from queuedeck.reads.summaries import JobSummary, safe_text, shorten, summary_fi
 
 SHOWN_BYTES = 256 * 1024  # Of one field, unless the whole job is asked for.
 LOG_TAIL = 200
+JSON_LABELS = {"data": "Data", "result": "Result", "progress_data": "Progress", "opts": "Options"}
 PYTHON_TRACE = "Traceback (most recent call last)"
 
 

@@ -2,13 +2,17 @@
 
 import base64
 import json
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
+
+from django.db.models import Model, QuerySet
 
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuedeck.conf import get_config
 
 Row = TypeVar("Row")
+Record = TypeVar("Record", bound=Model)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,30 @@ def check_limit(limit: int) -> int:
 def page_rows(limit: int | None, usual: int) -> int:
     """The limit that was asked for, or the usual one as far as the settings allow."""
     return min(usual, get_config().max_page_rows) if limit is None else check_limit(limit)
+
+
+def page_by_key(
+    whole: Listing[Row], key: Callable[[Row], str], cursor: str | None, limit: int
+) -> Listing[Row]:
+    """A page of a list that is read whole. The cursor is a row's key, so rows may come and go."""
+    rows = sorted(whole.items, key=key)
+    if cursor:
+        [last] = read_cursor(cursor, str)
+        rows = [row for row in rows if key(row) > last]
+    following = write_cursor(key(rows[limit - 1])) if len(rows) > limit else None
+    return replace(whole, items=rows[:limit], next=following)
+
+
+def newest_first(rows: QuerySet[Record], cursor: str | None, limit: int) -> Listing[Record]:
+    """A page of a table. The cursor is a row's id."""
+    rows = rows.order_by("-pk")
+    if cursor:
+        [last] = read_cursor(cursor, int)
+        if not 0 <= last < 2**63:
+            raise bad_cursor()
+        rows = rows.filter(pk__lt=last)
+    page = list(rows[: limit + 1])
+    return Listing(page[:limit], write_cursor(page[limit - 1].pk) if len(page) > limit else None)
 
 
 def write_cursor(*parts: str | int) -> str:

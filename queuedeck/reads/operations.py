@@ -4,14 +4,18 @@ from queuecore.errors import NotFound
 from queuedeck.access import Caller, Permission
 from queuedeck.bulk import runner
 from queuedeck.models.operations import Operation
-from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
+from queuedeck.reads.listing import (
+    Listing,
+    newest_first,
+    page_rows,
+)
+from queuedeck.sql import is_row_id
 
 
 def find_operation(caller: Caller, operation_id: int | str) -> Operation:
     caller.require(Permission.VIEW)
     text = str(operation_id)
-    is_number = text.isascii() and text.isdigit() and len(text) < 19
-    operation = Operation.objects.filter(pk=int(text)).first() if is_number else None
+    operation = Operation.objects.filter(pk=int(text)).first() if is_row_id(text) else None
     if operation is None or not _is_visible(caller, operation):
         raise NotFound(f"There is no operation {text[:40]!r}.")
     return operation
@@ -32,17 +36,11 @@ def list_operations(
     """Newest first. A page may be short before the last."""
     caller.require(Permission.VIEW)
     limit = page_rows(limit, 50)
-    rows = Operation.objects.order_by("-pk")
+    rows = Operation.objects.all()
     if running:
         rows = rows.filter(status=Operation.Status.RUNNING)
-    if cursor:
-        (before,) = read_cursor(cursor, int)
-        if not 0 <= before < 2**63:
-            raise bad_cursor()
-        rows = rows.filter(pk__lt=before)
-    page = list(rows[: limit + 1])
-    following = write_cursor(page[limit - 1].pk) if len(page) > limit else None
-    return Listing([row for row in page[:limit] if _is_visible(caller, row)], following)
+    page = newest_first(rows, cursor, limit)
+    return Listing([row for row in page.items if _is_visible(caller, row)], page.next)
 
 
 def _is_visible(caller: Caller, operation: Operation) -> bool:

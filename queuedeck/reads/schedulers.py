@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 from queuecore import Connection, RawJson
 from queuecore.cron import Cron
-from queuecore.errors import InvalidInput, SchedulerNotFound
+from queuecore.errors import InvalidInput
 from queuecore.names import escape_surrogates
 from queuecore.options import long_names
 from queuecore.schedule import Schedule
-from queuecore.scheduler_records import Scheduler
+from queuecore.scheduler_records import Scheduler, no_such_scheduler
+from queuecore.times import to_ms
 from queuedeck import exactjson
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
@@ -75,9 +76,8 @@ def list_schedulers(
             if not status.schedulers or taken > limit or (after and (alias, own) < after[:2]):
                 continue
             name = join_name(alias, own)
-            for scheduler in sorted(
-                filter(where, all_schedulers(name)), key=lambda entry: entry.id
-            ):
+            wanted = filter(where, connection.queue(own).all_job_schedulers())
+            for scheduler in sorted(wanted, key=lambda entry: entry.id):
                 if taken <= limit and (after is None or _place(name, scheduler.id) > after):
                     taken += 1
                     yield _view(caller, name, scheduler)
@@ -88,21 +88,11 @@ def list_schedulers(
     return Listing(rows, following, found.problems, found.discovering)
 
 
-def all_schedulers(queue: str) -> list[Scheduler]:
-    """Unmasked, and with no access check."""
-    opened = get_queue(queue)
-    size = opened.limits.page_rows
-    found: dict[str, Scheduler] = {}
-    for start in range(0, opened.get_job_schedulers_count(), size):
-        found |= {row.id: row for row in opened.get_job_schedulers(start, start + size - 1)}
-    return list(found.values())
-
-
 def open_scheduler(caller: Caller, queue: str, scheduler_id: str) -> Scheduler:
     """The scheduler as Redis holds it, unmasked."""
     scheduler = open_queue(caller, queue).get_job_scheduler(scheduler_id)
     if scheduler is None:
-        raise SchedulerNotFound(f"There is no scheduler {scheduler_id!r} in queue {queue!r}.")
+        raise no_such_scheduler(queue, scheduler_id)
     return scheduler
 
 
@@ -140,7 +130,7 @@ def preview_schedule(
 
 def describe_schedule(pattern: str | None, every: timedelta | None) -> str:
     if every:
-        length = every // timedelta(milliseconds=1)
+        length = to_ms(every)
         unit, size = next((unit for unit in UNITS if length % unit[1] == 0), ("millisecond", 1))
         return f"Every {unit}" if length == size else f"Every {length // size:,} {unit}s"
     try:

@@ -6,7 +6,8 @@ from typing import TypeVar
 from queuecore import Connection, Job, Queue
 from queuecore.errors import RedisUnavailable
 from queuecore.names import check_job_id
-from queuedeck.access import Caller, Permission, no_such_job, no_such_queue
+from queuecore.reading import no_such_job
+from queuedeck.access import Caller, Permission, no_such_queue
 from queuedeck.connections import all_connections, get_queue, join_name, split_name
 from queuedeck.known_queues import known_queues, remember
 from queuedeck.reads.listing import Listing

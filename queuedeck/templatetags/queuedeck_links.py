@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from html import escape
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from django import template
 from django.urls import reverse
@@ -47,7 +47,7 @@ KEYS = {"retry_job": "r", "cancel_job": "c", "reschedule_job": "s", "edit_job": 
 
 @register.filter
 def segment(name: object) -> str:
-    return quote(urlnames.encode(str(name or "")), safe=":@")
+    return urlnames.segment(str(name or ""))
 
 
 def with_query(path: str, query: dict[str, Any]) -> str:

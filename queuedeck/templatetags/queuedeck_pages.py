@@ -9,8 +9,10 @@ from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from queuedeck import exactjson
+from queuedeck.wording import counted
 
 register = template.Library()
+register.filter("counted", counted)
 
 UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 NOTHING = "–"
@@ -27,12 +29,6 @@ def icon(name: str) -> SafeString:
 @register.filter
 def count(number: float | None) -> str:
     return NOTHING if number is None else f"{round(number):,}"
-
-
-@register.filter
-def counted(number: int, noun: str) -> str:
-    """1 job, 1,200 jobs."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @register.filter

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection
 from importlib.util import find_spec
 
-from queuecore import Queue, RedisUnavailable, Worker
+from queuecore import RedisUnavailable, Worker
 from queuedeck import jobs
 from queuedeck.connections import get_queue
 
@@ -43,24 +43,15 @@ def sync_schedules(served: Collection[str] = ()) -> None:
         get_queue(name).upsert_job_scheduler(id, **{**arguments, "opts": opts})
     for name in {*served, *(name for name, _ in jobs.schedules)}:
         queue = get_queue(name)
-        for id, module in _declared_earlier(queue).items():
-            if (name, id) not in jobs.schedules and _is_known(module):
+        for scheduler in queue.all_job_schedulers():
+            id, marked = scheduler.id, scheduler.opts.get(MARK)
+            if isinstance(marked, str) and (name, id) not in jobs.schedules and _is_known(marked):
                 queue.remove_job_scheduler(id)
                 logger.warning(
                     "Removed the schedule %r of queue %r: %s no longer declares it.",
-                    *(id, name, module),
+                    *(id, name, marked),
                     extra={"action": "schedule_removed"},
                 )
-
-
-def _declared_earlier(queue: Queue) -> dict[str, str]:
-    found = {}
-    size = queue.connection.limits.page_rows
-    for start in range(0, queue.get_job_schedulers_count(), size):
-        for scheduler in queue.get_job_schedulers(start, start + size - 1):
-            if isinstance(module := scheduler.opts.get(MARK), str):
-                found[scheduler.id] = module
-    return found
 
 
 def _is_known(module: str) -> bool:
