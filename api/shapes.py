@@ -7,7 +7,6 @@ annotations is done once, so that writing a row costs little more than copying i
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime, timedelta
-from enum import Enum
 from functools import cache
 from operator import attrgetter
 from types import NoneType, UnionType
@@ -57,8 +56,8 @@ def schema_of(hint: Any, components: dict[str, Schema]) -> Schema:
         if NoneType not in arguments:
             return schema
         return {**({"allOf": [schema]} if "$ref" in schema else schema), "nullable": True}
-    if origin is Literal or _is_enum(hint):
-        return {"type": "string", "enum": list(arguments or map(str, hint))}
+    if origin is Literal:
+        return {"type": "string", "enum": list(arguments)}
     if origin in (list, tuple, Sequence):
         return {"type": "array", "items": schema_of(arguments[0], components)}
     if origin in (dict, Mapping):
@@ -87,7 +86,7 @@ def write(hint: Any, value: Any, links: Links) -> Any:
 def _writer(hint: Any) -> Writer | None:
     """None for a value that needs no work."""
     origin, arguments = get_origin(hint), get_args(hint)
-    if hint in SIMPLE or origin is Literal or _is_enum(hint):
+    if hint in SIMPLE or origin is Literal:
         return None
     if _is_record(hint):
         return lambda value, links: _record_writer(hint)(value, links)
@@ -159,7 +158,3 @@ def _title(hint: Any) -> str:
 
 def _is_record(hint: Any) -> bool:
     return is_dataclass(get_origin(hint) or hint)
-
-
-def _is_enum(hint: Any) -> bool:
-    return isinstance(hint, type) and issubclass(hint, Enum)

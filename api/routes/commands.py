@@ -1,4 +1,4 @@
-"""The messages of the command reference."""
+"""Commands: BullMQ's methods as messages."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,7 +32,7 @@ class CommandResult:
     example={"cmd": "getJobCounts", "queue": "emails"},
 )
 def run_command(ask: Ask) -> CommandResult:
-    """Run one message of the command reference. Its payload has BullMQ's shapes."""
+    """Run one command, named by `cmd`. Its payload has BullMQ's shapes."""
     queue, reason = ask.take(ON_QUEUE), ask.take(REASON)
     if ask.body.get("cmd") in ("add", "addBulk"):
         refuse_idempotency_key(ask)

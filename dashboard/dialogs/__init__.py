@@ -6,7 +6,7 @@ from queuedeck.dashboard.dialogs.base import ActionForm, Subject
 PLAIN = (
     *("cancel_job", "promote_job", "pause_queue", "resume_queue", "lift_rate_limit"),
     *("pause_scheduler", "resume_scheduler", "repair_scheduler", "run_scheduler"),
-    *("pause_worker", "resume_worker", "stop_worker", "revoke_token"),
+    *("pause_worker", "resume_worker", "stop_worker", "stop_operation", "revoke_token"),
 )
 FORMS: dict[str, type[ActionForm]] = {
     **dict.fromkeys(PLAIN, ActionForm),

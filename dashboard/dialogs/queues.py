@@ -165,7 +165,6 @@ FORMS: dict[str, type[ActionForm]] = {
     "drain_queue": Drain,
     "obliterate_queue": Obliterate,
     "recover_leases": WithoutFields,
-    "stop_operation": WithoutFields,
     "import_jobs": Import,
     "hold_queue": ActionForm,
     "set_concurrency": Concurrency,

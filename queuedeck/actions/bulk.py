@@ -126,7 +126,7 @@ def _authorize_stop(call: Call) -> None:
     """Whoever could have started it may stop it."""
     if not any(map(call.caller.may, ACTIONS)) and not call.caller.is_hooked:
         call.caller.require(Permission.RETRY)
-    operation = find_operation(call.caller, call.arguments["operation_id"] or call.target)
+    operation = find_operation(call.caller, call.target)
     call.queue_name, call.target = operation.queue, str(operation.pk)
     for queue in operation.queues or [None]:
         call.caller.require(operation.action, queue)
@@ -137,10 +137,9 @@ def _authorize_stop(call: Call) -> None:
     past="stopped a bulk operation in",
     subject="operation",
     permission=Permission.RETRY,
-    arguments=[JobId("operation_id", "If it is not the target.", audited=False)],
     authorize=_authorize_stop,
 )
-def stop_operation(call: Call, **_: Any) -> Result:
+def stop_operation(call: Call) -> Result:
     """Stop a bulk operation after its present thousand jobs. What it has changed stays so."""
     running = Operation.objects.filter(pk=call.target, status=Operation.Status.RUNNING)
     if not running.update(stop_requested=True):

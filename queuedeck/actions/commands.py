@@ -1,4 +1,4 @@
-"""The command reference's messages: permitted by kind, scoped, masked and audited."""
+"""The commands of docs/commands.md: permitted by kind, scoped, masked and audited."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -100,7 +100,7 @@ def _audit_name(call: Call) -> str | None:
     arguments=[Object("message", "`cmd` and its arguments.", required=True, exact=True)],
 )
 def run_command(call: Call, message: dict[str, Any]) -> Result:
-    """Run one message of the command reference. The value is its payload, in BullMQ's shapes."""
+    """Run one command. The value is its payload, in BullMQ's shapes."""
     command, queue = find_command(message), call.queue
     if call.caller.is_hooked:
         _require_each_job(call, command, exactjson.plain(message))
