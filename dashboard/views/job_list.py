@@ -139,7 +139,7 @@ def _row(job: JobSummary) -> dict[str, Any]:
         detail, look = job.preview, "mono muted"
     else:
         detail, look = f"{size(job.data_bytes)} of data", "muted"
-    begun = job.attempts_made + (job.state == "active")
+    begun, limit = job.attempts_begun, job.attempt_limit
     running = {"delayed": job.run_at, "active": job.started_at}.get(job.state)
     return {
         "job": job,
@@ -147,7 +147,7 @@ def _row(job: JobSummary) -> dict[str, Any]:
         "url": link("job", job.queue, job.id),
         "detail": detail,
         "look": look,
-        "attempts": f"{begun}/{job.attempts}" if job.attempts else begun,
+        "attempts": f"{begun}/{limit}" if limit else begun,
         "time": running or job.finished_at or job.created_at,
     }
 

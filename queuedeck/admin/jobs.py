@@ -147,6 +147,7 @@ class JobAdmin(RedisAdmin):
         sections["History"] = cells.history(job.history)
 
         scheduler = job.scheduler_id and Place(job.queue, job.scheduler_id)
+        of_limit = f" of {job.attempt_limit}" if job.attempt_limit else ""
         fields = {
             "Name": job.name,
             "Queue": cells.link(self.url("queue", Place(job.queue, "")), job.queue),
@@ -155,7 +156,7 @@ class JobAdmin(RedisAdmin):
             "Error": job.error,
             "Note": job.note,
             **{moment.event.capitalize(): moment.at for moment in job.timeline},
-            "Attempts": f"{job.attempts_made} of {job.attempts or 1}",
+            "Attempts": f"{job.attempts_made}{of_limit}",
             "Priority": job.priority or None,
             "Worker": job.worker,
             "Lease expires": job.lease_expires_at,

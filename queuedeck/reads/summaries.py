@@ -46,6 +46,15 @@ class JobSummary:
     problem: str | None
     actions: tuple[str, ...]
 
+    @property
+    def attempts_begun(self) -> int:
+        return self.attempts_made + (self.state == "active")
+
+    @property
+    def attempt_limit(self) -> int | None:
+        """None if the job states none, or if a retry by an operator has taken it past that."""
+        return self.attempts if self.attempts >= max(self.attempts_begun, 1) else None
+
 
 def summarize(caller: Caller, queue: str, jobs: Iterable[Job]) -> list[JobSummary]:
     """Rows for those of the queue's jobs that the caller may see."""

@@ -1,11 +1,14 @@
 """What an operator is told, so as to act on the right jobs."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
+from queuecore import outcomes
 from queuedeck.dashboard.dialogs.fields import zone_name
 from queuedeck.templatetags.queuedeck_links import action_url, link
-from tests.core.helpers import claim, complete_next, fail_next
+from tests.core.helpers import claim, complete_next, fail_next, finish
 from tests.pages.helpers import HTMX, button, confirm, row, said
 
 
@@ -30,6 +33,24 @@ def test_a_long_log_opens_at_its_newest_line(console, queue):
     console.goto(link("job", "jobs", job.id))
     expect(console.get_by_text("step 59")).to_be_in_viewport()
     expect(console.locator("#facts")).to_contain_text("0 made, 1 running")
+
+
+def test_a_job_retried_past_its_attempts_is_shown_without_that_limit(web, queue):
+    def shown():
+        row = re.search(r'"num muted wide">(.*?)<', web.get("/jobs").text)[1]
+        page = re.search(r"Attempts ?(.*?) ?Priority", said(web.get(link("job", "jobs", "1"))))[1]
+        admin = said(web.get("/admin/queuedeck/job/jobs/1/change/"))
+        return row, page, re.search(r"Attempts:? ?(\d+(?: of \d+)?)", admin)[1]
+
+    queue.add("job", attempts=2)
+    fail_next(queue, retry_in_ms=0)
+    fail_next(queue)
+    assert shown() == ("2/2", "2 made of 2", "2 of 2")
+    queue.retry_job("1")
+    (job,) = claim(queue)
+    assert shown() == ("3", "2 made, 1 running", "2")
+    finish(queue, outcomes.failed(job, "boom", "", None))
+    assert shown() == ("3", "3 made", "3")
 
 
 def test_the_selection_bar_offers_what_suits_the_ticked_rows(console, queue):
