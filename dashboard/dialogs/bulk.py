@@ -19,7 +19,7 @@ from queuedeck.dashboard.addresses import given, here
 from queuedeck.dashboard.dialogs.base import ActionForm
 from queuedeck.dashboard.dialogs.jobs import ToATime
 from queuedeck.dashboard.responses import toast
-from queuedeck.reads.failures import failure_groups
+from queuedeck.reads.failures import cause_in_words
 from queuedeck.reads.search import count_jobs
 from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import span
@@ -62,12 +62,8 @@ class Bulk(ActionForm):
 
     def intro(self) -> str:
         """Names the cause, since its key means nothing to a reader."""
-        q = self.subject.request.GET.get("q", "").strip()
-        if CAUSE.fullmatch(q):
-            with suppress(QueueError):  # The count says what is wrong.
-                for group in failure_groups(self.caller, self.queue, seconds=0).groups:
-                    if group.q == q:
-                        return f"{group.type} {group.message}".strip()
+        with suppress(QueueError):  # The count says what is wrong.
+            return cause_in_words(self.caller, self.queue, self.subject.request.GET.get("q", ""))
         return ""
 
     def selection(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from queuedeck.dashboard.responses import (
     page,
 )
 from queuedeck.reads.export import export_jobs
+from queuedeck.reads.failures import cause_in_words
 from queuedeck.reads.jobs import list_jobs
 from queuedeck.reads.listing import page_rows
 from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, total_counts
@@ -60,6 +61,7 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
     else:
         try:
             rows = _search(request, caller, table, seconds=FIRST_SCAN_SECONDS)
+            rows["cause"] = cause_in_words(caller, queue, q)
         except InvalidInput as error:
             rows = {"query_error": str(error), "search_help": HELP, "searching": True}
         if rows["searching"] or total > LIVE_SEARCH_JOBS:

@@ -7,11 +7,14 @@ from datetime import datetime, timedelta
 
 from queuecore import Connection
 from queuecore.names import escape_surrogates
+from queuecore.search import parse
+from queuecore.search.terms import Caused
 from queuecore.times import from_ms
 from queuedeck.access import Caller
 from queuedeck.connections import join_name
 from queuedeck.failures.index import indexes_for
 from queuedeck.failures.tallies import MOST_CAUSES, Tally
+from queuedeck.reads.matching import Filter, MaskedJob, Scan
 from queuedeck.reads.scope import gather
 from queuedeck.reads.search import STEP_SECONDS
 
@@ -82,6 +85,23 @@ def failure_groups(
     return Failures(
         groups, grouped, total, other, timedelta(minutes=step), found.problems, found.discovering
     )
+
+
+def cause_in_words(caller: Caller, queue: str | None, q: str) -> str:
+    """The cause that a search names by its key. Empty if it names none, or none is found soon."""
+    key = next((term.key for term in parse(q).terms if isinstance(term, Caused)), None)
+    if key is None:
+        return ""
+    for group in failure_groups(caller, queue, seconds=0).groups:
+        if group.key == key:
+            return f"{group.type} {group.message}".strip()
+    # This process may not have grouped that far.
+    scan = Scan(caller, Filter(f"cause:{key}", queue))
+    for hit in list(scan.run(STEP_SECONDS, limit=1)):
+        if hit.job:
+            cause = MaskedJob(caller, hit.queue, hit.job).cause()
+            return escape_surrogates(f"{cause.type} {cause.message}".strip())
+    return ""
 
 
 def _failing(alias: str, connection: Connection, names: list[str]) -> Iterator[tuple[int, str]]:

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from queuecore import outcomes
+from queuecore.search.causes import find_cause
 from queuedeck.dashboard.dialogs.fields import zone_name
 from queuedeck.templatetags.queuedeck_links import action_url, link
 from tests.core.helpers import claim, complete_next, fail_next, finish
@@ -73,6 +74,20 @@ def test_retrying_a_cause_names_it_and_says_where_spread_jobs_went(console, queu
     button(console, "Retry these 2").click()
     console.get_by_label("Spread over").fill("10m")
     confirm(console, "disk <n> is full", "delayed jobs, spread over 10m")
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_list_of_one_cause_names_it(web, queue, grouped):
+    for reason in ("disk 1 is full", "timeout", "timeout", "timeout"):
+        queue.add("job")
+        fail_next(queue, reason)
+    if grouped:
+        web.get("/failures")
+    q = f"cause:{find_cause('disk 1 is full', '').key}"
+    for search in (q, f"{q} name:other"):
+        assert "one cause: disk <n> is full" in said(web.get(link("jobs", q=search)))
+    for search in (f"-{q}", "disk", "cause:000000000000"):
+        assert "one cause" not in said(web.get(link("jobs", q=search)))
 
 
 def test_dialogs_name_the_job_and_the_states_they_cover(web, queue):
