@@ -66,6 +66,16 @@ def test_the_selection_bar_offers_what_suits_the_ticked_rows(console, queue):
     expect(offered).to_have_count(6)
 
 
+def test_the_keys_move_between_causes_and_retry_the_focused_one(console, queue):
+    for reason in ("disk 1 is full", "disk 2 is full", "timeout"):
+        queue.add("job")
+        fail_next(queue, reason)
+    console.goto("/failures")
+    expect(console.locator("[data-row]")).to_have_count(2)
+    console.keyboard.type("jjr")
+    confirm(console, "Retry 1 failed job of this cause", "Retried 1 job")
+
+
 def test_retrying_a_cause_names_it_and_says_where_spread_jobs_went(console, queue):
     for reason in ("disk 1 is full", "disk 2 is full", "timeout"):
         queue.add("job")

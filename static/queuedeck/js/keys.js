@@ -38,7 +38,7 @@
 
   const moveRow = (step) => {
     const rows = [...document.querySelectorAll("[data-row]")];
-    const at = rows.findIndex((link) => link.closest("tr").contains(document.activeElement));
+    const at = rows.findIndex((link) => link.closest("tr, li").contains(document.activeElement));
     rows[Math.max(0, at + step)]?.focus();
   };
 
@@ -63,7 +63,7 @@
     if (name === "j" || name === "k") return moveRow(name === "j" ? 1 : -1);
     // A row's keys work only on the row that has the focus.
     const selector = `[data-key="${CSS.escape(name)}"]`;
-    const control = target.closest("tr")?.querySelector(selector) ?? document.querySelector(`${selector}:not(tr *)`);
+    const control = target.closest("tr, li")?.querySelector(selector) ?? document.querySelector(`${selector}:not(tr *)`);
     if (!control) return name === "/" && (event.preventDefault(), openJump());
     event.preventDefault();
     if (control.matches("[type=search]")) control.select();
