@@ -1,5 +1,10 @@
 """Through `queuedeck serve`, whose server rewrites paths and reads bodies as real ones do."""
 
+import re
+import resource
+from itertools import repeat
+from pathlib import Path
+
 import pytest
 
 from queuecore import Queue
@@ -7,6 +12,9 @@ from tests.site.programs import QUEUEDECK, Browser, Program, run, site_of
 
 PREFIX = "served"
 MIB = 1024 * 1024
+# For each process of a capped server: memory on top of what it has, and processor time in all.
+SPARE_BYTES = 1024 * MIB
+CPU_SECONDS = 60
 NAMES = [
     "eu/mail",
     "a#b",
@@ -39,6 +47,7 @@ def site(tmp_path_factory, redis_url):
         http.root = f"{site_of(program.link())}api/v1"
         token = run(*QUEUEDECK, "token", "robot", "--role", "admin", **place).stdout.strip()
         http.headers["Authorization"] = f"Bearer {token}"
+        http.program = program
         yield http
 
 
@@ -74,3 +83,79 @@ def test_the_default_limits_hold_over_the_wire(site):
     assert "MAX_REQUEST_BYTES" in site.post(url, data=b" " * (64 * MIB + 1)).json()["detail"]
     assert site.get(f"{site.root}/queues/large").json()["counts"]["waiting"] == 10_001
     assert site.delete(f"{site.root}/queues/large").status_code == 204
+
+
+@pytest.fixture(scope="module")
+def capped(site):
+    """The site, which from now on fails or is killed if it goes past either cap."""
+    if not hasattr(resource, "prlimit"):
+        pytest.skip("Only Linux can cap a running process.")
+    assert site.get(f"{site.root}/queues").ok
+    for pid in site.program.family():
+        held = int(re.search(r"VmData:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1])
+        resource.prlimit(pid, resource.RLIMIT_DATA, (held * 1024 + SPARE_BYTES,) * 2)
+        resource.prlimit(pid, resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
+    return site
+
+
+class Flood:
+    """A body of 4 GiB, made as it is sent."""
+
+    def __len__(self):
+        return 4096 * MIB
+
+    def __iter__(self):
+        return repeat(b" " * MIB, 4096)
+
+
+def job_of(size):
+    return b'{"name":"a","data":"%b"}' % (b"x" * (size - 2))
+
+
+def nested(depth):
+    return b'{"name":"a","data":%b%b}' % (b"[" * depth, b"]" * depth)
+
+
+def listed(job, count):
+    return b"[%b]" % b",".join([job] * count)
+
+
+JOB = b'{"name":"a"}'
+# A body at the limit and how many jobs it has, a body far over it, and what the refusal names.
+LIMITS = {
+    "data": (lambda: job_of(16 * MIB), 1, lambda: job_of(63 * MIB), "16,777,216"),
+    "nesting": (lambda: nested(200), 1, lambda: nested(30 * MIB), "200"),
+    "jobs": (lambda: listed(JOB, 10_000), 10_000, lambda: listed(JOB, 5_000_000), "10,000"),
+    "bytes": (lambda: listed(job_of(16 * MIB - 50), 4).ljust(64 * MIB), 4, Flood, "67,108,864"),
+}
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_a_capped_server_takes_what_is_at_a_limit_and_refuses_what_is_far_over(capped, limit):
+    at_limit, count, far_over, named = LIMITS[limit]
+    url = f"{capped.root}/queues/{limit}"
+    refusal = capped.post(f"{url}/jobs", data=far_over())
+    assert (refusal.status_code, refusal.json()["code"]) == (413, "over_limit")
+    assert named in refusal.json()["detail"]
+    assert capped.get(url).status_code == 404
+    assert capped.post(f"{url}/jobs", data=at_limit()).status_code == 201
+    assert capped.get(url).json()["counts"]["waiting"] == count
+    assert capped.delete(url).status_code == 204
+
+
+def test_a_capped_server_imports_up_to_the_limits_and_refuses_far_more(capped):
+    url = f"{capped.root}/queues/imported"
+    for far_over in (b"%b\n" % JOB * 5_000_000, listed(JOB, 5_000_000), Flood()):
+        assert capped.post(f"{url}/import", data=far_over).status_code == 413
+    assert capped.post(f"{url}/import", data=b"%b\n" % JOB * 10_000).json()["count"] == 10_000
+    assert capped.delete(url).status_code == 204
+
+
+def test_a_capped_server_lists_a_full_page_and_refuses_far_more(capped):
+    url = f"{capped.root}/queues/paged"
+    assert capped.post(f"{url}/jobs", data=listed(JOB, 1001)).status_code == 201
+    page = capped.get(f"{url}/jobs?limit=1000").json()
+    assert (len(page["results"]), len(capped.get(page["next"]).json()["results"])) == (1000, 1)
+    refusal = capped.get(f"{url}/jobs?limit={10**12}")
+    assert (refusal.status_code, "1,000" in refusal.json()["detail"]) == (413, True)
+    assert capped.delete(url).status_code == 204
