@@ -16,6 +16,7 @@ from queuedeck.conf import get_config
 LIST_START = re.compile(r"\s*\[\s*")
 NOT_TEXT = {"integer": "a whole number", "boolean": "true or false"}
 COMMA = re.compile(r"\s*,\s*")
+BESIDE_DATA = 1 << 20  # Far more than a job's other fields may take.
 
 
 def read_bytes(request: HttpRequest) -> bytes:
@@ -38,7 +39,7 @@ def read_bytes(request: HttpRequest) -> bytes:
     return content
 
 
-def read_json(request: HttpRequest) -> Any:
+def read_json(request: HttpRequest, schema: dict[str, Any]) -> Any:
     """The body as JSON, whatever type it claims. No body is an empty object."""
     try:
         text = read_bytes(request).decode("utf-8-sig")
@@ -47,6 +48,8 @@ def read_json(request: HttpRequest) -> Any:
     if not text or text.isspace():
         return {}
     _refuse_long_list(text)
+    if _takes_one_job(schema) and not LIST_START.match(text):
+        _refuse_large_job(text)
     return exactjson.parse(text)
 
 
@@ -75,6 +78,22 @@ def refuse_text_for_values(value: Any, schema: dict[str, Any]) -> None:
                 raise InvalidInput(f"{name} must be {NOT_TEXT[wanted['type']]}, not text.")
             elif not given and ("enum" in wanted or "format" in wanted):
                 raise InvalidInput(f"{name} cannot be empty.")
+
+
+def _takes_one_job(schema: dict[str, Any]) -> bool:
+    fields = schema.get("oneOf", [schema])[0].get("properties", {})
+    return "data" in fields and "children" not in fields
+
+
+def _refuse_large_job(text: str) -> None:
+    """Parsed, small values take over twenty times their size, so this comes first."""
+    limit = get_config().max_data_bytes
+    if len(text) <= limit + BESIDE_DATA:
+        return
+    # Storing it can only drop white space, and shorten an escape by up to five characters.
+    least = len(text) - sum(map(text.count, " \t\r\n")) - 5 * text.count("\\")
+    if least > limit + BESIDE_DATA:
+        raise LimitExceeded(f"The job's data is over the limit of {limit:,} bytes.")
 
 
 def _refuse_long_list(text: str) -> None:

@@ -32,9 +32,9 @@ class Ask:
 
     @cached_property
     def json(self) -> Any:
-        value = read_json(self.request)
-        if isinstance(self.route.body, dict):
-            refuse_text_for_values(value, self.route.body)
+        schema = self.route.body if isinstance(self.route.body, dict) else {}
+        value = read_json(self.request, schema)
+        refuse_text_for_values(value, schema)
         return value
 
     @property

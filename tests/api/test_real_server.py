@@ -109,22 +109,33 @@ class Flood:
 
 
 def job_of(size):
-    return b'{"name":"a","data":"%b"}' % (b"x" * (size - 2))
+    return holding(b'"%b"' % (b"x" * (size - 2)))
 
 
 def nested(depth):
-    return b'{"name":"a","data":%b%b}' % (b"[" * depth, b"]" * depth)
+    return holding(b"[" * depth + b"]" * depth)
+
+
+def holding(data):
+    return b'{"name":"a","data":%b}' % data
 
 
 def listed(job, count):
-    return b"[%b]" % b",".join([job] * count)
+    return b"[%b%b]" % ((job + b",") * (count - 1), job)
 
 
 JOB = b'{"name":"a"}'
 # A body at the limit and how many jobs it has, a body far over it, and what the refusal names.
 LIMITS = {
     "data": (lambda: job_of(16 * MIB), 1, lambda: job_of(63 * MIB), "16,777,216"),
-    "nesting": (lambda: nested(200), 1, lambda: nested(30 * MIB), "200"),
+    "values": (
+        # Escapes and white space do not count, since they are not stored.
+        lambda: holding(b'"%b"' % (rb"\u0078" * 4 * MIB)).ljust(60 * MIB),
+        1,
+        lambda: holding(listed(b"{}", 21 * MIB)),
+        "16,777,216",
+    ),
+    "nesting": (lambda: nested(200), 1, lambda: nested(8 * MIB), "200"),
     "jobs": (lambda: listed(JOB, 10_000), 10_000, lambda: listed(JOB, 5_000_000), "10,000"),
     "bytes": (lambda: listed(job_of(16 * MIB - 50), 4).ljust(64 * MIB), 4, Flood, "67,108,864"),
 }
