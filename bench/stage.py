@@ -71,7 +71,9 @@ class Stage:
         """Since this was last asked. Calls under 1 ms count as 1."""
         entries = self.redis.slowlog_get(100_000)
         self.redis.slowlog_reset()
-        return max((entry["duration"] / 1000 for entry in entries), default=1)
+        # Emptying a long slow log is itself slow, and is our own doing.
+        theirs = (entry for entry in entries if not entry["command"].startswith(b"SLOWLOG"))
+        return max((entry["duration"] / 1000 for entry in theirs), default=1)
 
 
 def _ending(job, state):
