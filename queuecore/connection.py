@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from queuecore import leases, server, status
 from queuecore.address import parse_address
+from queuecore.async_links import AsyncLinks
 from queuecore.base import Limits, QueueRef
 from queuecore.delivery import Courier
 from queuecore.jsontext import DEFAULT_LIMITS
-from queuecore.links import AsyncLinks, Links
+from queuecore.links import Links
 from queuecore.names import check_text
 from queuecore.operation import Awaiting, Blocking, operation
 from queuecore.steps import Steps
