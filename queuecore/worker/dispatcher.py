@@ -25,6 +25,7 @@ from queuecore.worker.lane import Lane, share_slots
 from queuecore.worker.logs import Troubles, log, report
 from queuecore.worker.markers import MarkerWatch
 from queuecore.worker.settings import Settings
+from queuecore.worker.vigil import Vigil
 
 _MOST_CALLS = 16  # In flight over all queues. Each takes a connection.
 _UNLIMITED = sys.maxsize
@@ -57,6 +58,7 @@ class Dispatcher:
         self._troubles = troubles
         self._loop = asyncio.get_running_loop()
         self._markers = MarkerWatch(self._spawn, lambda lane: lane.room > 0 and self._free() > 0)
+        self._vigil = Vigil()
         self._rotation = cycle(self.lanes.values())
         self._attention: dict[Lane, None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -169,6 +171,8 @@ class Dispatcher:
             token, finishes = f"{self.token_start}{self._turn:x}", lane.take_finishes()
         lane.calls[token] = monotonic()
         self._spawn(self._exchange(lane, claim, token, finishes))
+        if lane.backlog and not lane.running:
+            self._vigil.begin()
 
     async def _exchange(self, lane: Lane, claim: int, token: str, finishes: list[Finish]) -> None:
         settings, reply = self._settings, None
@@ -187,6 +191,7 @@ class Dispatcher:
             lane.refusal = None if isinstance(error, RedisUnavailable) else error
             lane.rest()
         finally:
+            self._vigil.end()
             self._calls -= 1
             lane.reserved -= claim
             del lane.calls[token]
