@@ -13,6 +13,7 @@ local GROUP_JOBS, GROUP_BYTES = 40, 8192
 
 local plan = cjson.decode(ARGV[1])
 local fields, needles, ranges, spellings = plan.fields, plan.needles, plan.ranges, plan.spellings
+local caseless, type, unpack = plan.caseless, type, unpack
 local find, gsub, byte, concat = string.find, string.gsub, string.byte, table.concat
 local spent = 0
 
@@ -49,7 +50,10 @@ local character = plan.leads[1] and '[' .. string.char(unpack(plan.leads)) .. ']
 
 local function may_match(original)
   local size = #original
-  spent = spent + size * (1 + #needles / 2)
+  spent = spent + size / 2
+  -- Folding the case costs far more than a search, and digits and signs have none.
+  if not find(original, caseless, 1, true) and not find(original, '\\u', 1, true) then return false end
+  spent = spent + size * (1 + #needles) / 2
   local folded, unescaped = original:lower(), nil
   local escaped = has_escape(folded)
   local other_case = character and has_other_case(folded)

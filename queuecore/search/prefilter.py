@@ -20,6 +20,8 @@ _MOST_NEEDLES = 8
 _PLACES = {"atm": 3, "priority": 4}  # In the script's HMGET.
 # What a writer may spell in several ways, and what only stands in for undecodable bytes.
 _UNSTABLE = re.compile(r'[\x00-\x20"\\/:,{}\[\]\ufffd]')
+# No other character folds to one of these.
+_CASELESS = re.compile(r"[!-@\[-`{-~]+")
 
 
 class Candidates(NamedTuple):
@@ -53,8 +55,10 @@ class Prefilter:
         del wanted[_MOST_NEEDLES:]
         fields = {field for *_, some in wanted for field in some} - {terms.ID}
         spellings = _spellings({character for text, *_ in wanted for character in text})
+        caseless = [run for text, *_ in wanted for run in _CASELESS.findall(text)]
         plan: dict[str, Any] = {
             "needles": [{"text": text, "whole": whole} for text, whole, _ in wanted],
+            "caseless": max(caseless, key=len, default=""),
             "fields": sorted(fields),
             "reads_data": "data" in fields,
             "spellings": spellings,

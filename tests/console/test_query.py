@@ -126,7 +126,7 @@ def test_quoted_text_means_only_itself(text):
     assert (term.folded, term.whole) == (text.casefold(), True)
 
 
-ALPHABET = 'aAsSkKuUiI04e\\"/\n <ßẞſKİıσςΣéÉжЖ中😀𐐀𐐨ﬁ'
+ALPHABET = 'aAsSkKuUiI04-@e\\"/\n <ßẞſKİıσςΣéÉжЖ中😀𐐀𐐨ﬁ'
 
 
 def spelled(character, style):
