@@ -126,7 +126,8 @@ def _record_writer(hint: Any) -> Writer:
         for key, source in added:
             row[key] = source(record, links)
         for key, writer in nested:
-            row[key] = writer(row[key], links)
+            if row[key]:
+                row[key] = writer(row[key], links)
         return row
 
     return write_record

@@ -14,6 +14,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from queuecore import jsontext
@@ -215,7 +216,7 @@ def _bullmq_workers(
     if not names:
         return []
     plain = {name: name for name in names}  # As its Python client spells them.
-    encoded = {base64.b64encode(name.encode()).decode(): name for name in names}
+    encoded = {_in_base64(name): name for name in names}
     ask = [("CLIENT", "INFO"), ("CLIENT", "LIST", "TYPE", "normal")]
     found, halves = [], set[tuple[str, str]]()
     per_node = yield Request(ask, everywhere=True, keep_errors=True)
@@ -237,6 +238,11 @@ def _bullmq_workers(
             started_at = from_ms(now - int(client["age"]) * 1000)
             found.append(WorkerInfo(worker_id, "bullmq", name or host, host, [queue], started_at))
     return found
+
+
+@lru_cache(maxsize=4096)
+def _in_base64(name: str) -> str:
+    return base64.b64encode(name.encode()).decode()
 
 
 def _clients(listing: str, name_start: str, database: str) -> Iterator[dict[str, str]]:

@@ -64,7 +64,7 @@ def _parse(name: str, reply: list[Any]) -> QueueStatus:
         problem=broken and f"The queue's key '{broken}' is of the wrong type in Redis.",
     )
     # Most queues have no settings, and an overview reads hundreds of them.
-    if used or meta.keys() - _NOT_SETTINGS:
+    if used or not _NOT_SETTINGS.issuperset(meta):
         found.concurrency = stored_number(meta.get("concurrency"))
         found.rate_limit = limit = parse_rate_limit(meta.get("max"), meta.get("duration"))
         if (stored_number(used) or 0) >= (limit.max if limit else MAX_SAFE) and (rest or 0) > 0:

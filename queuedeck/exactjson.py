@@ -19,6 +19,14 @@ SURROGATE = re.compile(r"[\ud800-\udfff]")
 # A string (perhaps cut short), a bracket or separator, or a bare word such as a number.
 TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},:]|[^\s"\[\]{},:]++', re.DOTALL)
 DEEPEST_INDENT = 40
+_MILLISECOND = timedelta(milliseconds=1)
+# A value that holds itself is refused as too deep, so it needs no check of its own.
+_COMPACT: dict[str, Any] = {
+    "ensure_ascii": False,
+    "allow_nan": False,
+    "check_circular": False,
+    "separators": (",", ":"),
+}
 
 
 def parse(text: str | bytes) -> Any:
@@ -61,9 +69,7 @@ def render(value: Any) -> str:
         return _convertible(item)
 
     try:
-        text = json.dumps(
-            value, default=convert, ensure_ascii=False, allow_nan=False, separators=(",", ":")
-        )
+        text = json.dumps(value, default=convert, **_COMPACT)
     except RecursionError:
         raise too_deep() from None
     except (TypeError, ValueError) as error:
@@ -85,9 +91,9 @@ def plain(value: Any) -> Any:
 
 def _convertible(item: Any) -> Any:
     if isinstance(item, datetime):
-        return item.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return item.isoformat("T", "milliseconds").replace("+00:00", "Z")
     if isinstance(item, timedelta):
-        return item // timedelta(milliseconds=1)
+        return item // _MILLISECOND
     if isinstance(item, Mapping):
         return dict(item)
     if is_dataclass(item):

@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Everything that the overview shows of a queue, as one flat list: see queuecore/status.py.
 -- Returns nil if the queue does not exist, unless there is an argument.
---#include state
+--#include cancelled
 
 -- Only a worker that never met a queue object, or a flow, leaves jobs without a `meta`.
 local meta = try('HGETALL', base .. 'meta')
@@ -19,8 +19,12 @@ end
 local has_rare = call('EXISTS', base .. 'paused', base .. 'ext:cancelled', base .. 'waiting-children',
   base .. 'repeat', base .. 'limiter') > 0
 local wait, paused = count('LLEN', 'wait'), has_rare and count('LLEN', 'paused') or 0
-local prioritized, delayed = count('ZCARD', 'prioritized'), count('ZCARD', 'delayed')
-local active, cancelled = count('LLEN', 'active'), has_rare and count('ZCARD', 'ext:cancelled') or 0
+local prioritized, delayed, active = 0, 0, 0
+if call('EXISTS', base .. 'prioritized', base .. 'delayed', base .. 'active') > 0 then
+  prioritized, delayed = count('ZCARD', 'prioritized'), count('ZCARD', 'delayed')
+  active = count('LLEN', 'active')
+end
+local cancelled = has_rare and count('ZCARD', 'ext:cancelled') or 0
 if cancelled > 0 and cancelled <= 20 then
   -- Few enough to leave out the stale entries here; larger sets wait for the retention sweep.
   for _, id in ipairs(call('ZRANGE', base .. 'ext:cancelled', '0', '-1')) do

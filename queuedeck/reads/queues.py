@@ -25,6 +25,10 @@ class Blocker:
     message: str
 
 
+PAUSED = Blocker("paused", "It is paused.")
+NO_WORKERS = Blocker("no_workers", "Jobs are waiting, but no worker is taking them.")
+
+
 @dataclass(slots=True)  # Not frozen: that triples the cost of making one.
 class QueueView:
     name: str
@@ -117,11 +121,11 @@ def _view(caller: Caller, alias: str, status: QueueStatus, workers: int | None) 
 def _blockers(status: QueueStatus, workers: int | None) -> Iterator[Blocker]:
     waits = status.counts["waiting"] or status.counts["prioritized"] or status.oldest_ready_at
     if status.paused:
-        yield Blocker("paused", "It is paused.")
+        yield PAUSED
     if status.rate_limited_for:
         seconds = max(round(status.rate_limited_for.total_seconds()), 1)
         yield Blocker("rate_limited", f"It is rate limited for another {seconds:,} s.")
     if waits and status.concurrency and status.counts["active"] >= status.concurrency:
         yield Blocker("at_concurrency", f"It is at its concurrency cap of {status.concurrency:,}.")
     if waits and workers == 0:
-        yield Blocker("no_workers", "Jobs are waiting, but no worker is taking them.")
+        yield NO_WORKERS

@@ -1,17 +1,10 @@
---#include base
+--#include cancelled
 -- Finding a job's state. State is membership: an id sits in exactly one state key.
 
 local SORTED_STATES = {'completed', 'failed', 'delayed', 'prioritized', 'waiting-children', 'cancelled'}
 
 local function state_key(prefix, state)
   return prefix .. (state == 'cancelled' and 'ext:cancelled' or state)
-end
-
--- BullMQ may have removed a cancelled job or reused its id, and then the entry is stale.
--- The mark repeats the job's creation time, so a hash that was written over fails the test too.
-local function is_marked_cancelled(key)
-  local fields = try('HMGET', key, 'ext.cancelled', 'timestamp')
-  return fields[1] and fields[1] == fields[2]
 end
 
 local function score_in(prefix, state, id)
