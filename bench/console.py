@@ -1,5 +1,6 @@
 """The console beside bull-board, on 201 queues of which one holds a million jobs."""
 
+import json
 import time
 
 from playwright.sync_api import sync_playwright
@@ -23,10 +24,18 @@ ROUTES = (
     ("50 jobs", f"/api/v1/jobs?queue={QUEUE}&state=waiting&limit=50", BOARD_LIST),
     ("one job", f"/api/v1/queues/{QUEUE}/jobs/7", f"/api/queues/{QUEUE}/7"),
 )
-WHEN_SHOWN = """text => new Promise(done => requestAnimationFrame(function look() {
-    if (document.body?.innerText.includes(text)) done(performance.now());
-    else requestAnimationFrame(look);
-}))"""
+# Chromium reports when it painted an element that bears the attribute `elementtiming`.
+WHEN_PAINTED = """text => new Promise(done => {
+    new PerformanceObserver(seen => done(seen.getEntries()[0].renderTime))
+        .observe({type: "element"});
+    const watch = new MutationObserver(() => {
+        let node = document.evaluate(`//body//text()[contains(., "${text}")]/..`, document)
+            .iterateNext();
+        if (node) watch.disconnect();
+        for (; node; node = node.parentElement) node.setAttribute("elementtiming", "");
+    });
+    watch.observe(document, {childList: true, subtree: true});
+})"""
 
 
 def fill(stage, jobs):
@@ -47,16 +56,20 @@ def new_context(browser, site):
     return context
 
 
-def load_cold(browser, site, path, text):
-    """Ms from the start of navigation until the text shows, and KB received. No cache."""
+def load_cold(browser, site, path, text, elsewhere):
+    """Ms from the start of navigation until the text is painted, and KB received. No cache."""
     with new_context(browser, site) as context:
         page = context.new_page()
         # bull-board asks another host for its fonts. It is spared that wait, and those bytes.
         devtools = context.new_cdp_session(page)
         devtools.send("Network.enable")
         devtools.send("Network.setBlockedURLs", {"urls": ["https://*"]})
+        # As when a link is followed: from another site, in a browser that has come to rest.
+        page.goto(elsewhere)
+        time.sleep(0.5)
+        page.add_init_script(f"window.painted = ({WHEN_PAINTED})({json.dumps(text)})")
         page.goto(site.url + path, wait_until="commit")
-        ms = page.evaluate(WHEN_SHOWN, text)
+        ms = page.evaluate("painted")
         page.wait_for_load_state("load")
         entries = page.evaluate("performance.getEntries().map(entry => entry.transferSize || 0)")
     return ms, sum(entries) / 1000
@@ -64,12 +77,13 @@ def load_cold(browser, site, path, text):
 
 def pages(browser, sites, runs):
     rows = []
+    elsewhere = sites["ours"].url.replace("127.0.0.1", "localhost") + "/healthz"
     for title, *paths, text in PAGES:
         took = Row(f"Cold page load: {title}", "ms", target=2)
         size = Row(f"Bytes of that load: {title}", "KB", target=4)
-        for run in range(3 * runs + 1):
+        for run in range(5 * runs + 1):
             for (side, site), path in zip(sites.items(), paths, strict=True):
-                ms, kilobytes = load_cold(browser, site, path, text)
+                ms, kilobytes = load_cold(browser, site, path, text, elsewhere)
                 if run:
                     took.add(side, ms)
                     size.add(side, kilobytes)
