@@ -178,6 +178,9 @@ def _read_beats(connection: BaseConnection, names: list[str]) -> Steps[tuple[int
         return 0, []
     keys = [connection.ref(name).key(KEY) for name in names]
     now = yield from now_ms(connection.ref(names[0]))
+    # Where all workers are BullMQ's, one command can tell that there is nothing to read.
+    if not connection.is_cluster and (yield Request([("EXISTS", *keys)], keep_errors=True)) == [0]:
+        return now, []
     hashes = yield Request([("HGETALL", key) for key in keys], route=keys, keep_errors=True)
     beats: list[_Beat] = []
     for name, flat in zip(names, hashes, strict=True):
