@@ -69,6 +69,10 @@ class _Line(asyncio.Protocol):
             self._alarm.cancel()
         self._fail(redis.ConnectionError(str(error or "Connection closed by server")))
 
+    def abort(self) -> None:
+        if not self.transport.is_closing():  # Early 3.11 releases raise for TLS.
+            self.transport.abort()
+
     def _set_alarm(self) -> None:
         if self._alarm:
             self._alarm.cancel()
@@ -85,7 +89,7 @@ class _Line(asyncio.Protocol):
             self._fail(redis.TimeoutError("no reply in time"))
 
     def _fail(self, error: Exception) -> None:
-        self.transport.abort()
+        self.abort()
         if self._answer and not self._answer.done():
             self._answer.set_exception(error)
 
@@ -96,7 +100,7 @@ class _Link(NamedTuple):
     connection: Any
 
     async def close(self) -> None:
-        self.line.transport.abort()
+        self.line.abort()
         await self.connection.disconnect(nowait=True)
 
 
@@ -161,7 +165,11 @@ class AsyncLinks:
         connection = self.address.link(redis.asyncio, node, None, self.timeout)
         try:
             await asyncio.wait_for(connection.connect(), self.timeout)
+            # A server that turns us away speaks first, and the line would never hear of it.
+            if await connection.can_read():
+                raise NotSent(await asyncio.wait_for(connection.read_response(), self.timeout))
         except (redis.RedisError, TimeoutError) as error:
+            await connection.disconnect(nowait=True)
             raise not_sent(error) from None
         # redis-py has done TLS and the login. It offers no public way to its socket.
         return _Link(_Line(connection._writer.transport), connection)

@@ -80,3 +80,15 @@ def test_a_connection_that_is_dropped_unclosed_frees_its_socket(loop, server):
         before = len(client.client_list())
         loop.run(use_and_drop())
         wait_until(lambda: len(client.client_list()) <= before)
+
+
+def test_a_redis_with_too_many_clients_is_not_waited_for(loop, server):
+    async def ping():
+        async with AsyncConnection(server.url, retry_for=0) as connection:
+            await connection.ping()
+
+    with server.client() as client:
+        client.config_set("maxclients", 1)
+        for _ in range(20):
+            with pytest.raises(RedisUnavailable, match="max number of clients|reset|closed|pipe"):
+                loop.run(ping())
