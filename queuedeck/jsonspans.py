@@ -7,6 +7,8 @@ from typing import NamedTuple
 from queuedeck.exactjson import TOKEN
 
 Path = tuple[str | int, ...]
+_STRICT = json.JSONDecoder(parse_int=len, parse_constant=int)
+_LENIENT = json.JSONDecoder(parse_int=len, parse_constant=len)
 
 
 class Span(NamedTuple):
@@ -77,7 +79,7 @@ def splice(text: str, spans: Iterable[Span]) -> str:
 def is_json(text: str, strict: bool = True) -> bool:
     """Unless `strict`, NaN and Infinity pass."""
     try:
-        json.loads(text, parse_int=len, parse_constant=int if strict else len)
+        (_STRICT if strict else _LENIENT).decode(text)
     except (ValueError, RecursionError):
         return False
     return True
