@@ -40,11 +40,11 @@ def measure(stage, runs, size):
             jobs, variant = size(50_000), f"concurrency {concurrency}"
             stage.clear()
             stage.fill(jobs)
-            rate, _ = process(stage, peers.python("ours.py"), jobs, concurrency, "process_def")
+            rate, *_ = process(stage, peers.python("ours.py"), jobs, concurrency, "process_def")
             handlers.add("ours", rate, variant)
             stage.clear()
             stage.play(peers.python("our_tasks.py"), "fill", jobs=jobs)
-            rate, _ = process(stage, peers.python("our_tasks.py"), jobs, concurrency)
+            rate, *_ = process(stage, peers.python("our_tasks.py"), jobs, concurrency)
             tasks.add("ours", rate, variant)
     tasks.peer = handlers.peer
     for row in each.values():

@@ -14,20 +14,21 @@ def sides():
 
 
 def process(stage, contender, jobs, concurrency, scenario="process"):
-    """Jobs a second, and Redis's CPU time per job in µs. The queue has been filled."""
+    """Jobs a second, then Redis's and the worker's CPU time per job in µs."""
     cpu = stage.cpu_seconds()
     with stage.start(contender, scenario, jobs=jobs, concurrency=concurrency) as result:
         report = result()
         stage.expect(completed=jobs)
         cpu = stage.cpu_seconds() - cpu
     assert report["distinct"] == jobs, "a job ran twice"
-    return jobs / report["seconds"], cpu / jobs * 1e6
+    return jobs / report["seconds"], cpu / jobs * 1e6, report["cpu"] / jobs * 1e6
 
 
 def processing(stage, runs, size):
     best = Row("Process no-op async jobs, best concurrency", "jobs/s", target=2)
     hundred = Row("The same at concurrency 100", "jobs/s", target=1)
     single = Row("The same at concurrency 1", "jobs/s", target=1.2)
+    own_cpu = Row("Worker CPU per job at concurrency 1", "µs")
     cpu = Row("Redis CPU per processed job", "µs", target=2)
     for _ in range(runs):
         for concurrency in (1, *CONCURRENCIES):
@@ -35,15 +36,16 @@ def processing(stage, runs, size):
             for side, contender in sides().items():
                 stage.clear()
                 stage.fill(jobs)
-                rate, micros = process(stage, contender, jobs, concurrency)
+                rate, micros, own_micros = process(stage, contender, jobs, concurrency)
                 if concurrency == 1:
                     single.add(side, rate)
+                    own_cpu.add(side, own_micros)
                     continue
                 best.add(side, rate, f"concurrency {concurrency}")
                 cpu.add(side, micros, f"concurrency {concurrency}")
                 if concurrency == 100:
                     hundred.add(side, rate)
-    return [best, hundred, single, cpu]
+    return [best, hundred, single, own_cpu, cpu]
 
 
 def adding(stage, runs, size):

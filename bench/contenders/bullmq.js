@@ -35,11 +35,13 @@ const scenarios = {
 
   process() {
     const seen = [];
-    let start;
+    let start, usage;
     serve(async (job) => {
       start ??= seconds();
+      usage ??= process.cpuUsage();
       if (seen.push(job.data.n) === settings.jobs) {
-        report({ seconds: seconds() - start, distinct: new Set(seen).size });
+        const { user, system } = process.cpuUsage(usage);
+        report({ seconds: seconds() - start, cpu: (user + system) / 1e6, distinct: new Set(seen).size });
       }
     });
   },

@@ -26,7 +26,8 @@ def report(**result):
 def count(data):
     """A handler's whole work. Reports the time from the first job's start to the last's."""
     if not _started:
-        _started.append(time.monotonic())
+        _started.extend((time.monotonic(), time.process_time()))
     _seen.append(data["n"])
     if len(_seen) == JOBS:
-        report(seconds=time.monotonic() - _started[0], distinct=len(set(_seen)))
+        seconds, cpu = time.monotonic() - _started[0], time.process_time() - _started[1]
+        report(seconds=seconds, cpu=cpu, distinct=len(set(_seen)))
