@@ -49,7 +49,9 @@ def exchange(
     """
     refused: dict[str, str] = {}
     last = finishes
-    characters = sum([len(f[1]) + len(f[2]) for f in finishes])
+    characters = 0
+    for _, value, plan in finishes:
+        characters += len(value) + len(plan)
     if len(finishes) > MOST_JOBS or characters > LUA_CHARACTERS:
         *parts, last = _split(finishes)
         for part in parts:
@@ -62,11 +64,12 @@ def exchange(
     try:
         reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token)
         now, turned_down, wait, unfinished, ids, rows, partial = reply
-        rows = [row.split("\0") if type(row) is str else row for row in rows]
-        for number, row in enumerate(rows, 1):
-            if len(row) > 12 and type(reply[5][number - 1]) is str:  # Its name holds a NUL.
-                rows[number - 1] = []
-                partial.append(number)
+        for index, row in enumerate(rows):
+            if type(row) is str:
+                rows[index] = row = row.split("\0")
+                if len(row) > 12:  # Its name holds a NUL.
+                    row.clear()
+                    partial.append(index + 1)
         for number in partial:
             rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
         jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token, job_class)

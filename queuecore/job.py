@@ -50,7 +50,7 @@ class Job:
         return None if ms is None else from_ms(ms)
 
     def _json(self, field: str, what: str, default: str) -> Any:
-        if field in self.omitted:
+        if self._extra and field in self.omitted:
             raise UnreadableJob(f"{what} of job {self.id} is large and was not read. Use get_job.")
         try:
             return jsontext.load(self.fields.get(field) or default, f"{what} of job {self.id}")
