@@ -123,13 +123,15 @@ def redis_load(stage, seconds=60):
 def open_dashboards(stage, browser, site):
     """The server's duties, above all its scan for queues, cost the same with no page open."""
     idle = Row("Redis CPU for the server's duties, with no page open", "% of a core")
-    pages = Row("Redis CPU for those duties and 20 open dashboards", "% of a core", most=5)
-    idle.add("ours", redis_load(stage))
+    pages = Row("Redis CPU that 20 open dashboards add to that", "% of a core", most=5)
+    both = Row("The two together", "% of a core")
+    idle.add("ours", before := redis_load(stage))
     with new_context(browser, site) as context:
         for number in range(20):
             context.new_page().goto(site.url + PAGES[number % 2][1])
-        pages.add("ours", redis_load(stage))
-    return [idle, pages]
+        both.add("ours", after := redis_load(stage))
+    pages.add("ours", after - before)
+    return [idle, pages, both]
 
 
 def measure(stage, runs, size):

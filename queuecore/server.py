@@ -14,7 +14,8 @@ from queuecore.times import Duration, to_ms
 if TYPE_CHECKING:
     from queuecore.connection import BaseConnection
 
-SCAN_SLICE = 4000
+# About a millisecond. While a scan runs, every other call waits behind one slice.
+SCAN_SLICE = 2000
 
 
 @dataclass(frozen=True, slots=True)

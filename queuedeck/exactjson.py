@@ -63,10 +63,14 @@ def render(value: Any) -> str:
     raw: list[str] = []
 
     def convert(item: Any) -> Any:
+        if isinstance(item, datetime):
+            return item.isoformat("T", "milliseconds").replace("+00:00", "Z")
+        if isinstance(item, timedelta):
+            return item // _MILLISECOND
         if isinstance(item, RawJson):
             raw.append(item.text)
             return marker
-        return _convertible(item)
+        return _as_dict(item)
 
     try:
         text = json.dumps(value, default=convert, **_COMPACT)
@@ -89,11 +93,7 @@ def plain(value: Any) -> Any:
         raise InvalidInput("A number has too many digits.") from None
 
 
-def _convertible(item: Any) -> Any:
-    if isinstance(item, datetime):
-        return item.isoformat("T", "milliseconds").replace("+00:00", "Z")
-    if isinstance(item, timedelta):
-        return item // _MILLISECOND
+def _as_dict(item: Any) -> dict[str, Any]:
     if isinstance(item, Mapping):
         return dict(item)
     if is_dataclass(item):
