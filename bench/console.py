@@ -114,24 +114,21 @@ def search(stage, site, jobs, runs):
     return row
 
 
-def redis_load(stage, seconds=60):
-    cpu = stage.cpu_seconds()
-    time.sleep(seconds)
-    return (stage.cpu_seconds() - cpu) / seconds * 100
-
-
-def open_dashboards(stage, browser, site):
-    """The server's duties, above all its scan for queues, cost the same with no page open."""
-    idle = Row("Redis CPU for the server's duties, with no page open", "% of a core")
-    pages = Row("Redis CPU that 20 open dashboards add to that", "% of a core", most=5)
-    both = Row("The two together", "% of a core")
-    idle.add("ours", before := redis_load(stage))
+def open_dashboards(stage, browser, site, seconds=60):
+    """The scan for queues runs with no page open too, and varies by more than the pages cost."""
     with new_context(browser, site) as context:
         for number in range(20):
             context.new_page().goto(site.url + PAGES[number % 2][1])
-        both.add("ours", after := redis_load(stage))
-    pages.add("ours", after - before)
-    return [idle, pages, both]
+        stage.redis.config_resetstat()
+        cpu = stage.cpu_seconds()
+        time.sleep(seconds)
+        cpu = stage.cpu_seconds() - cpu
+        scans = stage.redis.info("commandstats")["cmdstat_scan"]["usec"] / 1e6
+    pages = Row("Redis CPU with 20 open dashboards, less the scan", "% of a core", most=5)
+    scan = Row("Redis CPU for the scan for queues, with or without them", "% of a core")
+    pages.add("ours", (cpu - scans) / seconds * 100)
+    scan.add("ours", scans / seconds * 100)
+    return [pages, scan]
 
 
 def measure(stage, runs, size):
