@@ -125,10 +125,10 @@ def list_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[list
 def count_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[dict[str, int]]:
     """How many workers would take a job from each queue: not those paused or stopping."""
     counts = dict.fromkeys(names, 0)
-    if (yield from _may_have_beats(connection, counts)):
-        for queue, _, _, state, _ in (yield from _read_beats(connection, list(counts)))[1]:
-            counts[queue] += state == "running"
-    for worker in (yield from _bullmq_workers(connection, list(counts), now=0)):
+    now, beats = yield from _read_beats(connection, list(counts))
+    for queue, _, _, state, _ in beats:
+        counts[queue] += state == "running"
+    for worker in (yield from _bullmq_workers(connection, list(counts), now)):
         counts[worker.queues[0]] += 1
     return counts
 
@@ -173,19 +173,14 @@ def leave(queue: QueueRef, worker_id: str) -> Steps[None]:
 _Beat = tuple[str, str, int, str, str]  # queue, worker id, expiry, state, report
 
 
-def _may_have_beats(connection: BaseConnection, names: Iterable[str]) -> Steps[bool]:
-    """Where all workers are BullMQ's, one command can tell that there is nothing to read."""
-    keys = [connection.ref(name).key(KEY) for name in names]
-    if connection.is_cluster or not keys:
-        return bool(keys)
-    return (yield Request([("EXISTS", *keys)], keep_errors=True)) != [0]
-
-
 def _read_beats(connection: BaseConnection, names: list[str]) -> Steps[tuple[int, list[_Beat]]]:
     if not names:
         return 0, []
     keys = [connection.ref(name).key(KEY) for name in names]
     now = yield from now_ms(connection.ref(names[0]))
+    # Where all workers are BullMQ's, one command can tell that there is nothing to read.
+    if not connection.is_cluster and (yield Request([("EXISTS", *keys)], keep_errors=True)) == [0]:
+        return now, []
     hashes = yield Request([("HGETALL", key) for key in keys], route=keys, keep_errors=True)
     beats: list[_Beat] = []
     for name, flat in zip(names, hashes, strict=True):
