@@ -127,8 +127,10 @@ class AsyncLinks:
                     if isinstance(order, Reconnect):
                         await self.close()
                         reply = await asyncio.sleep(order.seconds, [])
-                    else:
+                    elif order.is_watch:
                         reply = await self._send(order)
+                    else:
+                        reply = await self._send_in_turn(order)
                 except redis.RedisError as error:
                     order = wire.throw(error)
                 else:
@@ -136,29 +138,32 @@ class AsyncLinks:
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
 
-    async def _send(self, order: Send) -> list[Any]:
-        pool, link = self._pools[order.node], None
+    async def _send_in_turn(self, order: Send) -> list[Any]:
+        pool = self._pools[order.node]
         timeouts = pool.timeouts
-        if not order.is_watch:
-            await pool.turns.acquire()
-        # Those in line share a timeout, or each turn would wait for a hung server anew.
-        if pool.timeouts != timeouts:
-            pool.turns.release()
-            raise NotSentInTime
+        await pool.turns.acquire()
         try:
-            link = pool.idle.pop() if pool.idle else await self._connect(order.node)
+            # Those in line share a timeout, or each turn would wait for a hung server anew.
+            if pool.timeouts == timeouts:
+                return await self._send(order)
+        except redis.TimeoutError:
+            pool.timeouts += 1
+            raise
+        finally:
+            pool.turns.release()
+        raise NotSentInTime
+
+    async def _send(self, order: Send) -> list[Any]:
+        idle = self._pools[order.node].idle
+        link = idle.pop() if idle else await self._connect(order.node)
+        try:
             if link.line.transport.is_closing():
                 raise NotSent("Connection closed by server")
             replies = await link.line.ask(order, self.timeout + order.blocks)
-        except BaseException as error:
-            pool.timeouts += isinstance(error, redis.TimeoutError) and not order.is_watch
-            if link:
-                await link.close()
+        except BaseException:
+            await link.close()
             raise
-        finally:
-            if not order.is_watch:
-                pool.turns.release()
-        pool.idle.append(link)
+        idle.append(link)
         return replies
 
     async def _connect(self, node: Node) -> _Link:
