@@ -3,7 +3,7 @@
 -- stale entries from one sample of the cancelled set. Writes nothing if there are none.
 -- ARGV: sender, call number, slice size. Returns {entries that were due, jobs deleted}.
 --#include receipt
---#include state
+--#include cancelled
 --#include delete
 
 local earlier = earlier_reply()
