@@ -50,6 +50,12 @@ class WrongState(QueueError):
     code = "wrong_state"
 
 
+class Conflict(QueueError):
+    """It has been changed since it was read. Read it again, and repeat your edit."""
+
+    code = "conflict"
+
+
 class UnreadableJob(QueueError):
     """What Redis holds for this job cannot be read."""
 
