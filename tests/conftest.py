@@ -1,7 +1,8 @@
 """Fixtures for every test: one Redis per test process, and a key prefix per test."""
 
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -59,26 +60,36 @@ def queue(connection):
 
 
 @pytest.fixture(scope="session")
-def node_process():
-    with closing(NodeProcess("bullmq")) as process:
-        yield process
+def peer_processes():
+    """Returns the process of a package, which starts when it is first asked for."""
+    with ExitStack() as stack:
+        yield cache(lambda package: stack.enter_context(closing(NodeProcess(package))))
+
+
+@pytest.fixture
+def peer(peer_processes, redis_url, prefix):
+    """`peer("bullmq5.7")` is that package of tests/node/package.json, on this test's prefix."""
+    with ExitStack() as stack:
+
+        @cache
+        def start(package):
+            return stack.enter_context(closing(Node(peer_processes(package), redis_url, prefix)))
+
+        yield start
 
 
 @pytest.fixture(scope="session")
-def node5_process():
-    with closing(NodeProcess("bullmq5")) as process:
-        yield process
+def node_process(peer_processes):
+    return peer_processes("bullmq")
 
 
 @pytest.fixture
-def node(node_process, redis_url, prefix):
-    """Real BullMQ 6, on this test's prefix."""
-    with closing(Node(node_process, redis_url, prefix)) as node:
-        yield node
+def node(peer):
+    """Real BullMQ 6."""
+    return peer("bullmq")
 
 
 @pytest.fixture
-def node5(node5_process, redis_url, prefix):
-    """Real BullMQ 5, on this test's prefix."""
-    with closing(Node(node5_process, redis_url, prefix)) as node:
-        yield node
+def node5(peer):
+    """The newest BullMQ 5."""
+    return peer("bullmq5")

@@ -1,5 +1,5 @@
 // Runs real BullMQ for the Python tests: one JSON request a line in, one JSON reply a line out.
-// Usage: node bridge.js PACKAGE, where PACKAGE is bullmq or bullmq5.
+// Usage: node bridge.js PACKAGE, where PACKAGE is one of the BullMQ versions in package.json.
 const readline = require("node:readline");
 const { randomUUID } = require("node:crypto");
 const Redis = require("ioredis");
@@ -29,8 +29,9 @@ function settings({ url, prefix }) {
   return { connection: once(["redis", url], create), prefix };
 }
 
-function queueAt(at) {
-  return once(["queue", at], () => quiet(new bullmq.Queue(at.queue, settings(at))));
+function queueAt({ options, ...at }) {
+  const create = () => quiet(new bullmq.Queue(at.queue, { ...settings(at), ...options }));
+  return once(["queue", at, options], create);
 }
 
 function manualWorker(at, options) {

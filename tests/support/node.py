@@ -123,8 +123,9 @@ class Node:
         """The same BullMQ on another Redis or prefix."""
         return Node(self._process, url or self._at["url"], prefix or self._at["prefix"])
 
-    def queue(self, name):
-        return NodeQueue(self._process, {**self._at, "queue": name})
+    def queue(self, name, **options):
+        """`options` are those of BullMQ's Queue, such as skipMetasUpdate."""
+        return NodeQueue(self._process, {**self._at, "queue": name, "options": options})
 
     def close(self):
         """Close every queue and worker of the process, without waiting for running jobs."""
