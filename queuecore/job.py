@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from queuecore import jsontext
+from queuecore import error_classes, jsontext
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.integers import stored_number
 from queuecore.times import duration_of, from_ms
@@ -110,6 +110,12 @@ class Job:
         except UnreadableJob:
             return []
         return [t for t in traces if isinstance(t, str)] if isinstance(traces, list) else []
+
+    @property
+    def error_class(self) -> str | None:
+        """The latest failure's exception, such as "builtins.ValueError", if our worker ran it."""
+        last = self.traces[-1:] or [self.error or ""]
+        return error_classes.find(self.fields, last[0])
 
     @property
     def created_at(self) -> datetime | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from queuecore import jsontext
+from queuecore import error_classes, jsontext
 from queuecore.annotating import cut_middle
 from queuecore.base import Limits
 from queuecore.integers import stored_number
@@ -65,8 +65,17 @@ def completed(job: Job, result: Any, limits: Limits = jsontext.DEFAULT_LIMITS) -
     return Finish(job, text, _completion_plan(opts, job.attempts_made + 1, linked))
 
 
-def failed(job: Job, reason: str, trace: str, retry_in_ms: int | None) -> Finish:
-    """Spends an attempt. With `retry_in_ms` None the failure is final."""
+def failed(
+    job: Job,
+    reason: str,
+    trace: str,
+    retry_in_ms: int | None,
+    error_class: type[BaseException] | None = None,
+) -> Finish:
+    """Spends an attempt. With `retry_in_ms` None the failure is final.
+
+    A failure that no exception caused has neither a `trace` nor an `error_class`.
+    """
     opts, attempts_made = job.opts, job.attempts_made + 1
     keep = stored_number(opts.get("stackTraceLimit"))
     keep = KEPT_TRACES if keep is None else keep
@@ -74,13 +83,19 @@ def failed(job: Job, reason: str, trace: str, retry_in_ms: int | None) -> Finish
     size = sum(map(len, traces))
     while size > MAX_TRACES:
         size -= len(traces.pop(0))
-    plan: dict[str, Any] = {"atm": str(attempts_made), "traces": jsontext.dump_text(traces)}
+    reason = cut_middle(reason, MAX_REASON)
+    path = error_classes.class_path(error_class) if error_class else None if trace else ""
+    plan: dict[str, Any] = {
+        "atm": str(attempts_made),
+        "traces": jsontext.dump_text(traces),
+        "classes": error_classes.updated(job.fields, traces or [reason], path),
+    }
     if retry_in_ms is None:
         exhausted = attempts_made >= (stored_number(opts.get("attempts")) or 0)
         plan |= {"to": "failed", "exhausted": exhausted, **_retention(opts, "removeOnFail")}
     else:
         plan |= {"to": "queue", "delay": _bounded(retry_in_ms), "lifo": opts.get("lifo") is True}
-    return Finish(job, cut_middle(reason, MAX_REASON), jsontext.dump_text(plan))
+    return Finish(job, reason, jsontext.dump_text(plan))
 
 
 def postponed(job: Job, delay_ms: int, note: str) -> Finish:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from queuecore import Job, jsontext
+from queuecore import Job, error_classes, jsontext
 from queuecore.plans import Entry
 from queuecore.worker import Worker
 from queuedeck import outbox, producer
@@ -138,7 +138,9 @@ def _run(worker: Worker, job: Job) -> Any:
         job.fields["returnvalue"] = jsontext.dump_text(result, "The result")
     except Exception as error:
         job.fields["failedReason"] = str(error)
-        job.fields["stacktrace"] = jsontext.dump_text([traceback.format_exc()])
+        traces, path = [traceback.format_exc()], error_classes.class_path(type(error))
+        job.fields["stacktrace"] = jsontext.dump_text(traces)
+        job.fields[error_classes.FIELD] = error_classes.updated(job.fields, traces, path)
         raise
     finally:
         job.fields |= {"finishedOn": _now(), "atm": "1"}

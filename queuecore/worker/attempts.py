@@ -148,7 +148,7 @@ def _fail(job: RunningJob, error: BaseException, trace: str) -> Setback:
         wait_ms = _backoff_ms(job, error)
         message = f"failed, and runs again in {_in_words(wait_ms)}: {reason}"
         report(logging.WARNING, "job_retrying", message, job, error, attempt=job.attempt)
-    return Setback(outcomes.failed(job, reason, trace, wait_ms), spends_attempt=True)
+    return Setback(outcomes.failed(job, reason, trace, wait_ms, type(error)), spends_attempt=True)
 
 
 def _reason(error: BaseException) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from queuecore import Job
+from queuecore import Job, error_classes
 from queuecore.errors import UnreadableJob
 from queuedeck.masking.rules import ARG_NAMES
 from queuedeck.tasks import compat
@@ -88,12 +88,14 @@ def _errors(job: Job, status: Any) -> list[Any]:
     if job.state == "cancelled" or (status == Status.FAILED and not traces):
         traces.append(job.error or "The job was cancelled.")
     return [
-        compat.base.TaskError(exception_class_path=_class_path(trace), traceback=trace)
+        compat.base.TaskError(exception_class_path=_class_path(job, trace), traceback=trace)
         for trace in traces
     ]
 
 
-def _class_path(trace: str) -> str:
+def _class_path(job: Job, trace: str) -> str:
+    if (stored := error_classes.find(job.fields, trace)) is not None:
+        return stored or OTHER_ERROR
     found = RAISED.findall(trace)
     if not found:
         return OTHER_ERROR

@@ -33,7 +33,9 @@ local function requeue(q, id, note, plan)
 end
 
 local function store(q, id, value, plan)
-  if plan.traces then call('HSET', base .. id, 'stacktrace', plan.traces) end
+  if plan.traces then
+    call('HSET', base .. id, 'stacktrace', plan.traces, 'ext.errorClasses', plan.classes)
+  end
   if plan.to == 'completed' then return complete(q, id, value, plan) end
   if plan.to == 'failed' then return record_failure(q, id, value, plan.atm, plan.exhausted) end
   return requeue(q, id, value, plan)
