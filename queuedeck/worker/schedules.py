@@ -19,8 +19,9 @@ SYNC_RETRY_SECONDS = 5
 class ScheduleSync:
     """Tried once before the worker starts, and then by the worker until Redis has answered."""
 
-    def __init__(self, queues: Collection[str]) -> None:
+    def __init__(self, queues: Collection[str], modules: Collection[str] = ()) -> None:
         self.queues = queues
+        self.modules = modules
         self.done = False
 
     def __call__(self) -> None:
@@ -34,6 +35,10 @@ class ScheduleSync:
     def continue_in(self, worker: Worker) -> None:
         if not self.done:
             worker.every(SYNC_RETRY_SECONDS, self)
+
+    def leave(self) -> None:
+        """Called when the command ends, but not when one of its processes is replaced."""
+        self.done = True
 
 
 def sync_schedules(served: Collection[str] = ()) -> None:

@@ -55,7 +55,7 @@ class Command(SiteCommand):
         own = _own_worker([_load(name) for name in modules], tuning)
         handlers = [] if own else choose(find_handlers(queue, tuning.get("concurrency")), queue)
         private = self.site and self.site.private_redis
-        sync = ScheduleSync({handler.queue for handler in handlers})
+        sync = ScheduleSync({handler.queue for handler in handlers}, modules)
         if not own:
             if self.site and private:
                 require_private_redis(self.site.data)
@@ -73,6 +73,7 @@ class Command(SiteCommand):
             return worker
 
         with ExitStack() as stack:
+            stack.callback(sync.leave)
             # A private Redis runs only under `serve`, which has the duties in hand.
             has_duties = not private and stack.enter_context(self.tie_to_redis(may_switch=False))
             if not (has_duties or private):
