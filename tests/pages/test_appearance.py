@@ -1,5 +1,7 @@
 """Every page in a browser: accessible in both themes, within a phone's width, dense and small."""
 
+from itertools import product
+
 from django.contrib.auth.forms import AuthenticationForm
 from django.template.loader import render_to_string
 from playwright.sync_api import expect
@@ -12,6 +14,10 @@ from tests.core.helpers import claim, fill
 from tests.support import ROOT, wait_until
 
 AXE = ROOT / "tests" / "node" / "node_modules" / "axe-core" / "axe.min.js"
+# Makes any system font wider than the widest in common use.
+WIDE_LETTERS = "0.08em"
+# Room is scarcest just above each breakpoint.
+WIDTHS = (375, 861, 960, 1061, 1181, 1261, 1400)
 # The dark theme differs only in colour.
 FINDINGS = """async () => {
   const found = [];
@@ -63,12 +69,13 @@ def test_long_names_push_no_button_out_of_sight(console, connection, caller, run
     with running(name, lambda job: None):
         for address in ("/", "/jobs", "/leases", "/schedulers", "/workers", "/audit"):
             console.goto(address)
-            for width in (375, 960, 1280):
+            for spacing, width in product(("normal", WIDE_LETTERS), WIDTHS):
+                console.evaluate("gap => document.body.style.letterSpacing = gap", spacing)
                 console.set_viewport_size({"width": width, "height": 700})
                 table = console.locator("main .scroll")
                 if pixels := table.evaluate("box => box.scrollWidth - box.clientWidth"):
-                    hidden[address, width] = pixels
-    assert hidden == {}
+                    hidden[address, spacing, width] = pixels
+    assert not hidden, str(hidden)
 
 
 def test_the_standalone_sites_own_pages_are_accessible(page, live_server):
