@@ -8,8 +8,8 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 help: ## List the targets. Each installs what it needs, and takes options in ARGS="...".
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
 
-setup: ## Install everything: .venv, Redis, Node with BullMQ, Chromium, PostgreSQL.
-	@$(SETUP) dev redis bullmq chromium postgres
+setup: ## Install everything: .venv, Redis, BullMQ for Node and Python, Chromium, PostgreSQL.
+	@$(SETUP) dev redis bullmq pybullmq chromium postgres
 
 demo: ## Run the console on live demo traffic.
 	@$(SETUP) app redis

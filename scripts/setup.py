@@ -1,6 +1,6 @@
 """Installs what a checkout needs, and skips what is already there. The Makefile calls it.
 
-Usage: setup.py STEP..., from: app, dev, redis, bullmq, chromium, postgres.
+Usage: setup.py STEP..., from: app, dev, redis, bullmq, pybullmq, chromium, postgres.
 
 Python packages go to .venv. A missing program comes from conda-forge, into .tools, or from the
 system's package manager. Uses only the standard library.
@@ -87,25 +87,29 @@ def if_changed(stamp: Path, *sources: Path) -> Iterator[bool]:
 
 
 def install_python_packages(name: str) -> None:
-    if not (VENV / "bin" / "pip").exists():
-        create_venv()
+    create_venv(VENV)
     pins = ROOT / "requirements"
     sources = (ROOT / "pyproject.toml", pins / "app.txt", pins / f"{name}.txt")
     with if_changed(VENV / f"{name}.stamp", *sources) as changed:
         if changed:
-            pip = (VENV / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check")
-            run(*pip, "-r", f"requirements/{name}.txt", "-e", ".")
+            pip_install(VENV, "-r", f"requirements/{name}.txt", "-e", ".")
 
 
-def create_venv() -> None:
+def pip_install(venv: Path, *arguments: str | Path) -> None:
+    run(venv / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
+
+
+def create_venv(venv: Path) -> None:
+    if (venv / "bin" / "pip").exists():
+        return
     try:
-        run(sys.executable, "-m", "venv", VENV)
+        run(sys.executable, "-m", "venv", venv)
     except subprocess.CalledProcessError:
         if not shutil.which("apt-get"):
             raise
         # Debian and Ubuntu ship Python without the part that puts pip into a venv.
         install_from_system("apt-get", f"python3.{sys.version_info.minor}-venv")
-        run(sys.executable, "-m", "venv", VENV)
+        run(sys.executable, "-m", "venv", venv)
 
 
 def install_bullmq() -> None:
@@ -114,6 +118,16 @@ def install_bullmq() -> None:
     with if_changed(stamp, NODE_PEERS / "package.json") as changed:
         if changed:
             run("npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", cwd=NODE_PEERS)
+
+
+def install_python_bullmq() -> None:
+    """Each version gets an environment of its own, since its pins conflict with ours."""
+    for pins in sorted((ROOT / "requirements").glob("pybullmq*.txt")):
+        venv = TOOLS / pins.stem
+        create_venv(venv)
+        with if_changed(venv / "peers.stamp", pins) as changed:
+            if changed:
+                pip_install(venv, "-r", pins)
 
 
 def provide(program: Program) -> None:
@@ -187,6 +201,7 @@ STEPS: dict[str, Callable[[], None]] = {
     "dev": lambda: install_python_packages("dev"),
     "redis": lambda: provide(REDIS),
     "bullmq": install_bullmq,
+    "pybullmq": install_python_bullmq,
     "chromium": lambda: provide(CHROMIUM),
     "postgres": lambda: provide(POSTGRES),
 }
