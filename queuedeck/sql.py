@@ -1,19 +1,49 @@
-"""What the ORM leaves to us: compiling a query once, and values that a database cannot hold."""
+"""What the ORM leaves to us: which database, compiling a query once, and unstorable values."""
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from django.conf import settings
-from django.db import connections, router
-from django.db.models import QuerySet
+from django.contrib.auth import get_user_model
+from django.db import connections, router, transaction
+from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 PLACEHOLDER = "<value {}>"
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # PostgreSQL takes neither.
+
+
+def database_alias() -> str:
+    """The database of Queuedeck's tables. They refer to users, so it is where users are written."""
+    return router.db_for_write(get_user_model())
+
+
+def atomic() -> transaction.Atomic:
+    """A transaction on that database. Django's own `atomic()` is always on "default"."""
+    return transaction.atomic(using=database_alias())
+
+
+def on_commit(callback: Callable[[], object]) -> None:
+    transaction.on_commit(callback, using=database_alias())
+
+
+def upsert(
+    model: type[Model], rows: Iterable[Any], unique: Sequence[str], update: Sequence[str]
+) -> None:
+    """Insert the rows. One whose `unique` fields are taken updates the row that has them."""
+    # MySQL cannot be told which unique key is meant, and takes any.
+    takes_key = connections[database_alias()].features.supports_update_conflicts_with_target
+    model._default_manager.bulk_create(
+        rows,
+        batch_size=1000,
+        update_conflicts=True,
+        unique_fields=unique if takes_key else None,
+        update_fields=update,
+    )
 
 
 class Prepared:
@@ -30,7 +60,7 @@ class Prepared:
 
     def first(self, model: Any, value: Any) -> Any:
         # Not a replica: it could lag behind a revocation.
-        using = router.db_for_write(model)
+        using = database_alias()
         return next(
             iter(model._base_manager.raw(*self._statement(using, value), using=using)), None
         )
@@ -45,7 +75,9 @@ class Prepared:
 
 
 def to_database(moment: datetime) -> datetime:
-    return moment if settings.USE_TZ else timezone.make_naive(moment)
+    return (
+        moment if settings.USE_TZ else timezone.make_naive(moment, timezone.get_default_timezone())
+    )
 
 
 def from_database(moment: datetime) -> datetime:

@@ -1,10 +1,9 @@
 """Authentication by `Authorization: Bearer TOKEN`."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.contrib.auth import get_user_model
 from django.http import HttpRequest
-from django.utils import timezone
 
 from queuedeck.access import Caller
 from queuedeck.errors import NotAuthenticated
@@ -30,7 +29,7 @@ def token_caller(request: HttpRequest, interface: str) -> Caller | None:
         raise NotAuthenticated("The token is not valid.")
     if token.status != "active":
         raise NotAuthenticated(f"The token is {token.status}.")
-    now = timezone.now()
+    now = datetime.now(UTC)
     if token.last_used_at is None or now - token.last_used_at > LAST_USED_STEP:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     return Caller(user, interface, token)

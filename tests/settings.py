@@ -1,5 +1,6 @@
 """A small host project for the tests."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -61,3 +62,10 @@ DATABASES = {
 
 # Nothing listens here: a test that forgets the `deck` fixture cannot reach a real Redis.
 QUEUEDECK = {"REDIS_URL": f"unix://{SCRATCH}.sock", "REDIS_RETRY_FOR": 0}
+
+# What differs in other runs. See tests/matrix.py.
+globals().update(json.loads(os.getenv("TEST_SETTINGS", "{}")))
+if "mysql" in DATABASES["default"].get("ENGINE", ""):
+    import pymysql
+
+    pymysql.install_as_MySQLdb()  # Unlike mysqlclient, it needs no compiler.

@@ -1,7 +1,7 @@
 """Making and revoking API tokens. Anyone who may view may have tokens of their own."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -15,7 +15,7 @@ from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, InvalidArgument, ReadOnly
 from queuedeck.models import Token
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
-from queuedeck.sql import is_row_id, storable, to_database
+from queuedeck.sql import database_alias, is_row_id, storable
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,18 @@ def _may_create(call: Call) -> None:
 )
 def create_token(call: Call, name: str, expires_at: datetime | None, user: str | None) -> Result:
     """Make an API token. Its secret is shown this once."""
-    expires_at = to_database(expires_at) if expires_at else None
-    if expires_at and expires_at <= timezone.now():
+    if expires_at and expires_at <= datetime.now(UTC):
         raise InvalidArgument("expires_at", "expires_at is in the past.")
     if call.caller.token and (latest := call.caller.token.expires_at):
         expires_at = min(expires_at or latest, latest)  # A token cannot outlive its maker.
     owner = call.caller.user
     if user or owner is None:
         users: Any = get_user_model()
-        owner = users._default_manager.filter(
-            **{users.USERNAME_FIELD: storable(user or "")}
-        ).first()
+        owner = (
+            users._default_manager.using(database_alias())
+            .filter(**{users.USERNAME_FIELD: storable(user or "")})
+            .first()
+        )
         if owner is None:
             raise InvalidArgument("user", f"There is no user {user!r}.")
     token, secret = Token.issue(owner, storable(name, 100), expires_at)

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
-from django.db import transaction
-
 from queuecore.activity import Mark, Span
 from queuecore.histogram import Histogram
 from queuedeck.charts.points import OVERALL, PERIODS, add_up
 from queuedeck.models.samples import Sample, SampleMark
+from queuedeck.sql import atomic, upsert
 
 DRAIN_WINDOW_MS = 300_000
 _VALUES = [
@@ -53,7 +52,7 @@ def record(looks: Sequence[Look]) -> set[Bucket]:
             backlogs[look.queue, period.step, period.start_of(look.time)] = look.backlog
 
     keys = spans.keys() | backlogs.keys()
-    with transaction.atomic():
+    with atomic():
         stored = Sample.objects.filter(
             queue__in=[look.queue for look in looks],
             step__in=[period.step for period in PERIODS.values()],
@@ -66,12 +65,7 @@ def record(looks: Sequence[Look]) -> set[Bucket]:
             for span in spans.get(key, ()):
                 _add_span(sample, span)
         _save([samples[key] for key in keys])
-        SampleMark.objects.bulk_create(
-            map(_mark_row, looks),
-            update_conflicts=True,
-            unique_fields=["queue"],
-            update_fields=["time", "mark", "backlogs"],
-        )
+        upsert(SampleMark, map(_mark_row, looks), ["queue"], ["time", "mark", "backlogs"])
     return {(step, start) for _, step, start in keys}
 
 
@@ -105,13 +99,7 @@ def _add_span(sample: Sample, span: Span) -> None:
 def _save(samples: list[Sample]) -> None:
     for sample in samples:
         sample.pk = None  # The row is found by its bucket.
-    Sample.objects.bulk_create(
-        samples,
-        batch_size=1000,
-        update_conflicts=True,
-        unique_fields=["queue", "step", "start"],
-        update_fields=_VALUES,
-    )
+    upsert(Sample, samples, ["queue", "step", "start"], _VALUES)
 
 
 def _mark_row(look: Look) -> SampleMark:

@@ -6,6 +6,42 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
+# MySQL cannot roll back a failed migration, so this one can be run again over what it left.
+OUTBOX = "queuedeck_outboxentry"
+SHORT_LIVED = ("dutylease", "loginfailure", "queuescan")
+LASTING = (  # Each comes before those that it refers to.
+    *("token", "sample", "samplemark", "queuescope"),
+    *("operationchunk", "operation", "auditedjob", "auditentry"),
+)
+
+
+def drop_leftovers(apps, editor):
+    """Drops the tables of an earlier attempt, unless they hold something worth keeping."""
+    existing = editor.connection.introspection.table_names()
+    left = [name for name in (*LASTING, *SHORT_LIVED) if f"queuedeck_{name}" in existing]
+    with editor.connection.cursor() as cursor:
+        for name in set(left) & set(LASTING):
+            cursor.execute(f"SELECT 1 FROM queuedeck_{name} LIMIT 1")
+            if cursor.fetchone():
+                return
+    for name in left:
+        editor.execute(f"DROP TABLE queuedeck_{name}")
+
+
+class CreateOutbox(migrations.CreateModel):
+    """Keeps the table of an earlier attempt, as jobs may be waiting in it."""
+
+    def database_forwards(self, app_label, editor, from_state, to_state):
+        if editor.collect_sql or OUTBOX not in editor.connection.introspection.table_names():
+            super().database_forwards(app_label, editor, from_state, to_state)
+
+
+class IndexedText(models.TextField):
+    """MySQL cannot index text. The next migration makes this a varchar on every database."""
+
+    def db_type(self, connection):
+        return "varchar(255)" if connection.vendor == "mysql" else super().db_type(connection)
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -16,6 +52,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.RunPython(drop_leftovers, migrations.RunPython.noop, atomic=False),
         migrations.CreateModel(
             name="Job",
             fields=[
@@ -132,7 +169,7 @@ class Migration(migrations.Migration):
                 "default_permissions": (),
             },
         ),
-        migrations.CreateModel(
+        CreateOutbox(
             name="OutboxEntry",
             fields=[
                 (
@@ -187,7 +224,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("queue", models.TextField(unique=True)),
+                ("queue", IndexedText(unique=True)),
                 ("time", models.BigIntegerField(help_text="Unix ms, by Redis's clock.")),
                 ("mark", models.TextField(help_text="A queuecore.activity.Mark, as JSON.")),
                 (
@@ -441,7 +478,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("queue", models.TextField(help_text="Empty for the sum over all queues.")),
+                ("queue", IndexedText(help_text="Empty for the sum over all queues.")),
                 ("step", models.PositiveIntegerField(help_text="The bucket's length in seconds.")),
                 ("start", models.BigIntegerField(help_text="Unix seconds.")),
                 ("completed", models.FloatField(null=True)),

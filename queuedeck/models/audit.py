@@ -2,8 +2,11 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from queuedeck.models.base import PrimaryModel
+from queuedeck.models.fields import ExactCharField, InstantField
 
-class AuditEntry(models.Model):
+
+class AuditEntry(PrimaryModel):
     """One action: written before its effect and completed after it."""
 
     class Outcome(models.TextChoices):
@@ -13,7 +16,7 @@ class AuditEntry(models.Model):
         REFUSED = "refused"  # Bad input or the wrong state.
         FAILED = "failed"  # Broke midway: it may have taken effect.
 
-    at = models.DateTimeField("time", default=timezone.now, db_index=True)
+    at = InstantField("time", default=timezone.now, db_index=True)
     # The name is kept apart from the user, so that it outlasts the account.
     actor = models.CharField(max_length=255, db_index=True)
     user = models.ForeignKey(
@@ -21,9 +24,9 @@ class AuditEntry(models.Model):
     )
     interface = models.CharField(max_length=20)
     action = models.CharField(max_length=64, db_index=True)
-    queue = models.CharField(max_length=255, blank=True)
+    queue = ExactCharField(max_length=255, blank=True)
     subject = models.CharField(max_length=20, blank=True)
-    target = models.CharField(max_length=255, blank=True)
+    target = ExactCharField(max_length=255, blank=True)
     arguments = models.JSONField(default=dict, blank=True)
     count = models.BigIntegerField("jobs", null=True, blank=True)
     outcome = models.CharField(max_length=10, choices=Outcome, default=Outcome.STARTED)
@@ -44,12 +47,12 @@ class AuditEntry(models.Model):
         return f"{self.action} by {self.actor}"
 
 
-class AuditedJob(models.Model):
+class AuditedJob(PrimaryModel):
     """Puts an action on several jobs into the history of each."""
 
     entry = models.ForeignKey(AuditEntry, models.CASCADE, related_name="jobs")
-    queue = models.CharField(max_length=255)
-    job_id = models.CharField(max_length=255)
+    queue = ExactCharField(max_length=255)
+    job_id = ExactCharField(max_length=255)
 
     class Meta:
         default_permissions = ()

@@ -1,7 +1,9 @@
 from django.db import models
 
+from queuedeck.models.base import PrimaryModel
 
-class QueueScan(models.Model):
+
+class QueueScan(PrimaryModel):
     """The last scan of one connection for queues, so that other processes need not repeat it."""
 
     source = models.CharField(max_length=64, unique=True)

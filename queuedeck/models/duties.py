@@ -2,8 +2,10 @@
 
 from django.db import models
 
+from queuedeck.models.base import PrimaryModel
 
-class DutyLease(models.Model):
+
+class DutyLease(PrimaryModel):
     """One row per duty. Times are the database's, so the holders' clocks need not agree."""
 
     name = models.CharField(max_length=100, primary_key=True)

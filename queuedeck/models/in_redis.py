@@ -21,6 +21,7 @@ class InRedis(models.Model):
     class Meta:
         abstract = True
         managed = False
+        base_manager_name = "objects"  # The one that `dumpdata --all` uses.
         default_permissions = ()
 
     def __str__(self) -> str:

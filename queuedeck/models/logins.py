@@ -2,12 +2,15 @@
 
 from django.db import models
 
+from queuedeck.models.base import PrimaryModel
+from queuedeck.models.fields import InstantField
 
-class LoginFailure(models.Model):
+
+class LoginFailure(PrimaryModel):
     # Both are keyed hashes: people type passwords into the name field.
     account = models.CharField(max_length=64, db_index=True)
     source = models.CharField(max_length=64)
-    at = models.DateTimeField(auto_now_add=True, db_index=True)
+    at = InstantField(auto_now_add=True, db_index=True)
 
     class Meta:
         default_permissions = ()

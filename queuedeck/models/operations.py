@@ -4,8 +4,11 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from queuedeck.models.base import PrimaryModel
+from queuedeck.models.fields import InstantField, UtcInstantField
 
-class Operation(models.Model):
+
+class Operation(PrimaryModel):
     """One bulk action. It first records which jobs match, then changes exactly those."""
 
     class Status(models.TextChoices):
@@ -24,8 +27,8 @@ class Operation(models.Model):
     state = models.CharField(max_length=20, blank=True)
     q = models.TextField(blank=True)
     zone = models.CharField(max_length=100, default="UTC")
-    as_of = models.DateTimeField(help_text="Jobs that arrived later are left alone.")
-    run_at = models.DateTimeField(null=True)
+    as_of = UtcInstantField(help_text="Jobs that arrived later are left alone.")
+    run_at = UtcInstantField(null=True)
     spread_ms = models.BigIntegerField(default=0)
     priority = models.JSONField(null=True)
 
@@ -46,8 +49,8 @@ class Operation(models.Model):
     skipped = models.BigIntegerField(default=0)
     reasons = models.JSONField(default=dict, help_text="How many were skipped, by reason.")
     error = models.TextField(blank=True)
-    created_at = models.DateTimeField(default=timezone.now)
-    finished_at = models.DateTimeField(null=True)
+    created_at = InstantField(default=timezone.now)
+    finished_at = InstantField(null=True)
 
     stop_requested = models.BooleanField(default=False)
     holder = models.CharField(max_length=32, blank=True)
@@ -69,7 +72,7 @@ class Operation(models.Model):
         return 100 * (self.changed + self.skipped) // max(self.total, 1)
 
 
-class OperationChunk(models.Model):
+class OperationChunk(PrimaryModel):
     """Up to a thousand matched ids of one queue. The row goes once they have been dealt with."""
 
     operation = models.ForeignKey(Operation, on_delete=models.CASCADE, related_name="chunks")

@@ -5,13 +5,15 @@ import uuid
 from django.db import models
 from django.db.models.functions import Now
 
+from queuedeck.models.fields import ExactTextField
+
 
 class OutboxEntry(models.Model):
     """One call that adds jobs. It commits with the caller's transaction and goes once relayed."""
 
     # Makes a second relay harmless. Unlike the row's id, it is never used again after a rollback.
     key = models.UUIDField(default=uuid.uuid4, editable=False)
-    queue = models.TextField()
+    queue = ExactTextField()
     call = models.TextField(help_text="The arguments, as JSON.")
     jobs = models.PositiveIntegerField()
     created_at = models.DateTimeField(db_default=Now())

@@ -2,11 +2,14 @@
 
 from django.db import models
 
+from queuedeck.models.base import PrimaryModel
+from queuedeck.models.fields import ExactCharField
 
-class Sample(models.Model):
+
+class Sample(PrimaryModel):
     """One queue's activity in one bucket of time. A null is unknown, which is not zero."""
 
-    queue = models.TextField(help_text="Empty for the sum over all queues.")
+    queue = ExactCharField(max_length=255, help_text="Empty for the sum over all queues.")
     step = models.PositiveIntegerField(help_text="The bucket's length in seconds.")
     start = models.BigIntegerField(help_text="Unix seconds.")
     completed = models.FloatField(null=True)
@@ -29,10 +32,10 @@ class Sample(models.Model):
         return f"{self.queue or 'All queues'} at {self.start}"
 
 
-class SampleMark(models.Model):
+class SampleMark(PrimaryModel):
     """How far one queue has been sampled."""
 
-    queue = models.TextField(unique=True)
+    queue = ExactCharField(max_length=255, unique=True)
     time = models.BigIntegerField(help_text="Unix ms, by Redis's clock.")
     mark = models.TextField(help_text="A queuecore.activity.Mark, as JSON.")
     backlogs = models.JSONField(default=list, help_text="The last few [Unix ms, ready jobs].")

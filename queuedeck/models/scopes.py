@@ -2,8 +2,10 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 
+from queuedeck.models.base import PrimaryModel
 
-class QueueScope(models.Model):
+
+class QueueScope(PrimaryModel):
     """Limits a user, or a group's members, to some queues. With no scope, a user sees all."""
 
     user = models.ForeignKey(

@@ -1,14 +1,17 @@
 import hashlib
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from queuedeck.models.base import PrimaryModel
+from queuedeck.models.fields import InstantField
 
-class Token(models.Model):
+
+class Token(PrimaryModel):
     """An API token. It acts as its user; only its hash is stored."""
 
     user = models.ForeignKey(
@@ -17,10 +20,10 @@ class Token(models.Model):
     name = models.CharField(max_length=100, blank=True)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     hint = models.CharField("starts with", max_length=12, editable=False)
-    created_at = models.DateTimeField(default=timezone.now, editable=False)
-    expires_at = models.DateTimeField(null=True, blank=True)
-    revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
-    last_used_at = models.DateTimeField(null=True, blank=True, editable=False)
+    created_at = InstantField(default=timezone.now, editable=False)
+    expires_at = InstantField(null=True, blank=True)
+    revoked_at = InstantField(null=True, blank=True, editable=False)
+    last_used_at = InstantField(null=True, blank=True, editable=False)
 
     class Meta:
         default_permissions = ()
@@ -33,7 +36,7 @@ class Token(models.Model):
     def status(self) -> str:
         if self.revoked_at:
             return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+        return "expired" if self.expires_at and self.expires_at <= datetime.now(UTC) else "active"
 
     @staticmethod
     def hash(secret: str) -> str:

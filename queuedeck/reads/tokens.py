@@ -9,7 +9,6 @@ from queuedeck.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.models import Token
 from queuedeck.reads.listing import Listing
-from queuedeck.sql import from_database
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,10 @@ def view_of(token: Token) -> TokenView:
         user=token.user.get_username(),
         name=token.name,
         hint=token.hint,
-        created_at=from_database(token.created_at),
-        expires_at=token.expires_at and from_database(token.expires_at),
-        revoked_at=token.revoked_at and from_database(token.revoked_at),
-        last_used_at=token.last_used_at and from_database(token.last_used_at),
+        created_at=token.created_at,
+        expires_at=token.expires_at,
+        revoked_at=token.revoked_at,
+        last_used_at=token.last_used_at,
         status=token.status,
         actions=("revoke_token",) if revocable else (),
     )
