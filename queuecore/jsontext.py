@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any, NoReturn
 
@@ -12,6 +13,8 @@ from queuecore.names import escape_surrogates
 DEFAULT_LIMITS = Limits()
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _BRACKET = re.compile(r"[\[\]{}]")
+# How the encoder writes a key that is a number, a bool or None.
+_CONVERTED_KEY = re.compile(r'"(?:[-0-9][-+.e0-9]*+|true|false|null)":')
 
 
 class RawJson:
@@ -31,6 +34,22 @@ def _refuse_value(value: object) -> NoReturn:
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not allowed in JSON")
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that refuses a repeated key, where `dict` would drop a value."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {key[:60]!r} twice, so one value would be lost")
+    return found
+
+
+def _check_keys(text: str) -> None:
+    """The keys 7 and "7" differ in Python, but not in JSON."""
+    keys = _CONVERTED_KEY.findall(text)
+    if len(keys) > 1 and len(set(keys)) < len(keys):
+        json.loads(text, object_pairs_hook=unique_keys)
 
 
 # json.dumps builds this encoder anew for each value, which doubles the cost of a small one.
@@ -64,7 +83,10 @@ def _check_limits(text: str, what: str, limits: Limits) -> None:
 
 def dump_text(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS) -> str:
     try:
-        text = value.text if type(value) is RawJson else "".join(_encode(value, 0))
+        if type(value) is RawJson:
+            text = value.text
+        else:
+            _check_keys(text := "".join(_encode(value, 0)))
     except RecursionError:
         raise _too_deep(what, limits) from None
     except (TypeError, ValueError) as error:

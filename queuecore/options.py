@@ -8,7 +8,7 @@ from typing import Any
 from queuecore.errors import InvalidInput
 from queuecore.integers import whole
 from queuecore.names import check_custom_id, check_job_id, check_text
-from queuecore.times import MAX_DURATION_MS, instant_ms, to_ms
+from queuecore.times import MAX_DURATION_MS, from_ms, instant_ms, timestamp_ms, to_ms
 
 MAX_PRIORITY = 2_097_151
 PRIORITIES = {"highest": 10, "high": 20, "medium": 30, "normal": 40, "low": 50, "lowest": 60}
@@ -52,11 +52,11 @@ OPTION_NAMES = (*_PYTHON_NAMES, "on_failure", "opts")
 def check_priority(priority: object, what: str = "priority") -> int:
     if not isinstance(priority, str):
         return whole(priority, what, 0, MAX_PRIORITY)
-    if priority not in PRIORITIES:
+    if (name := priority.strip().lower()) not in PRIORITIES:
         raise InvalidInput(
             f"{what} must be a number or one of {', '.join(PRIORITIES)}, not {priority!r:.40}."
         )
-    return PRIORITIES[priority]
+    return PRIORITIES[name]
 
 
 def _ms(value: object, what: str) -> int:
@@ -123,16 +123,13 @@ def _parent(value: object, what: str) -> dict[str, str]:
     return {"id": check_job_id(parent.get("id", "")), "queue": queue}
 
 
-def _instant(value: object, what: str) -> int:
-    return whole(value, what) if isinstance(value, int | float) else instant_ms(value, what)
-
-
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     **dict.fromkeys(("attempts", "kl", "stackTraceLimit", "sizeLimit"), whole),
     **dict.fromkeys(("delay", "timeout", "resultTtl"), _ms),
     **dict.fromkeys(("lifo", *FAILURE_FLAGS.values()), _flag),
     **dict.fromkeys(("removeOnComplete", "removeOnFail"), _retention),
-    **dict.fromkeys(("runAt", "timestamp"), _instant),
+    "runAt": timestamp_ms,
+    "timestamp": lambda value, what: timestamp_ms(value, what, long_ago=True),
     "backoff": _backoff,
     "priority": check_priority,
     "band": check_text,
@@ -147,7 +144,7 @@ def _from_python(name: str, value: Any) -> Any:
     if name in ("delay", "timeout", "result_ttl"):
         return to_ms(value, name)
     if name == "run_at":
-        return instant_ms(value, name)
+        return from_ms(instant_ms(value, name))  # Unlike in `opts`, a number is refused.
     if name == "backoff":
         if isinstance(value, int | float | timedelta):
             return to_ms(value, name)

@@ -23,7 +23,7 @@ from queuecore.schedule import Schedule
 from queuecore.scheduler_records import Scheduler, read_schedulers, require_scheduler
 from queuecore.scripts import LUA_BYTES, Change
 from queuecore.steps import Request, Steps
-from queuecore.times import Duration, Instant
+from queuecore.times import Duration, Instant, check_zone
 
 logger = logging.getLogger("queuecore.worker")
 
@@ -158,6 +158,7 @@ def upsert_job_scheduler(
     template = {"data": text, "opts": dump_opts(stored)}
 
     def decide(current: Scheduler | None, now: int) -> _Write | None:
+        check_zone(tz or "UTC", current.tz if current else None)
         if schedule.end is not None and schedule.end < now:
             raise InvalidInput("The end of the schedule is in the past.")
         due = now if immediately and schedule.pattern else _first_due(schedule, current, now)

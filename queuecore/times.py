@@ -8,6 +8,8 @@ from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.integers import whole
+from queuecore.parsing import parse_instant, parse_zone
 
 Duration: TypeAlias = timedelta | float
 Instant: TypeAlias = datetime | str
@@ -17,6 +19,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 # Far enough from the end of datetime's range to be shown in any zone.
 _LAST_MS = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+# As milliseconds, anything less is before March 1973. As seconds, it covers 3,000 years.
+_FIRST_PLAUSIBLE_MS = 10**11
 
 
 def to_ms(duration: object, what: str = "A duration") -> int:
@@ -32,14 +36,12 @@ def to_ms(duration: object, what: str = "A duration") -> int:
 
 
 def instant_ms(instant: object, what: str = "A time") -> int:
-    """An aware datetime, or ISO 8601 text with an offset."""
+    """An aware datetime, or text with an offset or a zone."""
     if isinstance(instant, str):
         try:
-            instant = datetime.fromisoformat(instant.strip())
-        except ValueError:
-            raise InvalidInput(
-                f"{what} must be in ISO 8601, such as 2030-01-01T09:00:00Z, not {instant!s:.60}."
-            ) from None
+            instant = parse_instant(instant)
+        except InvalidInput as error:
+            raise InvalidInput(f"{what}: {error}") from None
     if not isinstance(instant, datetime):
         raise InvalidInput(f"{what} must be a datetime or ISO 8601 text.")
     if instant.utcoffset() is None:
@@ -48,6 +50,21 @@ def instant_ms(instant: object, what: str = "A time") -> int:
     if ms > _LAST_MS:
         raise InvalidInput(f"{what} must be before the year 9999.")
     return max(ms, 0)
+
+
+def timestamp_ms(value: object, what: str, long_ago: bool = False) -> int:
+    """As `instant_ms`, or Unix milliseconds, which is how BullMQ's options give a time.
+
+    With `long_ago`, a number too small even for Unix seconds passes, as a way to say just that.
+    """
+    if not isinstance(value, int | float):
+        return instant_ms(value, what)
+    if (10**9 if long_ago else 1) <= value < _FIRST_PLAUSIBLE_MS:
+        raise InvalidInput(
+            f"{what} is in Unix milliseconds, so {value} is in {from_ms(value).year}. "
+            "If that is in seconds, multiply it by 1,000."
+        )
+    return whole(value, what, 0, _LAST_MS)
 
 
 def from_ms(ms: float) -> datetime:
@@ -60,14 +77,18 @@ def duration_of(ms: float) -> timedelta:
 
 
 def zone(name: object) -> ZoneInfo:
+    """Any IANA key, as Redis or a setting may hold it, or else what `parse_zone` reads."""
     if isinstance(name, ZoneInfo) and name.key:
         return name
     try:
         return ZoneInfo(str(name))
     except (KeyError, ValueError, OSError):
-        raise InvalidInput(
-            f"Unknown time zone {str(name)[:60]!r}. Use an IANA name such as Europe/Berlin."
-        ) from None
+        return parse_zone(str(name))
+
+
+def check_zone(given: object, stored: str | None = None) -> ZoneInfo:
+    """A newly chosen zone. A misleading key such as EST passes only as a ZoneInfo, or if stored."""
+    return parse_zone(given) if isinstance(given, str) and given != stored else zone(given)
 
 
 def local_zone() -> ZoneInfo:

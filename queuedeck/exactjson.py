@@ -12,6 +12,7 @@ from typing import Any
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.jsontext import unique_keys
 from queuecore.names import escape_surrogates
 from queuedeck.conf import get_config
 
@@ -32,7 +33,13 @@ _COMPACT: dict[str, Any] = {
 def parse(text: str | bytes) -> Any:
     """Strict JSON. A number that Python would write back differently comes as RawJson."""
     try:
-        return json.loads(text, parse_float=_float, parse_int=_integer, parse_constant=_constant)
+        return json.loads(
+            text,
+            parse_float=_float,
+            parse_int=_integer,
+            parse_constant=_constant,
+            object_pairs_hook=unique_keys,
+        )
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:

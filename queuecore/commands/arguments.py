@@ -9,7 +9,7 @@ from queuecore.errors import InvalidInput
 from queuecore.integers import MAX_SAFE, whole
 from queuecore.jsontext import RawJson
 from queuecore.names import check_job_id, check_text
-from queuecore.times import MAX_DURATION_MS, from_ms, instant_ms
+from queuecore.times import MAX_DURATION_MS, from_ms, timestamp_ms
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,5 +77,4 @@ class Arguments:
         """Unix ms, or ISO 8601 with an offset."""
         if (value := self.get(name)) is None:
             return None
-        is_number = isinstance(value, int | float)
-        return from_ms(whole(value, name) if is_number else instant_ms(value, name))
+        return from_ms(timestamp_ms(value, name, long_ago=name == "timestamp"))
