@@ -1,21 +1,20 @@
 """Log lines of the command line's programs."""
 
 import logging
-import re
 
 from queuecore.worker import JsonFormatter
-
-URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)\S+(?=@)|([?&]\w*password=)[^\s&]+")
+from queuecore.worker.logs import mask_secrets
 
 
 class PlainFormatter(logging.Formatter):
-    """One readable line, with any password in a URL left out, whoever logged it."""
+    """One readable line, with secrets masked, whoever logged it."""
 
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
 
     def format(self, record: logging.LogRecord) -> str:
-        return URL_PASSWORD.sub(r"\1\2***", super().format(record))
+        mask_secrets(record)
+        return super().format(record)
 
 
 def log_to_console(style: str | None, standalone: bool) -> None:

@@ -11,12 +11,14 @@ from typing import Any
 
 from queuecore.errors import QueueError, RedisFull, RedisUnavailable
 from queuecore.job import Job
+from queuecore.masking.logs import mask_record
 from queuecore.worker.job import current_job
 
 log = logging.getLogger("queuecore.worker")
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _REPEAT_AFTER = 300.0
+_ABOUT = "queuecore_job"  # Carries the job to the filter, which takes it off the record.
 
 
 def report(
@@ -31,7 +33,18 @@ def report(
     if job is not None:
         message = f"Job {job.id!r} ({job.name!r} on {job.queue!r}) {message}"
         fields |= _job_fields(job)
-    log.log(level, "%s", message, exc_info=error, extra={"action": action, **fields})
+    extra = {"action": action, **fields, _ABOUT: job}
+    log.log(level, "%s", message, exc_info=error, extra=extra)
+
+
+def mask_secrets(record: logging.LogRecord) -> bool:
+    """A logging filter that hides secrets as the console does, also those of the running job."""
+    job = vars(record).pop(_ABOUT, None)
+    mask_record(record, job or current_job())
+    return True
+
+
+log.addFilter(mask_secrets)
 
 
 def _job_fields(job: Job) -> dict[str, Any]:
@@ -70,6 +83,7 @@ class JsonFormatter(logging.Formatter):
     """One JSON object a line, with each record's extra fields and the job that was running."""
 
     def format(self, record: logging.LogRecord) -> str:
+        mask_secrets(record)
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
@@ -81,7 +95,7 @@ class JsonFormatter(logging.Formatter):
             entry |= _job_fields(job)
         entry |= {key: value for key, value in vars(record).items() if key not in _STANDARD_FIELDS}
         if record.exc_info:
-            entry["trace"] = self.formatException(record.exc_info)
+            entry["trace"] = record.exc_text
         return json.dumps(entry, default=str)
 
 

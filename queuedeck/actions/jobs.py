@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from queuecore import Job, RawJson
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.flows import descendants
+from queuecore.masking.jobs import FORMER_SECRETS
 from queuecore.options import long_names
 from queuecore.states import ACTIONS, STATES
 from queuedeck import exactjson, wording
@@ -15,7 +16,6 @@ from queuedeck.actions.registry import Call, Result, action
 from queuedeck.connections import get_queue
 from queuedeck.errors import Forbidden
 from queuedeck.masking import JobMask, restore, rules_for
-from queuedeck.masking.jobs import FORMER_SECRETS
 from queuedeck.reads.flows import child_counts
 from queuedeck.reads.job_detail import describe_job
 from queuedeck.reads.summaries import sibling_name

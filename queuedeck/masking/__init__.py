@@ -1,8 +1,7 @@
-"""Hides secrets in whatever leaves the server. It works on JSON text, so the rest stays exact."""
+"""`queuecore.masking` with the project's own rules, and editing with the masks on."""
 
-from queuedeck.masking.jobs import JobMask
+from queuecore.masking import MASK, Rules
+from queuedeck.masking.project import JobMask, rules_for
 from queuedeck.masking.restoring import has_masks, masks_a_secret, restore
-from queuedeck.masking.rules import Rules, rules_for
-from queuedeck.masking.scrubbing import MASK
 
 __all__ = ["MASK", "JobMask", "Rules", "has_masks", "masks_a_secret", "restore", "rules_for"]

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from queuecore.errors import InvalidInput
-from queuedeck.jsonspans import Path, Span, Walk, decode_string, is_json, splice
-from queuedeck.masking.rules import MASK_JSON, Rules
-from queuedeck.masking.scrubbing import MASK
+from queuecore.jsonspans import Path, Span, Walk, decode_string, is_json, splice
+from queuecore.masking.rules import MASK_JSON, Rules
+from queuecore.masking.scrubbing import MASK
 
 
 def has_masks(text: str) -> bool:

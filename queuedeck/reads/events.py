@@ -16,11 +16,11 @@ from queuecore.errors import (
     WaitTimeout,
 )
 from queuecore.events import Event
+from queuecore.jsonspans import is_json
 from queuecore.states import FINISHED
 from queuedeck import exactjson
 from queuedeck.access import Caller, Permission
 from queuedeck.connections import get_queue
-from queuedeck.jsonspans import is_json
 from queuedeck.masking import JobMask
 from queuedeck.reads.listing import page_rows
 from queuedeck.reads.matching import valid_id

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 
 from queuecore import Job, RawJson
 from queuecore.errors import RedisRefused
+from queuecore.jsonspans import Walk, is_json, splice
+from queuecore.masking.rules import MASK_JSON
 from queuecore.names import escape_surrogates
 from queuedeck.access import Caller
 from queuedeck.connections import get_queue
-from queuedeck.jsonspans import Walk, is_json, splice
 from queuedeck.masking import JobMask
-from queuedeck.masking.rules import MASK_JSON
 from queuedeck.reads.audit import AuditView, job_history
 from queuedeck.reads.flows import JobLink, child_counts, parent_of
 from queuedeck.reads.listing import page_rows

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from queuecore import Connection, RawJson
 from queuecore.cron import Cron
 from queuecore.errors import InvalidInput
+from queuecore.jsonspans import is_json
 from queuecore.names import escape_surrogates
 from queuecore.options import long_names
 from queuecore.schedule import Schedule
@@ -16,7 +17,6 @@ from queuedeck import exactjson
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
 from queuedeck.connections import get_queue, join_name, split_name
-from queuedeck.jsonspans import is_json
 from queuedeck.masking import rules_for
 from queuedeck.reads.listing import Listing, page_rows, read_cursor, write_cursor
 from queuedeck.reads.scope import gather, open_queue

@@ -10,8 +10,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
 from queuecore.errors import InvalidInput, NotFound, UnreadableJob
+from queuecore.masking.rules import ARG_NAMES
 from queuedeck.connections import join_name
-from queuedeck.masking.rules import ARG_NAMES, rules_for
+from queuedeck.masking import rules_for
 from queuedeck.producer import get_queue
 from queuedeck.tasks import compat
 from queuedeck.tasks.options import check_options, for_job

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from queuecore import Job, error_classes
 from queuecore.errors import UnreadableJob
-from queuedeck.masking.rules import ARG_NAMES
+from queuecore.masking.rules import ARG_NAMES
 from queuedeck.tasks import compat
 
 Status = compat.base.TaskResultStatus

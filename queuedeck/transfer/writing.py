@@ -8,10 +8,10 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from queuecore import Job, RawJson
+from queuecore.jsonspans import is_json
 from queuecore.names import escape_surrogates
 from queuedeck import exactjson
 from queuedeck.access import Caller, Permission
-from queuedeck.jsonspans import is_json
 from queuedeck.masking import JobMask
 from queuedeck.reads.job_detail import visible_opts
 from queuedeck.reads.summaries import safe_text

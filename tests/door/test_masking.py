@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from queuecore import InvalidInput, Job
+from queuecore.masking.scrubbing import FEW, SHORT, Scrubber
 from queuedeck import exactjson, urlnames
 from queuedeck.masking import MASK, JobMask, Rules, has_masks, masks_a_secret, restore
-from queuedeck.masking.scrubbing import FEW, SHORT, Scrubber
 
 rules = Rules()
 

@@ -1,11 +1,12 @@
 """Finds and replaces values inside JSON text, leaving every other character as it was."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from queuedeck.exactjson import TOKEN
-
+# A string (perhaps cut short), a bracket or separator, or a bare word such as a number.
+TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},:]|[^\s"\[\]{},:]++', re.DOTALL)
 Path = tuple[str | int, ...]
 _STRICT = json.JSONDecoder(parse_int=len, parse_constant=int)
 _LENIENT = json.JSONDecoder(parse_int=len, parse_constant=len)

@@ -9,9 +9,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
 
-from queuedeck.conf import get_config
-from queuedeck.jsonspans import Span, Walk, decode_string, is_json, splice
-from queuedeck.masking.scrubbing import MASK, TELLING, Scrubber
+from queuecore.jsonspans import Span, Walk, decode_string, is_json, splice
+from queuecore.masking.scrubbing import MASK, TELLING, Scrubber
 
 MASK_JSON = f'"{MASK}"'
 
@@ -41,12 +40,6 @@ PARAMETER_VALUE = re.compile(r"""[^\s&;"']++""")
 QUOTED_KEY = re.compile(r"""["']([\w.-]{1,100}+)["'] ?: ?(?=["'])""")
 QUOTED_VALUE = re.compile(r"""(?<=")(?:[^"\\\n]|\\.)*+|(?<=')(?:[^'\\\n]|\\.)*+""")
 MAY_HOLD_MORE = re.compile(r"[=@'\\]")
-
-
-def rules_for(queue: str, job_name: str | None) -> Rules:
-    config = get_config()
-    more = config.mask(queue, job_name or "") if config.mask else None
-    return _rules((*config.secret_keys, *([more] if isinstance(more, str) else more or ())))
 
 
 class Rules:
@@ -174,9 +167,6 @@ class Rules:
             )
             for parts in self._paths
         )
-
-
-_rules = lru_cache(maxsize=256)(Rules)
 
 
 def _is_name(path: Sequence[str | int]) -> bool:

@@ -9,10 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from queuedeck.exactjson import TOKEN
-from queuedeck.jsonspans import Span, Walk, decode_string, is_json, splice
-from queuedeck.masking.rules import MASK_JSON, rules_for
-from queuedeck.masking.scrubbing import MASK, SHORT, TELLING, Scrubber
+from queuecore.jsonspans import TOKEN, Span, Walk, decode_string, is_json, splice
+from queuecore.masking.rules import MASK_JSON, Rules
+from queuecore.masking.scrubbing import MASK, SHORT, TELLING, Scrubber
 
 if TYPE_CHECKING:
     from queuecore import Job
@@ -27,10 +26,10 @@ QUOTED = re.compile(r"""(?<=[:=]) *(?:"([^"]+)"?|'([^']+)'?|([^\s,&}\]]+))""")
 class JobMask:
     """Each field is JSON text, or None if the job has none. `reveal` hides nothing."""
 
-    def __init__(self, queue: str, job: Job, reveal: bool = False) -> None:
+    def __init__(self, job: Job, rules: Rules, reveal: bool = False) -> None:
         self._job = job
         self._reveal = reveal
-        self._rules = rules_for(queue, job.name)
+        self._rules = rules
         self._spans: dict[str, list[Span]] = {}
         # If a field was too large to read, its secrets are unknown and cannot be scrubbed.
         self.complete = not any(field in job.omitted for field in (*JSON_FIELDS, FORMER_SECRETS))

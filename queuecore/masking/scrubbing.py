@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from urllib.parse import quote, quote_plus
 
-from queuedeck.jsonspans import Span, splice
+from queuecore.jsonspans import Span, splice
 
 MASK = "[masked]"
 SHORT = 4  # A shorter secret is scrubbed only where it stands alone, or no word would be left.
