@@ -1,6 +1,5 @@
 // Runs real BullMQ for the Python tests: one JSON request a line in, one JSON reply a line out.
 // Usage: node bridge.js PACKAGE, where PACKAGE is one of the BullMQ versions in package.json.
-const readline = require("node:readline");
 const { randomUUID } = require("node:crypto");
 const Redis = require("ioredis");
 const { CronExpressionParser } = require("cron-parser");
@@ -109,6 +108,13 @@ const operations = {
 
   releaseWorker: ({ handle }) => opened.get(handle).record.release(),
 
+  pauseWorker: ({ handle }) => opened.get(handle).pause(true),
+
+  waitUntilFinished: async ({ at, id, ttl }) => {
+    const create = () => quiet(new bullmq.QueueEvents(at.queue, settings(at)));
+    return (await jobAt(at, id)).waitUntilFinished(once(["events", at], create), ttl);
+  },
+
   stopWorker: ({ handle, force }) => opened.get(handle).close(force),
 
   // For each case, the next `count` times in ms, or the parser's error.
@@ -138,17 +144,4 @@ const operations = {
   },
 };
 
-async function answer(line) {
-  const request = JSON.parse(line);
-  try {
-    return JSON.stringify({ result: (await operations[request.op](request)) ?? null });
-  } catch (error) {
-    return JSON.stringify({ error: error.message });
-  }
-}
-
-process.on("unhandledRejection", (error) => console.error(error));
-readline
-  .createInterface({ input: process.stdin })
-  .on("line", async (line) => process.stdout.write(`${await answer(line)}\n`))
-  .on("close", () => process.exit());
+require("./serve").serve(operations);

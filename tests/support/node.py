@@ -11,6 +11,7 @@ worker = emails.worker("echo", concurrency=5)              # see tests/node/beha
 import json
 import subprocess
 import threading
+from pathlib import Path
 
 from tests.support import ROOT, find_program
 
@@ -21,14 +22,27 @@ class NodeError(Exception):
     """BullMQ threw."""
 
 
+def command_for(package):
+    """A package of tests/node/package.json, or a Python client: "pybullmq2" or "pybullmq3"."""
+    if package.startswith("py"):
+        home = ROOT / ".tools" / package
+        # -I keeps this project's folders off its import path.
+        command = [home / "bin" / "python", "-I", Path(__file__).with_name("python_bridge.py")]
+    else:
+        home = DIRECTORY / "node_modules" / package
+        bridge = "classic.js" if package == "bull" else "bridge.js"
+        command = [find_program("node"), DIRECTORY / bridge, package]
+    if not home.is_dir():
+        raise RuntimeError(f"{package} is not installed. Run `make setup`.")
+    return command
+
+
 class NodeProcess:
-    """One Node process with one BullMQ version. It ends when its input closes."""
+    """One process with one BullMQ version. It ends when its input closes."""
 
     def __init__(self, package):
-        if not (DIRECTORY / "node_modules" / package).is_dir():
-            raise RuntimeError("BullMQ is not installed in tests/node. Run `make setup`.")
         self.process = subprocess.Popen(
-            [find_program("node"), DIRECTORY / "bridge.js", package],
+            command_for(package),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -82,6 +96,9 @@ class NodeQueue(Methods):
     def fail(self, job_id, reason="failed in node", retry=True):
         self._call("fail", at=self._at, id=job_id, reason=reason, retry=retry)
 
+    def wait_until_finished(self, job_id, ttl):
+        return self._call("waitUntilFinished", at=self._at, id=job_id, ttl=ttl)
+
     def worker(self, behaviour="complete", **options):
         handle = self._call("startWorker", at=self._at, behaviour=behaviour, options=options)
         return NodeWorker(self._process, handle)
@@ -106,6 +123,10 @@ class NodeWorker:
     def release(self):
         """Let the jobs of a "hold" worker end."""
         self._call("releaseWorker", handle=self._handle)
+
+    def pause(self):
+        """The worker's own pause, which Redis does not see."""
+        self._call("pauseWorker", handle=self._handle)
 
     def close(self, force=False):
         self._call("stopWorker", handle=self._handle, force=force)
