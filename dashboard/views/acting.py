@@ -6,11 +6,12 @@ from queuecore.errors import NotFound, QueueError
 from queuedeck.access import Caller
 from queuedeck.actions import get_action, perform
 from queuedeck.conf import get_config
-from queuedeck.dashboard.addresses import here
-from queuedeck.dashboard.dialogs import FORMS, ActionForm, Subject
+from queuedeck.dashboard.addresses import given, here
+from queuedeck.dashboard.answers import answer
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.responses import dialog, fragment, is_htmx
 from queuedeck.errors import Forbidden, ReadOnly, http_status
+from queuedeck.forms import FORMS, ActionForm, Subject
 
 
 @guarded("GET", "POST")
@@ -19,7 +20,8 @@ def act(
 ) -> HttpResponseBase:
     if name not in FORMS:
         raise NotFound(f"The console has no action {name!r}.")
-    subject = Subject(request, caller, get_action(name), queue or None, target)
+    ticked = request.POST.getlist("ids") if given(request, "ticked") else None
+    subject = Subject(request, caller, get_action(name), queue or None, target, ticked)
     if subject.action.subject == "token" and get_config().read_only:
         raise ReadOnly  # Tokens need no permission that read-only mode would take away.
     step = request.GET.get("step")
@@ -49,13 +51,13 @@ def act(
             raise
         form.refuse(error)
         return _show(form, http_status(error))
-    return form.answer(result)
+    return answer(form, result)
 
 
 def _urls(request: HttpRequest) -> dict[str, str]:
     return {
-        "submit": here(request, step=None, cursor=None),
-        "preview": here(request, step="preview", cursor=None),
+        "submit": here(request, step=None),
+        "preview": here(request, step="preview"),
     }
 
 

@@ -10,10 +10,10 @@ from django.http import HttpRequest, HttpResponse
 from queuecore.errors import QueueError
 from queuecore.search import HELP, quote
 from queuedeck.access import Caller
-from queuedeck.dashboard.dialogs.fields import ZoneField
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.preferences import ZONE_COOKIE
 from queuedeck.dashboard.responses import SECTIONS, dialog, fragment, toast
+from queuedeck.forms.fields import ZoneField
 from queuedeck.reads.scope import visible_queues
 from queuedeck.reads.search import search_jobs
 from queuedeck.templatetags.queuedeck_links import link

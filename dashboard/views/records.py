@@ -11,10 +11,10 @@ from queuedeck.actions import all_actions
 from queuedeck.bulk.runner import describe
 from queuedeck.conf import get_config
 from queuedeck.dashboard.addresses import given, pager
-from queuedeck.dashboard.dialogs.fields import MomentField
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.notices import may_stop
 from queuedeck.dashboard.responses import fragment, is_htmx, page
+from queuedeck.forms.fields import MomentField
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation
 from queuedeck.reads.audit import INTERFACES, PAST, list_audit

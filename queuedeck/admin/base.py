@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
@@ -51,21 +50,12 @@ class DoorAdmin(ModelAdmin):
     def detail(self, request: HttpRequest, place: Place) -> Detail:
         raise NotImplementedError
 
-    def initial(self, request: HttpRequest, name: str, place: Place) -> dict[str, Any]:
-        """The current values, for the form of an action on one row."""
-        return {}
-
-    def place_fields(self) -> dict[str, forms.Field]:
-        """The fields `queue` and `target` of the add form."""
-        return {}
-
-    def queue_field(self, request: HttpRequest, name: str, place: Place) -> forms.Field | None:
-        """Asks which queue is meant, for an action on a row that has several."""
-        return None
-
     def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:
         """A page to answer with, for a result that must not be lost in a redirect."""
         return None
+
+    def run_on_ticked(self, request: HttpRequest, name: str, places: list[Place]) -> HttpResponse:
+        return run_on_rows(self, request, name, places)
 
     def run_on_all(self, request: HttpRequest, name: str) -> HttpResponse:
         """The action on all rows that match the filters."""
@@ -168,7 +158,7 @@ class DoorAdmin(ModelAdmin):
         if request.POST.get("select_across") in ("1", "True"):
             return self.run_on_all(request, name)
         keys = dict.fromkeys(request.POST.getlist("_selected_action"))
-        return run_on_rows(self, request, name, [self.place_of(key) for key in keys])
+        return self.run_on_ticked(request, name, [self.place_of(key) for key in keys])
 
     def _menu_entry(self, name: str) -> Any:
         setattr(self, f"has_{name}_permission", lambda request: self.may(request, name))

@@ -1,15 +1,12 @@
 from collections.abc import Iterator
-from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
-from django import forms
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from queuecore.errors import InvalidInput
 from queuecore.states import STATES
-from queuedeck.actions import Result, confirmation, get_action, perform
+from queuedeck import urlnames
+from queuedeck.actions import Result, get_action
 from queuedeck.admin import cells
 from queuedeck.admin.acting import ActionPage
 from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, queue_views
@@ -81,42 +78,28 @@ class JobAdmin(RedisAdmin):
         counts, state = _counts(request), request.GET.get("state")
         return counts.get(state, 0) if state else sum(counts.values())
 
-    def place_fields(self) -> dict[str, forms.Field]:
-        return {"queue": forms.CharField(help_text="It is created if need be.")}
-
-    def initial(self, request: HttpRequest, name: str, place: Place) -> dict[str, Any]:
-        if name not in ("edit_job", "duplicate_job"):
-            return {}
-        job = get_job(caller_of(request), place.queue or "", place.target)
-        return {"data": job.data or job.unreadable.get("data")}
+    def run_on_ticked(self, request: HttpRequest, name: str, places: list[Place]) -> HttpResponse:
+        """Jobs may be each other's parents and children, so one question covers them all."""
+        if len(places) == 1 or name not in self.list_actions or not get_action(name).confirm:
+            return super().run_on_ticked(request, name, places)
+        ticked = ["/".join(urlnames.segment(part or "") for part in place) for place in places]
+        return self._run_bulk(request, name, f"{len(places):,} jobs", ticked)
 
     def run_on_all(self, request: HttpRequest, name: str) -> HttpResponse:
         """There may be a million, so this starts a bulk operation."""
         if name not in self.list_actions:
             raise InvalidInput("Choose one job.")
-        caller, action = caller_of(request), get_action(name)
-        bulk = get_action(f"bulk_{name.removesuffix('_job')}")
-        # The same fields as for ticked rows, but with the bulk action's count in the question.
-        arguments = [a for a in bulk.arguments if a.name in {b.name for b in action.arguments}]
-        page = ActionPage(
-            self, request, replace(bulk, arguments=arguments), request.get_full_path()
-        )
-        as_of = request.POST.get("as_of") or datetime.now(UTC).isoformat()
-        page.hidden.append(("as_of", as_of))
-        filters = _filters(request) | {"q": request.GET.get("q"), "as_of": as_of}
-        queue = filters.pop("queue")
-        if page.is_confirmed():
-            try:
-                result = perform(caller, bulk.name, queue, "", page.arguments | filters)
-            except InvalidInput as error:
-                page.refuse(error)
-            else:
-                messages.success(request, result.message)
-                return HttpResponseRedirect(page.back)
-        return page.render(
-            f"{action.label}: all matching jobs",
-            lambda: [confirmation(caller, bulk.name, queue, "", page.arguments | filters) or ""],
-        )
+        return self._run_bulk(request, name, "all matching jobs")
+
+    def _run_bulk(
+        self, request: HttpRequest, name: str, what: str, ticked: list[str] | None = None
+    ) -> HttpResponse:
+        bulk, place = f"bulk_{name.removesuffix('_job')}", Place(_filters(request)["queue"], "")
+        page = ActionPage(self, request, bulk, [place], request.get_full_path(), ticked)
+        if page.perform() is None:
+            return page.render(f"{page.action.label}: {what}")
+        page.report()
+        return HttpResponseRedirect(page.back)
 
     def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:
         return self._describe(request, result.value) if name == "reveal_job" else None

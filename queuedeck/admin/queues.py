@@ -2,10 +2,7 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from queuecore import RawJson
 from queuecore.states import READY, STATES
-from queuecore.times import to_ms
-from queuedeck import exactjson
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
 from queuedeck.admin.rows import Detail, Place, caller_of
@@ -64,19 +61,6 @@ class QueueAdmin(RedisAdmin):
         return self.page_of(
             found, [v for v in rows if not status or status in _statuses(v)], cursor
         )
-
-    def initial(self, request: HttpRequest, name: str, place: Place) -> dict[str, Any]:
-        caller, queue = caller_of(request), place.queue or ""
-        view = get_queue_view(caller, queue)
-        if name == "set_rate_limit" and view.rate_limit:
-            return {
-                "max": view.rate_limit.max,
-                "duration_ms": to_ms(view.rate_limit.duration),
-            }
-        if name == "set_bands" and view.bands:
-            bands = [{"name": b.name, "bandwidth": b.bandwidth} for b in queue_bands(caller, queue)]
-            return {"bands": RawJson(exactjson.render(bands))}
-        return {"concurrency": view.concurrency, "priority": view.default_priority}
 
     def detail(self, request: HttpRequest, place: Place) -> Detail:
         caller, name = caller_of(request), place.queue or ""

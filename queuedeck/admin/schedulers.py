@@ -1,9 +1,7 @@
 from typing import Any
 
-from django import forms
 from django.http import HttpRequest
 
-from queuecore.times import to_ms
 from queuedeck.actions import Result
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, matches
@@ -47,22 +45,6 @@ class SchedulerAdmin(RedisAdmin):
                 matches(query, row.id, row.name) and (not health or row.health == health)
             ),
         )
-
-    def place_fields(self) -> dict[str, forms.Field]:
-        return {
-            "queue": forms.CharField(help_text="It is created if need be."),
-            "target": forms.CharField(
-                label="Id", help_text="A scheduler with this id is replaced."
-            ),
-        }
-
-    def initial(self, request: HttpRequest, name: str, place: Place) -> dict[str, Any]:
-        if name != "save_scheduler":
-            return {}
-        view = get_scheduler(caller_of(request), place.queue or "", place.target)
-        same = ("pattern", "tz", "start", "end", "limit", "name", "data", "opts")
-        every_ms = to_ms(view.every) if view.every else None
-        return {key: getattr(view, key) for key in same} | {"every_ms": every_ms}
 
     def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:
         return self._describe(result.value) if name == "reveal_scheduler" else None

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django import forms
 from django.http import HttpRequest
 
 from queuedeck.admin import cells
@@ -32,12 +31,6 @@ class WorkerAdmin(RedisAdmin):
         found = list_workers(caller_of(request), request.GET.get("queue") or None)
         rows = [worker for worker in found.items if matches(query, worker.name, worker.host)]
         return self.page_of(found, rows, cursor)
-
-    def queue_field(self, request: HttpRequest, name: str, place: Place) -> forms.Field | None:
-        if name != "set_worker_concurrency":
-            return None
-        queues = get_worker(caller_of(request), place.target).queues
-        return forms.ChoiceField(choices=[(queue, queue) for queue in queues])
 
     def detail(self, request: HttpRequest, place: Place) -> Detail:
         worker = get_worker(caller_of(request), place.target)

@@ -38,7 +38,7 @@ def answer(client, page, **changes):
     for name, value in context["hidden"]:
         data.setdefault(name, []).append(value)
     url = page.wsgi_request.get_full_path()
-    return client.post(url, {**data, "confirm": context["answer"], **changes})
+    return client.post(url, {**data, "confirm": "yes", **changes})
 
 
 def rows(page):
@@ -165,12 +165,12 @@ def test_editing_keeps_masked_values_and_explains_bad_json(boss, queue):
 
 
 def test_jobs_schedulers_and_tokens_can_be_added(boss, queue):
-    made = answer(boss, boss.get(f"{ROOT}job/add/"), queue="jobs", name="n")
+    made = answer(boss, boss.get(f"{ROOT}job/add/"), queue_name="jobs", name="n")
     assert made.url == f"{ROOT}job/jobs/1/change/"
 
-    form = boss.get(f"{ROOT}scheduler/add/")
-    assert answer(boss, form, queue="jobs", target="s", pattern="61 * * * *").status_code == 400
-    made = answer(boss, form, queue="jobs", target="s", pattern="0 9 * * *", data='{"token":"t"}')
+    form, place = boss.get(f"{ROOT}scheduler/add/"), {"queue_name": "jobs", "scheduler_id": "s"}
+    assert answer(boss, form, **place, pattern="61 * * * *").status_code == 400
+    made = answer(boss, form, **place, pattern="0 9 * * *", data='{"token":"t"}')
     assert "Next runs" in boss.get(made.url).text
     answer(boss, act(boss, "scheduler", "save_scheduler", ("jobs", "s")), tz="Asia/Tokyo")
     stored = queue.get_job_scheduler("s")

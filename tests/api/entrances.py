@@ -10,7 +10,7 @@ from queuecore.commands import COMMANDS
 from queuecore.states import ACTIONS
 from queuedeck.actions import get_action
 from queuedeck.api.routes import ROUTES
-from queuedeck.dashboard.dialogs import FORMS
+from queuedeck.forms import FORMS
 from tests.api import permissions
 from tests.api.world import QUEUE, WORKER, target_of
 
@@ -124,7 +124,8 @@ def _admin(world):
         url = reverse(full, args=[key(model)] * len(parameters))
         yield Entrance("admin", permissions.ADMIN_PAGES[name], "GET", url)
         if view == "add":
-            form = {"queue": QUEUE, "name": "pay", "target": "new", "every_ms": 60_000}
+            form = {"queue_name": QUEUE, "name": "pay", "scheduler_id": "new", "tz": "UTC"}
+            form |= {"mode": "span", "every_ms": "1m"}
             body = {"confirm": "yes"} | ({} if model == "token" else form)
             yield Entrance("admin", permissions.ADMIN_PAGES[name], "POST", url, body)
 

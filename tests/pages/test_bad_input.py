@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from queuedeck.actions import get_action
-from queuedeck.dashboard.dialogs import FORMS
-from queuedeck.dashboard.dialogs.fields import DurationField
+from queuedeck.forms import FORMS
+from queuedeck.forms.fields import DurationField
 from queuedeck.templatetags.queuedeck_links import action_url
 from queuedeck.templatetags.queuedeck_pages import json_code, span
 from tests.pages.helpers import HTMX, said, submit

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from queuecore import outcomes
 from queuecore.search.causes import find_cause
-from queuedeck.dashboard.dialogs.fields import zone_name
+from queuedeck.forms.fields import zone_name
 from queuedeck.templatetags.queuedeck_links import action_url, link
 from tests.core.helpers import claim, complete_next, fail_next, finish
 from tests.pages.helpers import HTMX, button, confirm, row, said

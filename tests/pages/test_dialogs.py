@@ -1,6 +1,7 @@
 """Changing things in a browser."""
 
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -205,7 +206,8 @@ def test_a_search_and_its_count_go_on_in_steps_until_every_job_is_reached(
     run = matching.Scan.run
     monkeypatch.setattr(matching.Scan, "run", lambda scan, _, *more: run(scan, 0, *more))
     steps = []
-    console.on("request", lambda request: "cursor=" in request.url and steps.append(request.method))
+    is_step = re.compile("cursor=|step=preview").search
+    console.on("request", lambda request: is_step(request.url) and steps.append(request.method))
     console.goto("/jobs?q=rare")
     expect(console.locator(".scan")).to_contain_text("50 matches so far.")
     button(console, "Search on").click()

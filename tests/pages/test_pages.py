@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 from django.urls import set_script_prefix
 
-from queuedeck.dashboard.dialogs import FORMS
+from queuedeck.forms import FORMS
 from queuedeck.models import AuditEntry
 from queuedeck.models.outbox import OutboxEntry
 from queuedeck.templatetags.queuedeck_links import action_url, link

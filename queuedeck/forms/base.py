@@ -1,5 +1,6 @@
-"""A form for any action: its fields, the question it asks, and what it answers."""
+"""A form for any action: its fields, the question it asks, and how it words the result."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,31 +9,33 @@ from hashlib import sha256
 from typing import Any, ClassVar
 
 from django import forms
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest
 from django.utils import timezone
 
-from queuecore.errors import InvalidInput, QueueError
+from queuecore.errors import InvalidInput, NotFound, QueueError
 from queuecore.times import zone
 from queuedeck.access import Caller
 from queuedeck.actions import Action, Result, confirmation, perform
 from queuedeck.actions.arguments import Argument, Instant, Json, Milliseconds
-from queuedeck.dashboard.dialogs.fields import DurationField, JsonField, MomentField, zone_name
-from queuedeck.dashboard.responses import toast
-from queuedeck.reads.job_detail import JobDetail
-from queuedeck.templatetags.queuedeck_links import link
+from queuedeck.forms.fields import DurationField, JsonField, MomentField, zone_name
+from queuedeck.reads.search import STEP_SECONDS
 
+# Not one that is part of quoted input.
+ARGUMENT_NAME = re.compile(r"""(?<![\w'"“])[a-z_]+(?![\w'"”])""")
 FIELD_CLASSES = ((Milliseconds, DurationField), (Instant, MomentField), (Json, JsonField))
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What a dialog was opened for."""
+    """What a form was opened for."""
 
     request: HttpRequest
     caller: Caller
     action: Action
     queue: str | None
     target: str
+    ticked: Sequence[str] | None = None  # The keys of the rows that a bulk action is for.
+    count_seconds: float = STEP_SECONDS  # How long one request may count jobs.
 
 
 class ActionForm(forms.Form):
@@ -73,7 +76,7 @@ class ActionForm(forms.Form):
         typed = (field for field in self.visible_fields() if field.widget_type != "radioselect")
         next(typed).field.widget.attrs["autofocus"] = True
 
-    # What a dialog may override.
+    # What a form may override.
 
     def adjust(self) -> None:
         """Changes the fields."""
@@ -94,30 +97,32 @@ class ActionForm(forms.Form):
         return {name: self.cleaned_data[name] for name in names if name in self.cleaned_data}
 
     def preview(self) -> dict[str, Any]:
-        """The context of dialogs/preview.html."""
+        """What the values will do: a `question`, a `summary` with its `runs`, or a `warning`."""
         if not self.action.confirm:
             return {}
         question = confirmation(
             self.caller, self.action.name, self.queue, self.target, self.arguments()
         )
-        return {"question": question, "asked": self._fingerprint()}
+        return {"question": question}
 
-    def is_confirmed(self) -> bool:
-        """False if the count on the screen was for other values than were sent."""
-        if not (self.action.confirm and self.watched):
+    def is_confirmed(self, live: bool = True) -> bool:
+        """False if the question or warning on the screen was about other values than were sent.
+
+        A `live` preview follows the fields, so it has shown its warning already.
+        """
+        if self.action.confirm and (self.watched or "asked" in self.data):
+            return bool(self.data.get("asked") == self.fingerprint())
+        if live or self.data.get("asked") == self.fingerprint():
             return True
-        return bool(self.data.get("asked") == self._fingerprint())
+        return "warning" not in self.safe_preview()
 
     def perform(self) -> Result:
         reason = self.cleaned_data["reason"]
         name = self.action.name
         return perform(self.caller, name, self.queue, self.target, self.arguments(), reason)
 
-    def answer(self, result: Result) -> HttpResponseBase:
-        job = result.value
-        is_new = isinstance(job, JobDetail) and job.id != self.target
-        made = link("job", job.queue, job.id) if is_new else None
-        return toast(self.subject.request, result.message, link=made)
+    def message(self, result: Result) -> str:
+        return result.message
 
     # What the view and the template use.
 
@@ -142,29 +147,41 @@ class ActionForm(forms.Form):
 
     def safe_preview(self) -> dict[str, Any]:
         """The preview of what is in the fields now. Bad input is part of it, not an error."""
-        form = self
-        if not self.is_bound:
-            values = {field.name: field.value() for field in self}
-            form = type(self)(self.subject, {k: v for k, v in values.items() if v is not None})
+        form = self._as_sent()
         for name in form.errors.keys() & set(self.watched):
             is_missing = form.has_error(name, "required")
             return {} if is_missing else {"problem": form.errors[name][0]}
         try:
-            return form.preview()
+            return {"asked": form.fingerprint(), **form.preview()}
         except QueueError as error:
             if not self.is_bound and not isinstance(error, InvalidInput):
                 raise  # Nothing to ask about: the job is gone, or the action is forbidden.
-            return {"problem": str(error)}
+            problem = {"problem": self._in_own_words(error)}
+            # What is gone needs no new question. Going on reports it.
+            return (
+                problem | {"asked": form.fingerprint()} if isinstance(error, NotFound) else problem
+            )
 
     def refuse(self, error: QueueError) -> None:
         """Shows the door's refusal beside its field, if it has one."""
-        name, message = getattr(error, "argument", ""), str(error)
-        if name not in self.fields or self[name].is_hidden:
-            self.add_error(None, message)
-            return
-        if message.startswith(name):
-            message = f"{self[name].label}{message.removeprefix(name)}"
-        self.add_error(name, message)
+        message = self._in_own_words(error)
+        # The queue's own errors begin with the name of the option, which has no unit.
+        first = str(error).partition(" ")[0]
+        names = (getattr(error, "argument", ""), first, f"{first}_ms")
+        shown = (name for name in names if name in self.fields and not self[name].is_hidden)
+        self.add_error(next(shown, None), message)
+
+    def _in_own_words(self, error: QueueError) -> str:
+        """The error with the fields' labels in place of the API's names."""
+        labels = {field.name: str(field.label) for field in self.visible_fields()}
+
+        def label(found: re.Match[str]) -> str:
+            name = found[0]
+            if found.start() == 0:
+                return labels.get(name) or labels.get(f"{name}_ms") or name
+            return f"“{labels[name]}”" if "_" in name and name in labels else name
+
+        return ARGUMENT_NAME.sub(label, str(error))
 
     def button_label(self) -> str:
         """Names what it acts on, so that "Cancel" cannot be taken for closing the dialog."""
@@ -180,12 +197,25 @@ class ActionForm(forms.Form):
     def reason_fields(self) -> list[forms.BoundField]:
         return [self["reason"]]
 
-    def has_folded_errors(self) -> bool:
-        return not self.errors.keys().isdisjoint(self.folded)
+    def is_unfolded(self) -> bool:
+        """A form that comes back shows the folded fields that were filled in, or are at fault."""
+        return self.is_bound and any(
+            field.errors or field.data and field.name in self.changed_data
+            for field in self.folded_fields()
+        )
 
-    def _fingerprint(self) -> str:
-        values = [self.cleaned_data.get(name) for name in self.watched]
+    def fingerprint(self) -> str:
+        form = self._as_sent()
+        form.is_valid()
+        values = [form.cleaned_data.get(name) for name in self.watched]
         return sha256(ascii(values).encode()).hexdigest()[:16]
+
+    def _as_sent(self) -> "ActionForm":
+        """A form that has just been opened, as if it were sent back unchanged."""
+        if self.is_bound:
+            return self
+        values = {field.name: field.value() for field in self}
+        return type(self)(self.subject, {k: v for k, v in values.items() if v is not None})
 
 
 def _field_for(argument: Argument) -> forms.Field:

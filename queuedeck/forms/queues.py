@@ -1,21 +1,17 @@
-"""Dialogs for a whole queue, its settings and its workers."""
+"""Forms for a whole queue, its settings and its workers."""
 
 from datetime import timedelta
 from typing import Any
 
 from django import forms
-from django.http import HttpResponseBase
 
 from queuecore.errors import QueueError
 from queuecore.states import FINISHED, STATES
 from queuecore.times import to_ms
 from queuedeck.access import Permission
-from queuedeck.actions import Result
-from queuedeck.dashboard.dialogs.base import ActionForm
-from queuedeck.dashboard.responses import toast
+from queuedeck.forms.base import ActionForm
 from queuedeck.reads.queues import QueueView, get_queue_view, queue_bands
 from queuedeck.reads.workers import get_worker
-from queuedeck.templatetags.queuedeck_links import link
 
 MOST_PROBLEMS = 10
 
@@ -52,9 +48,6 @@ class Obliterate(ActionForm):
     def clean_typed_name(self) -> None:
         if self.cleaned_data["typed_name"] != self.queue:
             raise forms.ValidationError(f"That is not {self.queue}.")
-
-    def answer(self, result: Result) -> HttpResponseBase:
-        return toast(self.subject.request, result.message, go=link("overview"))
 
 
 class WithoutFields(ActionForm):

@@ -1,4 +1,4 @@
-"""Dialogs that add or change one job."""
+"""Forms that add or change one job."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,17 +6,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
 from django import forms
-from django.http import HttpResponseBase
 from django.utils import timezone
 
 from queuecore.errors import InvalidInput, QueueError
 from queuedeck.actions import Result
-from queuedeck.dashboard.dialogs.base import ActionForm
-from queuedeck.dashboard.dialogs.fields import ZoneField, switch
-from queuedeck.dashboard.responses import toast
+from queuedeck.forms.base import ActionForm
+from queuedeck.forms.fields import ZoneField, switch
 from queuedeck.reads.job_detail import get_job
 from queuedeck.reads.scope import visible_queues
-from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import stamp
 
 MOST_SUGGESTIONS = 500
@@ -62,7 +59,7 @@ class NamingTheJob(ActionForm):
     """Rows move as a list refreshes, and an id alone does not show that the right one was hit."""
 
     def intro(self) -> str:
-        with suppress(QueueError):  # If the job is gone, the dialog says so itself.
+        with suppress(QueueError):  # If the job is gone, the form says so itself.
             job = get_job(self.caller, self.queue or "", self.target, False)
             state = f"due at {stamp(job.run_at)}" if job.state == "delayed" else job.state
             return f"{job.name or '(no name)'}, {state.replace('waiting-', 'waiting for ')}"
@@ -119,11 +116,8 @@ class ToATime(ActionForm):
     def clean(self) -> None:
         self.keep_one_of("run_at", "delay_ms")
 
-
-class Reschedule(ToATime, NamingTheJob):
-    watched = ToATime.shown
-
-    def preview(self) -> dict[str, Any]:
+    def timing(self, who: str) -> dict[str, Any]:
+        """The preview of the time that was typed. `who` is "the job" or "the jobs"."""
         run_at, delay_ms = self.cleaned_data.get("run_at"), self.cleaned_data.get("delay_ms")
         now = datetime.now(UTC)
         try:
@@ -131,27 +125,28 @@ class Reschedule(ToATime, NamingTheJob):
         except OverflowError:
             raise InvalidInput("That delay is too long.") from None
         if due <= now:
-            return {"summary": "That is not in the future, so the job will be ready at once."}
-        return {"summary": "It will run at", "runs": [(self._in_both_zones(due), due)]}
+            return {"warning": f"That is not in the future, so {who} will be ready at once."}
+        summary = f"{who.capitalize()} will run at"
+        return {"summary": summary, "runs": [(self.in_both_zones(due), due)]}
 
-    def answer(self, result: Result) -> HttpResponseBase:
-        job = result.value
-        if job.state != "delayed":
-            return super().answer(result)
-        return toast(
-            self.subject.request, f"Job {job.id} runs at {self._in_both_zones(job.run_at)}."
-        )
-
-    def _in_both_zones(self, moment: datetime) -> str:
+    def in_both_zones(self, moment: datetime) -> str:
         own = stamp(moment)
         with timezone.override(self.zone()):
             chosen = stamp(moment)
         return own if own == chosen else f"{chosen} ({own})"
 
 
-class DeleteJob(NamingTheJob):
-    def answer(self, result: Result) -> HttpResponseBase:
-        return toast(self.subject.request, result.message, go=link("jobs", queue=self.queue))
+class Reschedule(ToATime, NamingTheJob):
+    watched = ToATime.shown
+
+    def preview(self) -> dict[str, Any]:
+        return self.timing("the job")
+
+    def message(self, result: Result) -> str:
+        job = result.value
+        if job.state != "delayed":
+            return result.message
+        return f"Job {job.id} runs at {self.in_both_zones(job.run_at)}."
 
 
 FORMS: dict[str, type[ActionForm]] = {
@@ -162,5 +157,5 @@ FORMS: dict[str, type[ActionForm]] = {
     "duplicate_job": WithData,
     "prioritize_job": Prioritize,
     "reschedule_job": Reschedule,
-    "delete_job": DeleteJob,
+    "delete_job": NamingTheJob,
 }

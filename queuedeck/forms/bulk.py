@@ -1,4 +1,4 @@
-"""Dialogs for ticked rows, or for all that match. Each counts the jobs before it asks."""
+"""Forms for ticked rows, or for all that match. Each counts the jobs before it asks."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 from urllib.parse import unquote
 
 from django import forms
-from django.http import HttpResponseBase
 from django.utils import timezone
 from django.utils.text import get_text_list
 
@@ -15,13 +14,10 @@ from queuecore.errors import QueueError
 from queuedeck import urlnames, wording
 from queuedeck.actions import Result, confirmation
 from queuedeck.bulk.selection import states_for
-from queuedeck.dashboard.addresses import given, here
-from queuedeck.dashboard.dialogs.base import ActionForm
-from queuedeck.dashboard.dialogs.jobs import ToATime
-from queuedeck.dashboard.responses import toast
+from queuedeck.forms.base import ActionForm
+from queuedeck.forms.jobs import ToATime
 from queuedeck.reads.failures import cause_in_words
 from queuedeck.reads.search import count_jobs
-from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import span
 
 CAUSE = re.compile(r"cause:\w+")
@@ -41,7 +37,7 @@ class Bulk(ActionForm):
         return self.action.name.removeprefix("bulk_")
 
     def current_values(self) -> dict[str, Any]:
-        return {"ids": " ".join(self.subject.request.POST.getlist("ids"))}
+        return {"ids": " ".join(self.subject.ticked or ())}
 
     def clean_ids(self) -> list[tuple[str, ...]]:
         try:
@@ -68,9 +64,9 @@ class Bulk(ActionForm):
 
     def selection(self) -> dict[str, Any]:
         request = self.subject.request
-        state = given(request, "state")
+        state = request.GET.get("state") or None
         # Ticked rows never fall back to "all", even if none of them arrived.
-        if given(request, "ticked"):
+        if self.subject.ticked is not None:
             return {"state": state, "jobs": self.cleaned_data.get("ids", [])}
         zone = timezone.get_current_timezone_name()
         return {"state": state, "q": request.GET.get("q", ""), "zone": zone}
@@ -83,18 +79,23 @@ class Bulk(ActionForm):
         return {**own, **selection, **counted}
 
     def preview(self) -> dict[str, Any]:
-        request, selection = self.subject.request, self.selection()
+        selection = self.selection()
         if "jobs" in selection:
             # The question does not depend on the priority, which is not typed yet.
             needed = {"priority": 1} if self.verb == "prioritize" else {}
             question = confirmation(self.caller, self.action.name, None, "", selection | needed)
             return {"question": question, "asked": "ticked"}
-        cursor = given(request, "cursor")
+        cursor = self.data.get("asked", "").partition("cursor:")[2] or None
         found = count_jobs(
-            self.caller, queue=self.queue, action=self.verb, cursor=cursor, **selection
+            self.caller,
+            queue=self.queue,
+            action=self.verb,
+            cursor=cursor,
+            seconds=self.subject.count_seconds,
+            **selection,
         )
         if not found.complete:
-            return {"counting": found, "url": here(request, step="preview", cursor=found.next)}
+            return {"counting": found, "asked": f"cursor:{found.next}"}
         states, q = states_for(self.verb, selection["state"]), selection["q"].strip()
         jobs = wording.jobs(found.count, states[0] if len(states) == 1 else "")
         jobs += " of this cause" if CAUSE.fullmatch(q) else q and f" matching “{q}”"
@@ -110,23 +111,17 @@ class Bulk(ActionForm):
             "asked": found.as_of.isoformat(),
         }
 
-    def is_confirmed(self) -> bool:
-        return bool(self.data.get("asked"))
+    def is_confirmed(self, live: bool = True) -> bool:
+        return not (self.data.get("asked") or "cursor:").startswith("cursor:")
 
-    def answer(self, result: Result) -> HttpResponseBase:
+    def message(self, result: Result) -> str:
         operation = result.value
         if operation.status == "running":
-            message = "Started. It goes on even if you close this tab."
-            bar = link("operation", operation.pk)
-            return toast(self.subject.request, message, unpick=True, watch=bar)
-        details = link("operations") if operation.skipped or operation.error else None
-        failed = operation.status == "failed"
-        message = result.message
+            return "Started. It goes on even if you close this tab."
         if operation.spread_ms and operation.changed:
-            message += (
-                f" They wait as delayed jobs, spread over {span(operation.spread_ms / 1000)}."
-            )
-        return toast(self.subject.request, message, unpick=True, link=details, failed=failed)
+            spread = span(operation.spread_ms / 1000)
+            return f"{result.message} They wait as delayed jobs, spread over {spread}."
+        return result.message
 
 
 class BulkRetry(Bulk):

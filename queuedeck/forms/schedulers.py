@@ -4,20 +4,17 @@ from contextlib import suppress
 from typing import Any
 
 from django import forms
-from django.http import HttpResponseBase
 from django.utils import timezone
 
 from queuecore.errors import InvalidInput, NotFound
 from queuecore.times import zone
 from queuedeck.actions import Result
-from queuedeck.dashboard.dialogs.base import ActionForm
-from queuedeck.dashboard.dialogs.fields import ZoneField, switch
-from queuedeck.dashboard.dialogs.jobs import InAnyQueue
-from queuedeck.dashboard.dialogs.queues import milliseconds
-from queuedeck.dashboard.responses import toast
 from queuedeck.errors import InvalidArgument
+from queuedeck.forms.base import ActionForm
+from queuedeck.forms.fields import ZoneField, switch
+from queuedeck.forms.jobs import InAnyQueue
+from queuedeck.forms.queues import milliseconds
 from queuedeck.reads.schedulers import get_scheduler, preview_schedule
-from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import stamp
 
 SCHEDULE = ("pattern", "every_ms", "tz", "start", "end", "limit")
@@ -99,12 +96,7 @@ class SaveScheduler(InAnyQueue):
         return super().perform()
 
 
-class DeleteScheduler(ActionForm):
-    def answer(self, result: Result) -> HttpResponseBase:
-        return toast(self.subject.request, result.message, go=link("schedulers"))
-
-
 FORMS: dict[str, type[ActionForm]] = {
     "save_scheduler": SaveScheduler,
-    "delete_scheduler": DeleteScheduler,
+    "delete_scheduler": ActionForm,
 }

@@ -1,7 +1,7 @@
-"""The dialog of each action that pages offer. Most follow from the action's own arguments."""
+"""The form of each action, for pages and the admin. Most follow from the action's arguments."""
 
-from queuedeck.dashboard.dialogs import bulk, jobs, queues, schedulers, secrets
-from queuedeck.dashboard.dialogs.base import ActionForm, Subject
+from queuedeck.forms import bulk, jobs, queues, schedulers, secrets
+from queuedeck.forms.base import ActionForm, Subject
 
 PLAIN = (
     *("cancel_job", "promote_job", "pause_queue", "resume_queue", "lift_rate_limit"),
