@@ -7,7 +7,13 @@ from queuedeck import outbox
 from queuedeck.access import Caller
 from queuedeck.duties.status import neglected_duties
 from queuedeck.models.operations import Operation
-from queuedeck.reads.health import RedisHealth, redis_health
+from queuedeck.reads.health import (
+    PERSISTENCE_ADVICE,
+    PERSISTENCE_RISK,
+    RedisHealth,
+    lacks_persistence,
+    redis_health,
+)
 from queuedeck.reads.listing import page_rows
 from queuedeck.reads.operations import list_operations
 from queuedeck.templatetags.queuedeck_pages import stamp
@@ -33,6 +39,9 @@ def site_notices(
             problems.setdefault(redis.alias, redis.error)
         where = f"{redis.alias}: " if redis.alias else ""
         notices += [Notice("warn", where + warning) for warning in redis.warnings]
+        # A lasting choice, not an incident, so only on the pages that show Redis's health.
+        if health is not None and redis.info and lacks_persistence(redis.info):
+            notices.append(Notice("info", f"{where}Redis {PERSISTENCE_RISK}", PERSISTENCE_ADVICE))
     for alias, problem in problems.items():
         notices.append(
             Notice("bad", f"Queues of {alias or 'the main Redis'} may be missing.", problem)

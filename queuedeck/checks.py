@@ -4,14 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.core import checks
 from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
+from django.db import router
 
 from queuecore import Connection
 from queuecore.errors import QueueError, UnsupportedServer
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections, connection_settings
+from queuedeck.models import AuditEntry
+from queuedeck.reads.health import PERSISTENCE_ADVICE, PERSISTENCE_RISK, lacks_persistence
+from queuedeck.sql import database_alias
 
 EVICTS = "queuedeck.E011"
 
@@ -28,7 +33,7 @@ def check_settings(**_: Any) -> list[CheckMessage]:
 def _settings_problems() -> Iterator[CheckMessage]:
     from queuedeck.worker.declarations import task_backends
 
-    for alias in get_config().outbox_databases:
+    for alias in get_config().outbox_databases or ():
         if alias not in settings.DATABASES:
             message = f"QUEUEDECK['OUTBOX_DATABASES'] names {alias!r}, which is not in DATABASES."
             yield Error(message, id="queuedeck.E002")
@@ -41,6 +46,21 @@ def _settings_problems() -> Iterator[CheckMessage]:
             if not name or ":" in name:
                 message = f"{where} has the queue {name!r}. A name cannot be empty or hold ':'."
                 yield Error(message, id="queuedeck.E004")
+
+
+@checks.register("queuedeck")
+def check_project(**_: Any) -> list[CheckMessage]:
+    found: list[CheckMessage] = []
+    users = get_user_model()
+    if not router.allow_migrate_model(alias := database_alias(), AuditEntry):
+        message = f"Queuedeck's tables refer to users, but a router keeps them out of {alias!r}."
+        hint = f"Route the app 'queuedeck' as you route {users._meta.label}."
+        found.append(Warning(message, hint, id="queuedeck.W005"))
+    if not hasattr(users, "has_perm"):
+        message = f"{users._meta.label} has no has_perm(), so nobody may use Queuedeck's console."
+        hint = "Add PermissionsMixin, or a has_perm() that answers for 'queuedeck.view' and so on."
+        found.append(Warning(message, hint, id="queuedeck.W006"))
+    return found
 
 
 @checks.register("queuedeck", "redis")
@@ -61,13 +81,16 @@ def _redis_problems(timeout: float) -> Iterator[CheckMessage]:
     for url in dict.fromkeys(url for url, _ in connection_settings().values()):
         with Connection(url, retry_for=0, timeout=timeout) as redis:
             try:
-                policy = redis.server_info().eviction_policy
+                info = redis.server_info()
             except UnsupportedServer as error:
                 yield Error(str(error), id="queuedeck.E010")
             except QueueError as error:
                 yield Warning(str(error), id="queuedeck.W010")
             else:
-                if policy not in (None, "noeviction"):
+                if lacks_persistence(info):
+                    message = f"Redis at {redis.address} {PERSISTENCE_RISK}"
+                    yield Warning(message, PERSISTENCE_ADVICE, id="queuedeck.W012")
+                if (policy := info.eviction_policy) not in (None, "noeviction"):
                     yield Error(
                         f"Redis at {redis.address} has maxmemory-policy {policy}, "
                         "so it will delete jobs or their locks when it fills up.",

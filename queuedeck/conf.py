@@ -32,7 +32,7 @@ class Config:
     authorize: Callable[[Any, str, str | None, Any], bool] | None = None
     mask: Callable[[str, str], Iterable[str] | None] | None = None
     secret_keys: Sequence[str] = ()
-    outbox_databases: Sequence[str] = ("default",)
+    outbox_databases: Sequence[str] | None = None  # See outbox.databases.
     admin_sites: Sequence[str] = ("django.contrib.admin.site",)
 
     max_data_bytes: int = 16 * MIB
@@ -43,6 +43,7 @@ class Config:
 
     audit_retention_days: int = 365
     long_running_seconds: float = 600.0
+    persistence_warning: bool = True
 
 
 @cache
@@ -88,7 +89,7 @@ def _checked(key: str, value: Any, default: Any) -> Any:
         valid, wanted = type(value) in (int, float) and value >= 0, "a number, 0 or more"
     elif isinstance(default, str):
         valid, wanted = isinstance(value, str) and bool(value), "text"
-    elif isinstance(default, tuple):
+    elif isinstance(default, tuple) or key == "OUTBOX_DATABASES":
         valid = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
         wanted = "a list of strings"
     else:

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 from django.contrib.auth import get_backends, get_user_model
 from django.contrib.auth import models as auth
 from django.contrib.auth.backends import ModelBackend
-from django.db import connections, router
+from django.db import connections
 from django.db.models import QuerySet, Value
 from django.db.models.expressions import RawSQL
 
 from queuedeck.models import QueueScope
 from queuedeck.permissions import Permission
-from queuedeck.sql import Prepared
+from queuedeck.roles import users_have_groups
+from queuedeck.sql import Prepared, database_alias
 
 PERMISSION_METHODS = (
     *("has_perm", "get_all_permissions", "get_user_permissions", "get_group_permissions"),
@@ -35,7 +36,7 @@ def _grants_of(user: RawSQL) -> QuerySet[Any, Any]:
 
     scopes = QueueScope.objects.all()
     own = listed("pattern", "pattern", scopes.filter(user__pk=user))
-    if not issubclass(get_user_model(), auth.PermissionsMixin):
+    if not users_have_groups():
         return own
     ours = auth.Permission.objects.filter(content_type__app_label="queuedeck")
     by_group = {f"group__{through('groups')}__pk": user}
@@ -53,8 +54,9 @@ GRANTS = Prepared(_grants_of)
 
 
 def load_grants(user: Any) -> Grants:
-    using = router.db_for_write(QueueScope)
-    rows = GRANTS.rows(using, user._meta.pk.get_db_prep_value(user.pk, connections[using]))
+    rows = GRANTS.rows(user._meta.pk.get_db_prep_value(user.pk, connections[database_alias()]))
+    if not hasattr(user, "has_perm"):
+        return Grants(frozenset(), ())  # A system check says so.
     if _has_stock_permissions(user):
         stored = {text for text, kind in rows if kind == "permission"}
         held = (kind for kind in Permission if user.is_superuser or kind in stored)

@@ -7,9 +7,9 @@ the same row, so each relay carries the row's idempotency key.
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -42,6 +42,18 @@ class Backlog(NamedTuple):
     error: str
 
 
+def databases() -> Sequence[str]:
+    """Those that have an outbox: as the setting says, or else as the project's routers do."""
+    if (chosen := get_config().outbox_databases) is not None:
+        return chosen
+    return [
+        alias
+        for alias in dict.fromkeys((db.DEFAULT_DB_ALIAS, db.router.db_for_write(OutboxEntry)))
+        if db.connections[alias].settings_dict["ENGINE"] != "django.db.backends.dummy"
+        and db.router.allow_migrate_model(alias, OutboxEntry)
+    ]
+
+
 def open_transaction() -> Any:
     """The first database on which this thread is in a transaction, or None."""
     for one in db.connections.all(initialized_only=True):
@@ -53,7 +65,7 @@ def open_transaction() -> Any:
 def promise(database: Any, queue: str, entries: list[Entry], idempotency_key: str | None) -> None:
     if idempotency_key is not None:
         check_text(idempotency_key, "An idempotency key")
-    if database.alias not in get_config().outbox_databases:
+    if database.alias not in databases():
         # It has no outbox table. A rollback still means no job.
         database.on_commit(partial(_add, queue, entries, idempotency_key))
         return
@@ -98,7 +110,8 @@ def sweep_all() -> None:
 def backlog(may_see: Callable[[str], bool] = lambda queue: True) -> Backlog:
     """The jobs that are committed and should have reached Redis by now."""
     late = Q(created_at__lte=Now() - SWEEP_AFTER) | ~Q(error="")
-    totals = {"count": Sum("jobs"), "oldest": Min("created_at"), "why": Max("error")}
+    # An age, as the database's clock need not be in the zone that Django takes it to be in.
+    totals = {"count": Sum("jobs"), "age": Now() - Min("created_at"), "why": Max("error")}
     queues: list[Any] = [
         queue
         for rows in _tables()
@@ -107,7 +120,7 @@ def backlog(may_see: Callable[[str], bool] = lambda queue: True) -> Backlog:
     ]
     return Backlog(
         sum(queue["count"] for queue in queues),
-        min((queue["oldest"] for queue in queues), default=None),
+        min((datetime.now(UTC) - queue["age"] for queue in queues), default=None),
         max((queue["why"] for queue in queues), default=""),
     )
 
@@ -132,7 +145,7 @@ def job_of(queue: str, entry: Entry) -> Job:
 
 
 def _tables() -> list[QuerySet[OutboxEntry]]:
-    return [OutboxEntry.objects.using(alias) for alias in get_config().outbox_databases]
+    return [OutboxEntry.objects.using(alias) for alias in databases()]
 
 
 def _add(name: str, entries: list[Entry], key: str | None) -> None:

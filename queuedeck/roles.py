@@ -4,22 +4,31 @@ from typing import Any
 
 from django.apps import AppConfig
 from django.apps import apps as installed_apps
+from django.contrib.auth import get_user_model
 from django.contrib.auth import models as auth
 from django.contrib.auth.management import create_permissions
 from django.db import DEFAULT_DB_ALIAS, router
 
 from queuedeck.permissions import ROLES
+from queuedeck.sql import database_alias
 
 
 def group_name(role: str) -> str:
     return f"Queuedeck {role}"
 
 
-def set_role(user: Any, role: str) -> None:
-    """Put the user in this role's group and take them out of the other two."""
-    others = auth.Group.objects.filter(name__in=[group_name(name) for name in ROLES])
-    user.groups.remove(*others)
-    user.groups.add(_role_group(role, router.db_for_write(auth.Group)))
+def users_have_groups() -> bool:
+    return issubclass(get_user_model(), auth.PermissionsMixin)
+
+
+def set_role(user: Any, role: str) -> bool:
+    """Put the user in this role's group and out of the other two. False if they were so already."""
+    using = database_alias()
+    wanted = _role_group(role, using)
+    held = set(user.groups.using(using).filter(name__in=map(group_name, ROLES)))
+    user.groups.remove(*held - {wanted})
+    user.groups.add(wanted)
+    return held != {wanted}
 
 
 def create_groups(

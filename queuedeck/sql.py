@@ -3,15 +3,12 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.db import connections, router, transaction
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
-from django.utils import timezone
 
 PLACEHOLDER = "<value {}>"
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # PostgreSQL takes neither.
@@ -53,13 +50,13 @@ class Prepared:
         self._build = build
         self._compiled: dict[str, tuple[str, tuple[Any, ...]]] = {}
 
-    def rows(self, using: str, *values: Any) -> list[tuple[Any, ...]]:
+    def rows(self, *values: Any) -> list[tuple[Any, ...]]:
+        using = database_alias()
         with connections[using].cursor() as cursor:
             cursor.execute(*self._statement(using, *values))
             return list(cursor.fetchall())
 
     def first(self, model: Any, value: Any) -> Any:
-        # Not a replica: it could lag behind a revocation.
         using = database_alias()
         return next(
             iter(model._base_manager.raw(*self._statement(using, value), using=using)), None
@@ -72,16 +69,6 @@ class Prepared:
             self._compiled[using] = query.get_compiler(using).as_sql()
         sql, params = self._compiled[using]
         return sql, [given.get(param, param) for param in params]
-
-
-def to_database(moment: datetime) -> datetime:
-    return (
-        moment if settings.USE_TZ else timezone.make_naive(moment, timezone.get_default_timezone())
-    )
-
-
-def from_database(moment: datetime) -> datetime:
-    return timezone.make_aware(moment) if timezone.is_naive(moment) else moment
 
 
 def storable(text: str, length: int = 255) -> str:

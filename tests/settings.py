@@ -62,6 +62,7 @@ DATABASES = {
 
 # Nothing listens here: a test that forgets the `deck` fixture cannot reach a real Redis.
 QUEUEDECK = {"REDIS_URL": f"unix://{SCRATCH}.sock", "REDIS_RETRY_FOR": 0}
+QUEUEDECK["PERSISTENCE_WARNING"] = False  # The tests' Redis keeps nothing.
 
 # What differs in other runs. See tests/matrix.py.
 globals().update(json.loads(os.getenv("TEST_SETTINGS", "{}")))

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from django import forms
 from django.conf import settings
+from django.utils import timezone
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
@@ -18,7 +19,6 @@ from queuecore.times import MAX_DURATION_MS, from_ms, instant_ms
 from queuedeck import exactjson
 from queuedeck.conf import get_config
 from queuedeck.errors import InvalidArgument
-from queuedeck.sql import from_database
 
 INTEGER = re.compile(r"\s*-?[0-9]{1,30}\s*")
 
@@ -165,8 +165,8 @@ class Instant(Argument):
     def clean(self, value: Any) -> datetime:
         if not isinstance(value, str | datetime):
             raise self.invalid("must be a time such as 2030-01-01T09:00:00+01:00")
-        if isinstance(value, datetime) and not settings.USE_TZ:
-            value = from_database(value)  # Such a host's forms give naive local times.
+        if isinstance(value, datetime) and not settings.USE_TZ and timezone.is_naive(value):
+            value = timezone.make_aware(value)  # Such a host's forms give naive local times.
         try:
             return from_ms(instant_ms(value, self.name))
         except InvalidInput as error:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import transaction
-
 from queuecore.clock import now_ms
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.options import check_priority
@@ -26,7 +24,7 @@ from queuedeck.reads.matching import Scan
 from queuedeck.reads.operations import find_operation
 from queuedeck.reads.scope import open_queue
 from queuedeck.reads.search import count_jobs
-from queuedeck.sql import storable
+from queuedeck.sql import atomic, storable
 
 COUNT_SECONDS = 10
 
@@ -227,7 +225,7 @@ def _start(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) 
         **settings,
     )
     chunks = chunks_of_ticked(operation, ticked) if ticked else []
-    with transaction.atomic():
+    with atomic():
         operation.save()
         OperationChunk.objects.bulk_create(chunks)
         call.entry.queue, call.entry.target = storable(operation.queue), str(operation.pk)

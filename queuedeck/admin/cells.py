@@ -10,7 +10,6 @@ from django.utils.html import format_html, format_html_join
 from queuecore import RawJson
 from queuedeck import exactjson
 from queuedeck.reads.audit import AuditView
-from queuedeck.sql import from_database
 from queuedeck.templatetags.queuedeck_pages import span
 
 
@@ -22,7 +21,7 @@ def shown(value: Any) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, datetime):
-        return dateformat.format(timezone.localtime(from_database(value)), "Y-m-d H:i:s T")
+        return dateformat.format(timezone.localtime(value), "Y-m-d H:i:s T")
     if isinstance(value, timedelta):
         return span(value)
     if isinstance(value, RawJson):

@@ -4,7 +4,6 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth import get_user_model
-from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
@@ -19,6 +18,7 @@ from queuedeck.admin.rows import Detail, Place, caller_of, once
 from queuedeck.models import AuditEntry, QueueScope, Token
 from queuedeck.reads.audit import INTERFACES, visible_entries
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
+from queuedeck.sql import atomic
 
 RECENT_ENTRIES = 5000
 
@@ -143,7 +143,7 @@ class QueueScopeAdmin(ModelAdmin):
     raw_id_fields = ("user",)
 
     def save_model(self, request: HttpRequest, obj: QueueScope, form: Any, change: bool) -> None:
-        before = QueueScope.objects.filter(pk=obj.pk).first()
+        before = QueueScope.objects.select_related("user", "group").filter(pk=obj.pk).first()
         obj.save()
         if before:
             self._record(request, "edit_scope", obj, f"Changed the scope {before} to {obj}")
@@ -155,7 +155,7 @@ class QueueScopeAdmin(ModelAdmin):
         obj.delete()
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[QueueScope]) -> None:
-        with transaction.atomic():
+        with atomic():
             for scope in queryset:
                 self.delete_model(request, scope)
 

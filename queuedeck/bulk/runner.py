@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from django import db
-from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -26,7 +25,7 @@ from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation, OperationChunk
-from queuedeck.sql import storable
+from queuedeck.sql import atomic, on_commit, storable
 
 logger = logging.getLogger("queuedeck.bulk")
 
@@ -63,7 +62,7 @@ def start(operation_id: int) -> None:
     if take_turn(operation_id, INLINE_SECONDS):
         name = f"operation-{operation_id}"
         thread = threading.Thread(target=_run_to_end, args=[operation_id], name=name, daemon=True)
-        transaction.on_commit(thread.start)
+        on_commit(thread.start)
 
 
 def _run_to_end(operation_id: int) -> None:
@@ -83,7 +82,7 @@ def take_turn(operation_id: int, seconds: float) -> Operation | None:
     free = unheld().filter(pk=operation_id)
     if get_config().read_only or not free.update(holder=holder, held_until=Now() + LEASE):
         return None
-    run = _Run(Operation.objects.get(pk=operation_id), holder)
+    run = _Run(Operation.objects.select_related("user").get(pk=operation_id), holder)
     try:
         return run.operation if run.work(time.monotonic() + seconds) else None
     except LeaseLost:
@@ -174,7 +173,7 @@ class _Run:
     @contextmanager
     def _checkpoint(self) -> Iterator[None]:
         """Saves the progress with the block's writes and renews the lease, if it is still ours."""
-        with transaction.atomic():
+        with atomic():
             progress = {name: getattr(self.operation, name) for name in _PROGRESS}
             if not self._ours.update(held_until=Now() + LEASE, **progress):
                 raise LeaseLost

@@ -1,4 +1,5 @@
 import uuid
+from typing import Any
 
 import django.db.models.deletion
 import django.db.models.functions.datetime
@@ -15,7 +16,7 @@ LASTING = (  # Each comes before those that it refers to.
 )
 
 
-def drop_leftovers(apps, editor):
+def drop_leftovers(apps: Any, editor: Any) -> None:
     """Drops the tables of an earlier attempt, unless they hold something worth keeping."""
     existing = editor.connection.introspection.table_names()
     left = [name for name in (*LASTING, *SHORT_LIVED) if f"queuedeck_{name}" in existing]
@@ -31,7 +32,9 @@ def drop_leftovers(apps, editor):
 class CreateOutbox(migrations.CreateModel):
     """Keeps the table of an earlier attempt, as jobs may be waiting in it."""
 
-    def database_forwards(self, app_label, editor, from_state, to_state):
+    def database_forwards(
+        self, app_label: str, editor: Any, from_state: Any, to_state: Any
+    ) -> None:
         if editor.collect_sql or OUTBOX not in editor.connection.introspection.table_names():
             super().database_forwards(app_label, editor, from_state, to_state)
 
@@ -39,7 +42,7 @@ class CreateOutbox(migrations.CreateModel):
 class IndexedText(models.TextField):
     """MySQL cannot index text. The next migration makes this a varchar on every database."""
 
-    def db_type(self, connection):
+    def db_type(self, connection: Any) -> str | None:
         return "varchar(255)" if connection.vendor == "mysql" else super().db_type(connection)
 
 

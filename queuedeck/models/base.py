@@ -28,5 +28,5 @@ class PrimaryModel(models.Model):
     def save(self, *, using: str | None = None, **options: Any) -> None:
         super().save(using=using or database_alias(), **options)
 
-    def delete(self, using: str | None = None, keep_parents: bool = False) -> Any:
+    def delete(self, using: Any = None, keep_parents: bool = False) -> Any:
         return super().delete(using or database_alias(), keep_parents)

@@ -37,7 +37,7 @@ class ExactTextField(TextField):
         return f"{super().db_type(connection)}{_exact_collation(connection)}"
 
 
-class _IgnoringCase(lookups.BuiltinLookup):  # type: ignore[type-arg]
+class _IgnoringCase(lookups.BuiltinLookup):
     """On MySQL, Django leaves case to the column's collation."""
 
     def process_lhs(self, compiler: Any, connection: Any, lhs: Any = None) -> Any:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, get_args
 
-from django.db import router
 from django.db.models import Max, Q, QuerySet
 
 from queuedeck.access import Caller, Permission
@@ -16,7 +15,7 @@ from queuedeck.reads.listing import (
     newest_first,
     page_rows,
 )
-from queuedeck.sql import Prepared, from_database, storable, to_database
+from queuedeck.sql import Prepared, storable
 
 HISTORY_LENGTH = 20
 INTERFACES = ("dashboard", "api", "command", "admin", "cli")
@@ -90,16 +89,16 @@ def list_audit(
     if job_id:
         entries = entries.filter(_about_job(queue, job_id))
     if after:
-        entries = entries.filter(at__gte=to_database(after))
+        entries = entries.filter(at__gte=after)
     if before:
-        entries = entries.filter(at__lt=to_database(before))
+        entries = entries.filter(at__lt=before)
     page = newest_first(entries, cursor, limit)
     return Listing([view_of(entry) for entry in page.items], page.next)
 
 
 def job_history(caller: Caller, queue: str, job_id: str) -> list[AuditView]:
     caller.require(Permission.VIEW, queue)
-    if not ENTRIES_OF_JOB.rows(router.db_for_read(AuditEntry), storable(queue), storable(job_id)):
+    if not ENTRIES_OF_JOB.rows(storable(queue), storable(job_id)):
         return []  # As for most jobs, which are thus spared the building of a query.
     entries = AuditEntry.objects.filter(_about_job(queue, job_id))
     if caller.is_limited:
@@ -131,7 +130,7 @@ def view_of(entry: AuditEntry) -> AuditView:
     known = all_actions().get(entry.action)
     return AuditView(
         id=entry.pk,
-        at=from_database(entry.at),
+        at=entry.at,
         actor=entry.actor,
         interface=entry.interface,
         action=entry.action,

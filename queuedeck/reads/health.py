@@ -6,10 +6,17 @@ from dataclasses import dataclass
 from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.server import ServerInfo
 from queuedeck.access import Caller, Permission
+from queuedeck.conf import get_config
 from queuedeck.connections import all_connections
 from queuedeck.known_queues import known_queues
 
 NEARLY_FULL = 0.9
+# INFO does not say whether snapshots are taken, and hosted servers refuse CONFIG.
+PERSISTENCE_RISK = "has snapshots only, or no persistence."
+PERSISTENCE_ADVICE = (
+    "A crash loses every job added since the last snapshot, if there is one. Set appendonly to "
+    "yes, or accept that loss by turning off Queuedeck's PERSISTENCE_WARNING."
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,10 @@ def redis_health(caller: Caller) -> list[RedisHealth]:
         address, prefix = connection.address, connection.prefix
         rows.append(RedisHealth(alias, address, prefix, not problem, problem, info, warnings))
     return rows
+
+
+def lacks_persistence(info: ServerInfo) -> bool:
+    return info.persistence == "snapshots" and get_config().persistence_warning
 
 
 def _warnings(info: ServerInfo) -> Iterator[str]:

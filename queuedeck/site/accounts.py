@@ -8,12 +8,12 @@ from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
-from django.db import transaction
 
 from queuedeck import audit
 from queuedeck.access import Caller
 from queuedeck.permissions import ROLES
-from queuedeck.roles import set_role
+from queuedeck.roles import set_role, users_have_groups
+from queuedeck.sql import atomic, database_alias
 
 
 def add_role_argument(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_role_argument(parser: ArgumentParser) -> None:
 
 def owner() -> User:
     """The standalone site's first superuser, created if there is none."""
-    with transaction.atomic():
+    with atomic():
         if found := User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first():
             return found
         # Never promote a user who happens to be called admin: their tokens would gain every right.
@@ -36,21 +36,25 @@ def owner() -> User:
 def user_with_role(name: str, role: str | None, staff: bool) -> Any:
     """The user of this name, created if need be. A new one is a viewer unless `role` is given."""
     model: Any = get_user_model()
-    with transaction.atomic():
+    with atomic():
         try:
-            user = model._default_manager.get_by_natural_key(name)
+            user = model._default_manager.db_manager(database_alias()).get_by_natural_key(name)
         except model.DoesNotExist:
-            user, role = _create(model, name, staff), role or "viewer"
+            user, role = None, role or "viewer"
+        if role and not users_have_groups():
+            raise CommandError(
+                f"Roles are groups, and the user model {model._meta.label} has no "
+                "PermissionsMixin. Name a user who exists, and leave out --role: "
+                "the model's has_perm() decides what they may do."
+            )
+        user = user or _create(model, name, staff)
         if not user.is_active:
             raise CommandError(f"The user {name} is deactivated.")
         if role not in (None, "admin") and user.is_superuser:
             raise CommandError(f"{name} is a superuser and cannot be a mere {role}. Name another.")
-        if role:
-            before = set(user.groups.all())
-            set_role(user, role)
-            if set(user.groups.all()) != before:
-                detail = f"{name} has the role {role}."
-                audit.record(Caller.system(), "set_role", "user", name, detail, role=role)
+        if role and set_role(user, role):
+            detail = f"{name} has the role {role}."
+            audit.record(Caller.system(), "set_role", "user", name, detail, role=role)
     return user
 
 

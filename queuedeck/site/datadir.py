@@ -1,10 +1,10 @@
 """The directory in which the standalone site keeps its files."""
 
-import fcntl
 import hashlib
 import os
 import secrets
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +12,9 @@ from typing import IO
 from urllib.parse import quote
 
 from django.core.exceptions import ImproperlyConfigured
+
+if sys.platform != "win32":  # There a project's commands import this module, but never use it.
+    import fcntl
 
 # The path of a Unix socket may have 103 bytes on macOS, and 107 on Linux.
 SOCKET_PATH_BYTES = 100

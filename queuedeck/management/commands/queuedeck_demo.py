@@ -26,6 +26,7 @@ class Command(queuedeck_serve.Command):
 
     def start_services(self, site: Site, stack: ExitStack) -> None:
         stack.enter_context(private_redis(site.data, persistent=False))
+        os.environ["QUEUEDECK_PERSISTENCE_WARNING"] = "false"  # For the web processes.
         redis = get_connection()
         seed(redis)
         for part in ("web", "batch"):

@@ -1,4 +1,4 @@
-import signal
+import time
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -25,4 +25,4 @@ class Command(BaseCommand):
         with DutyRunner() as runner:
             self.stdout.write(f"Standing by for: {', '.join(runner.duties)}.")
             while True:
-                signal.pause()
+                time.sleep(3600)

@@ -5,10 +5,10 @@ from typing import Any
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, CommandParser
-from django.db import transaction
 
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.accounts import add_role_argument, user_with_role
+from queuedeck.sql import atomic
 
 
 class Command(SiteCommand):
@@ -28,7 +28,7 @@ class Command(SiteCommand):
             validate_password(password)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
-        with transaction.atomic():
+        with atomic():
             account = user_with_role(user, role, staff=True)
             account.set_password(password)
             account.save(update_fields=["password"])

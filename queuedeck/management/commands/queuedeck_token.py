@@ -1,15 +1,14 @@
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.core.management.base import CommandParser
-from django.db import transaction
-from django.utils import timezone
 
 from queuedeck.access import Caller
 from queuedeck.actions import perform
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.accounts import add_role_argument, user_with_role
 from queuedeck.site.flags import whole_number
+from queuedeck.sql import atomic
 
 
 class Command(SiteCommand):
@@ -22,12 +21,11 @@ class Command(SiteCommand):
         parser.add_argument("--days", type=whole_number(1, 36500), help="Days until it expires.")
 
     def handle(self, *args: Any, user: str, role: str | None, **options: Any) -> None:
-        with transaction.atomic():
+        with atomic():
             account = user_with_role(user, role, staff=bool(self.site))
             arguments = {"user": account.get_username(), "name": options["name"]}
             if options["days"]:
-                expiry = timezone.now() + timedelta(days=options["days"])
-                arguments["expires_at"] = expiry.astimezone().isoformat()
+                arguments["expires_at"] = datetime.now(UTC) + timedelta(days=options["days"])
             note = f"Role set to {role}." if role else ""
             made = perform(Caller.system("cli"), "create_token", arguments=arguments, reason=note)
         self.stdout.write(made.value.secret)
