@@ -6,11 +6,13 @@ from functools import lru_cache
 from http import HTTPStatus
 from typing import NamedTuple
 
+from queuecore.search.traces import read_trace
+
 KEY_LENGTH = 12
-_MESSAGE_READ = 1000
-_MESSAGE_KEPT = 300
-_MESSAGE_COMPARED = 150
-_TRACE_READ = 8000
+# Characters at each end of a message.
+_END_READ = 750
+_END_COMPARED = 250
+_END_SHOWN = 150
 _MOST_SHAPES = 5000
 
 _REFUSALS = [status for status in HTTPStatus if status >= 400]
@@ -66,20 +68,10 @@ _PARTS = re.compile(
     + ")",
     re.VERBOSE,
 )
-_PLACEHOLDER = re.compile(f"<(?:{'|'.join(_VARIABLES)})>")
+PLACEHOLDER = re.compile(f"<(?:{'|'.join(_VARIABLES)})>")
 _REPEATS = re.compile(r"(<\w+>)(?:, ?\1)+")
 
-_PYTHON_FRAME = re.compile(r'^[ |]+File "([^"\n]+)", line \d+, in (.+)$', re.MULTILINE)
-_PYTHON_TYPE = re.compile(r"^(?: *\| )?([A-Za-z_][\w.<>]*)(?::|\r?$)", re.MULTILINE)
-_JAVASCRIPT_FRAME = re.compile(
-    r"^ +at (?:async )?(?:([^(\n]+) \()?([^\n]+?):\d+:\d+\)?\r?$", re.MULTILINE
-)
-_JAVASCRIPT_TYPE = re.compile(r"([A-Za-z_$][\w$.]*(?: \[\w+\])?)(?::|\r?\n|$)")
 _TYPE_IN_MESSAGE = re.compile(r"([\w.]*(?:Error|Exception)): ")
-_LIBRARY = re.compile(
-    r"(?:site|dist)-packages|[/\\]lib[/\\]python|node_modules|[/\\]queuecore[/\\]"
-    r"|^(?:node:|internal/|<)"
-)
 
 _shapes: dict[str, str] = {}  # By key. It only makes a search for a cause quicker.
 
@@ -91,72 +83,62 @@ class Cause(NamedTuple):
     place: str
 
 
-def find_cause(error: str, trace: str) -> Cause:
-    """The cause of a failure, from its reason and the trace of its last attempt."""
-    kind, place = _read_trace(trace)
-    if not kind and (named := _TYPE_IN_MESSAGE.match(error[:100])):
+def find_cause(error: str, trace: str, error_class: str | None = None) -> Cause:
+    """The cause of a failure, from its reason, its last trace, and its class if that was stored."""
+    raised = read_trace(trace, error, error_class)
+    kind = raised.type
+    if not kind and error_class is None and (named := _TYPE_IN_MESSAGE.match(error[:100])):
         kind = named[1]
     # Some workers put the type before the message and some do not.
-    message = error[:_MESSAGE_READ].removeprefix(f"{kind}: ")
     bare = kind.rpartition(".")[2]
+    message = error.removeprefix(f"{kind}: ").removeprefix(f"{bare}: ")
     kind = (kind if bare.lower() == "error" else bare)[:100]  # "struct.error" needs its module.
-    message = _generalize(message.removeprefix(f"{bare}: "))
-    # The kind of a variable part does not count: now and then a random id is all digits.
-    shape = _PLACEHOLDER.sub("<>", message)[:_MESSAGE_COMPARED]
-    identity = "\n".join([kind, shape, place]).encode(errors="backslashreplace")
+    message = _generalize_ends(message)
+    shape = _shape(message)
+    if raised.member:  # A group's own message says only how many errors it holds.
+        message = f"{message} {_generalize_ends(raised.member)}"
+    identity = "\n".join([kind, _shape(message), raised.place]).encode(errors="backslashreplace")
     key = hashlib.blake2b(identity, digest_size=KEY_LENGTH // 2).hexdigest()
     if len(_shapes) > _MOST_SHAPES:
         _shapes.clear()
     _shapes[key] = shape
-    return Cause(key, kind, message, place)
+    if len(message) > 2 * _END_SHOWN:
+        start, end = message[:_END_SHOWN].rsplit(" ", 1), message[-_END_SHOWN:].split(" ", 1)
+        message = f"{start[0]} … {end[-1]}"
+    return Cause(key, kind, message, raised.place)
 
 
 def constant_texts(key: str) -> list[str]:
     """Text that every error of this cause holds, if this process has met the cause lately."""
-    return re.split(r"<\w*>?", _shapes.get(key, ""))
+    return re.split(r"<\w*>?|…", _shapes.get(key, ""))
+
+
+def _shape(message: str) -> str:
+    # The kind of a variable part does not count: now and then a random id is all digits.
+    return PLACEHOLDER.sub("<>", message)
+
+
+def _generalize_ends(message: str) -> str:
+    """Libraries wrap one error in another, so what tells two apart often comes last.
+
+    Of a long message only the ends count. They are cut again once their variable parts are gone,
+    since those differ in length.
+    """
+    if len(message) <= 2 * _END_READ:
+        start = end = _generalize(message)
+        if len(start) <= 2 * _END_COMPARED:
+            return start
+    else:
+        start, end = _generalize(message[:_END_READ]), _generalize(message[-_END_READ:])
+    return f"{start[:_END_COMPARED]} … {end[-_END_COMPARED:]}"
 
 
 @lru_cache(maxsize=256)
 def _generalize(message: str) -> str:
-    pattern = _PARTS.sub(_placeholder, " ".join(message.split()))
-    return _REPEATS.sub(r"\1", pattern)[:_MESSAGE_KEPT]
+    return _REPEATS.sub(r"\1", _PARTS.sub(_placeholder, " ".join(message.split())))
 
 
 def _placeholder(part: re.Match[str]) -> str:
     if part.lastgroup == "code":
         return part[0]
     return f"{part['noun']}<id>" if part["noun"] else f"<{part.lastgroup}>"
-
-
-def _read_trace(trace: str) -> tuple[str, str]:
-    """The error's type and place. The frames are cut out, since those repeat from job to job."""
-    last = trace.rpartition("Traceback (most recent call last):")[2]
-    if (frame := last.rfind('  File "')) >= 0 and (end := last.find("\n", frame)) >= 0:
-        kind = _PYTHON_TYPE.search(last, end, end + _TRACE_READ)
-        return kind[1] if kind else "", _python_place(last[:end][-_TRACE_READ:])
-    kind = _JAVASCRIPT_TYPE.match(trace[:200])
-    first = trace.rfind("\n", 0, max(trace.find("  at "), 0)) + 1
-    return kind[1] if kind else "", _javascript_place(trace[first : first + _TRACE_READ])
-
-
-@lru_cache(maxsize=256)
-def _python_place(frames: str) -> str:
-    return _place(_PYTHON_FRAME.findall(frames)[::-1])
-
-
-@lru_cache(maxsize=256)
-def _javascript_place(frames: str) -> str:
-    return _place([(path, function) for function, path in _JAVASCRIPT_FRAME.findall(frames)])
-
-
-def _place(frames: list[tuple[str, str]]) -> str:
-    """The first frame, from the innermost on, that is the application's own code.
-
-    Folders and line numbers are left out, so that a cause keeps its key across deploys.
-    """
-    if not frames:
-        return ""
-    path, function = next((f for f in frames if not _LIBRARY.search(f[0])), frames[0])
-    file = path.replace("\\", "/").rpartition("/")[2]
-    function = function.strip().partition(" [as ")[0]
-    return (f"{function} in {file}" if function else file)[:_MESSAGE_KEPT]

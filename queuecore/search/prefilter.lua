@@ -77,17 +77,31 @@ local function may_match(original)
   return true
 end
 
+-- Frames are most of a trace, and are not searched: a word in them must not make a candidate.
+local function without_frames(stored)
+  spent = spent + #stored * REWRITE
+  local readable, traces = pcall(function() return concat(cjson.decode(stored), '\n') end)
+  return readable and gsub(traces, '\n  +[^ |][^\n]*', '') or stored
+end
+
 local passed, latest = {}, 0
 
 -- Most jobs do not match, so a group is searched as one text, and job by job only on a find.
 local parts, members, starts, part_count, member_count, group_bytes = {}, {}, {}, 0, 0, 0
+local has_traces = {}  -- By member. They are its last part.
+local function member_may_match(i)
+  local last = starts[i + 1] - 1
+  if not may_match(concat(parts, '\n', starts[i], last)) then return false end
+  if not has_traces[i] or #parts[last] > MOST_REWRITTEN then return true end
+  parts[last] = without_frames(parts[last])
+  return may_match(concat(parts, '\n', starts[i], last))
+end
+
 local function settle_group()
   starts[member_count + 1] = part_count + 1
   if member_count == 1 or member_count > 1 and may_match(concat(parts, '\n', 1, part_count)) then
     for i = 1, member_count do
-      if may_match(concat(parts, '\n', starts[i], starts[i + 1] - 1)) then
-        passed[#passed + 1] = members[i]
-      end
+      if member_may_match(i) then passed[#passed + 1] = members[i] end
     end
   end
   part_count, member_count, group_bytes = 0, 0, 0
@@ -116,18 +130,21 @@ local function in_ranges(key)
 end
 
 local timed, searched, reads_data = plan.as_of or ranges[1], needles[1], plan.reads_data
-local field_count, done = #fields, 0
+local reads_traces, field_count, done = plan.reads_traces, #fields, 0
 local ids = cjson.decode(ARGV[2])
 for position = 1, #ids do
   local id = ids[position]
   local key = base .. id
   if not timed or in_ranges(key) then
     local size = searched and (not reads_data and 0 or try('HSTRLEN', key, 'data'))
-    if type(size) ~= 'number' or size > MOST_DATA then
+    local values = type(size) == 'number' and size <= MOST_DATA and try('HMGET', key, unpack(fields))
+    local traces = values and reads_traces and values[field_count]
+    if not values or traces and #traces > MOST_DATA then
       passed[#passed + 1] = position
+      if traces then spent = spent + #traces end
     else
-      local values = try('HMGET', key, unpack(fields))
       member_count, part_count = member_count + 1, part_count + 1
+      has_traces[member_count] = traces
       members[member_count], starts[member_count], parts[part_count] = position, part_count, id
       for i = 1, field_count do
         local value = values[i]

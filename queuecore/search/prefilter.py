@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import combining, is_normalized, normalize
 
+from queuecore import error_classes
 from queuecore.base import QueueRef
 from queuecore.scripts import Script
 from queuecore.search import terms
 from queuecore.search.causes import constant_texts
+from queuecore.search.folding import fold
 from queuecore.search.query import Query
 from queuecore.steps import Steps
 
@@ -21,7 +24,9 @@ _PLACES = {"atm": 3, "priority": 4}  # In the script's HMGET.
 # What a writer may spell in several ways, and what only stands in for undecodable bytes.
 _UNSTABLE = re.compile(r'[\x00-\x20"\\/:,{}\[\]\ufffd]')
 # No other character folds to one of these.
-_CASELESS = re.compile(r"[!-@\[-`{-~]+")
+_CASELESS = re.compile(r"[!-:<-@\[-_{-~]+")
+# Searched together with the reason.
+_ERROR_FIELDS = (error_classes.FIELD, "ext.note")
 
 
 class Candidates(NamedTuple):
@@ -44,22 +49,29 @@ class Prefilter:
     def __init__(
         self, query: Query, mask: str = "", as_of_ms: int | None = None, same_state: bool = False
     ) -> None:
+        required = list(_required_texts(query))
         wanted = [
             (piece, whole and piece == text, fields)
-            for text, whole, fields in _required_texts(query)
-            for piece in _UNSTABLE.split(text)
+            for text, whole, fields in required
+            for piece in _stable_pieces(text)
             if piece not in mask.casefold()
         ]
         # Digits and length make a needle rare.
         wanted.sort(key=lambda needle: (not re.search(r"\d", needle[0]), -len(needle[0])))
         del wanted[_MOST_NEEDLES:]
         fields = {field for *_, some in wanted for field in some} - {terms.ID}
-        spellings = _spellings({character for text, *_ in wanted for character in text})
-        caseless = [run for text, *_ in wanted for run in _CASELESS.findall(text)]
+        whole_text = "".join(text for text, *_ in required)
+        letters = {character for text, *_ in wanted for character in text}
+        spellings = _spellings(letters, accented=not whole_text.isascii())
+        # A sign such as "=" may be a part of "≠", where it would not be found as it is.
+        caseless = [
+            run for text, *_ in wanted for run in _CASELESS.findall(text) if run in whole_text
+        ]
         plan: dict[str, Any] = {
             "needles": [{"text": text, "whole": whole} for text, whole, _ in wanted],
             "caseless": max(caseless, key=len, default=""),
-            "fields": sorted(fields),
+            "fields": sorted(fields, key=lambda field: (field == terms.TRACES, field)),
+            "reads_traces": terms.TRACES in fields,
             "reads_data": "data" in fields,
             "spellings": spellings,
             "leads": sorted({text.encode()[0] for text in spellings if not text.isascii()}),
@@ -91,14 +103,24 @@ def _required_texts(query: Query) -> Iterator[tuple[str, bool, tuple[str, ...]]]
     """Folded text that every match holds, whether it stands alone there, and in which fields."""
     for term in query.terms:
         if isinstance(term, terms.Text):
-            yield term.folded, False, term.fields
+            if terms.ERROR not in term.fields:
+                yield term.folded, False, term.fields
+            else:
+                text = terms.GENERALIZED.sub(" ", term.folded)
+                yield text, False, (*term.fields, *_ERROR_FIELDS)
         if isinstance(term, terms.Caused):
             for text in constant_texts(term.key):
-                yield text.casefold(), False, ("failedReason",)
+                yield fold(text), False, (terms.ERROR,)
         if isinstance(term, terms.DataText) and term.folded:
             yield term.folded, not (term.open_start or term.open_end), ("data",)
         if isinstance(term, terms.DataText | terms.DataNumber) and not term.path[-1].isdecimal():
-            yield term.path[-1].casefold(), False, ("data",)
+            yield fold(term.path[-1]), False, ("data",)
+
+
+def _stable_pieces(text: str) -> list[str]:
+    """Decomposed, and split at each accent: several on one letter may be written in any order."""
+    bare = "".join(" " if combining(part) else part for part in normalize("NFD", text))
+    return _UNSTABLE.split(bare)
 
 
 def _range(term: terms.Between) -> dict[str, float]:
@@ -106,24 +128,35 @@ def _range(term: terms.Between) -> dict[str, float]:
     return {name: end for name, end in ends.items() if math.isfinite(end)}
 
 
-def _spellings(characters: set[str]) -> dict[str, str]:
-    """Every way to write something that folds to one of the characters, with what it folds to."""
-    sources = characters.union(*(_folding_to().get(character, ()) for character in characters))
+def _spellings(letters: set[str], accented: bool) -> dict[str, str]:
+    """Every way to write something that holds one of the letters, with its decomposed fold.
+
+    A plain "e" does not find "ë", so composed letters count only for a query beyond ASCII.
+    """
+    sources = set(letters)
+    for source in {source for letter in letters for source in _folding_to().get(letter, ())}:
+        parts = {part for part in _decomposed(source) if not combining(part)}
+        if letters.intersection(fold(source)) or (accented and parts <= letters):
+            sources.add(source)
     spellings = {}
     for source in sorted(sources):
         units = source.encode("utf-16-be").hex(" ", 2).split()
-        spellings["".join(f"\\u{unit}" for unit in units)] = source.casefold()
-        if not source.isascii() and source != source.casefold():
-            spellings[source] = source.casefold()
+        spellings["".join(f"\\u{unit}" for unit in units)] = folded = _decomposed(source)
+        if not source.isascii() and source != folded:
+            spellings[source] = folded
     return spellings
+
+
+def _decomposed(text: str) -> str:
+    return normalize("NFD", fold(text))
 
 
 @cache
 def _folding_to() -> dict[str, list[str]]:
-    """For "s" these are S, ſ, ß and more. No script beyond the first two planes has case."""
+    """For "s" these are S, ſ, ß, š and more. Nothing beyond the first three planes folds."""
     sources: dict[str, list[str]] = {}
-    for source in map(chr, range(0x20000)):
-        if (folded := source.casefold()) != source:
-            for character in folded:
+    for source in map(chr, range(0x30000)):
+        if source.casefold() != source or not is_normalized("NFD", source):
+            for character in _decomposed(source):
                 sources.setdefault(character, []).append(source)
     return sources

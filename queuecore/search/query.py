@@ -10,6 +10,7 @@ from decimal import Decimal
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.search import terms
 from queuecore.search.causes import KEY_LENGTH
+from queuecore.search.folding import fold
 from queuecore.search.terms import Subject, Term
 
 MOST_CHARACTERS = 1000
@@ -21,7 +22,7 @@ HELP = [
     ("-timeout", "Without it; works on every term"),
     ("id:1234", "The job with exactly this id"),
     ("name:welcome", "The name contains it; name:=welcome for the whole name"),
-    ("error:429", "The error contains it"),
+    ("error:429", "An attempt's error, with its type, contains it"),
     ("worker:web-1", "The name of the worker contains it"),
     ("data.customer.id:42", "The value at this path is 42"),
     ("data.to:*@example.com", "The value ends with it; * may stand at either end, or alone"),
@@ -32,19 +33,43 @@ HELP = [
     ("before:2027-01-31T09:00", "The same, before a date or time"),
 ]
 
-_TEXT_FIELDS = {"name": "name", "error": "failedReason", "worker": "pb"}
+_TEXT_FIELDS = {"name": ("name",), "error": (terms.ERROR, terms.TRACES), "worker": ("pb",)}
 _NUMBER_FIELDS = {"attempts": "atm", "priority": "priority"}
 _QUALIFIERS = ["id", *_TEXT_FIELDS, *_NUMBER_FIELDS, "after", "before", "cause", "data"]
-_FREE_TEXT_FIELDS = (terms.ID, "name", "data", "failedReason")
+_FREE_TEXT_FIELDS = (terms.ID, "name", "data", terms.ERROR)
+_OUTSIDE = ("queue", "state", "status")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 _TERM = re.compile(
     r"""
     (?P<minus>-(?=\S))?
-    (?:(?P<qualifier>[a-z][a-z_]*|data\.[^\s:"]*):(?P<comparison>[<>]=?|=)?)?
+    (?: (?P<compared>data\.[^\s:"<>=!]+|attempts|priority) (?::|\s*) (?P<sign>[<>=!]=|[<>=]) \s*
+      | (?P<qualifier>[a-z][a-z_]*|data\.[^\s:"]*):(?P<comparison>[<>]=?|=)? )?
     (?: "(?P<quoted>(?:[^"\\]|\\.)*+)"(?!\S) | (?P<bare>\S*) )
     """,
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+# What goes on after a space, and still belongs to the value of after: or before:.
+_UNIT = r"(?:s|m|h|d|w|(?:sec|second|min|minute|hr|hour|day|week|month|year)s?)"
+_REST_OF_TIME = re.compile(
+    rf"""
+    (?: \s+ (?: \d\d?(?:[:.]\d\d){{1,2}}(?:[.,]\d+)?(?:[ap]m|z|[+-][\d:]+)? | \d\d?\s?[ap]m | [ap]m
+              | (?:utc|gmt)(?:[+-][\d:]+)? | [+-]\d\d:\d\d | \+\d{{4}}
+              | (?-i:[ECMP][SD]T|[CEW]ES?T|[BIJK]ST|AE[SD]T|MSK|Z)
+              | (?:africa|america|asia|atlantic|australia|europe|pacific)/\S+
+              | (?:\d+\s?)?{_UNIT} | ago )
+        (?!\S) )*
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# A message rather than a query: it starts with an error's type, or is punctuated like a sentence.
+_MESSAGE = re.compile(
+    r"\A\s*[\w.]*\w(?:Error|Exception):? |\A\s*Error: |…|\S\s+\S+[:,.]\s+\S|\S\s.*[(\[{]"
+)
+# Reading traces costs Redis several times the rest, so free text does it only if it names a type
+# of error, or comes from the failures page.
+_NAMES_AN_ERROR = re.compile(
+    rf"(?i:error|exception)|[\w\]]:(?!\S)|\A\W?[A-Z][a-z]*[A-Z]\w+\s|{terms.GENERALIZED.pattern}"
 )
 _SPACE = re.compile(r"\s*")
 # Phones and chat programs put these in the place of straight quotes.
@@ -84,6 +109,33 @@ def parse(text: str, now: datetime | None = None, zone: tzinfo = UTC) -> Query:
     if re.search("[\ud800-\udfff]", text):
         raise InvalidInput("The search holds a broken Unicode character.")
     text = _CURLY_QUOTES.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text)
+    try:
+        return _parse_terms(text, now, zone)
+    except InvalidInput:
+        if not _is_pasted(text):
+            raise
+    return Query(tuple(_free_text(word, True) for word in dict.fromkeys(text.split())))
+
+
+def _is_pasted(text: str) -> bool:
+    """An error copied from a page need not be a valid query. It is then taken word for word."""
+    qualified = (
+        token
+        for token in _TERM.finditer(text)
+        if _qualifier(token).partition(".")[0] in _QUALIFIERS and token["bare"] != ""
+    )
+    return bool(_MESSAGE.search(text)) and not any(qualified)
+
+
+def _free_text(value: str, with_traces: bool) -> terms.Text:
+    fields = (*_FREE_TEXT_FIELDS, terms.TRACES) if with_traces else _FREE_TEXT_FIELDS
+    # A page ends a text that it has cut with an ellipsis.
+    return terms.Text(fields, fold(value.removesuffix("…") or value))
+
+
+def _parse_terms(text: str, now: datetime | None, zone: tzinfo) -> Query:
+    verbatim = terms.Text(_TEXT_FIELDS["error"], fold(" ".join(text.split()).removesuffix("…")))
+    with_traces = bool(_NAMES_AN_ERROR.search(text))
     found: list[Term] = []
     likely_id = None
     at = 0
@@ -91,12 +143,17 @@ def parse(text: str, now: datetime | None = None, zone: tzinfo = UTC) -> Query:
         token = _matched(_TERM, text, at)
         at = token.end()
         qualifier, comparison, value = _parts(token)
+        if qualifier in ("after", "before") and token["bare"]:
+            rest = _matched(_REST_OF_TIME, text, at)
+            at, value = rest.end(), re.sub(r"(?i) ago$", "", " ".join((value + rest[0]).split()))
+        is_negated = bool(token["minus"]) != (comparison == "!=")
+        comparison = "=" if comparison in ("==", "!=") else comparison
         if qualifier:
             term = _qualified(qualifier, comparison, value, token["quoted"] is not None, now, zone)
         else:
-            term = terms.Text(_FREE_TEXT_FIELDS, value.casefold())
+            term = _free_text(value, with_traces)
         likely_id = None if found or qualifier or token["minus"] else value
-        found.append(terms.Not(term) if token["minus"] else term)
+        found.append(terms.Not(term, verbatim if found else None) if is_negated else term)
     if len(found) > MOST_TERMS:
         raise LimitExceeded(
             f"A search is limited to {MOST_TERMS} terms. Put a long message in quotes."
@@ -106,17 +163,28 @@ def parse(text: str, now: datetime | None = None, zone: tzinfo = UTC) -> Query:
 
 def _matched(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str]:
     found = pattern.match(text, at)
-    assert found, "both patterns match anywhere"
+    assert found, "these patterns match anywhere"
     return found
+
+
+def _qualifier(token: re.Match[str]) -> str:
+    """In lower case but for the keys of a path. Empty for a word such as `TypeError:`."""
+    written = token["qualifier"] or token["compared"] or ""
+    name, dot, path = written.partition(".")
+    is_meant = name.lower() in (*_QUALIFIERS, *_OUTSIDE) and token["bare"] != ""
+    return name.lower() + dot + path if name.islower() or is_meant else ""
 
 
 def _parts(token: re.Match[str]) -> tuple[str, str, str]:
     """The qualifier (empty for free text), the comparison and the value."""
-    qualifier, bare = token["qualifier"] or "", token["bare"]
+    qualifier, bare = _qualifier(token), token["bare"]
     whole = token[0].removeprefix(token["minus"] or "")
+    if token["qualifier"] and (not qualifier or whole == "error:"):
+        return "", "", whole
     if qualifier and qualifier.partition(".")[0] not in _QUALIFIERS:
-        # A URL, a scheduler run's id, or a word of a pasted message that ends in a colon.
-        if bare is not None and (not bare or bare.startswith("//") or qualifier == "repeat"):
+        # An address, a scheduler run's id, or a word of a pasted message that ends in a colon.
+        is_text = qualifier in ("repeat", "localhost")
+        if bare is not None and (not bare or bare.startswith("//") or is_text):
             return "", "", whole
         raise InvalidInput(_unknown_qualifier(qualifier, whole))
     if bare is None:
@@ -136,11 +204,11 @@ def _parts(token: re.Match[str]) -> tuple[str, str, str]:
         raise InvalidInput(
             f"{bare} is not an operator: every term must match. To find the word, quote it."
         )
-    return qualifier, token["comparison"] or "", value
+    return qualifier, token["comparison"] or token["sign"] or "", value
 
 
 def _unknown_qualifier(qualifier: str, whole: str) -> str:
-    if qualifier in ("queue", "state", "status"):
+    if qualifier in _OUTSIDE:
         advice = "Choose the queue and the state outside the search."
     elif close := difflib.get_close_matches(qualifier, _QUALIFIERS, 1, 0.7):
         advice = f"Did you mean {close[0]}:?"
@@ -173,8 +241,7 @@ def _qualified(
         ms = _instant_ms(qualifier, value, now or datetime.now(UTC), zone)
         ends = (ms, math.inf) if qualifier == "after" else (-math.inf, ms - 1)
         return terms.Between("time", *ends)
-    field = _TEXT_FIELDS.get(qualifier, "data")
-    return terms.Text((field,), value.casefold(), whole=comparison == "=")
+    return terms.Text(_TEXT_FIELDS.get(qualifier, ("data",)), fold(value), whole=comparison == "=")
 
 
 def _number_term(qualifier: str, comparison: str, value: str) -> Term:
@@ -197,8 +264,8 @@ def _data_term(qualifier: str, comparison: str, value: str, quoted: bool) -> Ter
             raise InvalidInput(f"{qualifier}:{comparison} takes a number, not {value!r}.")
         return terms.DataNumber(path, comparison, Decimal(value))
     if quoted or comparison:
-        return terms.DataText(path, value.casefold())
-    folded = value.strip("*").casefold()
+        return terms.DataText(path, fold(value))
+    folded = fold(value.strip("*"))
     return terms.DataText(path, folded, value.startswith("*"), value.endswith("*"))
 
 

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 from queuecore.integers import stored_number
 from queuecore.job import Job
-from queuecore.search.causes import Cause, find_cause
+from queuecore.search.causes import PLACEHOLDER, Cause, find_cause
+from queuecore.search.folding import fold
+from queuecore.search.traces import read_trace, read_traces
 
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
@@ -22,6 +25,11 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,9})?")
 ID = ""  # Stands for the id among the names of hash fields.
+ERROR = "failedReason"  # With its stored class, and the note that a list shows in its place.
+TRACES = "stacktrace"  # The line of each that names its error.
+
+# What the failures page puts in the place of parts of a message.
+GENERALIZED = re.compile(f"{PLACEHOLDER.pattern}|…")
 
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 # Numbers stay as they were written, so that none loses a digit.
@@ -30,6 +38,11 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 def whole_number(text: str) -> int | None:
     return int(text) if len(text) < 20 and text.isdecimal() else None
+
+
+def _as_shown(*texts: str | None) -> list[str]:
+    """A page runs lines together."""
+    return [fold(" ".join(text.split())) for text in texts if text]
 
 
 class Subject:
@@ -50,17 +63,37 @@ class Subject:
 
     def cause(self) -> Cause:
         traces = self.job.traces
-        return find_cause(self.error, self.scrub(traces[-1]) if traces else "")
+        trace = self.scrub(traces[-1]) if traces else ""
+        return find_cause(self.error, trace, self.job.error_class)
 
-    def text(self, field: str) -> str:
-        """With its case folded, and its JSON escapes undone."""
+    def texts(self, field: str) -> Iterator[str]:
+        """Folded, and with JSON escapes undone."""
         if field == "data":
-            text = _ESCAPES.sub(lambda run: str(json.loads(f'"{run[0]}"')), self.data_text())
-        elif field == "failedReason":
-            text = self.error
+            yield fold(_ESCAPES.sub(lambda run: str(json.loads(f'"{run[0]}"')), self.data_text()))
+        elif field == ERROR:
+            yield fold(self.error)
+            yield from self._reasons
+        elif field == TRACES:
+            yield from self._headlines
         else:
-            text = self.job.id if field == ID else self.job.fields.get(field, "")
-        return text.casefold()
+            yield fold(self.job.id if field == ID else self.job.fields.get(field, ""))
+
+    @cached_property
+    def _reasons(self) -> list[str]:
+        kind = read_trace("", self.error, self.job.error_class).type if self.error else ""
+        return _as_shown(
+            *self._typed(kind), self.error, self.job.note and self.scrub(self.job.note)
+        )
+
+    @cached_property
+    def _headlines(self) -> list[str]:
+        errors = [raised for _, raised in read_traces(self.job, self.scrub)]
+        lines = [line for raised in errors for line in (raised.headline, raised.member)]
+        return _as_shown(*lines, *self._typed(errors[-1].type if errors else ""))
+
+    def _typed(self, kind: str) -> list[str]:
+        message = self.error.removeprefix(f"{kind}: ")
+        return [f"{kind}: {message}", f"{kind} {message}"] if kind and message else []
 
     @cached_property
     def data(self) -> Any:
@@ -84,8 +117,13 @@ class Text:
     whole: bool = False
 
     def holds(self, subject: Subject) -> bool:
-        texts = map(subject.text, self.fields)
-        return any(text == self.folded if self.whole else self.folded in text for text in texts)
+        texts = (text for field in self.fields for text in subject.texts(field))
+        if any(text == self.folded if self.whole else self.folded in text for text in texts):
+            return True
+        if TRACES not in self.fields or not GENERALIZED.search(self.folded) or not subject.error:
+            return False
+        cause = subject.cause()
+        return not self.whole and self.folded in fold(f"{cause.type} {cause.message}")
 
 
 @dataclass(frozen=True)
@@ -135,7 +173,7 @@ class DataText:
     def _fits(self, value: Any) -> bool:
         if isinstance(value, dict | list):
             return not self.folded and self.open_start
-        text = value.casefold() if isinstance(value, str) else json.dumps(value)
+        text = fold(value) if isinstance(value, str) else json.dumps(value)
         if self.open_start:
             return self.folded in text if self.open_end else text.endswith(self.folded)
         return text.startswith(self.folded) if self.open_end else text == self.folded
@@ -159,10 +197,13 @@ class DataNumber:
 
 @dataclass(frozen=True)
 class Not:
+    """`unless` is the whole query as an error's text: in a pasted one, -9 excludes nothing."""
+
     term: "Term"
+    unless: Text | None = None
 
     def holds(self, subject: Subject) -> bool:
-        return not self.term.holds(subject)
+        return not self.term.holds(subject) or bool(self.unless and self.unless.holds(subject))
 
 
 Term = Text | Id | Caused | Between | DataText | DataNumber | Not
@@ -184,5 +225,6 @@ def _values(data: Any, path: tuple[str, ...]) -> Iterator[Any]:
         elif isinstance(value, dict):
             # A key may itself hold dots.
             for length in range(1, len(rest) + 1):
-                if (key := ".".join(rest[:length])) in value:
-                    pending.append((value[key], rest[length:]))
+                key = ".".join(rest[:length])
+                keys = {key, normalize("NFC", key), normalize("NFD", key)} & value.keys()
+                pending += [(value[found], rest[length:]) for found in keys]

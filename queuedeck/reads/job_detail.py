@@ -9,6 +9,7 @@ from queuecore.errors import RedisRefused
 from queuecore.jsonspans import Walk, is_json, splice
 from queuecore.masking.rules import MASK_JSON
 from queuecore.names import escape_surrogates
+from queuecore.search.traces import read_traces
 from queuedeck.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.masking import JobMask
@@ -21,7 +22,6 @@ from queuedeck.reads.summaries import JobSummary, safe_text, shorten, summary_fi
 SHOWN_BYTES = 256 * 1024  # Of one field, unless the whole job is asked for.
 LOG_TAIL = 200
 JSON_LABELS = {"data": "Data", "result": "Result", "progress_data": "Progress", "opts": "Options"}
-PYTHON_TRACE = "Traceback (most recent call last)"
 
 
 @dataclass(frozen=True)
@@ -142,18 +142,9 @@ def _logs(caller: Caller, queue: str, job: Job, mask: JobMask, start: int, limit
 def _failures(caller: Caller, queue: str, job: Job, mask: JobMask) -> Iterator[Attempt]:
     # Only the newest traces may have been kept, and a success is an attempt without one.
     failed = job.attempts_made - (job.state == "completed")
-    traces = job.traces
-    for number, trace in enumerate(traces, max(failed - len(traces), 0) + 1):
-        text = safe_text(caller, queue, mask, trace)
-        yield Attempt(number, shorten(_headline(text), 300), text)
-
-
-def _headline(trace: str) -> str:
-    """JavaScript names the error first. Python names it after the last frame."""
-    lines = trace.rpartition(PYTHON_TRACE)[2].splitlines()
-    if PYTHON_TRACE in trace:
-        lines = lines[1:]
-    return next((line for line in lines if line[:1].strip()), "")
+    traces = list(read_traces(job, lambda text: safe_text(caller, queue, mask, text)))
+    for number, (trace, raised) in enumerate(traces, max(failed - len(traces), 0) + 1):
+        yield Attempt(number, shorten(raised.headline, 300), trace)
 
 
 def _timeline(job: Job) -> list[Moment]:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from queuecore import Job
 from queuecore.errors import InvalidInput
 from queuecore.search import HELP, Subject, parse, quote
+from queuecore.search.folding import fold
 from queuecore.search.prefilter import Prefilter
 from tests.console.helpers import store
 
@@ -123,7 +124,7 @@ def test_any_text_is_either_explained_or_runs(queue, q):
 @given(st.text(min_size=1, max_size=20))
 def test_quoted_text_means_only_itself(text):
     (term,) = parse(f"name:={quote(text)}").terms
-    assert (term.folded, term.whole) == (text.casefold(), True)
+    assert (term.folded, term.whole) == (fold(text), True)
 
 
 ALPHABET = 'aAsSkKuUiI04-@e\\"/\n <ßẞſKİıσςΣéÉжЖ中😀𐐀𐐨ﬁ'
