@@ -12,6 +12,7 @@ from queuedeck.actions.arguments import Argument
 from queuedeck.api.errors import Error
 from queuedeck.api.routing import PLACEHOLDER, ROUTES, Media, Route
 from queuedeck.api.shapes import Schema, schema_of
+from queuedeck.conf import get_config
 
 INTRODUCTION = (
     "Send `Authorization: Bearer TOKEN`, or use a session with its CSRF token. Times are ISO 8601 "
@@ -33,7 +34,7 @@ JSON = "application/json"
 
 
 def document(root: str) -> dict[str, Any]:
-    paths, components = _paths_and_components()
+    paths, components = _paths_and_components(get_config().max_page_rows)
     return {
         "openapi": "3.0.3",
         "info": {"title": "Queuedeck", "version": VERSION, "description": INTRODUCTION},
@@ -52,7 +53,8 @@ def document(root: str) -> dict[str, Any]:
 
 
 @cache
-def _paths_and_components() -> tuple[dict[str, Any], dict[str, Any]]:
+def _paths_and_components(max_page_rows: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The argument is only the cache's key: each `limit` states that setting."""
     schemas: dict[str, Schema] = {}
     paths: dict[str, Any] = {}
     for route in ROUTES:
@@ -115,11 +117,11 @@ def _parameter(name: str, place: str, argument: Argument) -> dict[str, Any]:
 
 def _request_body(body: Schema | Media, example: Any) -> dict[str, Any]:
     if isinstance(body, Media):
-        file = {"schema": {"type": "string"}, "example": example}
+        file = {"schema": {"type": "string", "format": "binary"}, "example": example}
         return {"required": True, "content": dict.fromkeys(body.types, file)}
     # Without an example, the docs would fill in every optional field with a placeholder.
     content = {JSON: {"schema": body, "example": example or {}}}
-    is_required = not body.keys().isdisjoint(("required", "oneOf", "minProperties"))
+    is_required = not body.keys().isdisjoint(("required", "oneOf"))
     return {"required": is_required, "content": content}
 
 

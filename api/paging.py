@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from queuecore.integers import MAX_SAFE
 from queuedeck.actions.arguments import Integer, Text
 from queuedeck.api.routing import Ask
 from queuedeck.conf import get_config
@@ -13,8 +14,24 @@ Row = TypeVar("Row")
 
 QUEUE = Text("queue", "Only this queue.", max_length=2000)
 CURSOR = Text("cursor", "Where to go on. Follow `next`, which has it.", max_length=16_000)
-LIMIT = Integer("limit", "Rows in a page, up to 1,000 by default.", minimum=1)
-PAGING = (LIMIT, CURSOR)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit(Integer):
+    """The length of a page. Its bounds follow MAX_PAGE_ROWS, which the reads enforce."""
+
+    name: str = "limit"
+    help: str = "The most rows in a page."
+    minimum: int = 1
+    usual: int = MAX_SAFE  # What the route's read takes when no limit is given.
+
+    def schema(self) -> dict[str, Any]:
+        bounds = {"default": page_rows(None, self.usual), "maximum": get_config().max_page_rows}
+        return {**super().schema(), **bounds}
+
+
+PAGING = (Limit(), CURSOR)
+SHORT_PAGING = (Limit(usual=50), CURSOR)
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,16 @@ ROUTES: list[Route] = []
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
+def requiring_one(schema: Schema, names: Sequence[str]) -> Schema:
+    """Each choice is a whole object, as client generators drop the fields beside a `oneOf`."""
+    choices = []
+    for name in names:
+        fields = {**schema["properties"], name: {**schema["properties"][name], "nullable": False}}
+        required = [*schema.get("required", ()), name]
+        choices.append({**schema, "properties": fields, "required": required})
+    return {"oneOf": choices} if choices else schema
+
+
 class Section:
     """The routes under one heading of the docs."""
 
@@ -119,8 +129,12 @@ class Section:
         status: int = 200,
         present: Callable[[Result], Any] = lambda result: result.value,
         example: Any = None,
+        either: Sequence[str] = (),
     ) -> None:
-        """An action as it is: its arguments are the body, or the query of a DELETE."""
+        """An action as it is: its arguments are the body, or the query of a DELETE.
+
+        It needs exactly one of the arguments named in `either`.
+        """
         action = get_action(name)
         in_query = method == "DELETE"
 
@@ -136,7 +150,7 @@ class Section:
             permission=action.permission,
             answers={204: None} if answer is None else {status: answer},
             query=arguments if in_query else (),
-            body=None if in_query else object_schema(arguments),
+            body=None if in_query else requiring_one(object_schema(arguments), either),
             example=example,
         )(handler)
 
@@ -161,7 +175,7 @@ class Section:
             description=action.description,
             permission=action.permission,
             answers={200: answer},
-            body=action.schema() | {"minProperties": 1},
+            body=action.schema() | {"required": names},
             example=example,
         )(put)
         self.route(

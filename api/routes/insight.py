@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from queuedeck.actions.arguments import Boolean, Choice, Instant, Text
 from queuedeck.api.links import Links
-from queuedeck.api.paging import PAGING, QUEUE, Page, cut, page
+from queuedeck.api.paging import PAGING, QUEUE, SHORT_PAGING, Page, cut, page
 from queuedeck.api.routes.jobs import Progress
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
@@ -95,7 +95,7 @@ def get_chart(ask: Ask, queue: str | None, period: str) -> Chart:
     Text("job_id", "Only what was done to this job.", max_length=2000),
     Instant("after"),
     Instant("before"),
-    *PAGING,
+    *SHORT_PAGING,
 )
 def list_audit(ask: Ask, **wanted: Any) -> Page[AuditView]:
     """Read the audit log, newest first."""

@@ -8,7 +8,7 @@ from queuecore.errors import RedisRefused
 from queuecore.states import ACTIONS, STATES
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Choice, Integer, Text
-from queuedeck.api.paging import CURSOR, LIMIT, PAGING, QUEUE, page
+from queuedeck.api.paging import CURSOR, QUEUE, SHORT_PAGING, Limit, page
 from queuedeck.api.routes.queues import WAIT
 from queuedeck.api.routing import Ask, Reply, Section
 from queuedeck.api.shapes import Writer, publish
@@ -76,7 +76,7 @@ def _progress(found: search.Progress) -> Progress:
     return Progress(found.scanned, found.total, found.percent, found.complete)
 
 
-@section.read("/jobs", JobPage, QUEUE, *FILTER, *PAGING)
+@section.read("/jobs", JobPage, QUEUE, *FILTER, *SHORT_PAGING)
 def list_jobs(ask: Ask, q: str, zone: str, **wanted: Any) -> JobPage:
     """List or search jobs. A page may be short or empty: only `next` says if there is more."""
     if not q.strip():
@@ -86,7 +86,7 @@ def list_jobs(ask: Ask, q: str, zone: str, **wanted: Any) -> JobPage:
     return JobPage(**vars(page(ask, listing)), progress=_progress(found))
 
 
-@section.read("/queues/{queue}/jobs", JobPage, *FILTER, *PAGING)
+@section.read("/queues/{queue}/jobs", JobPage, *FILTER, *SHORT_PAGING)
 def list_queue_jobs(ask: Ask, **wanted: Any) -> JobPage:
     """List or search the jobs of one queue."""
     return list_jobs(ask, **wanted)
@@ -121,7 +121,12 @@ section.action("POST", f"{ONE}/retry", "retry_job", JobDetail)
 section.action("POST", f"{ONE}/cancel", "cancel_job", JobDetail)
 section.action("POST", f"{ONE}/promote", "promote_job", JobDetail)
 section.action(
-    "POST", f"{ONE}/reschedule", "reschedule_job", JobDetail, example={"delay_ms": 3_600_000}
+    "POST",
+    f"{ONE}/reschedule",
+    "reschedule_job",
+    JobDetail,
+    example={"delay_ms": 3_600_000},
+    either=("run_at", "delay_ms"),
 )
 section.action("POST", f"{ONE}/prioritize", "prioritize_job", JobDetail, example={"priority": 1})
 section.action("POST", f"{ONE}/duplicate", "duplicate_job", JobDetail, 201)
@@ -134,7 +139,7 @@ section.action("POST", f"{ONE}/reveal", "reveal_job", JobDetail)
     Integer(
         "start", "The first line, from 0. Below 0, from the end.", minimum=-(2**31), maximum=2**31
     ),
-    LIMIT,
+    Limit(usual=job_detail.LOG_TAIL),
 )
 def list_logs(ask: Ask, queue: str, id: str, start: int | None, limit: int | None) -> LogPage:
     """Read a job's log, oldest line first."""

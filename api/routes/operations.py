@@ -10,7 +10,7 @@ from queuedeck.access import Permission
 from queuedeck.actions import get_action, perform
 from queuedeck.actions.arguments import Boolean, Choice, Text, clean_arguments, object_schema
 from queuedeck.actions.registry import REASON
-from queuedeck.api.paging import PAGING, Page, page
+from queuedeck.api.paging import SHORT_PAGING, Page, page
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
 from queuedeck.models.operations import Operation
@@ -101,7 +101,10 @@ def _require_a_selection(
 
 
 @section.read(
-    "/operations", Page[OperationView], Boolean("running", "Only those that still run."), *PAGING
+    "/operations",
+    Page[OperationView],
+    Boolean("running", "Only those that still run."),
+    *SHORT_PAGING,
 )
 def list_operations(ask: Ask, **wanted: Any) -> Page[OperationView]:
     """List bulk operations, newest first."""

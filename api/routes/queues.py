@@ -7,7 +7,7 @@ from operator import attrgetter
 from queuecore.bands import Band
 from queuedeck.actions import Result
 from queuedeck.actions.arguments import Milliseconds, Text
-from queuedeck.api.paging import LIMIT, PAGING, Page, cut
+from queuedeck.api.paging import PAGING, Limit, Page, cut
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
 from queuedeck.reads import events, queues
@@ -78,7 +78,7 @@ section.action("DELETE", ONE, "obliterate_queue", None)
     Page[EventView],
     Text("after", "An event's id, or `now`. By default from the oldest that is kept.", default="0"),
     WAIT,
-    LIMIT,
+    Limit(usual=100),
 )
 def list_events(
     ask: Ask, queue: str, after: str, timeout_ms: int | None, limit: int | None

@@ -7,7 +7,7 @@ from queuedeck.access import Permission
 from queuedeck.actions import get_action
 from queuedeck.actions.arguments import Integer
 from queuedeck.actions.schedulers import SCHEDULE
-from queuedeck.api.paging import PAGING, QUEUE, Page, page
+from queuedeck.api.paging import CURSOR, QUEUE, Limit, Page, page
 from queuedeck.api.routing import Ask, Reply, Section
 from queuedeck.api.shapes import publish
 from queuedeck.reads import schedulers
@@ -20,6 +20,7 @@ publish(
 
 section = Section("Schedulers")
 ONE = "/queues/{queue}/schedulers/{id}"
+PAGING = (Limit(usual=200), CURSOR)
 
 
 @section.read("/schedulers", Page[SchedulerView], QUEUE, *PAGING)

@@ -51,7 +51,7 @@ def export_revealed(ask: Ask) -> StreamingHttpResponse:
     permission=Permission.ADD,
     answers={201: Imported},
     query=[REASON],
-    body=Media(("text/plain",)),
+    body=Media(("application/octet-stream",)),
     example='{"name": "welcome", "data": {"user": 7}}\n{"name": "welcome", "data": {"user": 8}}',
 )
 def import_jobs(ask: Ask, reason: str | None, **_: Any) -> Any:

@@ -23,7 +23,7 @@ from queuedeck.reads.summaries import sibling_name
 # What ties a job to its own id, time, schedule or flow.
 NOT_COPIED = {
     *("jobId", "timestamp", "delay", "runAt", "priority", "deduplication", "debounce", "parent"),
-    *("repeat", "repeatJobKey", "prevMillis", "telemetry"),
+    *("repeat", "repeatJobKey", "prevMillis", "telemetry", "taskTimes"),
     *("failParentOnFailure", "continueParentOnFailure"),
     *("ignoreDependencyOnFailure", "removeDependencyOnFailure"),
 }

@@ -7,16 +7,17 @@ from functools import cache
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
-from django.utils import timezone
 
 from queuecore.errors import InvalidInput, NotFound, UnreadableJob
 from queuecore.masking.rules import ARG_NAMES
+from queuedeck import outbox
 from queuedeck.connections import join_name
 from queuedeck.masking import rules_for
 from queuedeck.producer import get_queue
 from queuedeck.tasks import compat
 from queuedeck.tasks.options import check_options, for_job
 from queuedeck.tasks.results import ZERO_PRIORITY, new_result, result_of
+from queuedeck.tasks.times import enqueued_at, time_options
 
 RESULT_TTL = timedelta(days=7)
 
@@ -70,13 +71,11 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
         self.validate_task(task)
         item = self.job_for(task, args, kwargs)
-        if task.run_after:
-            naive = timezone.is_naive(task.run_after)  # Allowed with USE_TZ = False.
-            item["run_at"] = timezone.make_aware(task.run_after) if naive else task.run_after
+        item |= time_options(task.run_after, is_held_back=bool(outbox.open_transaction()))
         # Results are fetched by id alone, often one from a URL, so it must not be guessable.
         job_id = f"t{secrets.token_hex(12)}"
-        get_queue(self.full_name(task.queue_name)).add(**item, job_id=job_id)
-        result = new_result(task, job_id, item["data"], timezone.now())
+        job = get_queue(self.full_name(task.queue_name)).add(**item, job_id=job_id)
+        result = new_result(task, job_id, item["data"], enqueued_at(job))
         compat.signals.task_enqueued.send(type(self), task_result=result)
         return result
 

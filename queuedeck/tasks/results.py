@@ -1,16 +1,12 @@
 """A job, seen as a `TaskResult`."""
 
 import re
-from datetime import datetime
 from typing import Any
-
-from django.conf import settings
-from django.utils import timezone
 
 from queuecore import Job, error_classes
 from queuecore.errors import UnreadableJob
 from queuecore.masking.rules import ARG_NAMES
-from queuedeck.tasks import compat
+from queuedeck.tasks import compat, times
 
 Status = compat.base.TaskResultStatus
 
@@ -64,16 +60,18 @@ def result_of(task: Any, job: Job, status: Any = None) -> Any:
     priority = ZERO_PRIORITY - job.priority
     if priority != task.priority and abs(priority) <= 100:
         task = task.using(priority=priority)
-    started = _local(job.started_at)
+    if run_after := times.run_after(job):
+        task = task.using(run_after=run_after)
+    started = times.for_project(job.started_at)
     result = new_result(
         task,
         job.id,
         arguments_of(job),
-        _local(job.created_at),
+        times.enqueued_at(job),
         status=status,
         started_at=started,
         last_attempted_at=started,
-        finished_at=_local(job.finished_at),
+        finished_at=times.for_project(job.finished_at),
         errors=_errors(job, status),
         # A job names only its latest worker, and Django counts attempts by this list's length.
         worker_ids=[job.worker or ""] * (job.attempts_made + (status == Status.RUNNING)),
@@ -101,7 +99,3 @@ def _class_path(job: Job, trace: str) -> str:
         return OTHER_ERROR
     name: str = found[-1][1]
     return name if "." in name else f"builtins.{name}"
-
-
-def _local(instant: datetime | None) -> datetime | None:
-    return instant if instant is None or settings.USE_TZ else timezone.make_naive(instant)

@@ -21,7 +21,7 @@ _HISTORY = set(FIELDS) - {"name", "data", "opts", "priority", "run_at"} | {UNREA
 # These tie a job to a parent, a scheduler or a moment of its first life.
 _BOUND_OPTIONS = {
     *("parent", "repeat", "repeatJobKey", "prevMillis", "timestamp", "delay", "runAt"),
-    *("priority", "band", *FAILURE_FLAGS.values()),
+    *("taskTimes", "priority", "band", *FAILURE_FLAGS.values()),
     *long_names(dict.fromkeys(FAILURE_FLAGS.values())),
 }
 
