@@ -1,6 +1,7 @@
 """Operator actions on jobs. One job is a batch of one."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +9,17 @@ from queuecore import jsontext
 from queuecore.base import QueueRef
 from queuecore.clock import now_ms
 from queuecore.errors import InvalidInput, QueueError, UnreadableJob, WrongState
-from queuecore.flows import descendants
-from queuecore.job import Job
+from queuecore.families import (
+    FAMILY_ACTIONS,
+    SLICE_JOBS,
+    by_queue,
+    read_families,
+    read_members,
+    slices,
+)
+from queuecore.flows import parents_among
+from queuecore.job import Job, JobRef
+from queuecore.locating import locate, visit_in_one_pass, without_record
 from queuecore.names import check_job_id, check_list
 from queuecore.options import check_priority
 from queuecore.reading import get_job, no_such_job
@@ -21,16 +31,24 @@ from queuecore.times import Duration, Instant, instant_ms, to_ms
 
 CHANGE = Change("change")
 READY_OLDEST = Change("ready_oldest")
-SLICE_JOBS = 500
 SLICE_OLDEST = 1000
-# How much of a list one search may cover: about 5 ms of Redis's time.
-SEARCH_SPAN = 250_000
+# After this many searches of a long list that each found few of the jobs, it is read once instead.
+MAX_POOR_SEARCHES = 3
+# What happens to the descendants that an action takes along, and in which states.
+_FOLLOWING = {
+    "delete": ("delete", [*STATES, "unknown"]),
+    "cancel": ("cancel", list(ACTIONS["cancel"])),
+    "retry": ("retry", ["cancelled"]),
+    "reschedule": ("retry", ["cancelled"]),
+}
 
 
 @dataclass(slots=True)
 class Changes:
     changed: list[str] = field(default_factory=list)
     skipped: dict[str, QueueError] = field(default_factory=dict)
+    # How many further jobs went along with their ancestors, by queue.
+    descendants: dict[str, int] = field(default_factory=dict)
 
 
 def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[str]) -> QueueError:
@@ -40,6 +58,17 @@ def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[s
         return UnreadableJob(f"Job {job_id} has no readable record in Redis. It can be deleted.")
     if word == "locked":
         return WrongState(f"Job {job_id} is running. Cancel it first.")
+    if word == "child_running":
+        return WrongState(f"A child of job {job_id} is running.")
+    if word == "lost_child":
+        return WrongState(
+            f"Job {job_id} needs a child that has been deleted. "
+            "Add the child again, or duplicate this job to run it without."
+        )
+    if word == "duplicate":
+        return WrongState(
+            f"Job {job_id} has the deduplication id of another job that has not finished."
+        )
     if word == "later":
         return WrongState(f"Job {job_id} has run again in the meantime.")
     if word == "scheduled":
@@ -53,73 +82,79 @@ def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[s
     return WrongState(f"Job {job_id} is {state}. Only a job that is {states} can be {participle}.")
 
 
-def _locate(queue: QueueRef, job_id: str) -> Steps[list[Any] | None]:
-    """Where a job is in a long list. Each half is searched in a call of its own."""
-    for name in ("wait", "paused"):
-        key = queue.key(name)
-        length = yield from command(queue, "LLEN", key)
-        # The halves overlap, since workers and producers shift the list between the calls.
-        span = max(length // 2 + 20_000, SEARCH_SPAN)
-        for rank in (-1, 1) if length else ():
-            position = yield from command(queue, "LPOS", key, job_id, "RANK", rank, "MAXLEN", span)
-            if position is not None:
-                return [name, position]
-    return None
-
-
-def _delete_family(queue: QueueRef, job_id: str, options: dict[str, Any]) -> Steps[str]:
-    """Deletes the parent first, so that losing its children does not release it."""
-    by_queue: dict[str, list[str]] = {}
-    for child in (yield from descendants(queue, job_id)):
-        by_queue.setdefault(child.queue, []).append(child.id)
-    for name, ids in by_queue.items():
-        for start in range(0, len(ids), SLICE_JOBS):
-            locks = [queue.sibling(name).key(f"{i}:lock") for i in ids[start : start + SLICE_JOBS]]
-            if (yield from command(queue, "EXISTS", *locks)):
-                return "child_running"
-    alone = {**options, "childless": True}
-    word = (yield from _apply(queue, "delete", [job_id], alone))[job_id]
-    if word == "changed":
-        anywhere = {"states": [*STATES, "unknown"], "childless": True}
-        for name, ids in by_queue.items():
-            yield from _apply(queue.sibling(name), "delete", ids, anywhere)
-    return word
-
-
 def _apply(
-    queue: QueueRef, action: str, ids: list[str], options: dict[str, Any]
+    queue: QueueRef, action: str, ids: Sequence[str], options: dict[str, Any]
 ) -> Steps[dict[str, str]]:
     """Runs the script, and does for it what it asks: see the words in change.lua."""
     turns = {job_id: turn for turn, job_id in enumerate(ids)} if "step" in options else None
     words: dict[str, str] = {}
 
-    def run(part: list[str], **more: Any) -> Steps[None]:
-        if turns:
-            more["turns"] = [turns[job_id] for job_id in part]
-        replies = yield from CHANGE(queue, action, jsontext.dump_text({**options, **more}), *part)
-        words.update(zip(part, replies, strict=True))
+    def run(chosen: Sequence[str], **more: Any) -> Steps[int]:
+        changed = 0
+        for part in slices(chosen):
+            if turns:
+                more["turns"] = [turns[job_id] for job_id in part]
+            order = jsontext.dump_text({**options, **more})
+            replies = yield from CHANGE(queue, action, order, *part)
+            words.update(zip(part, replies, strict=True))
+            changed += replies.count("changed")
+            for job_id in part:
+                if words[job_id] == "scheduled" and action != "delete":
+                    yield from advance_past(queue, job_id)
+                    yield from run([job_id], **{**more, "unscheduled": True})
+        return changed
 
-    for start in range(0, len(ids), SLICE_JOBS):
-        part = ids[start : start + SLICE_JOBS]
-        yield from run(part)
-        settled: dict[str, bool] = {}
-        while asking := [i for i in part if words[i] in ("far", "scheduled") and i not in settled]:
-            first = asking[0]
-            if words[first] == "scheduled" and action == "delete":
-                settled[first] = True
-            elif words[first] == "scheduled":
-                yield from advance_past(queue, first)
-                settled[first] = True
-                again = yield from _apply(queue, action, [first], {**options, "unscheduled": True})
-                words.update(again)
-            elif near := (yield from _locate(queue, first)):
-                yield from run([i for i in asking if words[i] == "far"], near=near)
-            else:
-                yield from run([first], unlisted=True)
-        for job_id in part:
-            if words[job_id] == "parent":
-                words[job_id] = yield from _delete_family(queue, job_id, options)
+    def still_far(among: Sequence[str]) -> list[str]:
+        return [job_id for job_id in among if words[job_id] == "far"]
+
+    yield from run(ids)
+    far, misses = still_far(ids), 0
+    while far:
+        if misses == MAX_POOR_SEARCHES:
+            unmet = yield from visit_in_one_pass(queue, far, lambda i, near: run(i, near=near))
+            yield from run(unmet)  # Most have been claimed meanwhile.
+            for part in slices(still_far(unmet)):
+                yield from run((yield from without_record(queue, part)), unlisted=True)
+            far, misses = still_far(far), misses + 1
+            continue
+        part, rest = far[:SLICE_JOBS], far[SLICE_JOBS:]
+        if near := (yield from locate(queue, part[0])):
+            yield from run(part, near=near)
+        else:
+            yield from run(part[:1], unlisted=True)
+        left = still_far(part)
+        misses += 2 * len(left) > len(part)
+        far = left + rest
     return words
+
+
+def _apply_to_families(
+    queue: QueueRef, action: str, ids: list[str], options: dict[str, Any]
+) -> Steps[tuple[dict[str, str], Counter[str]]]:
+    """As _apply, and takes descendants along. Also counts those that were not named, by queue."""
+    parents: list[JobRef] = []
+    for part in slices(ids) if action in FAMILY_ACTIONS else ():
+        parents += (JobRef(queue.name, i) for i in (yield from parents_among(queue, part)))
+    if not parents:
+        return (yield from _apply(queue, action, ids, options)), Counter()
+
+    families = yield from read_families(queue, action, (yield from read_members(queue, parents)))
+    follow_action, follow_states = _FOLLOWING[action]
+    following = {"states": follow_states, "with_parent": True, "reset": options.get("reset", False)}
+    words, others = dict.fromkeys(ids, ""), Counter[str]()
+    while todo := [JobRef(queue.name, job_id) for job_id, word in words.items() if not word]:
+        tops = families.topmost(todo)
+        words |= {ref.id: "child_running" for ref in tops if families.is_blocked(ref)}
+        words |= yield from _apply(queue, action, [r.id for r in tops if not words[r.id]], options)
+        taken = families.taken_with(ref for ref in tops if words[ref.id] == "changed")
+        for name, below in by_queue(member.ref for member in taken).items():
+            done = yield from _apply(queue.sibling(name), follow_action, below, following)
+            for job_id, word in done.items():
+                if name == queue.name and job_id in words:
+                    words[job_id] = words[job_id] or word
+                elif word == "changed":
+                    others[name] += 1
+    return words, others
 
 
 def _change(
@@ -131,11 +166,11 @@ def _change(
             checked[check_job_id(job_id)] = True
         except InvalidInput as error:
             changes.skipped[str(job_id)] = error
-    for job_id, word in (yield from _apply(queue, action, list(checked), options)).items():
+    words, others = yield from _apply_to_families(queue, action, list(checked), options)
+    changes.descendants = dict(others)
+    for job_id, word in words.items():
         if word == "changed":
             changes.changed.append(job_id)
-        elif word == "child_running":
-            changes.skipped[job_id] = WrongState(f"A child of job {job_id} is running.")
         else:
             changes.skipped[job_id] = _refusal(queue, action, job_id, word, options["states"])
     return changes
@@ -187,14 +222,17 @@ def change_jobs(
     return (yield from _change(queue, action, ids, options))
 
 
-def _change_one(queue: QueueRef, action: str, job_id: str, **options: Any) -> Steps[None]:
+def change_one(queue: QueueRef, action: str, job_id: str, **options: Any) -> Steps[dict[str, int]]:
+    """Raises if the job is skipped. Returns how many descendants went along, by queue."""
     options = {"states": list(ACTIONS[action]), "single": True, **options}
-    for error in (yield from _change(queue, action, [job_id], options)).skipped.values():
+    changes = yield from _change(queue, action, [job_id], options)
+    for error in changes.skipped.values():
         raise error
+    return changes.descendants
 
 
 def _changed_job(queue: QueueRef, action: str, job_id: str, **options: Any) -> Steps[Job]:
-    yield from _change_one(queue, action, job_id, **options)
+    yield from change_one(queue, action, job_id, **options)
     # A worker may have run the job and removed it already. The action still took place.
     return (yield from get_job(queue, job_id)) or Job(queue.name, str(job_id), {}, "unknown")
 
@@ -209,7 +247,10 @@ def retry_job(
 
 
 def cancel_job(queue: QueueRef, job_id: str) -> Steps[Job]:
-    """Ends an unfinished job for good. A running job loses its lease, so its result is refused."""
+    """Ends an unfinished job and its unfinished descendants.
+
+    A running job loses its lease, so its result is refused.
+    """
     return (yield from _changed_job(queue, "cancel", job_id))
 
 
@@ -239,17 +280,21 @@ def change_priority(
     return (yield from _changed_job(queue, "prioritize", job_id, **options))
 
 
-def remove_job(queue: QueueRef, job_id: str) -> Steps[None]:
-    """Deletes a job with its logs and descendants. Refused while any of them is running."""
-    yield from _change_one(queue, "delete", job_id, states=[*STATES, "unknown"])
+def remove_job(queue: QueueRef, job_id: str) -> Steps[dict[str, int]]:
+    """Deletes a job with its logs and descendants. Refused while any of them is running.
+
+    Returns how many descendants were deleted, by queue.
+    """
+    return (yield from change_one(queue, "delete", job_id, states=[*STATES, "unknown"]))
 
 
 def _ready_oldest(queue: QueueRef, state: str, highest: int | str) -> Steps[int]:
     """Takes no more jobs than were there at the start, so none that comes back is taken twice."""
     total = yield from command(queue, "ZCOUNT", queue.key(state), "-inf", highest)
-    moved = 0
+    moved = refused = 0
     for left in range(total, 0, -SLICE_OLDEST):
-        moved += (yield from READY_OLDEST(queue, state, highest, min(left, SLICE_OLDEST)))[0]
+        reply = yield from READY_OLDEST(queue, state, highest, min(left, SLICE_OLDEST), refused)
+        moved, refused = moved + reply[0], refused + reply[1]
     return moved
 
 

@@ -3,7 +3,8 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 from redis.crc import key_slot
 
@@ -18,16 +19,27 @@ from queuecore.options import check_options
 from queuecore.plans import Entry, make_entry, plan_for, prepared, split_item
 from queuecore.steps import Command, Request, Steps, command, next_slice, pairs
 
-# The keys after a parent's that list its children, by the children's fate.
+
+class _List(NamedTuple):
+    """A key after a parent's that lists children, and the commands for its type."""
+
+    tail: str
+    size: str
+    scan: str
+    read: Command
+
+
+# By the children's fate.
 _LISTS = {
-    "pending": ("dependencies", "SCARD", "SSCAN"),
-    "completed": ("processed", "HLEN", "HSCAN"),
-    "ignored": ("failed", "HLEN", "HSCAN"),
-    "failed": ("unsuccessful", "ZCARD", "ZSCAN"),
+    "pending": _List("dependencies", "SCARD", "SSCAN", ("SMEMBERS",)),
+    "completed": _List("processed", "HLEN", "HSCAN", ("HKEYS",)),
+    "ignored": _List("failed", "HLEN", "HSCAN", ("HKEYS",)),
+    "failed": _List("unsuccessful", "ZCARD", "ZSCAN", ("ZRANGE", 0, -1)),
 }
 # Stands among the dependencies of a parent whose children are still being added.
 _HOLD = ":adding"
 _KEYS_AT_ONCE = 10_000
+_PARENTS_AT_ONCE = 250
 
 
 @dataclass(slots=True)
@@ -122,79 +134,73 @@ def job_ref(queue: QueueRef, key: str) -> JobRef:
     return JobRef(name, job_id)
 
 
-def _scan(queue: QueueRef, job_id: str, fate: str, limit: int | None) -> Steps[dict[str, str]]:
-    tail, _, scan = _LISTS[fate]
+def _scan(queue: QueueRef, job_key: str, kind: _List, limit: int | None) -> Steps[dict[str, str]]:
+    key, scan = f"{job_key}:{kind.tail}", kind.scan
     found: dict[str, str] = {}
     cursor, count = None, 4 if scan == "HSCAN" else 200
     while cursor != "0" and (limit is None or len(found) < limit):
-        key = queue.key(f"{job_id}:{tail}")
         cursor, items = yield from command(queue, scan, key, cursor or "0", "COUNT", count)
         count = next_slice(count, sum(map(len, items)), 200)
         found |= dict.fromkeys(items, "") if scan == "SSCAN" else pairs(items)
-    found.pop(queue.key(job_id) + _HOLD, None)
+    found.pop(job_key + _HOLD, None)
     return found
 
 
 def get_children(queue: QueueRef, job_id: str, limit: int | None = 100) -> Steps[Children]:
     """A job's children by their fate, up to `limit` of each, with the full counts."""
     job_id, limit = check_job_id(job_id), None if limit is None else whole(limit, "limit")
-    sizes = [(size, queue.key(f"{job_id}:{tail}")) for tail, size, _ in _LISTS.values()]
+    sizes = [(size, queue.key(f"{job_id}:{tail}")) for tail, size, *_ in _LISTS.values()]
     replies = yield Request(sizes, queue.base, keep_errors=True)
     counts = {fate: n if isinstance(n, int) else 0 for fate, n in zip(_LISTS, replies, strict=True)}
     listed: dict[str, list[JobRef]] = {}
     for fate, count in counts.items():
-        tail, _, scan = _LISTS[fate]
-        if scan == "HSCAN" and 0 < count <= _KEYS_AT_ONCE:  # A scan would read the results too.
-            keys = yield from command(queue, "HKEYS", queue.key(f"{job_id}:{tail}"))
+        kind = _LISTS[fate]
+        # A scan of a hash would read the results too.
+        if kind.scan == "HSCAN" and 0 < count <= _KEYS_AT_ONCE:
+            keys = yield from command(queue, "HKEYS", queue.key(f"{job_id}:{kind.tail}"))
         else:
-            keys = (yield from _scan(queue, job_id, fate, limit)) if count else {}
+            keys = (yield from _scan(queue, queue.key(job_id), kind, limit)) if count else {}
         listed[fate] = [job_ref(queue, key) for key in sorted(keys)[:limit]]
     return Children(**listed, counts=counts)
 
 
 def children_results(queue: QueueRef, job_id: str) -> Steps[dict[str, Any]]:
     """The results of a job's completed children, by job key ("prefix:queue:id")."""
-    results = yield from _scan(queue, check_job_id(job_id), "completed", None)
+    results = yield from _scan(queue, queue.key(check_job_id(job_id)), _LISTS["completed"], None)
     return {key: jsontext.load(text, f"The result of {key}") for key, text in results.items()}
 
 
 def children_failures(queue: QueueRef, job_id: str) -> Steps[dict[str, str]]:
     """The reasons of the children whose failure the job tolerates, by job key."""
-    return (yield from _scan(queue, check_job_id(job_id), "ignored", None))
-
-
-def _count_lists(job_key: str) -> Command:
-    return ("EXISTS", *(f"{job_key}:{tail}" for tail, *_ in _LISTS.values()))
+    return (yield from _scan(queue, queue.key(check_job_id(job_id)), _LISTS["ignored"], None))
 
 
 def parents_among(queue: QueueRef, ids: Sequence[str]) -> Steps[list[str]]:
-    """Those of the jobs that have children, in one round trip."""
-    found = yield Request([_count_lists(queue.key(job_id)) for job_id in ids], queue.base)
+    """Those of the jobs that have children. If none has, one command tells."""
+    lists = [[queue.key(f"{job_id}:{tail}") for tail, *_ in _LISTS.values()] for job_id in ids]
+    if not ids or not (yield from command(queue, "EXISTS", *chain.from_iterable(lists))):
+        return []
+    found = yield Request([("EXISTS", *keys) for keys in lists], queue.base)
     return [job_id for job_id, count in zip(ids, found, strict=True) if count]
 
 
-def descendants(queue: QueueRef, job_id: str) -> Steps[list[JobRef]]:
-    """Parents come before their children."""
-    found = [JobRef(queue.name, job_id)]
-    seen = set(found)
-    parents = list(found)
-    while parents:
-        parent = parents.pop()
-        owner = queue.sibling(parent.queue)
-        family = yield from get_children(owner, parent.id, None)
-        listed = [*family.pending, *family.completed, *family.ignored, *family.failed]
-        listed = [child for child in listed if ":" not in child.queue and child not in seen]
-        for start in range(0, len(listed), 500):
-            part = listed[start : start + 500]
-            keys = [queue.sibling(child.queue).key(child.id) for child in part]
-            asks: list[Any] = [("HGET", key, "parentKey") for key in keys]
-            asks += map(_count_lists, keys)
-            replies = yield Request(asks, queue.base, keep_errors=True)
-            for child, parent_key, lists in zip(part, replies, replies[len(part) :], strict=False):
-                # A listed child may be gone, and its id reused by a job of no relation.
-                if parent_key == owner.key(parent.id) and child not in seen:
-                    seen.add(child)
-                    found.append(child)
-                    if lists:
-                        parents.append(child)
-    return found[1:]
+def child_keys(queue: QueueRef, parent_keys: Sequence[str]) -> Steps[list[str]]:
+    """The job keys that these parents list as children. Small lists share a round trip."""
+    found: list[str] = []
+    for start in range(0, len(parent_keys), _PARENTS_AT_ONCE):
+        lists = list(product(parent_keys[start : start + _PARENTS_AT_ONCE], _LISTS.values()))
+        asks = [(kind.size, f"{key}:{kind.tail}") for key, kind in lists]
+        sizes = yield Request(asks, queue.base, keep_errors=True)
+        reads: list[Command] = []
+        budget = _KEYS_AT_ONCE
+        for (key, kind), size in zip(lists, sizes, strict=True):
+            if not isinstance(size, int) or size == 0:
+                continue
+            if size > budget:
+                found += yield from _scan(queue, key, kind, None)
+            else:
+                reads.append((kind.read[0], f"{key}:{kind.tail}", *kind.read[1:]))
+                budget -= size
+        if reads:
+            found += chain.from_iterable((yield Request(reads, queue.base)))
+    return found

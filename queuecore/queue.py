@@ -14,6 +14,7 @@ from queuecore import (
     drafts,
     events,
     flows,
+    forecast,
     leases,
     listing,
     reading,
@@ -64,6 +65,7 @@ class BaseQueue(QueueRef):
     get_children = operation(flows.get_children)
     children_results = operation(flows.children_results)
     children_failures = operation(flows.children_failures)
+    forecast = operation(forecast.forecast)
 
     get_job = operation(reading.get_job)
     get_job_state = operation(reading.get_job_state)

@@ -5,10 +5,11 @@
 --   at, delay   the new due time                 step, turns   ms between jobs, each job's turn
 --   near        {list, position} where to look in a long list
 --   unlisted    the client has searched the lists in vain
---   unscheduled, childless   the client has dealt with the scheduler, or with the children
--- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', the job's state
---   if the action is not valid there, or a request to the client: 'far' (find it in its list),
---   'scheduled' (make the next run first), 'parent' (look at its children first).
+--   unscheduled the client has dealt with the scheduler
+--   with_parent the jobs follow their parent
+-- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', 'lost_child',
+--   'duplicate', the job's state if the action is not valid there, or a request to the client:
+--   'far' (find it in its list) or 'scheduled' (make the next run first).
 --#include receipt
 --#include state
 --#include lists
@@ -49,14 +50,15 @@ local function refusal(job, score, readable)
   if options.before and FINISHED[state] and tonumber(score) > options.before then return 'later' end
   if action == 'delete' then
     if state == 'active' and call('EXISTS', job.key .. ':lock') == 1 then return 'locked' end
-    if not options.childless and call('EXISTS', job.key .. ':dependencies', job.key .. ':processed',
-      job.key .. ':failed', job.key .. ':unsuccessful') > 0 then return 'parent' end
   elseif not readable then
     return 'spoiled'
   end
   local ends_run = action == 'delete' or action == 'cancel' or action == 'reschedule'
   if ends_run and not FINISHED[state] and not options.unscheduled and scheduler_waiting_on(job.id) then
     return 'scheduled'
+  end
+  if FINISHED[state] and (action == 'retry' or action == 'reschedule') then
+    return reserve_revival(job.id, state, job.dedup_id)
   end
 end
 
@@ -66,14 +68,15 @@ local words, jobs, positions, leaving, running = {}, {}, {wait = {}, paused = {}
 for at = 5, #ARGV do
   local id, number = ARGV[at], at - 4
   local key = base .. id
-  local fields = try('HMGET', key, 'timestamp', 'priority', 'parentKey')
+  local fields = try('HMGET', key, 'timestamp', 'priority', 'parentKey', 'deid')
   local state, score, list, position
   if options.states[1] == 'waiting' or options.near then list, position = find_waiting(id) end
   if not list then state, score = state_outside_wait(id, options.states[1]) end
-  if not state then list, position = find_waiting(id) end
+  if not (state or list) then list, position = find_waiting(id) end
   local job = {
     id = id, key = key, state = list and 'waiting' or state or 'unknown', number = number,
     created = fields[1], priority = tonumber(fields[2]) or 0, parent_key = fields[3],
+    dedup_id = fields[4], score = score,
   }
   local word
   if job.state == 'unknown' and unseen and not options.unlisted then

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Makes one slice of the oldest failed, completed or delayed jobs ready: retry all, promote all.
--- ARGV: sender, call number, the state, the highest score to take, count. Returns {jobs moved}.
+-- ARGV: sender, call number, the state, the highest score to take, count, how many jobs earlier
+--   slices had to leave. Returns {jobs moved, jobs left}.
 --#include receipt
 --#include actions
 
@@ -8,23 +9,30 @@ local earlier = earlier_reply()
 if earlier then return earlier end
 
 local q, state, moved = open_queue(base), ARGV[3], 0
-local ids = call('ZRANGEBYSCORE', base .. state, '-inf', ARGV[4], 'LIMIT', '0', ARGV[5])
--- Ids without a job leave too, or the next slice would pick them again.
-if ids[1] then call('ZREMRANGEBYRANK', base .. state, '0', text(#ids - 1)) end
+local ids = call('ZRANGEBYSCORE', base .. state, '-inf', ARGV[4], 'LIMIT', ARGV[6], ARGV[5])
+local leaving = {}
 for i = 1, #ids do
   local id = ids[i]
   local key = base .. id
-  local fields = try('HMGET', key, 'priority', 'parentKey')
-  if fields[1] or try('HEXISTS', key, 'timestamp') == 1 then
+  local fields = try('HMGET', key, 'priority', 'parentKey', 'deid')
+  -- Ids without a job leave too, or the next slice would pick them again.
+  if not (fields[1] or try('HEXISTS', key, 'timestamp') == 1) then
+    leaving[#leaving + 1] = id
+  elseif state == 'delayed' or not reserve_revival(id, state, fields[3]) then
     if state == 'delayed' then call('HSET', key, 'delay', '0', 'ext.readyOn', now_text) end
     if state == 'delayed' or not revive(q, id, state, fields[2]) then
       make_ready(q, id, fields[1] == '0' and 0 or tonumber(fields[1]) or 0)
       emit(q, 'waiting', 'jobId', id, 'prev', state)
     end
-    moved = moved + 1
+    leaving[#leaving + 1], moved = id, moved + 1
   end
+end
+if ids[1] and #leaving == #ids then
+  call('ZREMRANGEBYRANK', base .. state, ARGV[6], text(ARGV[6] + #ids - 1))
+else
+  call_many('ZREM', base .. state, leaving)
 end
 -- One time for all of them, in place of a write to each job: see ready_since in status.lua.
 if moved > 0 and state ~= 'delayed' then call('HSET', base .. 'meta', 'ext.retriedOn', now_text) end
 close_queues()
-return keep_reply({moved})
+return keep_reply({moved, #ids - #leaving})

@@ -4,13 +4,13 @@
 -- ARGV: sender, call number, stalls allowed, then the ids to look at.
 -- Returns {requeued ids, failed ids}.
 --#include receipt
---#include ending
+--#include delete
 
 local earlier = earlier_reply()
 if earlier then return earlier end
 
 local q = open_queue(base)
-local requeued, failed = {}, {}
+local requeued, failed, trim_allowance = {}, {}, #ARGV + 200
 
 local function recover(id)
   local key = base .. id
@@ -20,9 +20,15 @@ local function recover(id)
   call('HSET', key, 'stc', text(stalls))
   if stalls > tonumber(ARGV[3]) then
     emit(q, 'stalled', 'jobId', id)
-    call('ZADD', base .. 'failed', now_text, id)
     record_failure(q, id, 'job stalled more than allowable limit', text((tonumber(fields[4]) or 0) + 1))
     failed[#failed + 1] = id
+    local count, age = remove_on_fail(key)
+    if count == 0 then return delete_jobs(q, {id}, 'option') end
+    call('ZADD', base .. 'failed', now_text, id)
+    if count or age then
+      -- As after a worker's finish: it outruns the failures, yet no backlog makes one call slow.
+      trim_allowance = trim_allowance - trim_finished(q, base .. 'failed', count, age, trim_allowance)
+    end
   else
     make_ready(q, id, tonumber(fields[2]) or 0, true)
     emit(q, 'waiting', 'jobId', id, 'prev', 'active')

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from queuecore import Job, RawJson
 from queuecore.errors import InvalidInput, UnreadableJob
-from queuecore.flows import descendants
+from queuecore.families import descendants
 from queuecore.masking.jobs import FORMER_SECRETS
 from queuecore.options import long_names
 from queuecore.states import ACTIONS, STATES

@@ -116,7 +116,9 @@ def test_cleaning_a_failed_child_does_not_let_its_parent_run(queue, parts):
     fail_next(parts)
     assert parts.clean("failed") == 1
     complete_next(parts)
-    assert "cleaned away" in queue.get_job("p").deferred_failure
+    parent = queue.get_job("p")
+    assert parent.state == "failed"
+    assert parent.error == f"child {parts.key('a')} was cleaned away before it completed"
 
 
 def failed_family(queue):
@@ -134,12 +136,11 @@ def test_a_parent_that_is_retried_with_the_child_that_failed_it_waits_for_it(que
     assert finish_all(queue) == ["child", "parent"]
 
 
-def test_a_retried_parent_does_not_wait_for_a_failed_child_that_is_gone(queue):
+def test_a_retried_parent_goes_on_once_its_failed_child_is_removed_by_id(queue):
     failed_family(queue)
     assert queue.retry_job("p").state == "waiting-children"
     queue.remove_job("c")
-    fail_next(queue, queue.get_job("p").deferred_failure)
-    assert queue.retry_job("p").state == "waiting"
+    assert finish_all(queue) == ["parent"]
 
 
 @pytest.mark.parametrize(("run_at", "state"), [(1, "waiting"), (4_000_000_000_000, "delayed")])

@@ -1,39 +1,68 @@
 --#include ending
 --#include delete
 -- What each operator action does to one job, which has already left its state.
--- `job` has id, key, state, priority and parent_key.
+-- `job` has id, key, state, score, priority, parent_key and dedup_id.
 
 local FINISHED = {completed = true, failed = true, cancelled = true}
 
 -- A parent that was cancelled, or failed by a child, has not run: it still needs its children.
 local function needs_children(id, key, state)
-  if state == 'cancelled' then return call('EXISTS', key .. ':dependencies') == 1 end
+  if state == 'cancelled' then return has_needed_children(key) end
   -- The jobs of a flow never have a counted id, which spares all others the lookups.
   if state ~= 'failed' or id:find('^%d+$') then return false end
-  local culprit = try('ZRANGE', key .. ':unsuccessful', '0', '0')[1]
-  return try('EXISTS', key .. ':dependencies', culprit or key .. ':dependencies') ~= 0
-    and (call('HGET', key, 'failedReason') or ''):sub(1, 6) == 'child '
+  return has_needed_children(key) and (call('HGET', key, 'failedReason') or ''):sub(1, 6) == 'child '
+end
+
+local function has_lost_a_child(key)
+  local culprits = try('ZRANGE', key .. ':unsuccessful', '0', '99')
+  return culprits[1] and try('EXISTS', unpack(culprits)) ~= #culprits
+end
+
+-- An unfinished job holds its deduplication id, so one that runs again takes it back.
+-- Returns false if another job holds it. A key with a TTL only throttles adds, and bars no retry.
+local function retake_deduplication(id, dedup_id)
+  local key = base .. 'de:' .. dedup_id
+  local owner = try('GET', key)
+  if owner == id or owner and call('PTTL', key) ~= -1 then return true end
+  if type(owner) == 'string' then
+    local fields = try('HMGET', base .. owner, 'timestamp', 'finishedOn')
+    if fields[1] and not fields[2] then return false end
+  end
+  local rule = decode_object(call('HGET', base .. id, 'opts')).de
+  if type(rule) ~= 'table' then rule = {} end
+  local ttl = tonumber(rule.ttl)
+  take_key(key, id, {ttl = ttl and ttl >= 1 and ttl, keepLastIfActive = rule.keepLastIfActive})
+  return true
+end
+
+-- Why a finished job cannot run again. If it can, the caller must go on to revive it.
+local function reserve_revival(id, state, dedup_id)
+  local key = base .. id
+  if needs_children(id, key, state) and has_lost_a_child(key) then return 'lost_child' end
+  if dedup_id and not retake_deduplication(id, dedup_id) then return 'duplicate' end
 end
 
 local function clear_ending(id, key, state, parent_key)
   if state == 'failed' then
-    call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason')
+    call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'ext.rescheduledTo')
   elseif state == 'completed' then
     call('HDEL', key, 'finishedOn', 'processedOn', 'returnvalue')
     call('ZREM', base .. 'ext:expiry', id)
   else
-    call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'ext.cancelled')
+    call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'defa',
+      'ext.cancelled', 'ext.cancelledWith', 'ext.rescheduledTo')
   end
   if parent_key then child_revived(key, parent_key) end
 end
 
--- Takes back a job's ending. Returns true if it must first wait for children.
-local function revive(q, id, state, parent_key, reset)
+-- Takes back a job's ending. Returns true if it must first wait for children, and then for `due`.
+local function revive(q, id, state, parent_key, reset, due)
   local key = base .. id
   local waits = needs_children(id, key, state)
   clear_ending(id, key, state, parent_key)
   if reset then call('HDEL', key, 'atm', 'ats') end
   if waits then
+    if due then call('HSET', key, 'ext.rescheduledTo', text(due)) end
     call('ZADD', base .. 'waiting-children', now_text, id)
     emit(q, 'waiting-children', 'jobId', id)
   end
@@ -53,13 +82,14 @@ end
 local actions = {}
 
 function actions.retry(q, job, options, due)
-  if revive(q, job.id, job.state, job.parent_key, options.reset) then return end
+  if options.with_parent then due = tonumber(call('HGET', job.key, 'ext.cancelledWith')) or due end
+  if revive(q, job.id, job.state, job.parent_key, options.reset, due > now and due) then return end
   -- A batch keeps its order, so only a single retry honours `lifo`.
   start_at(q, job, due, options.single and decode_object(call('HGET', job.key, 'opts')).lifo == true)
 end
 
 function actions.reschedule(q, job, options, due)
-  if FINISHED[job.state] and revive(q, job.id, job.state, job.parent_key) then return end
+  if FINISHED[job.state] and revive(q, job.id, job.state, job.parent_key, false, due) then return end
   start_at(q, job, due, false, options.stay_delayed)
 end
 
@@ -75,19 +105,24 @@ function actions.prioritize(q, job, options)
   end
 end
 
-function actions.cancel(q, job)
+function actions.cancel(q, job, options)
   if job.state == 'active' then
     call('DEL', job.key .. ':lock')
     try('SREM', base .. 'stalled', job.id)
   end
   call('HSET', job.key, 'ext.cancelled', job.created, 'finishedOn', now_text)
   call('ZADD', base .. 'ext:cancelled', now_text, job.id)
-  settle(q, job.id, 'cancelled', 'cancelled')
+  if options.with_parent then
+    -- A retry of the parent brings this job back, with its due time.
+    local due = job.state == 'delayed' and math.floor(job.score / 4096) or 0
+    call('HSET', job.key, 'ext.cancelledWith', text(due))
+  end
+  settle(q, job.id, 'cancelled', 'cancelled', options.with_parent)
   -- BullMQ clients know no such state. This event ends their wait for the job.
   emit(q, 'failed', 'jobId', job.id, 'failedReason', 'cancelled', 'prev', job.state)
 end
 
-function actions.delete(q, job)
-  delete_jobs(q, {job.id}, 'remove')
+function actions.delete(q, job, options)
+  delete_jobs(q, {job.id}, options.with_parent and 'parent' or 'remove')
   emit(q, 'removed', 'jobId', job.id, 'prev', job.state == 'waiting' and 'wait' or job.state)
 end

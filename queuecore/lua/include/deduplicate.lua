@@ -1,14 +1,6 @@
 --#include delete
 -- Deciding whether a new job with a deduplication id is added.
 
-local function take_key(key, id, rule)
-  if rule.ttl and not rule.keepLastIfActive then
-    call('SET', key, id, 'PX', text(rule.ttl))
-  else
-    call('SET', key, id)
-  end
-end
-
 -- Returns nil if the job is to be added. Otherwise returns the owner's id, and whether the job
 -- is to be held until the owner has finished.
 local function deduplicate(q, id, rule, due)
@@ -26,7 +18,7 @@ local function deduplicate(q, id, rule, due)
 
   if rule.replace and call('ZREM', q.base .. 'delayed', owner) == 1 then
     if extends or not rule.ttl then take_key(key, id, rule) else call('SET', key, id, 'KEEPTTL') end
-    delete_jobs(q, {owner}, 'remove')
+    delete_jobs(q, {owner}, 'replace')
     emit(q, 'removed', 'jobId', owner, 'prev', 'delayed')
     return announce(id, owner)
   end

@@ -1,34 +1,48 @@
---#include parents
--- Deleting jobs. The caller has taken them out of their state.
+--#include ending
+--#include remove_on_fail
+-- Deleting jobs. Every path that deletes one comes here, and has taken it out of its state.
 
 local delete_jobs
 
-local function child_deleted(q, key, parent_key, parent_json, why)
-  local prefix, id = parent_of(parent_key, parent_json)
-  if not prefix then return end
-  if try('SREM', parent_key .. ':dependencies', key) ~= 1 then
-    -- A retried parent waits for the child that failed it, which now can never succeed.
-    local waits = type(try('ZSCORE', parent_key .. ':unsuccessful', key)) == 'string'
-      and call('ZSCORE', prefix .. 'waiting-children', id)
-    return waits and release(prefix, id, 'child ' .. key .. ' failed')
+local HOW_DELETED = {
+  clean = 'cleaned away', drain = 'drained', obliterate = 'deleted with its queue',
+  policy = 'deleted by a retention policy', option = 'deleted by a removal option',
+  replace = 'replaced by another job',
+}
+
+-- At once, and not at its next claim: a ready parent would be taken by the same drain.
+local function fail_parent(prefix, id, reason)
+  local key = prefix .. id
+  local fields = try('HMGET', key, 'timestamp', 'finishedOn', 'atm')
+  if not fields[1] or fields[2] then return end
+  if call('ZREM', prefix .. 'waiting-children', id) == 0 then
+    return call('HSETNX', key, 'defa', reason)
   end
-  if why == 'clean' or why == 'policy' then
-    -- Routine tidying must not make a parent run as though this child had completed.
-    try('HSET', parent_key, 'defa', 'child ' .. key .. ' was cleaned away before it completed')
-  end
-  local takes_parent = (why == 'drain' or why == 'obliterate') and prefix == q.base
-  if not takes_parent then return release_if_free(prefix, id) end
-  if call('EXISTS', parent_key .. ':dependencies') == 0
-    and call('ZREM', prefix .. 'waiting-children', id) == 1 then
-    delete_jobs(q, {id}, why)
-  end
+  local q = open_queue(prefix)
+  record_failure(q, id, reason, fields[3] or '0', false, 'waiting-children')
+  if remove_on_fail(key) == 0 then return delete_jobs(q, {id}, 'option') end
+  try('ZADD', prefix .. 'failed', now_text, id)
 end
 
--- `why` is 'remove', 'clean', 'drain', 'obliterate', or retention by 'option' or by 'policy'.
--- A parent left without children is released, but a drain deletes one that is in its own queue.
-function delete_jobs(q, ids, why)
+local function child_deleted(q, key, parent_key, parent_json, cause)
+  local prefix, id, flags = parent_of(parent_key, parent_json)
+  local parent_goes_too = cause == 'parent' or cause == 'obliterate' and prefix == q.base
+  if not prefix or parent_goes_too then return end
+  local was_needed = try('SREM', parent_key .. ':dependencies', key) == 1
+    or try('ZREM', parent_key .. ':unsuccessful', key) == 1
+  if not was_needed then return end
+  local effect = effect_on_parent(flags, cause)
+  local reason = format('child %s was %s before it completed', key, HOW_DELETED[cause] or 'removed')
+  if effect ~= 'fails' then return go_on_without(key, prefix, id, effect, reason) end
+  -- While the child is listed here, no worker of any kind can complete the parent.
+  try('ZADD', parent_key .. ':unsuccessful', now_text, key)
+  fail_parent(prefix, id, reason)
+end
+
+-- `cause` is 'remove' (by its id), 'parent' (with its parent), or one of HOW_DELETED.
+function delete_jobs(q, ids, cause)
   -- A finished job can own only a deduplication key with a TTL, which retention must not cut short.
-  local frees_key = why ~= 'option' and why ~= 'policy'
+  local frees_key = cause ~= 'option' and cause ~= 'policy'
   local prefix, keys, count, reserved = q.base, {}, 0, @RESERVED_IDS@
   for i = 1, #ids do
     local id = ids[i]
@@ -37,7 +51,7 @@ function delete_jobs(q, ids, why)
     if fields[1] and frees_key and try('GET', prefix .. 'de:' .. fields[1]) == id then
       call('DEL', prefix .. 'de:' .. fields[1], prefix .. 'dn:' .. fields[1])
     end
-    if fields[2] then child_deleted(q, key, fields[2], fields[3], why) end
+    if fields[2] then child_deleted(q, key, fields[2], fields[3], cause) end
     -- BullMQ lets a job be called "meta" or "wait". Such an id goes, but never the queue's key.
     if not reserved[id] then
       keys[count + 1], keys[count + 2], keys[count + 3] = key, key .. ':logs', key .. ':dependencies'

@@ -2,6 +2,14 @@
 --#include priority
 -- What every final ending must settle: the deduplication key and the parent.
 
+local function take_key(key, id, rule)
+  if rule.ttl and not rule.keepLastIfActive then
+    call('SET', key, id, 'PX', text(rule.ttl))
+  else
+    call('SET', key, id)
+  end
+end
+
 -- With keepLastIfActive, the last add that came while the owner ran becomes the next owner.
 local function start_held_job(q, dedup_id)
   local held = q.base .. 'dn:' .. dedup_id
@@ -29,11 +37,12 @@ local function free_deduplication(q, id, dedup_id, always)
 end
 
 -- `value` is the result or the reason. A result too large for Lua comes as nil.
-local function settle(q, id, state, value)
+-- A job that is cancelled `with_parent` leaves that parent as it is, ready for a retry of both.
+local function settle(q, id, state, value, with_parent)
   local key = q.base .. id
   local fields = call('HMGET', key, 'deid', 'parentKey', 'parent')
   if fields[1] then free_deduplication(q, id, fields[1], state == 'cancelled') end
-  if not fields[2] then return end
+  if with_parent or not fields[2] then return end
   if state == 'completed' then
     child_completed(key, fields[2], fields[3], value)
   else
@@ -41,13 +50,13 @@ local function settle(q, id, state, value)
   end
 end
 
--- The caller has taken the job out of `active`, and enters it in `failed`.
-local function record_failure(q, id, reason, attempts_made, exhausted)
+-- The caller has taken the job out of `active`, or the state `from`, and enters it in `failed`.
+local function record_failure(q, id, reason, attempts_made, exhausted, from)
   local key = q.base .. id
   call('HSET', key, 'failedReason', reason, 'finishedOn', now_text, 'atm', attempts_made)
   call('HDEL', key, 'defa')
   settle(q, id, 'failed', reason)
-  emit(q, 'failed', 'jobId', id, 'failedReason', reason, 'prev', 'active')
+  emit(q, 'failed', 'jobId', id, 'failedReason', reason, 'prev', from or 'active')
   if exhausted then emit(q, 'retries-exhausted', 'jobId', id, 'attemptsMade', attempts_made) end
   try('HINCRBY', q.base .. 'metrics:failed', 'count', '1')
 end

@@ -1,14 +1,7 @@
 --#include place
+--#include child_effect
 -- What a child's fate means for its parent. The child and its batch are on the move by then, so
 -- a parent's key of the wrong type must not raise.
-
--- Job keys are "<prefix>:<queue>:<id>", but a prefix or an id may hold colons too.
-local function parent_of(parent_key, parent_json)
-  local parent = decode_object(parent_json)
-  if type(parent.queueKey) ~= 'string' then return nil end
-  local prefix = parent.queueKey .. ':'
-  return prefix, parent_key:sub(#prefix + 1), parent
-end
 
 -- How long from now a job that was held back must still wait: until its `runAt`, or its delay.
 local function delay_left(opts, delay)
@@ -18,7 +11,7 @@ end
 
 local function release(prefix, id, deferred_failure)
   local key = prefix .. id
-  local fields = try('HMGET', key, 'priority', 'delay')
+  local fields = try('HMGET', key, 'priority', 'delay', 'ext.rescheduledTo')
   if fields.err then return end
   if deferred_failure and not call('ZSCORE', prefix .. 'failed', id) then
     call('HSET', key, 'defa', deferred_failure)
@@ -26,7 +19,12 @@ local function release(prefix, id, deferred_failure)
   if call('ZREM', prefix .. 'waiting-children', id) == 0 then return end
   local q = open_queue(prefix)
   local priority, delay = tonumber(fields[1]) or 0, tonumber(fields[2]) or 0
-  if delay > 0 then delay = delay_left(decode_object(call('HGET', key, 'opts')), delay) end
+  if fields[3] then
+    delay = delay_left({runAt = fields[3]})
+    call('HDEL', key, 'ext.rescheduledTo')
+  elseif delay > 0 then
+    delay = delay_left(decode_object(call('HGET', key, 'opts')), delay)
+  end
   if delay > 0 and not deferred_failure then
     make_delayed(q, id, now + delay)
   else
@@ -36,8 +34,13 @@ local function release(prefix, id, deferred_failure)
   end
 end
 
+-- A child that has failed its parent is still needed: a retried parent waits for it.
+local function has_needed_children(key)
+  return call('EXISTS', key .. ':dependencies', key .. ':unsuccessful') > 0
+end
+
 local function release_if_free(prefix, id)
-  if call('EXISTS', prefix .. id .. ':dependencies') == 0 then release(prefix, id) end
+  if not has_needed_children(prefix .. id) then release(prefix, id) end
 end
 
 local function child_completed(key, parent_key, parent_json, result)
@@ -48,19 +51,20 @@ local function child_completed(key, parent_key, parent_json, result)
   end
 end
 
+-- For an effect that lets the parent go on. The child has left its dependencies.
+local function go_on_without(key, prefix, id, effect, reason)
+  if effect ~= 'dropped' then try('HSET', prefix .. id .. ':failed', key, reason) end
+  if effect == 'continues' then release(prefix, id) else release_if_free(prefix, id) end
+end
+
 local function child_failed(key, parent_key, parent_json, reason)
   local prefix, id, flags = parent_of(parent_key, parent_json)
   if not prefix then return end
-  local fails, continues = flags.fpof == true, flags.cpof == true
-  local ignored, dropped = flags.idof == true, flags.rdof == true
-  if not (fails or continues or ignored or dropped) then return end
-  if try('SREM', parent_key .. ':dependencies', key) ~= 1 then return end
-  if fails then
-    try('ZADD', parent_key .. ':unsuccessful', now_text, key)
-    return release(prefix, id, 'child ' .. key .. ' failed')
-  end
-  if not dropped then try('HSET', parent_key .. ':failed', key, reason) end
-  if continues then release(prefix, id) else release_if_free(prefix, id) end
+  local effect = effect_on_parent(flags, 'failure')
+  if effect == 'waits' or try('SREM', parent_key .. ':dependencies', key) ~= 1 then return end
+  if effect ~= 'fails' then return go_on_without(key, prefix, id, effect, reason) end
+  try('ZADD', parent_key .. ':unsuccessful', now_text, key)
+  release(prefix, id, 'child ' .. key .. ' failed')
 end
 
 -- A finished child runs again, so its parent depends on it again.
