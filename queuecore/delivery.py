@@ -14,6 +14,7 @@ from queuecore.errors import (
     RedisFull,
     RedisRefused,
     RedisUnavailable,
+    UnsupportedQueue,
 )
 from queuecore.scripts import SOURCES
 from queuecore.steps import Command, Request, Steps
@@ -23,7 +24,7 @@ T = TypeVar("T")
 
 # Redis keeps a receipt for ten minutes. Without it, a resent call would run twice.
 RESEND_WITHIN = 540
-_SCRIPT_CALLS = ("EVALSHA", "EVALSHA_RO")
+_WITH_SOURCE = {"EVALSHA": "EVAL", "EVALSHA_RO": "EVAL_RO"}
 _MOVING = "the queue is being moved to another node"
 # Replies from a server that has lost its role or its slot, or that is not ready yet. Each comes
 # with its meaning, unless Redis's own words are clear.
@@ -54,6 +55,8 @@ def _translate(error: Exception) -> QueueError:
     code, text = _code(error), _words(error)
     if code == "OOM":
         return RedisFull()
+    if code == "CLASSIC":
+        return UnsupportedQueue.named(text.removeprefix("CLASSIC "))
     if code == "MISCONF":
         return RedisUnavailable(f"Redis cannot write to its disk, and refuses changes. {text}")
     if code == "NOPERM" or "can't run this command" in text or "ACL failure" in text:
@@ -61,6 +64,12 @@ def _translate(error: Exception) -> QueueError:
     if code == "WRONGTYPE":
         return RedisRefused("A key of this queue is of the wrong type: another program wrote it.")
     return RedisRefused(f"Redis refused the command: {text}")
+
+
+def _with_source(command: Command) -> Command:
+    """EVAL also caches the script, and needs no right to SCRIPT, which ACL users often lack."""
+    name = _WITH_SOURCE.get(str(command[0]))
+    return (name, SOURCES[str(command[1])], *command[2:]) if name else command
 
 
 class Courier:
@@ -154,14 +163,12 @@ class Courier:
     def _send(
         self, node: Node, commands: Sequence[Command], request: Request, load: bool = False
     ) -> Wire[list[Any]]:
-        batch, skip, blocks = list(commands), 0, request.blocks
-        if request.atomic:
-            batch = [("MULTI",), *batch, ("EXEC",)]
+        batch, blocks = list(commands), request.blocks
         # A transaction must not find out halfway that its script is missing.
         if load or request.atomic:
-            shas = {str(command[1]) for command in commands if command[0] in _SCRIPT_CALLS}
-            batch[:0] = [("SCRIPT", "LOAD", SOURCES[sha]) for sha in shas]
-            skip = len(shas)
+            batch = [_with_source(command) for command in batch]
+        if request.atomic:
+            batch = [("MULTI",), *batch, ("EXEC",)]
         wanted = self.address.wait_replicas if request.durable else 0
         if wanted:
             blocks = self.address.wait_timeout
@@ -171,7 +178,7 @@ class Courier:
         confirmed = replies.pop() if wanted else 0
         is_aborted = request.atomic and not isinstance(replies[-1], list)
         if request.atomic and not is_aborted:
-            replies[skip:] = replies[-1]
+            replies = replies[-1]
         for index, reply in enumerate(replies):
             if not isinstance(reply, Exception):
                 continue
@@ -179,14 +186,14 @@ class Courier:
             if code == "NOSCRIPT" and not load:
                 return (yield from self._send(node, commands, request, load=True))
             if code in _PASSING:
-                kind = NotSent if index <= skip or is_aborted else redis.ConnectionError
+                kind = NotSent if index == 0 or is_aborted else redis.ConnectionError
                 raise kind(_PASSING[code] or str(reply))
             replies[index] = _translate(reply)
-            if not request.keep_errors or request.atomic or index < skip:
+            if not request.keep_errors or request.atomic:
                 raise replies[index]
         if wanted:
             self._check_confirmed(confirmed)
-        return replies[skip:] if skip else replies
+        return replies
 
     def _check_confirmed(self, confirmed: int | Exception) -> None:
         wanted = self.address.wait_replicas

@@ -56,6 +56,19 @@ class Conflict(QueueError):
     code = "conflict"
 
 
+class UnsupportedQueue(QueueError):
+    """The queue is classic Bull's, which Queuedeck never changes."""
+
+    code = "unsupported_queue"
+
+    @classmethod
+    def named(cls, name: str) -> "UnsupportedQueue":
+        return cls(
+            f"The queue {name} belongs to classic Bull (3 or 4), which is not supported. "
+            "Queuedeck never changes it. Move it to BullMQ under a new name or prefix."
+        )
+
+
 class UnreadableJob(QueueError):
     """What Redis holds for this job cannot be read."""
 

@@ -11,6 +11,7 @@ A report covers the process and that one queue, so reading some queues shows not
 
 import base64
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -221,26 +222,33 @@ def _bullmq_workers(
     plain = {name: name for name in names}  # As its Python client spells them.
     encoded = {_in_base64(name): name for name in names}
     ask = [("CLIENT", "INFO"), ("CLIENT", "LIST", "TYPE", "normal")]
-    found, halves = [], set[tuple[str, str]]()
+    found = []
     per_node = yield Request(ask, everywhere=True, keep_errors=True)
     for node, (own, listing) in enumerate(per_node):
         if not isinstance(own, str) or not isinstance(listing, str):
             continue
+        groups = defaultdict[tuple[str, str], list[dict[str, str]]](list)
         for client in _clients(listing, f"{connection.prefix}:", _client_fields(own)["db"]):
-            spelled, _, name = client["name"][len(connection.prefix) + 1 :].partition(":w:")
-            host = client["addr"].rpartition(":")[0]
+            groups[client["addr"].rpartition(":")[0], client["name"]].append(client)
+        for (host, full_name), clients in groups.items():
+            spelled, _, name = full_name[len(connection.prefix) + 1 :].partition(":w:")
             queue = encoded.get(spelled) or plain.get(spelled)
             if queue is None:
                 continue
-            if spelled not in encoded:
-                # A Python worker has two such connections: count every other one.
-                halves ^= {(host, client["name"])}
-                if (host, client["name"]) not in halves:
-                    continue
-            worker_id = f"bullmq-{node}-{client['id']}"
-            started_at = from_ms(now - int(client["age"]) * 1000)
-            found.append(WorkerInfo(worker_id, "bullmq", name or host, host, [queue], started_at))
+            for client in clients if spelled in encoded else _one_per_python_worker(clients):
+                worker_id = f"bullmq-{node}-{client['id']}"
+                started = from_ms(now - int(client["age"]) * 1000)
+                found.append(WorkerInfo(worker_id, "bullmq", name or host, host, [queue], started))
     return found
+
+
+def _one_per_python_worker(clients: list[dict[str, str]]) -> list[dict[str, str]]:
+    """A Python worker names a whole pool of connections, and keeps one only to wait for jobs.
+
+    The last command on that one is the wait or, if it has never had to wait, its naming.
+    """
+    waiting = [client for client in clients if client["cmd"].startswith(("bzpopmin", "client"))]
+    return waiting or [min(clients, key=lambda client: int(client["id"]))]
 
 
 @lru_cache(maxsize=4096)

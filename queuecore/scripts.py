@@ -20,6 +20,12 @@ LUA_CHARACTERS = LUA_BYTES // 4
 SOURCES: dict[str, str] = {}
 
 _INCLUDE = re.compile(r"^--#include (\w+)\n", re.MULTILINE)
+_REFUSE_CLASSIC = """--#include classic
+do
+  local refusal = classic_refusal(KEYS[1])
+  if refusal then return refusal end
+end
+"""
 _RESERVED_TABLE = "{" + ", ".join(f"['{name}'] = true" for name in sorted(RESERVED_IDS)) + "}"
 
 
@@ -38,13 +44,17 @@ class Script:
 
     def __init__(self, path: Path | str) -> None:
         file = path if isinstance(path, Path) else LUA / f"{path}.lua"
-        source = _expand(file.read_text("utf-8"), set())
+        header, _, body = file.read_text("utf-8").partition("\n")
+        writes = "no-writes" not in header
+        if writes and "--#include classic\n" not in body:
+            body = _REFUSE_CLASSIC + body
+        source = _expand(f"{header}\n{body}", set())
         source = source.replace("@VERSION@", f"queuedeck:{VERSION}")
         source = source.replace("@RESERVED_IDS@", _RESERVED_TABLE)
         self.sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
         SOURCES[self.sha] = source
         # EVALSHA counts as a write to its keys, which a read-only Redis user is denied.
-        self._call = "EVALSHA_RO" if "no-writes" in source.partition("\n")[0] else "EVALSHA"
+        self._call = "EVALSHA" if writes else "EVALSHA_RO"
 
     def command(self, queue: QueueRef, *arguments: Any) -> Command:
         # The first key never exists. While a cluster moves the slot, a call with a missing key
@@ -53,6 +63,10 @@ class Script:
 
     def __call__(self, queue: QueueRef, *arguments: Any) -> Steps[Any]:
         return (yield Request((self.command(queue, *arguments),), queue.base))[0]
+
+
+# Raises UnsupportedQueue for a queue of classic Bull, as every script that writes does by itself.
+require_supported = Script("classic")
 
 
 class Ticket:
@@ -91,6 +105,8 @@ class Change(Script):
         self, queue: QueueRef, *arguments: Any, first: Command | None = None, durable: bool = False
     ) -> Steps[Any]:
         """`first` is a command that runs just before the script, in one transaction with it."""
+        if first:
+            yield from require_supported(queue)
         ticket = Ticket.take()
         call = self.command(queue, ticket.sender, ticket.number, *arguments)
         commands = (first, call) if first else (call,)

@@ -39,6 +39,14 @@ class QueueStatus:
     completed_total: int
     failed_total: int
     problem: str | None
+    # Jobs have been ready for over ten seconds, and in that time none has started or ended.
+    standstill: bool = False
+    # A job has started during the present hold, as it does on BullMQ's older workers.
+    hold_ignored: bool = False
+    # The queue is classic Bull's. Nothing may change it, and only its counts can be trusted.
+    classic: bool = False
+    # The rest of a window that a BullMQ worker's own limiter has opened. Its maximum is not stored.
+    worker_limiter_for: timedelta | None = None
     concurrency: int | None = None
     rate_limit: RateLimit | None = None
     rate_limited_for: timedelta | None = None
@@ -48,7 +56,8 @@ class QueueStatus:
 
 
 def _parse(name: str, reply: list[Any]) -> QueueStatus:
-    now, oldest, expired, schedulers, used, rest, completed, failed, broken, flat = reply[8:]
+    now, oldest, expired, schedulers, used, rest, completed, failed = reply[8:16]
+    standstill, hold_ignored, classic, broken, flat = reply[16:]
     meta = pairs(flat)
     found = QueueStatus(
         name,
@@ -62,13 +71,19 @@ def _parse(name: str, reply: list[Any]) -> QueueStatus:
         completed_total=(completed and stored_number(completed)) or 0,
         failed_total=(failed and stored_number(failed)) or 0,
         problem=broken and f"The queue's key '{broken}' is of the wrong type in Redis.",
+        standstill=bool(standstill),
+        hold_ignored=bool(hold_ignored),
+        classic=bool(classic),
     )
     # Most queues have no settings, and an overview reads hundreds of them.
     if used or not _NOT_SETTINGS.issuperset(meta):
         found.concurrency = stored_number(meta.get("concurrency"))
         found.rate_limit = limit = parse_rate_limit(meta.get("max"), meta.get("duration"))
-        if (stored_number(used) or 0) >= (limit.max if limit else MAX_SAFE) and (rest or 0) > 0:
-            found.rate_limited_for = duration_of(rest)
+        if (rest or 0) > 0:
+            if (stored_number(used) or 0) >= (limit.max if limit else MAX_SAFE):
+                found.rate_limited_for = duration_of(rest)
+            elif "max" not in meta:
+                found.worker_limiter_for = duration_of(rest)
         found.default_priority = stored_number(meta.get("ext.defaultPriority"))
         found.bands = [band for band, _ in parse_bands(meta.get("ext.bands"))]
         found.retention = parse_retention(meta)

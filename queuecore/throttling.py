@@ -6,12 +6,14 @@ from datetime import timedelta
 from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput
 from queuecore.integers import MAX_SAFE, stored_number, whole
-from queuecore.scripts import Change
+from queuecore.scripts import Change, Script
 from queuecore.steps import Request, Steps, command
 from queuecore.times import Duration, duration_of, to_ms
 
 PAUSE = Change("pause")
 CONFIGURE = Change("configure")
+HOLD = Change("hold")
+TIDY = Script("tidy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +24,9 @@ class RateLimit:
 
 def parse_rate_limit(most: str | None, duration: str | None) -> RateLimit | None:
     count, ms = stored_number(most), stored_number(duration)
-    return None if count is None or ms is None else RateLimit(count, duration_of(ms))
+    if count is None or ms is None or count == MAX_SAFE:  # The last is a hold's placeholder.
+        return None
+    return RateLimit(count, duration_of(ms))
 
 
 def configure(queue: QueueRef, *arguments: str | int) -> Steps[int]:
@@ -71,12 +75,18 @@ def get_global_rate_limit(queue: QueueRef) -> Steps[RateLimit | None]:
 
 
 def remove_global_rate_limit(queue: QueueRef) -> Steps[int]:
-    return (yield from configure(queue, "HDEL", "max", "duration"))
+    """A hold goes on."""
+    return int((yield from HOLD(queue, "unlimit"))[0])
 
 
 def rate_limit(queue: QueueRef, duration: Duration) -> Steps[None]:
-    """No job starts for `duration`. BullMQ's workers obey only if some maximum is set."""
-    yield from configure(queue, "SET", "limiter", MAX_SAFE, "PX", _window_ms(duration))
+    """Holds the queue: no job starts for `duration`. BullMQ's workers obey from 5.60 on."""
+    yield from HOLD(queue, "hold", _window_ms(duration))
+
+
+def extend_hold(queue: QueueRef, duration: Duration) -> Steps[None]:
+    """As rate_limit, but never shortens a hold."""
+    yield from HOLD(queue, "extend", _window_ms(duration))
 
 
 def get_rate_limit_ttl(queue: QueueRef, max_jobs: int | None = None) -> Steps[int]:
@@ -96,4 +106,4 @@ def get_rate_limit_ttl(queue: QueueRef, max_jobs: int | None = None) -> Steps[in
 
 def remove_rate_limit_key(queue: QueueRef) -> Steps[int]:
     """Ends the current window, or a manual limit, now."""
-    return (yield from configure(queue, "DEL", "limiter"))
+    return int((yield from HOLD(queue, "lift"))[0])

@@ -6,6 +6,7 @@
 -- Returns {'added', now, id before the first, exceptions} or {refusal, job's number}.
 --   Each job that is not simply waiting under the next id has five items among the exceptions:
 --   its number, id, state ('' if an existing job stands for it), priority and due time.
+--#include classic
 --#include receipt
 --#include priority
 --#include place
@@ -50,6 +51,10 @@ for number = 1, count do
     if refusal then return {refusal, number} end
     plans[json] = plan
   end
+end
+for prefix, q in pairs(opened) do
+  local refusal = not q.max_events and classic_refusal(prefix)
+  if refusal then return refusal end
 end
 if ARGV[3] == 'check' then return {'added', now, 0, {}} end
 

@@ -4,6 +4,7 @@
 -- ARGV: sender, call number, token, lease ms, worker, jobs wanted, then the finishes.
 -- Returns {now, refused finishes, ms to wait or -1, 1 if work remains, ids, their fields
 --   (a list, or one string with NUL between), numbers of the jobs that the client must fetch}.
+--#include classic
 --#include receipt
 --#include finish
 --#include claim
@@ -28,6 +29,8 @@ if earlier then
 end
 
 local q = open_queue(base)
+local refusal = not q.max_events and classic_refusal(base)
+if refusal then return refusal end
 local refused = ARGV[7] and finish_jobs(q, 7) or {}
 write_arrivals(q)
 

@@ -2,10 +2,17 @@
 -- Everything that the overview shows of a queue, as one flat list: see queuecore/status.py.
 -- Returns nil if the queue does not exist, unless there is an argument.
 --#include cancelled
+--#include classic
+--#include movement
+
+-- Longer than an idle BullMQ worker goes without looking for a job.
+local STANDSTILL_MS = 10000
 
 -- Only a worker that never met a queue object, or a flow, leaves jobs without a `meta`.
 local meta = try('HGETALL', base .. 'meta')
 if not (ARGV[1] or meta.err or meta[1]) and call('EXISTS', base .. 'id') == 0 then return nil end
+local settings = {}
+for i = 1, #meta, 2 do settings[meta[i]] = meta[i + 1] end
 
 local broken
 local function count(command, name)
@@ -88,11 +95,17 @@ local function stored(...)
 end
 
 local limiter = has_rare and stored('GET', base .. 'limiter')
+local still_since = now - STANDSTILL_MS
+local standstill = oldest and oldest < still_since and not settings.paused and not has_moved(still_since)
+local held_from, held_until = (settings['ext.hold'] or ''):match('^(%d+) (%d+)$')
+local hold_ignored = limiter and held_from and now < tonumber(held_until)
+  and has_event({active = true}, tonumber(held_from))
 return {
   wait + paused, prioritized, delayed, has_rare and count('ZCARD', 'waiting-children') or 0, active,
   count('ZCARD', 'completed'), count('ZCARD', 'failed'), cancelled,
   now, oldest or false, expired, has_rare and count('ZCARD', 'repeat') or 0,
   limiter, limiter and call('PTTL', base .. 'limiter'),
   stored('HGET', base .. 'metrics:completed', 'count'), stored('HGET', base .. 'metrics:failed', 'count'),
+  standstill or false, hold_ignored or false, not settings['opts.maxLenEvents'] and is_classic(base),
   meta.err and 'meta' or broken or false, meta.err and {} or meta,
 }

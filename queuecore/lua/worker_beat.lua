@@ -2,10 +2,16 @@
 -- Publish one worker's heartbeat, and forget workers that have fallen silent.
 -- ARGV: worker id, state, report, ms of silence after which a worker is gone.
 -- Returns the worker's mode and concurrency controls, '' where there is none.
---#include base
+--#include tidy
 
 local workers = base .. 'ext:workers'
 local id, state, report, silence = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
+
+-- Queues are found by their `meta`, and one that has a worker is listed before its first job.
+local q = open_queue(base)
+ensure_queue(q)
+tidy(q, 0)
+close_queues()
 
 call('HSET', workers, id, format('%d %s ', now + silence, state) .. report)
 call('PEXPIRE', workers, silence)

@@ -3,7 +3,6 @@
 docs/bullmq.md has the list in words, and test_differences.py shows both sides.
 """
 
-MANUAL_LIMIT = 2**53 - 1
 CLAIMABLE = ("waiting", "prioritized", "delayed")
 
 
@@ -23,7 +22,7 @@ def differs_on_purpose(message, stored):
         case "rateLimit":
             return "max" not in meta
         case "removeGlobalRateLimit":
-            return int(stored.keys.get("limiter", 0)) == MANUAL_LIMIT
+            return "limiter" in stored.keys
         case "claim":
             return "max" in meta and any_has(stored, stored.ids(*CLAIMABLE), "defa")
         case "changeDelay":

@@ -1,7 +1,6 @@
 --#include place
 -- The second half of an exchange: claiming jobs for a worker's free slots.
 
-local MANUAL_LIMIT = 9007199254740991
 local MOST_BYTES = 1048576
 
 -- Makes the delayed jobs that are due ready. Returns the next due time, if there is one.
@@ -32,7 +31,7 @@ end
 local function allowance(q, wanted)
   if q.paused then return 0 end
   local used = tonumber(call('GET', base .. 'limiter')) or 0
-  local most = tonumber(q.rate_max) or MANUAL_LIMIT
+  local most = tonumber(q.rate_max) or tonumber(MANUAL_LIMIT)
   if used >= most then
     local rest = call('PTTL', base .. 'limiter')
     if rest >= 0 then return 0, rest + 1 end

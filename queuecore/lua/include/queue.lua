@@ -3,6 +3,8 @@
 -- A script opens more than its own queue only to reach the relatives of a flow job.
 
 local opened = {}
+-- The value of `limiter` in a hold, and of `max` in its placeholder: see hold.lua.
+local MANUAL_LIMIT = '9007199254740991'
 
 local function open_queue(prefix)
   local q = opened[prefix]
@@ -14,6 +16,7 @@ local function open_queue(prefix)
     version = meta[3], concurrency = meta[4], rate_max = meta[5], rate_duration = meta[6],
     default_priority = meta[7], bands = meta[8], emitted = false, wake = false,
   }
+  if q.rate_max == MANUAL_LIMIT then q.rate_max, q.has_placeholder = false, true end
   opened[prefix] = q
   return q
 end
@@ -24,15 +27,17 @@ local function emit(q, ...)
   try('XADD', q.events, '*', 'event', ...)
 end
 
-local function is_v5(q)
-  return q.version and q.version:find('^bullmq:[1-5]%.') ~= nil
+-- BullMQ 5 keeps a paused queue's jobs in `paused`, and resumes by renaming that over `wait`.
+-- Version 6 leaves them in `wait`, and merges the two. Many clients never state their version, and
+-- only version 5's way loses nothing under both.
+local function pauses_as_v5(q)
+  return (tonumber((q.version or ''):match('^bullmq:(%d+)%.')) or 5) <= 5
 end
 
--- BullMQ 5 resumes by renaming `paused` over `wait`. While a queue is paused, arrivals must
--- therefore join whichever of the two lists holds the backlog.
+-- While a queue is paused, arrivals must join whichever of the two lists holds the backlog.
 local function ready_list(q)
   local wait, paused = q.base .. 'wait', q.base .. 'paused'
-  if q.paused and (call('EXISTS', paused) == 1 or is_v5(q) and call('EXISTS', wait) == 0) then
+  if q.paused and (call('EXISTS', paused) == 1 or pauses_as_v5(q) and call('EXISTS', wait) == 0) then
     return paused
   end
   return wait
@@ -76,8 +81,8 @@ end
 -- Adding a job or changing a setting creates the queue. A `meta` that is there keeps its version,
 -- which is the hint at how the queue must be paused.
 local function ensure_queue(q)
-  if not q.max_events and call('EXISTS', q.base .. 'meta') == 0 then
-    q.max_events = '10000'
-    call('HSET', q.base .. 'meta', 'opts.maxLenEvents', q.max_events, 'version', '@VERSION@')
-  end
+  if q.max_events then return end
+  q.max_events = '10000'
+  if call('EXISTS', q.base .. 'meta') == 0 then call('HSET', q.base .. 'meta', 'version', '@VERSION@') end
+  call('HSET', q.base .. 'meta', 'opts.maxLenEvents', q.max_events)
 end
