@@ -8,8 +8,8 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 help: ## List the targets. Each installs what it needs, and takes options in ARGS="...".
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
 
-setup: ## Install everything: .venv, Redis, BullMQ for Node and Python, Chromium, PostgreSQL.
-	@$(SETUP) dev redis bullmq pybullmq chromium postgres
+setup: ## Install everything: .venv, Redis, BullMQ for Node and Python, Chromium, databases, Django 6.
+	@$(SETUP) dev redis bullmq pybullmq chromium postgres mysql django6
 
 demo: ## Run the console on live demo traffic.
 	@$(SETUP) app redis

@@ -1,6 +1,7 @@
 """Installs what a checkout needs, and skips what is already there. The Makefile calls it.
 
-Usage: setup.py STEP..., from: app, dev, redis, bullmq, pybullmq, chromium, postgres.
+Usage: setup.py STEP..., from: app, dev, redis, bullmq, pybullmq, chromium, postgres, mysql,
+django6.
 
 Python packages go to .venv. A missing program comes from conda-forge, into .tools, or from the
 system's package manager. Uses only the standard library.
@@ -36,6 +37,7 @@ class Program:
     packages: dict[str, str]  # By package manager.
     other_names: tuple[str, ...] = ()  # Of a program with one command.
     hidden_in: tuple[str, ...] = ()  # Where packages put it when they leave it off PATH.
+    is_better_from_conda: bool = False
 
 
 REDIS = Program(
@@ -71,11 +73,42 @@ POSTGRES = Program(
     },
     hidden_in=("/usr/lib/postgresql/*/bin", "/opt/homebrew/opt/postgresql*/bin"),
 )
+MYSQL = Program(
+    "MySQL or MariaDB",
+    ("mysqld",),
+    8,
+    {
+        "conda": "mysql-server>=9",
+        "apt-get": "mariadb-server-core",
+        "dnf": "mariadb-server",
+        "brew": "mysql",
+    },
+    other_names=("mariadbd",),
+    hidden_in=("/usr/sbin", "/usr/libexec"),
+    is_better_from_conda=True,  # Linux distributions have MariaDB, which is the more lenient.
+)
+NEWER_PYTHON = Program(
+    "Python",
+    ("python3.13",),
+    3,
+    {
+        "conda": "python=3.13",
+        "apt-get": "python3.13-venv",
+        "dnf": "python3.13",
+        "brew": "python@3.13",
+    },
+    other_names=("python3.12", "python3.14"),
+    is_better_from_conda=True,
+)
 
 
 def run(*command: str | Path, cwd: Path = ROOT) -> None:
     print("setup:", *command, flush=True)
     subprocess.run(command, cwd=cwd, check=True)
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, capture_output=True, text=True).stdout
 
 
 @contextmanager
@@ -99,17 +132,18 @@ def pip_install(venv: Path, *arguments: str | Path) -> None:
     run(venv / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
 
 
-def create_venv(venv: Path) -> None:
+def create_venv(venv: Path, python: str = sys.executable) -> None:
     if (venv / "bin" / "pip").exists():
         return
     try:
-        run(sys.executable, "-m", "venv", venv)
+        run(python, "-m", "venv", venv)
     except subprocess.CalledProcessError:
         if not shutil.which("apt-get"):
             raise
         # Debian and Ubuntu ship Python without the part that puts pip into a venv.
-        install_from_system("apt-get", f"python3.{sys.version_info.minor}-venv")
-        run(sys.executable, "-m", "venv", venv)
+        minor = output_of(python, "-c", "import sys; print(sys.version_info.minor)").strip()
+        install_from_system("apt-get", f"python3.{minor}-venv")
+        run(python, "-m", "venv", venv)
 
 
 def install_bullmq() -> None:
@@ -130,6 +164,21 @@ def install_python_bullmq() -> None:
                 pip_install(venv, "-r", pins)
 
 
+def install_django6() -> None:
+    """The tests' packages once more, with Django 6, which needs Python 3.12 or newer."""
+    venv, python = TOOLS / "django6", sys.executable
+    if sys.version_info < (3, 12):
+        provide(NEWER_PYTHON)
+        python = NEWER_PYTHON.commands[0]
+    create_venv(venv, python)
+    files = [ROOT / "requirements" / f"{name}.txt" for name in ("app", "dev", "django6")]
+    with if_changed(venv / "django6.stamp", ROOT / "pyproject.toml", *files) as changed:
+        if changed:
+            lines = (line for file in files for line in file.read_text().splitlines())
+            pins = {line.partition("==")[0]: line for line in lines if "==" in line}
+            pip_install(venv, "--no-compile", *pins.values(), "-e", ".")
+
+
 def provide(program: Program) -> None:
     """Make a recent enough version of the program reachable on PATH or in .tools/bin."""
     if find(program):
@@ -138,7 +187,8 @@ def provide(program: Program) -> None:
     managers = list(filter(shutil.which, ("apt-get", "dnf", "brew")))
     if conda and "conda" in program.packages:
         # For an ordinary user conda-forge comes first: it needs no sudo and starts no service.
-        managers.insert(len(managers) if IS_ROOT else 0, conda)
+        is_first = program.is_better_from_conda or not IS_ROOT
+        managers.insert(0 if is_first else len(managers), conda)
     for manager in managers:
         try:
             if manager == conda:
@@ -152,8 +202,8 @@ def provide(program: Program) -> None:
         if find(program):
             return
     sys.exit(
-        f"setup: {program.title} {program.least_version} or newer is needed, and no package "
-        f"manager here could install it. Put {program.commands[0]} on PATH and run this again."
+        f"setup: {program.title} is needed, and no package manager here could install it. Put "
+        f"{program.commands[0]}, version {program.least_version} or newer, on PATH and try again."
     )
 
 
@@ -183,8 +233,7 @@ def find(program: Program) -> bool:
 
 
 def major_version(program: str) -> int:
-    output = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
-    version = re.search(r"(\d+)\.\d", output)
+    version = re.search(r"(\d+)\.\d", output_of(program, "--version").removeprefix(program))
     return int(version[1]) if version else 0
 
 
@@ -204,6 +253,8 @@ STEPS: dict[str, Callable[[], None]] = {
     "pybullmq": install_python_bullmq,
     "chromium": lambda: provide(CHROMIUM),
     "postgres": lambda: provide(POSTGRES),
+    "mysql": lambda: provide(MYSQL),
+    "django6": install_django6,
 }
 
 
