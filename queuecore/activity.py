@@ -72,6 +72,10 @@ def observe(
     stream = yield from _read_stream(queue)
     new = stream.added - mark.events_added if mark else -1
     events = yield from _read_events(queue, stream, new if new >= 0 else stream.length)
+    # What has happened since the last edge belongs to the next look, and perhaps the next minute.
+    if late := sum(event.time >= edges[-1] for event in events):
+        events, new = events[:-late], new - late
+        stream = stream._replace(added=stream.added - late)
     unbroken = stream.added > 0 and len(events) == new
     if unbroken:
         events_from = edges[0]

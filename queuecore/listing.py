@@ -15,7 +15,7 @@ from queuecore.job import Job
 from queuecore.names import check_list
 from queuecore.reading import read_jobs
 from queuecore.scripts import Script
-from queuecore.states import FINISHED, STATES, check_state, is_list, keys_of
+from queuecore.states import FINISHED, STATES, check_state, is_list, keys_of, states_named
 from queuecore.steps import Request, Steps, command
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ PAGE_SORTED = Script("page_sorted")
 MOST_IDS = 10_000
 # Short enough for any proxy's limit on a URL.
 CURSOR_BYTES = 2100
+_PRIORITIZED = "p."  # Starts a cursor of the ready jobs that is past the waiting ones.
 
 
 @dataclass(slots=True)
@@ -81,6 +82,8 @@ def list_ids(
 
     A job that keeps its place is never skipped from one page to the next.
     """
+    if state == "ready":
+        return (yield from _list_ready_ids(queue, cursor, limit))
     state, limit = check_state(state), whole(limit, "limit", 1, MOST_IDS)
     place = _unpack(cursor, state) if cursor else None
     if is_list(state):
@@ -91,6 +94,19 @@ def list_ids(
     key, reverse = keys_of(state)[0], int(state in FINISHED)
     ids, score, more = yield from PAGE_SORTED(queue, key, reverse, limit, *(place or ["", ""]))
     return Page(ids, _pack([state, score, ids[-1]]) if more else None, (cursor, place, score))
+
+
+def _list_ready_ids(queue: QueueRef, cursor: str | None, limit: int) -> Steps[Page[str]]:
+    """Waiting jobs are served before prioritized ones."""
+    if cursor and cursor.startswith(_PRIORITIZED):
+        ids, cursor = [], cursor.removeprefix(_PRIORITIZED)
+    else:
+        waiting = yield from list_ids(queue, "waiting", cursor, limit)
+        if waiting.next or len(waiting.items) == limit:
+            return Page(waiting.items, waiting.next or _PRIORITIZED)
+        ids, cursor = waiting.items, None
+    rest = yield from list_ids(queue, "prioritized", cursor, limit - len(ids))
+    return Page([*ids, *rest.items], rest.next and _PRIORITIZED + rest.next)
 
 
 def cursor_after(queue: QueueRef, state: str, page: Page[str], count: int) -> Steps[str]:
@@ -126,10 +142,10 @@ def list_jobs(
 ) -> Steps[Page[Job]]:
     """A page in the order of list_ids. Fields over `field_bytes` are left out."""
     _check_rows(queue, whole(limit, "limit", 1))
-    state = check_state(state)
+    states = states_named(state)
     page = yield from list_ids(queue, state, cursor, limit)
-    jobs = yield from read_jobs(queue, page.items, field_bytes, state)
-    return Page([job for job in jobs if job and job.state == state], page.next)
+    jobs = yield from read_jobs(queue, page.items, field_bytes, states[0])
+    return Page([job for job in jobs if job and job.state in states], page.next)
 
 
 def resolve_range(queue: QueueRef, start: int, end: int, size: int) -> tuple[int, int]:
@@ -151,7 +167,7 @@ def get_jobs(
     """Whole jobs, state by state. The inclusive range applies to each, newest first by default."""
     names = [states] if isinstance(states, str) else check_list(states or STATES, "states")
     jobs: list[Job] = []
-    for state in dict.fromkeys(map(check_state, names)):
+    for state in dict.fromkeys(state for name in names for state in states_named(name)):
         ids = yield from _ids_in_range(queue, state, start, end, ascending)
         found = yield from read_jobs(queue, ids, None, state)
         jobs += (job for job in found if job and job.state == state and not job.problem)

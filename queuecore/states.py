@@ -14,6 +14,7 @@ STATES = (
 )
 FINISHED = ("completed", "failed", "cancelled")
 READY = ("waiting", "prioritized")
+STATE_NAMES = ("ready", *STATES)  # What a filter takes. No job's own state is "ready".
 UNFINISHED = tuple(state for state in STATES if state not in FINISHED)
 
 ACTIONS: dict[str, tuple[str, ...]] = {
@@ -32,6 +33,13 @@ def check_state(state: object, allowed: tuple[str, ...] = STATES) -> str:
     if not isinstance(name, str) or name not in allowed:
         raise InvalidInput(f"The state must be one of {', '.join(allowed)}, not {state!r:.40}.")
     return name
+
+
+def states_named(name: object, allowed: tuple[str, ...] = STATES) -> tuple[str, ...]:
+    """The states that a filter's name stands for: "ready" is waiting and prioritized together."""
+    names = ("ready", *allowed) if set(READY) <= set(allowed) else allowed
+    state = check_state(name, names)
+    return READY if state == "ready" else (state,)
 
 
 def keys_of(state: str) -> tuple[str, ...]:

@@ -1,14 +1,17 @@
 """The table of jobs, and searches that fill it as they go."""
 
 from typing import Any
+from urllib.parse import unquote
 
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 
 from queuecore.errors import InvalidInput
 from queuecore.search import HELP
-from queuecore.states import ACTIONS, check_state
+from queuecore.states import ACTIONS, READY, STATE_NAMES, check_state
+from queuedeck import urlnames
 from queuedeck.access import Caller, Permission
+from queuedeck.actions.arguments import check_request_jobs
 from queuedeck.dashboard.addresses import given, here, number, pager
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import blocker_context, state_links
@@ -23,8 +26,9 @@ from queuedeck.reads.export import export_jobs
 from queuedeck.reads.failures import cause_in_words
 from queuedeck.reads.jobs import list_jobs
 from queuedeck.reads.listing import page_rows
+from queuedeck.reads.matching import Filter, states_of
 from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, total_counts
-from queuedeck.reads.search import search_jobs
+from queuedeck.reads.search import recheck_hits, search_jobs
 from queuedeck.reads.summaries import JobSummary
 from queuedeck.templatetags.queuedeck_links import link, segment
 from queuedeck.templatetags.queuedeck_pages import size
@@ -37,14 +41,16 @@ TIME_HEADINGS = {"delayed": "Runs", "active": "Started", "completed": "Finished"
 TIME_HEADINGS |= {"failed": "Failed", "cancelled": "Cancelled", "": "When"}
 
 
-@guarded()
+@guarded("GET", "HEAD", "POST")
 def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
+    """A POST changes nothing: it is a refresh that names more rows than fit in an address."""
     queue, q = given(request, "queue"), request.GET.get("q", "").strip()
-    state = given(request, "state") and check_state(request.GET["state"])
+    state = given(request, "state") and check_state(request.GET["state"], STATE_NAMES)
+    listed = states_of(state)
     verbs = {
         verb: states
         for verb, states in ACTIONS.items()
-        if (not state or state in states) and caller.may(verb, queue)
+        if (not state or set(listed) <= set(states)) and caller.may(verb, queue)
     }
     table = {"queue": queue, "state": state, "q": q, "verbs": verbs}
     if q and is_htmx(request) and not is_refresh(request):
@@ -53,7 +59,7 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
     view = None if queue is None else get_queue_view(caller, queue)
     listing = list_queues(caller, workers=False)
     counts = view.counts if view else total_counts(listing.items)
-    total = counts[state] if state else sum(counts.values())
+    total = sum(counts[name] for name in listed)
     every = REFRESH_SECONDS
     if not q:
         found = list_jobs(caller, queue, state, cursor=given(request, "cursor"))
@@ -64,10 +70,12 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
             rows["cause"] = cause_in_words(caller, queue, q)
         except InvalidInput as error:
             rows = {"query_error": str(error), "search_help": HELP, "searching": True}
-        if rows["searching"] or total > LIVE_SEARCH_JOBS:
+        if rows["searching"] or request.method == "POST" or total > LIVE_SEARCH_JOBS:
             every = 0
 
     everything = {"label": "All", "count": sum(counts.values()), "chosen": not state}
+    ready = {"name": "waiting", "label": "Ready", "count": sum(counts[name] for name in READY)}
+    ready |= {"url": link("jobs", queue=queue, state="ready", q=q), "chosen": state == "ready"}
     return page(
         request,
         caller,
@@ -82,6 +90,7 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
         may_reveal=caller.may(Permission.REVEAL, queue),
         states=[
             {**everything, "url": link("jobs", queue=queue, q=q)},
+            ready,
             *state_links(counts, queue, state, q),
         ],
         **_side_queues(request, listing.items, queue, state, q),
@@ -107,27 +116,36 @@ def _search(
     request: HttpRequest, caller: Caller, table: dict[str, Any], seconds: float = 0.25
 ) -> dict[str, Any]:
     """One stretch of the scan. It goes on by itself until a page's worth has been found."""
-    earlier, limit = number(request, "hits"), page_rows(None, PAGE_SIZE)
-    room = limit - earlier % limit
-    found = search_jobs(
-        caller,
-        table["q"],
-        queue=table["queue"],
-        state=table["state"],
-        cursor=given(request, "cursor"),
-        limit=room,
-        zone=timezone.get_current_timezone_name(),
-        seconds=seconds,
-    )
-    hits = earlier + len(found.jobs)
+    q, queue, state = table["q"], table["queue"], table["state"]
+    zone = timezone.get_current_timezone_name()
+    if request.method == "POST":
+        # After an action the rows that took several stretches to find stay, and are read again.
+        wanted, cursor = Filter(q, queue, states_of(state), zone), request.POST.get("cursor")
+        found = recheck_hits(caller, wanted, _shown_rows(request), cursor or None)
+        hits, goes_on = len(found.jobs), bool(request.POST.get("goes_on"))
+    else:
+        earlier, limit = number(request, "hits"), page_rows(None, PAGE_SIZE)
+        room = limit - earlier % limit
+        found = search_jobs(caller, q, queue, state, given(request, "cursor"), room, zone, seconds)
+        hits, goes_on = earlier + len(found.jobs), len(found.jobs) < room
     return {
         "jobs": [_row(job) for job in found.jobs],
         "searching": not found.complete,
         "found": found,
         "hits": hits,
-        "goes_on": found.next and len(found.jobs) < room,
+        "goes_on": found.next and goes_on,
         "scan_url": found.next and here(request, cursor=found.next, hits=hits),
+        "is_continued": request.method == "POST" or given(request, "cursor"),
     }
+
+
+def _shown_rows(request: HttpRequest) -> list[tuple[str, str]]:
+    keys = [key.partition("/") for key in request.POST.get("shown", "").split()]
+    check_request_jobs(len(keys))
+    try:
+        return [(urlnames.decode(unquote(a)), urlnames.decode(unquote(b))) for a, _, b in keys]
+    except ValueError:
+        raise InvalidInput("The rows cannot be read. Search again.") from None
 
 
 def _row(job: JobSummary) -> dict[str, Any]:
@@ -158,7 +176,7 @@ def _side_queues(
     request: HttpRequest, views: list[QueueView], queue: str | None, state: str | None, q: str
 ) -> dict[str, Any]:
     def count(view: QueueView) -> int:
-        return view.counts[state] if state else view.total
+        return sum(view.counts[name] for name in states_of(state))
 
     name = request.GET.get("name", "")
     matching = [view for view in views if name.casefold() in view.name.casefold()]

@@ -91,7 +91,6 @@ def _totals(caller: Caller, views: list[QueueView]) -> dict[str, Any]:
     return {
         "has_charts": has_charts,
         "figures": [figure(hour, name) for name in ("throughput", "backlog") if has_charts],
-        "ready_state": "prioritized" if totals["prioritized"] > totals["waiting"] else "waiting",
         "queue_count": len(views),
         "stuck": sum(map(needs_attention, views)),
         "totals": totals,
@@ -129,7 +128,7 @@ def _count_cells(view: QueueView) -> Iterator[str]:
         if not number:
             yield f'<td class="{_classes(state)} zero">0</td>'
             continue
-        listed = state if view.counts[state] else "prioritized"
+        listed = "ready" if state == "waiting" else state
         tone = ' class="toned bad"' if state == "failed" else ""
         cell = f'<a{tone} href="{jobs}&amp;state={listed}">{number:,}</a>'
         yield f'<td class="{_classes(state)}">{cell}</td>'

@@ -1,7 +1,7 @@
 """Which jobs a bulk action takes. Its confirmation and its run both ask here."""
 
 from queuecore.errors import InvalidInput
-from queuecore.states import ACTIONS, READY, check_state
+from queuecore.states import ACTIONS, READY, states_named
 from queuedeck.access import Caller
 from queuedeck.reads.matching import Filter
 from queuedeck.reads.scope import visible_queues
@@ -15,12 +15,12 @@ def states_for(action: str, state: str | None) -> tuple[str, ...]:
         raise InvalidInput(f"action must be one of {', '.join(ACTIONS)}.")
     if not state:
         return UNLESS_NAMED.get(action, ACTIONS[action])
-    if (state := check_state(state)) not in ACTIONS[action]:
+    if not set(states := states_named(state)) <= set(ACTIONS[action]):
         raise InvalidInput(
             f"Cannot {action} jobs that are {state}, only ones that are "
             f"{', '.join(ACTIONS[action])}."
         )
-    return (state,)
+    return states
 
 
 def filter_for(

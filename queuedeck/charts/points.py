@@ -50,21 +50,47 @@ class Drain:
     seconds: int | None = None
 
 
-def per_minute(count: float | None, known_ms: int, start: int, sampled_ms: int) -> float | None:
-    """The rate over the time that is known.
+def _known_minutes(known_ms: int, start: int, step: int, sampled_ms: int) -> range:
+    """The minutes of a bucket into which its known time reaches, counted back from the last look.
 
-    Less than a minute is never scaled up, so a minute that is mostly unknown is a gap.
+    Empty if most of a minute is unknown, since that is a gap.
     """
-    if count is None or 2 * known_ms < min(sampled_ms - start * 1000, MINUTE_MS):
-        return None
-    return round(count * MINUTE_MS / max(known_ms, MINUTE_MS), 3)
+    end = min(max(sampled_ms - start * 1000, known_ms), step * 1000)
+    if 2 * known_ms < min(end, MINUTE_MS):
+        return range(0)
+    return range((end - known_ms) // MINUTE_MS, max(math.ceil(end / MINUTE_MS), 1))
+
+
+def per_minute(
+    count: float | None, known_ms: int, start: int, sampled_ms: int, step: int = 60
+) -> float | None:
+    """A part of a minute counts as a whole one, so no rate is above that of the busiest minute."""
+    minutes = _known_minutes(known_ms, start, step, sampled_ms)
+    return round(count / len(minutes), 3) if count is not None and minutes else None
 
 
 def rates(sample: Sample, sampled_ms: int) -> tuple[float | None, float | None]:
     return (
-        per_minute(sample.completed, sample.completed_ms, sample.start, sampled_ms),
-        per_minute(sample.failed, sample.failed_ms, sample.start, sampled_ms),
+        per_minute(sample.completed, sample.completed_ms, sample.start, sampled_ms, sample.step),
+        per_minute(sample.failed, sample.failed_ms, sample.start, sampled_ms, sample.step),
     )
+
+
+def _joint_count(
+    samples: Sequence[Sample], sampled: Mapping[str, int], outcome: str
+) -> float | None:
+    """What the whole bucket would hold at the queues' joint rate.
+
+    Their rates cannot be added: a queue that is new has its own from other minutes than the rest.
+    """
+    total, minutes = 0, set[int]()
+    for sample in samples:
+        count, known_ms = getattr(sample, outcome), getattr(sample, f"{outcome}_ms")
+        known = _known_minutes(known_ms, sample.start, sample.step, sampled.get(sample.queue, 0))
+        if count is not None and known:
+            total += count
+            minutes.update(known)
+    return total / len(minutes) * samples[0].step / 60 if minutes else None
 
 
 def point_of(start: int, sample: Sample | None, sampled_ms: int) -> Point:
@@ -89,21 +115,15 @@ def add_up(samples: Sequence[Sample], sampled: Mapping[str, int]) -> Sample:
     total = Sample(queue=OVERALL, step=samples[0].step, start=samples[0].start)
     waits, runs = Histogram(), Histogram()
     for sample in samples:
-        completed, failed = rates(sample, sampled.get(sample.queue, 0))
-        if completed is not None:
-            total.completed = (total.completed or 0) + completed
-        if failed is not None:
-            total.failed = (total.failed or 0) + failed
         if sample.backlog is not None:
             total.backlog = (total.backlog or 0) + sample.backlog
         if sample.waits or sample.runs:
             waits.merge(Histogram(sample.waits))
             runs.merge(Histogram(sample.runs))
-    # Stored as if known for the whole bucket, so that it reads back as the sum of the rates.
+    # Stored as if known for the whole bucket, so that it reads back as the joint rate.
     total.completed_ms = total.failed_ms = total.step * 1000
-    minutes = total.step / 60
-    total.completed = None if total.completed is None else total.completed * minutes
-    total.failed = None if total.failed is None else total.failed * minutes
+    total.completed = _joint_count(samples, sampled, "completed")
+    total.failed = _joint_count(samples, sampled, "failed")
     whole = sum(sample.completed_ms >= total.completed_ms for sample in samples)
     # A queue that was last seen before this bucket is gone, not unknown.
     total.partial = whole < sum(last >= total.start * 1000 for last in sampled.values())

@@ -5,10 +5,11 @@ from typing import Any
 
 from queuecore import Connection
 from queuecore.errors import InvalidInput
-from queuecore.states import STATES
+from queuecore.states import STATE_NAMES
 from queuedeck.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.reads.listing import Listing, bad_cursor, page_rows, read_cursor, write_cursor
+from queuedeck.reads.matching import states_of
 from queuedeck.reads.scope import gather, open_queue
 from queuedeck.reads.search import STEP_SECONDS, search_jobs
 from queuedeck.reads.summaries import FIELD_BYTES, JobSummary, summarize
@@ -35,16 +36,17 @@ def list_jobs(
     """
     caller.require(Permission.VIEW, queue)
     limit = page_rows(limit, 50)
-    if state is not None and state not in STATES:
-        raise InvalidInput(f"state must be one of {', '.join(STATES)}.")
+    if state is not None and state not in STATE_NAMES:
+        raise InvalidInput(f"state must be one of {', '.join(STATE_NAMES)}.")
+    states = states_of(state)
     if q.strip():
         found = search_jobs(caller, q, queue, state, cursor, limit, seconds=search_seconds)
         return Listing(found.jobs, found.next, found.problems, found.discovering, found.percent)
 
     at_state, at_queue, inner = read_cursor(cursor, str, str, str) if cursor else ("", "", "")
-    if cursor and (at_state not in STATES or state not in (None, at_state)):
+    if cursor and at_state not in states:
         raise bad_cursor()
-    found_in = _sections(caller, queue, state)
+    found_in = _sections(caller, queue, states)
     sections = sorted(found_in.items, key=_place)
     if cursor:
         sections = [entry for entry in sections if _place(entry) >= _place((at_state, at_queue))]
@@ -67,14 +69,16 @@ def list_jobs(
     return Listing(rows, following, found_in.problems, found_in.discovering)
 
 
-def _sections(caller: Caller, queue: str | None, state: str | None) -> Listing[tuple[str, str]]:
+def _sections(
+    caller: Caller, queue: str | None, states: tuple[str, ...]
+) -> Listing[tuple[str, str]]:
     """The (state, queue) pairs that may hold jobs."""
-    if queue is not None and state is not None:
-        return Listing([(state, queue)])
+    if queue is not None and len(states) == 1:
+        return Listing([(states[0], queue)])
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[tuple[str, str]]:
         for name, status in connection.queue_statuses(names).items():
-            for candidate in [state] if state else STATES:
+            for candidate in states:
                 if status.counts[candidate]:
                     yield candidate, join_name(alias, name)
 

@@ -18,7 +18,7 @@ from queuecore.names import check_job_id
 from queuecore.search import Subject, parse
 from queuecore.search.fetching import queues_holding, whole_jobs
 from queuecore.search.prefilter import Prefilter
-from queuecore.states import STATES, check_state
+from queuecore.states import READY, STATES, states_named
 from queuedeck.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.masking import MASK, JobMask
@@ -62,7 +62,7 @@ class Filter:
 
 
 def states_of(state: str | None) -> tuple[str, ...]:
-    return (check_state(state),) if state else STATES
+    return states_named(state) if state else STATES
 
 
 class Hits(NamedTuple):
@@ -124,8 +124,9 @@ class Scan:
         self.as_of_ms = as_of_ms or self._redis_now_ms or int(time.time() * 1000)
         # Read again, so that "after:2h" means the same on every page.
         self._query = parse(wanted.q, times.from_ms(self.as_of_ms), zone)
+        same_state = len(wanted.states) == 1 or set(wanted.states) == set(READY)
         self._prefilter = Prefilter(
-            self._query, MASK, self.as_of_ms if frozen else None, len(wanted.states) == 1
+            self._query, MASK, self.as_of_ms if frozen else None, same_state
         )
 
     @property
@@ -160,6 +161,13 @@ class Scan:
                 del self._sections[0]
             if time.monotonic() >= deadline:
                 break
+
+    def recheck(self, name: str, ids: Sequence[str]) -> Iterator[Job]:
+        """Those of a queue's jobs that match now, wherever the scan stands."""
+        if self._wanted.queue in (None, name) and self._caller.sees(name):
+            for _, job in whole_jobs(get_queue(name), [*filter(None, map(valid_id, ids))], None):
+                if job and job.state in self._states and self._is_hit(name, job):
+                    yield job
 
     def _find_sections(
         self, alias: str, connection: Connection, names: list[str]

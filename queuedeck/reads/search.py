@@ -1,7 +1,10 @@
 """Search, and the count of what a search matches. Both answer in steps, with progress."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
+from operator import itemgetter
 
 from queuecore.times import from_ms
 from queuedeck.access import Caller
@@ -59,6 +62,21 @@ def search_jobs(
     for hits in scan.run(seconds, page_rows(limit, 50)):
         rows += summarize(caller, hits.queue, [hits.job] if hits.job else [])
     return Found(jobs=rows, **vars(progress_of(scan)))
+
+
+def recheck_hits(
+    caller: Caller, wanted: Filter, hits: Sequence[tuple[str, str]], cursor: str | None
+) -> Found:
+    """A search's hits so far, each a queue and an id, as they are now. Nothing is scanned.
+
+    `cursor` is where that search stands, or None if it is complete.
+    """
+    scan = Scan(caller, wanted, cursor, with_jobs=True)
+    rows = []
+    for queue, own in groupby(dict.fromkeys(hits), itemgetter(0)):
+        for job in scan.recheck(queue, [job_id for _, job_id in own]):
+            rows += summarize(caller, queue, [job])
+    return Found(jobs=rows, **vars(progress_of(scan)) | {"next": cursor and scan.cursor})
 
 
 def count_jobs(

@@ -18,10 +18,19 @@
     if (seconds()) timer = setTimeout(tick, seconds() * 1000);
   };
 
-  const refresh = async (force) => {
+  // A search that has gone past its first stretch is not started again: its rows are named.
+  const searchSoFar = () => {
+    const scan = main.querySelector(".scan[data-cursor]");
+    if (!scan) return undefined;
+    const shown = [...main.querySelectorAll("#rows > [id^=j-]")].map((row) => row.id.slice(2));
+    return { shown: shown.join(" "), cursor: scan.dataset.cursor, goes_on: scan.getAttribute("hx-trigger") ?? "" };
+  };
+
+  const refresh = async (force, afresh) => {
     if (running && !force) return;
-    const request = htmx.ajax("GET", location.pathname + location.search, {
-      source: main, target: main, swap: "innerMorph",
+    const values = afresh ? undefined : searchSoFar();
+    const request = htmx.ajax(values ? "POST" : "GET", location.pathname + location.search, {
+      source: main, target: main, swap: "innerMorph", values,
     });
     running = request;
     forced = force;
@@ -84,7 +93,7 @@
     toggle.lastElementChild.textContent = !seconds() ? "Refresh" : isLive() ? "Live" : "Frozen";
   }
   toggle.addEventListener("click", () => {
-    if (!seconds()) return refresh(true);
+    if (!seconds()) return refresh(true, true);
     sessionStorage.setItem("queuedeck-live", isLive() ? "off" : "on");
     showToggle();
     tick();
