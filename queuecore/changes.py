@@ -25,7 +25,7 @@ from queuecore.options import check_priority
 from queuecore.reading import get_job, no_such_job
 from queuecore.schedulers import advance_past
 from queuecore.scripts import Change
-from queuecore.states import ACTIONS, STATES, check_state, past_tense
+from queuecore.states import ACTIONS, STATES, check_state, past_tense, states_named
 from queuecore.steps import Steps, command
 from queuecore.times import Duration, Instant, instant_ms, to_ms
 
@@ -210,7 +210,7 @@ def change_jobs(
         raise InvalidInput(f"The action must be one of {', '.join(ACTIONS)}.")
     ids = check_list(ids, "ids")
     valid = ACTIONS[action]
-    options: dict[str, Any] = {"states": [check_state(state, valid)] if state else list(valid)}
+    options: dict[str, Any] = {"states": list(states_named(state, valid) if state else valid)}
     if finished_before is not None:
         options["before"] = instant_ms(finished_before, "finished_before")
     if action in ("retry", "reschedule"):

@@ -8,7 +8,7 @@ from queuecore.base import QueueRef
 from queuecore.clock import now_ms
 from queuecore.integers import MAX_SAFE, whole
 from queuecore.scripts import Change
-from queuecore.states import FINISHED, READY, check_state, is_list, keys_of
+from queuecore.states import FINISHED, READY, is_list, keys_of, states_named
 from queuecore.steps import Steps, command
 from queuecore.times import Duration, to_ms
 
@@ -58,9 +58,11 @@ def clean(
 
     Spares running jobs and schedulers' next runs. `found` is given each slice of deleted ids.
     """
-    state, most = check_state(state), whole(limit, "limit") or MAX_SAFE
-    cutoff = yield from cutoff_for(queue, grace)
-    return (yield from sweep(queue, state, "clean", most, found, **cutoff))
+    states, most = states_named(state), whole(limit, "limit") or MAX_SAFE
+    cutoff, total = (yield from cutoff_for(queue, grace)), 0
+    for name in states:
+        total += yield from sweep(queue, name, "clean", most - total, found, **cutoff)
+    return total
 
 
 def clean_ids(queue: QueueRef, state: str, grace: Duration = 0, limit: int = 0) -> Steps[list[str]]:
@@ -72,11 +74,14 @@ def clean_ids(queue: QueueRef, state: str, grace: Duration = 0, limit: int = 0) 
 
 def count_cleanable(queue: QueueRef, state: str, grace: Duration = 0) -> Steps[int]:
     """How many jobs clean would delete now."""
-    state, cutoff = check_state(state), (yield from cutoff_for(queue, grace))
+    states, cutoff = states_named(state), (yield from cutoff_for(queue, grace))
     if state in FINISHED:
         key, newest = queue.key(keys_of(state)[0]), cutoff.get("cutoff", "+inf")
         return int((yield from command(queue, "ZCOUNT", key, "-inf", newest)))
-    return (yield from sweep(queue, state, "clean", MAX_SAFE, None, dry=True, **cutoff))
+    total = 0
+    for name in states:
+        total += yield from sweep(queue, name, "clean", MAX_SAFE, None, dry=True, **cutoff)
+    return total
 
 
 def drain(queue: QueueRef, delayed: bool = False) -> Steps[int]:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from queuecore.errors import RedisRefused
-from queuecore.states import ACTIONS, STATES
+from queuecore.states import ACTIONS, STATE_NAMES
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Choice, Integer, Text
 from queuedeck.api.paging import CURSOR, QUEUE, SHORT_PAGING, Limit, page
@@ -29,7 +29,9 @@ section = Section("Jobs")
 ONE = "/queues/{queue}/jobs/{id}"
 SEARCH_SECONDS = 2.0
 FILTER = (
-    Choice("state", "Only jobs in this state.", choices=STATES),
+    Choice(
+        "state", "Only jobs in this state. Ready is waiting or prioritized.", choices=STATE_NAMES
+    ),
     Text("q", "A search, such as `error:timeout data.customer.id:42`.", default=""),
     Text("zone", "For times in the search that have no offset.", default="UTC", max_length=100),
 )

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from queuecore.errors import InvalidInput
-from queuecore.states import ACTIONS, STATES
+from queuecore.states import ACTIONS, STATE_NAMES
 from queuedeck.access import Permission
 from queuedeck.actions import get_action, perform
 from queuedeck.actions.arguments import Boolean, Choice, Text, clean_arguments, object_schema
@@ -21,7 +21,9 @@ KIND = Choice("action", required=True, choices=tuple(ACTIONS))
 SCOPE = (
     Text("queue", "Required, unless `all_queues` or `jobs` is given.", max_length=2000),
     Boolean("all_queues", "Take the jobs of every queue that you may change."),
-    Choice("state", "Required, unless `q`, `ids` or `jobs` is given.", choices=(*STATES, "all")),
+    Choice(
+        "state", "Required, unless `q`, `ids` or `jobs` is given.", choices=(*STATE_NAMES, "all")
+    ),
 )
 ARGUMENTS = {
     argument.name: argument for kind in ACTIONS for argument in get_action(f"bulk_{kind}").arguments

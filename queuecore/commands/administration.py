@@ -9,6 +9,7 @@ from queuecore.commands.jobs import BULLMQ_STATES, asked_states
 from queuecore.commands.registry import command
 from queuecore.commands.shapes import Done
 from queuecore.errors import InvalidInput
+from queuecore.states import states_named
 from queuecore.steps import Steps
 from queuecore.times import to_ms
 
@@ -19,7 +20,7 @@ _LABEL_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 def get_job_counts(queue: QueueRef, message: Arguments) -> Steps[dict[str, int]]:
     states = asked_states(message)
     counts = yield from status.counts(queue)
-    return {name: counts[state] for name, state in states.items()}
+    return {name: sum(counts[own] for own in states_named(state)) for name, state in states.items()}
 
 
 @command("pause", "pause")

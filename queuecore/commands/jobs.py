@@ -11,7 +11,7 @@ from queuecore.commands.shapes import Done
 from queuecore.errors import InvalidInput, JobNotFound, WrongState
 from queuecore.job import Job
 from queuecore.plans import at_item
-from queuecore.states import STATES, check_state
+from queuecore.states import STATE_NAMES, STATES, check_state
 from queuecore.steps import Steps
 
 DEFAULT_NAME = "default"
@@ -23,7 +23,7 @@ def asked_states(message: Arguments) -> dict[str, str]:
     """The state for each of `types`. As in BullMQ 6, `paused` is none: those jobs are waiting."""
     names = message.items("types") or BULLMQ_STATES
     # Checked before it becomes a key, since a name may be any JSON value.
-    checked = [(name, check_state(name)) for name in names if name != "paused"]
+    checked = [(name, check_state(name, STATE_NAMES)) for name in names if name != "paused"]
     return dict(checked)
 
 

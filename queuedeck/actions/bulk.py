@@ -8,7 +8,7 @@ from typing import Any
 from queuecore.clock import now_ms
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.options import check_priority
-from queuecore.states import ACTIONS, STATES
+from queuecore.states import ACTIONS, STATE_NAMES
 from queuecore.times import from_ms
 from queuedeck import wording
 from queuedeck.access import Permission
@@ -41,7 +41,7 @@ class JobId(Text):
 
 
 FILTER = (
-    Choice("state", "Only jobs in this state.", choices=STATES),
+    Choice("state", "Only jobs in this state.", choices=STATE_NAMES),
     Text("q", "Only jobs that match this search.", default="", label="Search"),
     Text("zone", "For times in the search that have no offset.", default="UTC", max_length=100),
     Items("ids", "Exactly these jobs of the queue.", item=JobId("id")),

@@ -8,7 +8,7 @@ from queuecore import Job, RawJson
 from queuecore.commands import Command, Done, find_command, to_payload
 from queuecore.errors import InvalidInput
 from queuecore.scheduler_records import Scheduler
-from queuecore.states import STATES, check_state
+from queuecore.states import STATES, check_state, states_named
 from queuedeck import exactjson
 from queuedeck.access import Permission
 from queuedeck.actions.adding import check_new_job, new_ids
@@ -119,9 +119,9 @@ def run_command(call: Call, message: dict[str, Any]) -> Result:
 def _require_each_job(call: Call, command: Command, message: dict[str, Any]) -> None:
     permission = Permission(command.kind)
     if command.name == "clean":
-        state = check_state(message.get("state") or "completed")
+        state = message.get("state") or "completed"
         grace_ms = Milliseconds("grace").clean(message.get("grace") or 0)
-        require_each_job(call, permission_to_clean({"state": state}), [state], grace_ms)
+        require_each_job(call, permission_to_clean({"state": state}), states_named(state), grace_ms)
     elif command.name == "retryJobs":
         opts = Object("opts").clean(message.get("opts") or {})
         require_each_job(call, permission, [check_state(opts.get("state") or "failed")])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from queuecore.states import FINISHED, STATES, check_state
+from queuecore.states import FINISHED, STATE_NAMES, STATES, check_state, states_named
 from queuedeck import wording
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
@@ -40,7 +40,8 @@ def resume_queue(call: Call) -> Result:
 
 def permission_to_clean(arguments: Mapping[str, Any]) -> Permission:
     """Cleaning unfinished jobs loses work, just as draining does."""
-    return Permission.CLEAN if check_state(arguments["state"]) in FINISHED else Permission.DRAIN
+    is_finished = check_state(arguments["state"], STATE_NAMES) in FINISHED
+    return Permission.CLEAN if is_finished else Permission.DRAIN
 
 
 def _clean_question(call: Call) -> str:
@@ -57,7 +58,7 @@ def _clean_question(call: Call) -> str:
     permission=Permission.CLEAN,
     permission_for=permission_to_clean,
     arguments=[
-        Choice("state", "Which jobs to delete.", required=True, choices=STATES),
+        Choice("state", "Which jobs to delete.", required=True, choices=STATE_NAMES),
         Milliseconds("grace_ms", "Spare jobs younger than this.", default=0, label="Grace (ms)"),
         Integer("limit", "Delete at most this many. 0 is no limit.", default=0),
     ],
@@ -66,7 +67,7 @@ def _clean_question(call: Call) -> str:
 )
 def clean_queue(call: Call, state: str, grace_ms: int, limit: int) -> Result:
     """Delete the jobs of one state that are older than a grace period."""
-    require_each_job(call, permission_to_clean(call.arguments), [state], grace_ms)
+    require_each_job(call, permission_to_clean(call.arguments), states_named(state), grace_ms)
     count = call.queue.clean(state, timedelta(milliseconds=grace_ms), limit)
     return queue_result(call, f"Deleted {wording.jobs(count, state)}.", count)
 

@@ -4,7 +4,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from queuecore.errors import InvalidInput
-from queuecore.states import STATES
+from queuecore.states import READY, STATE_NAMES, STATES
 from queuedeck import urlnames
 from queuedeck.actions import Result, get_action
 from queuedeck.admin import cells
@@ -23,7 +23,8 @@ SEARCH_SECONDS = 3  # The page cannot show hits as they come, so it looks furthe
 
 def _counts(request: HttpRequest) -> dict[str, int]:
     queue = request.GET.get("queue")
-    return total_counts(view for view in queue_views(request) if not queue or view.name == queue)
+    counts = total_counts(view for view in queue_views(request) if not queue or view.name == queue)
+    return {**counts, "ready": sum(counts[state] for state in READY)}
 
 
 def _filters(request: HttpRequest) -> dict[str, Any]:
@@ -35,7 +36,7 @@ class StateFilter(RedisFilter):
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         counts = _counts(request)
-        return [(state, f"{state.capitalize()} ({counts[state]:,})") for state in STATES]
+        return [(state, f"{state.capitalize()} ({counts[state]:,})") for state in STATE_NAMES]
 
 
 def _when(job: JobSummary) -> Any:
@@ -76,7 +77,7 @@ class JobAdmin(RedisAdmin):
 
     def total(self, request: HttpRequest) -> int:
         counts, state = _counts(request), request.GET.get("state")
-        return counts.get(state, 0) if state else sum(counts.values())
+        return counts.get(state, 0) if state else sum(counts[name] for name in STATES)
 
     def run_on_ticked(self, request: HttpRequest, name: str, places: list[Place]) -> HttpResponse:
         """Jobs may be each other's parents and children, so one question covers them all."""

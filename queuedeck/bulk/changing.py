@@ -8,6 +8,7 @@ from datetime import timedelta
 from queuecore.errors import InvalidInput, JobNotFound, QueueError
 from queuecore.flows import parents_among
 from queuecore.search.fetching import whole_jobs
+from queuecore.states import states_named
 from queuecore.times import from_ms, instant_ms
 from queuedeck.access import Caller, Permission
 from queuedeck.actions.jobs import require_descendants
@@ -65,7 +66,8 @@ def _refused(
 ) -> dict[str, QueueError]:
     """The host's hook is asked about each job, as it is now."""
     refused = {}
-    for job_id, job in whole_jobs(get_queue(chunk.queue), ids, chunk.state or None):
+    likely = states_named(chunk.state)[0] if chunk.state else None
+    for job_id, job in whole_jobs(get_queue(chunk.queue), ids, likely):
         if error := caller.refusal(Permission(action), chunk.queue, job) if job else JobNotFound():
             refused[job_id] = error
     return refused

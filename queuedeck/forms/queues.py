@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from queuecore.errors import QueueError
-from queuecore.states import FINISHED, STATES
+from queuecore.states import FINISHED, STATE_NAMES
 from queuecore.times import to_ms
 from queuedeck.access import Permission
 from queuedeck.forms.base import ActionForm
@@ -25,7 +25,7 @@ class Clean(ActionForm):
     labels = {"state": ("State", ""), "grace_ms": ("Older than", "Leave it empty for any age.")}
 
     def adjust(self) -> None:
-        self.states = STATES if self.caller.may(Permission.DRAIN, self.queue) else FINISHED
+        self.states = STATE_NAMES if self.caller.may(Permission.DRAIN, self.queue) else FINISHED
         self.fields["state"].widget.choices = [(state, state) for state in self.states]
 
     def current_values(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.core.helpers import fill
-from tests.pages.helpers import button, confirm, row
+from tests.pages.helpers import button, confirm
 
 
 def test_results_found_by_searching_on_stay_after_an_action(console, queue):
@@ -15,9 +15,10 @@ def test_results_found_by_searching_on_stay_after_an_action(console, queue):
         expect(rows).to_have_count(shown)
 
     def cancel(job_id):
-        row(console, job_id).get_by_role("button", name="Cancel").click()
+        its_row = console.locator(f"[id='j-jobs/{job_id}']")
+        button(its_row, "Cancel").click()
         confirm(console, "Cancel", "ancelled")
-        expect(console.locator(f"[id='j-jobs/{job_id}']")).to_have_count(0)
+        expect(its_row).to_have_count(0)
 
     cancel("120")
     expect(rows).to_have_count(149)
