@@ -13,21 +13,14 @@ from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import span
 from queuedeck.wording import counted
 
-BLOCKERS = {
-    "paused": ("warn", "Paused"),
-    "rate_limited": ("info", "Rate limited"),
-    "at_concurrency": ("info", "At its cap"),
-    "no_workers": ("bad", "No workers"),
-}
-
 
 def needs_attention(view: QueueView) -> bool:
-    idle = any(blocker.code == "no_workers" for blocker in view.blockers)
-    return bool(view.problem or view.paused or view.expired_leases or idle)
+    is_blocked = any(blocker.kind.tone != "info" for blocker in view.blockers)
+    return bool(view.problem or view.expired_leases or is_blocked)
 
 
 def status_badges(view: QueueView) -> SafeString:
-    badges = [BLOCKERS[blocker.code] for blocker in view.blockers]
+    badges = [(blocker.kind.tone, blocker.kind.label) for blocker in view.blockers]
     if view.expired_leases:
         badges.append(("bad", counted(view.expired_leases, "expired lease")))
     if view.problem:

@@ -62,6 +62,16 @@ class QueueCollector(Collector):
         for name, (meaning, read) in GAUGES.items():
             yield _gauge(name, meaning, "queue", {queue.name: read(queue) for queue in queues})
 
+        blocked = GaugeMetricFamily(
+            "queuedeck_queue_blocked",
+            "1 for each reason why the queue's ready jobs are not starting.",
+            labels=["queue", "reason"],
+        )
+        for queue in queues:
+            for blocker in queue.blockers:
+                blocked.add_metric([queue.name, blocker.code], 1)
+        yield blocked
+
         health = {queue.name: _scheduler_health(queue) for queue in queues}
         for state, meaning in (
             ("overdue", "Schedulers whose run is over a minute late."),

@@ -7,6 +7,7 @@ from queuedeck.admin import cells
 from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
 from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.reads.audit import paused_by, queue_history
+from queuedeck.reads.blockers import KINDS
 from queuedeck.reads.listing import Listing
 from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, queue_bands
 
@@ -17,7 +18,7 @@ def _statuses(view: QueueView) -> list[str]:
 
 class StatusFilter(RedisFilter):
     title = parameter_name = "status"
-    options = ("running", "paused", "rate_limited", "at_concurrency", "no_workers")
+    options = ("running", *KINDS)
 
 
 class QueueAdmin(RedisAdmin):

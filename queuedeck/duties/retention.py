@@ -1,6 +1,6 @@
 """Deletes the finished jobs that a queue's retention policy, or their own expiry, gives up."""
 
-from queuecore.errors import QueueError
+from queuecore.errors import QueueError, UnsupportedQueue
 from queuedeck.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.duties import Duty, Turn
@@ -14,6 +14,8 @@ def run(turn: Turn) -> None:
             return
         try:
             get_queue(name).apply_retention()
+        except UnsupportedQueue:
+            continue
         except QueueError as error:
             first_error = first_error or error  # The other queues still get their turn.
     if first_error:

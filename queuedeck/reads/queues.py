@@ -15,18 +15,9 @@ from queuecore.throttling import RateLimit
 from queuedeck.access import Caller, no_such_queue
 from queuedeck.actions.registry import offered
 from queuedeck.connections import join_name
+from queuedeck.reads.blockers import Blocker, explain_standstill, find_blockers, limited_for
 from queuedeck.reads.listing import Listing
 from queuedeck.reads.scope import gather, open_queue
-
-
-@dataclass(frozen=True)
-class Blocker:
-    code: str  # "paused", "rate_limited", "at_concurrency" or "no_workers"
-    message: str
-
-
-PAUSED = Blocker("paused", "It is paused.")
-NO_WORKERS = Blocker("no_workers", "Jobs are waiting, but no worker is taking them.")
 
 
 @dataclass(slots=True)  # Not frozen: that triples the cost of making one.
@@ -70,8 +61,9 @@ def list_queues(
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[QueueView]:
         statuses = connection.queue_statuses(names)
         counts = connection.run(roster.count_workers(connection, statuses)) if workers else {}
+        blockers = _blockers(connection, statuses, counts)
         for name, status in statuses.items():
-            yield _view(caller, alias, status, counts.get(name))
+            yield _view(caller, alias, status, counts.get(name), blockers[name])
 
     return gather(caller, queue, read)
 
@@ -91,8 +83,15 @@ def total_counts(views: Iterable[QueueView]) -> dict[str, int]:
     return {state: sum(view.counts[state] for view in views) for state in STATES}
 
 
-def _view(caller: Caller, alias: str, status: QueueStatus, workers: int | None) -> QueueView:
+def _view(
+    caller: Caller,
+    alias: str,
+    status: QueueStatus,
+    workers: int | None,
+    blockers: tuple[Blocker, ...],
+) -> QueueView:
     name, oldest = join_name(alias, status.name), status.oldest_ready_at
+    state = "paused" if status.paused else "running"
     return QueueView(
         name=name,
         connection=alias,
@@ -102,7 +101,7 @@ def _view(caller: Caller, alias: str, status: QueueStatus, workers: int | None) 
         oldest_ready_age=max(status.now - oldest, timedelta()) if oldest else None,
         concurrency=status.concurrency,
         rate_limit=status.rate_limit,
-        rate_limited_for=status.rate_limited_for,
+        rate_limited_for=limited_for(status),
         default_priority=status.default_priority,
         bands=status.bands,
         retention=status.retention,
@@ -113,19 +112,19 @@ def _view(caller: Caller, alias: str, status: QueueStatus, workers: int | None) 
         failed_total=status.failed_total,
         problem=status.problem,
         workers=workers,
-        blockers=tuple(_blockers(status, workers)),
-        actions=offered(caller, "queue", name, "paused" if status.paused else "running"),
+        blockers=blockers,
+        actions=() if status.classic else offered(caller, "queue", name, state),
     )
 
 
-def _blockers(status: QueueStatus, workers: int | None) -> Iterator[Blocker]:
-    waits = status.counts["waiting"] or status.counts["prioritized"] or status.oldest_ready_at
-    if status.paused:
-        yield PAUSED
-    if status.rate_limited_for:
-        seconds = max(round(status.rate_limited_for.total_seconds()), 1)
-        yield Blocker("rate_limited", f"It is rate limited for another {seconds:,} s.")
-    if waits and status.concurrency and status.counts["active"] >= status.concurrency:
-        yield Blocker("at_concurrency", f"It is at its concurrency cap of {status.concurrency:,}.")
-    if waits and workers == 0:
-        yield NO_WORKERS
+def _blockers(
+    connection: Connection, statuses: dict[str, QueueStatus], counts: dict[str, int]
+) -> dict[str, tuple[Blocker, ...]]:
+    found = {name: tuple(find_blockers(one, counts.get(name))) for name, one in statuses.items()}
+    # Only these are worth reading the workers' whole reports for.
+    unexplained = [name for name in counts if statuses[name].standstill and not found[name]]
+    workers = connection.run(roster.list_workers(connection, unexplained))
+    for name in unexplained:
+        serving = [worker for worker in workers if name in worker.queues]
+        found[name] = (explain_standstill(statuses[name], serving),)
+    return found

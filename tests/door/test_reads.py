@@ -267,6 +267,7 @@ def test_metrics(connection, raw, client, token_client, staff, make_user):
         ("bullmq_job_completed_total", None): 2,
         ("queuedeck_expired_leases", None): 1,
         ("queuedeck_queue_paused", None): 1,
+        ("queuedeck_queue_blocked", None): 1,
     }
     assert {("queuedeck_workers", None), ("queuedeck_overdue_schedulers", None)} <= values.keys()
 

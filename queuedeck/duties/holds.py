@@ -1,0 +1,48 @@
+"""Clears up after holds and pauses on queues that BullMQ shares: see lua/include/tidy.lua."""
+
+import time
+from contextlib import suppress
+
+from queuecore.errors import RedisUnavailable, UnsupportedQueue
+from queuecore.tidying import tidy_queues
+from queuedeck.connections import all_connections
+from queuedeck.duties import Duty, Turn
+from queuedeck.known_queues import queue_names
+
+EVERY = 5
+
+
+def run(turn: Turn) -> None:
+    """Stays for what falls due before the next run, since a hold must be cleared as it ends."""
+    next_run, outage = time.monotonic() + EVERY, None
+    due: dict[tuple[str, str], float] = {}
+
+    def tidy(alias: str, names: list[str]) -> None:
+        connection = all_connections()[alias]
+        with suppress(UnsupportedQueue):
+            for name, seconds in connection.run(tidy_queues(connection, names)).items():
+                if (at := time.monotonic() + seconds) < next_run + 1:
+                    due[alias, name] = at
+
+    for alias in all_connections():
+        try:
+            tidy(alias, queue_names(alias))
+        except RedisUnavailable as error:
+            outage = error  # The other connections still get their turn.
+    while due and turn.held():
+        alias, name = first = min(due, key=due.__getitem__)
+        if (rest := due[first] - time.monotonic()) > 0:
+            time.sleep(min(rest, 0.1))
+        else:
+            del due[first]
+            tidy(alias, [name])
+    if outage:
+        raise outage
+
+
+DUTY = Duty(
+    run,
+    every=EVERY,
+    missed="After a hold, BullMQ's workers may run without their own limiter.",
+    changes_queues=True,
+)
