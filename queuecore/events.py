@@ -18,6 +18,8 @@ from queuecore.times import Duration, from_ms, to_ms
 LOOK_BACK = 10_000
 # An event can carry a result of 1 MiB, so the stream is read in slices that adapt to its sizes.
 FIRST_SLICE, LARGEST_SLICE = 16, 100
+# What a clean leaves of the newest events, for those who are waiting for a result just then.
+KEPT_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +73,26 @@ def read_events(
             break
         after, count, ms = events[-1].id, _slice_after(entries), 0
     return events
+
+
+def free_events(queue: QueueRef, cutoff: int | None = None) -> Steps[None]:
+    """Trims a stream that large results have swollen. Events after `cutoff` (Unix ms) stay."""
+    key = queue.key("events")
+    (used,) = yield Request([("MEMORY", "USAGE", key, "SAMPLES", 0)], key, keep_errors=True)
+    if used is None or isinstance(used, int) and used <= KEPT_BYTES:
+        return
+    before, count, size, seen = "+", 2, 0, 0
+    while seen < LOOK_BACK:
+        page = yield from command(queue, "XREVRANGE", key, before, "-", "COUNT", count)
+        if not page:
+            return
+        for event in map(_event, page):
+            size += sum(map(len, event.fields.values()))
+            if size > KEPT_BYTES:
+                is_young = cutoff is not None and int(event.id.partition("-")[0]) > cutoff
+                yield from command(queue, "XTRIM", key, "MINID", cutoff if is_young else event.id)
+                return
+        before, count, seen = f"({page[-1][0]}", _slice_after(page), seen + len(page)
 
 
 def _is_ending(event: Event, job_id: str) -> bool:

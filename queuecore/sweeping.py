@@ -1,11 +1,13 @@
 """Deleting many jobs at once, in slices: clean and drain."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
 from queuecore.clock import now_ms
+from queuecore.events import free_events
 from queuecore.integers import MAX_SAFE, whole
 from queuecore.scripts import Change
 from queuecore.states import FINISHED, READY, is_list, keys_of, states_named
@@ -33,9 +35,9 @@ def sweep(
             size = min(left, SLICE_JOBS)
             place = {"key": key, "size": size, "kept": kept, "anchor": anchor}
             order = {**options, **place, "mode": mode, "most": min(most - total, size)}
-            ids, seen, kept, anchor = yield from SWEEP(queue, jsontext.dump_text(order))
+            ids, seen, kept, anchor, released = yield from SWEEP(queue, jsontext.dump_text(order))
             total += len(ids)
-            left = left - seen if seen else 0
+            left = left - seen + released if seen else 0
             if found:
                 found(ids)
     return total
@@ -57,11 +59,14 @@ def clean(
     """Deletes the jobs of a state that are older than `grace`, up to `limit` (0: all).
 
     Spares running jobs and schedulers' next runs. `found` is given each slice of deleted ids.
+    Also frees the memory of large events that are as old.
     """
     states, most = states_named(state), whole(limit, "limit") or MAX_SAFE
     cutoff, total = (yield from cutoff_for(queue, grace)), 0
+    sweep_id = secrets.token_hex(6)
     for name in states:
-        total += yield from sweep(queue, name, "clean", most - total, found, **cutoff)
+        total += yield from sweep(queue, name, "clean", most - total, found, id=sweep_id, **cutoff)
+    yield from free_events(queue, cutoff.get("cutoff"))
     return total
 
 
@@ -86,7 +91,7 @@ def count_cleanable(queue: QueueRef, state: str, grace: Duration = 0) -> Steps[i
 
 def drain(queue: QueueRef, delayed: bool = False) -> Steps[int]:
     """Deletes the ready jobs, and with `delayed` those too. Spares schedulers' next runs."""
-    total = 0
+    total, sweep_id = 0, secrets.token_hex(6)
     for state in (*READY, "delayed") if delayed else READY:
-        total += yield from sweep(queue, state, "drain")
+        total += yield from sweep(queue, state, "drain", id=sweep_id)
     return total

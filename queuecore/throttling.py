@@ -6,14 +6,13 @@ from datetime import timedelta
 from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput
 from queuecore.integers import MAX_SAFE, stored_number, whole
-from queuecore.scripts import Change, Script
+from queuecore.scripts import Change
 from queuecore.steps import Request, Steps, command
 from queuecore.times import Duration, duration_of, to_ms
 
 PAUSE = Change("pause")
 CONFIGURE = Change("configure")
 HOLD = Change("hold")
-TIDY = Script("tidy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +64,9 @@ def _window_ms(duration: Duration) -> int:
 
 
 def set_global_rate_limit(queue: QueueRef, max: int, duration: Duration) -> Steps[int]:
-    """At most `max` jobs start in each window of `duration`."""
+    """At most `max` jobs start in each window of `duration`, the open one included."""
     most, ms = whole(max, "max", 1), _window_ms(duration)
-    return (yield from configure(queue, "HSET", "max", most, "duration", ms))
+    return int((yield from HOLD(queue, "limit", ms, most))[0])
 
 
 def get_global_rate_limit(queue: QueueRef) -> Steps[RateLimit | None]:

@@ -7,6 +7,7 @@
 -- Returns {lines in the log, or 0}, or {-1} if there is no such job.
 --#include receipt
 --#include queue
+--#include event_bytes
 
 local id, what = ARGV[3], ARGV[4]
 local key = base .. id
@@ -29,6 +30,7 @@ if what == 'log' then
 elseif what == 'progress' then
   call('HSET', key, 'progress', ARGV[5])
   emit(open_queue(base), 'progress', 'jobId', id, 'data', ARGV[5])
+  if #ARGV[5] > LARGE_EVENT_BYTES then bound_events(open_queue(base), #ARGV[5]) end
   close_queues()
 elseif ARGV[5] then
   call('HSET', key, unpack(ARGV, 5))

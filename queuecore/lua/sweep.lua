@@ -6,7 +6,8 @@
 --   kept, anchor   how many jobs earlier slices spared, and the last of them
 --   mode      'clean', 'policy', 'drain', or 'obliterate' (spares nothing)
 --   dry       only count
--- Returns {ids deleted, jobs looked at, kept, anchor}.
+--   id        of the whole sweep, which spares the parents that it releases itself
+-- Returns {ids deleted, jobs looked at, kept, anchor, such parents among those looked at}.
 --#include receipt
 --#include state
 --#include lists
@@ -42,8 +43,15 @@ else
   ids = call('ZRANGE', key, text(kept), text(kept + options.size - 1))
 end
 
+local released = 0
+
 local function is_spared(id)
   if is_finished or mode == 'obliterate' then return false end
+  -- The jobs of a flow never have a counted id.
+  if options.id and not id:find('^%d+$') and try('HGET', base .. id, 'ext.releasedBy') == options.id then
+    released = released + 1
+    return true
+  end
   if scheduler_waiting_on(id) then return true end
   if name == 'active' and call('EXISTS', base .. id .. ':lock') == 1 then return true end
   if not options.cutoff then return false end
@@ -64,7 +72,7 @@ for i, id in ipairs(ids) do
     if name ~= 'ext:cancelled' or is_marked_cancelled(base .. id) then doomed[#doomed + 1] = id end
   end
 end
-local reply = {doomed, seen, kept, anchor}
+local reply = {doomed, seen, kept, anchor, released}
 if options.dry or not leaving[1] then return reply end
 
 if is_list then
@@ -75,6 +83,7 @@ else
   call_many('ZREM', key, leaving)
 end
 local q = open_queue(base)
+q.sweep = options.id
 delete_jobs(q, doomed, mode)
 if name == 'active' then
   for _, id in ipairs(doomed) do call('DEL', base .. id .. ':lock') end

@@ -17,6 +17,7 @@ from queuecore.claims import Exchange
 from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.outcomes import Finish
 from queuecore.queue import AsyncQueue
+from queuecore.throttling import extend_hold
 from queuecore.worker.controls import Controls
 from queuecore.worker.execution import Execution
 from queuecore.worker.handler import BoundHandler
@@ -178,8 +179,9 @@ class Dispatcher:
         settings, reply = self._settings, None
         try:
             if hold := lane.rate_limit_ms:
-                await lane.queue.rate_limit(hold / 1000)
-                lane.rate_limit_ms = 0
+                await lane.queue.run(extend_hold(lane.queue, hold / 1000))
+                if lane.rate_limit_ms == hold:  # Else a longer one was asked for meanwhile.
+                    lane.rate_limit_ms = 0
             reply = await lane.queue.exchange(
                 finishes, claim, settings.lease_ms, settings.name, job_class=RunningJob, token=token
             )

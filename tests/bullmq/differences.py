@@ -16,12 +16,12 @@ def differs_on_purpose(message, stored):
             return any_has(stored, stored.ids("delayed"), "priority")
         case "retryJobs":
             ids = stored.ids(message["opts"]["state"])
-            return any_has(stored, ids, "priority") or any(failed_by_child(stored, i) for i in ids)
+            return any_has(stored, ids, "priority") or any(retry_differs(stored, i) for i in ids)
         case "retryJob":
-            return failed_by_child(stored, job_id)
+            return retry_differs(stored, job_id)
         case "rateLimit":
             return "max" not in meta
-        case "removeGlobalRateLimit":
+        case "setGlobalRateLimit" | "removeGlobalRateLimit":
             return "limiter" in stored.keys
         case "claim":
             return "max" in meta and any_has(stored, stored.ids(*CLAIMABLE), "defa")
@@ -34,7 +34,8 @@ def differs_on_purpose(message, stored):
         case "removeJobScheduler":
             return own_run_is_ready
         case "drain":
-            return bool(ready_runs)
+            drained = stored.ids(*CLAIMABLE[: 3 if message.get("delayed") else 2])
+            return bool(ready_runs or waiting_parents(stored, drained))
         case "clean":
             ids = stored.ids(message["state"])
             limit_meets_a_run = message["limit"] and set(ids) & set(stored.next_runs())
@@ -43,12 +44,21 @@ def differs_on_purpose(message, stored):
             # Both keep a scheduler's newest run while it runs: BullMQ throws, and we answer 0.
             is_running_run = job_id in stored.next_runs() and job_id in stored.ids("active")
             parents = waiting_parents(stored, [job_id])
-            return is_running_run or any_has(stored, parents, "priority", "delay")
+            has_failed_its_parent = bool(failed_parents(stored, job_id))
+            return (
+                is_running_run
+                or has_failed_its_parent
+                or any_has(stored, parents, "priority", "delay")
+            )
         case "complete":
             return starts_a_held_job_wrongly(stored, job_id)
         case "fail":
             parents = waiting_parents(stored, [job_id]) if "fpof" in stored.opts(job_id) else []
-            return any_has(stored, parents, "delay") or starts_a_held_job_wrongly(stored, job_id)
+            return (
+                any_has(stored, parents, "delay")
+                or starts_a_held_job_wrongly(stored, job_id)
+                or retention_takes_a_needed_child(stored, job_id)
+            )
     return False
 
 
@@ -68,8 +78,22 @@ def any_has(stored, ids, *fields):
     return any(stored.jobs[job_id].get(field, "0") != "0" for job_id in ids for field in fields)
 
 
-def failed_by_child(stored, job_id):
-    return stored.jobs.get(job_id, {}).get("failedReason", "").startswith("child ")
+def retry_differs(stored, job_id):
+    """It waits for the child that failed it, or takes its deduplication id back."""
+    job = stored.jobs.get(job_id, {})
+    return job.get("failedReason", "").startswith("child ") or "deid" in job
+
+
+def failed_parents(stored, job_id):
+    return [
+        i for i in stored.jobs if stored.base + job_id in stored.keys.get(f"{i}:unsuccessful", ())
+    ]
+
+
+def retention_takes_a_needed_child(stored, job_id):
+    """Or might: as this job fails, its option can delete it, or any other that has failed."""
+    has_option = stored.opts(job_id).get("removeOnFail", False) is not False
+    return has_option and bool(waiting_parents(stored, [job_id, *stored.ids("failed")]))
 
 
 def waiting_parents(stored, ids):

@@ -83,9 +83,23 @@ CASES = {
         {"waiting": 2},
         {"waiting": 1, "waiting-children": 1},
     ),
-    "cleaning a child away keeps its parent, to fail": (
+    "cleaning a child away fails its parent": (
         [flow(), cmd("clean", grace=0, limit=0, state="waiting")],
         {},
+        {"failed": 1},
+    ),
+    "draining a child fails its parent": ([flow(), cmd("drain")], {}, {"failed": 1}),
+    "a failed child that its own option removes fails its parent": (
+        [flow(child={"removeOnFail": True}), CLAIM, fail("child")],
+        {"waiting": 1},
+        {"failed": 1},
+    ),
+    "a retried job takes its deduplication id back": (
+        [
+            *(add(deduplication={"id": "d"}), CLAIM, fail("1")),
+            *(cmd("retryJob", jobId="1", state="failed"), add(deduplication={"id": "d"})),
+        ],
+        {"waiting": 2},
         {"waiting": 1},
     ),
     "a spared run does not use up the limit of a clean": (

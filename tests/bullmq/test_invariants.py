@@ -19,7 +19,7 @@ HOUR = 3600
 QUEUE_KEYS = {
     *("wait", "prioritized", "delayed", "waiting-children", "active", "completed", "failed"),
     *("ext:cancelled", "ext:expiry", "repeat", "metrics:completed", "metrics:failed"),
-    *("meta", "id", "pc", "marker"),
+    *("meta", "id", "pc", "marker", "paused"),
 }
 JOB_TAILS = ("lock", "logs", "dependencies", "processed", "failed", "unsuccessful")
 

@@ -5,6 +5,7 @@ from tests.core.helpers import (
     claim,
     complete_next,
     fail_next,
+    fill,
     finish,
     finish_all,
     nonzero_counts,
@@ -152,3 +153,16 @@ def test_a_parent_keeps_its_run_at(queue, raw, run_at, state):
     parent = queue.get_job("p")
     assert parent.state == state
     assert state == "waiting" or parent.run_at.timestamp() * 1000 == run_at
+
+
+@pytest.mark.parametrize(
+    ("options", "state"),
+    [({}, "waiting"), ({"priority": 1}, "prioritized"), ({"delay": 60}, "delayed")],
+)
+def test_a_drain_spares_the_parent_that_it_releases_and_no_other_job(queue, options, state):
+    child = {"name": "child", "on_failure": "ignore"}
+    queue.add_flow({"name": "parent", "job_id": "p", "children": [child], **options})
+    fill(queue, 1200)
+    assert queue.drain(delayed=True) == 1201
+    assert (nonzero_counts(queue), queue.get_job_state("p")) == ({state: 1}, state)
+    assert queue.drain(delayed=True) == 1

@@ -31,6 +31,11 @@ end
 local function allowance(q, wanted)
   if q.paused then return 0 end
   local used = tonumber(call('GET', base .. 'limiter')) or 0
+  -- A hold that has ended may have interrupted a window: see hold.lua.
+  if used == 0 and q.rate_max and call('EXISTS', base .. 'ext:window') == 1 then
+    call('RENAME', base .. 'ext:window', base .. 'limiter')
+    used = tonumber(call('GET', base .. 'limiter')) or 0
+  end
   local most = tonumber(q.rate_max) or tonumber(MANUAL_LIMIT)
   if used >= most then
     local rest = call('PTTL', base .. 'limiter')

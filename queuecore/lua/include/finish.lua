@@ -11,7 +11,9 @@ local built
 local function uncommon()
   if built then return built end
 --#include outcome
-  built = {store = store, delete_jobs = delete_jobs, trim_finished = trim_finished}
+--#include event_bytes
+  built = {store = store, delete_jobs = delete_jobs, trim_finished = trim_finished,
+    bound_events = bound_events}
   return built
 end
 
@@ -71,11 +73,12 @@ local function finish_jobs(q, first)
     try('SREM', base .. 'stalled', unpack(ids))
   end
 
-  local done, discarded, completed = {}, {}, 0
+  local done, discarded, completed, large_bytes = {}, {}, 0, 0
   local entries = {completed = done, failed = {}}
   for i = 1, accepted do
     local id, at = ids[i], places[i]
     local value, plan = ARGV[at + 2], plans[ARGV[at + 3]]
+    if #value > LARGE_EVENT_BYTES and not plan.written then large_bytes = large_bytes + #value end
     if absent[id] then
       refuse(id, plan, 'lost')
     elseif plan == PLAIN and type(try('HSET', base .. id,
@@ -106,6 +109,7 @@ local function finish_jobs(q, first)
     if set[1] then call('ZADD', base .. state, unpack(set)) end
   end
   if completed > 0 then try('HINCRBY', base .. 'metrics:completed', 'count', text(completed)) end
+  if large_bytes > 0 then uncommon().bound_events(q, large_bytes) end
   if discarded[1] then uncommon().delete_jobs(q, discarded, 'option') end
   -- Trimming outruns the finishes, yet a large backlog cannot make one call slow.
   local allowance = accepted + 200

@@ -18,6 +18,7 @@ local function release(prefix, id, deferred_failure)
   end
   if call('ZREM', prefix .. 'waiting-children', id) == 0 then return end
   local q = open_queue(prefix)
+  if q.sweep then call('HSET', key, 'ext.releasedBy', q.sweep) end
   local priority, delay = tonumber(fields[1]) or 0, tonumber(fields[2]) or 0
   if fields[3] then
     delay = delay_left({runAt = fields[3]})

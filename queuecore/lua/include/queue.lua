@@ -5,6 +5,8 @@
 local opened = {}
 -- The value of `limiter` in a hold, and of `max` in its placeholder: see hold.lua.
 local MANUAL_LIMIT = '9007199254740991'
+-- Smaller values in events are bounded well enough by their number: see event_bytes.lua.
+local LARGE_EVENT_BYTES = 1024
 
 local function open_queue(prefix)
   local q = opened[prefix]
