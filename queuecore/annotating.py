@@ -1,18 +1,16 @@
-"""Writing to a job without moving it: its data, progress and log. Also deduplication keys."""
+"""Writing to a job without moving it: its progress and log. Also deduplication keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 from queuecore import jsontext
 from queuecore.base import Limits, QueueRef
 from queuecore.errors import InvalidInput
 from queuecore.integers import whole
-from queuecore.job import Job
 from queuecore.listing import resolve_range
 from queuecore.names import check_job_id, check_text, escape_surrogates
-from queuecore.reading import no_such_job, require_job
+from queuecore.reading import no_such_job
 from queuecore.scripts import LUA_BYTES, Change
 from queuecore.steps import Steps, command
 from queuecore.throttling import configure
@@ -35,21 +33,6 @@ def cut_middle(text: str, most: int) -> str:
         cut = len(text) - most
         text = f"{text[: most // 2]}\n[{cut:,} characters left out]\n{text[-(most // 2) :]}"
     return escape_surrogates(text)
-
-
-def update_data(
-    queue: QueueRef, job_id: str, data: Any, fields: Mapping[str, str] | None = None
-) -> Steps[Job]:
-    """Replaces a job's data. A handler that is running keeps the data that it started with.
-
-    `fields` are further fields of the job's hash, written in the same step.
-    """
-    job_id, text = check_job_id(job_id), jsontext.dump_text(data, "The data", queue.limits)
-    write = ("HSET", queue.key(job_id), "data", text)
-    extra = chain.from_iterable((fields or {}).items())
-    if (yield from ANNOTATE(queue, job_id, "data", *extra, first=write))[0] < 0:
-        raise no_such_job(queue.name, job_id)
-    return (yield from require_job(queue, job_id))
 
 
 def update_progress(queue: QueueRef, job_id: str, progress: Any) -> Steps[None]:

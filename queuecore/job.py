@@ -1,6 +1,7 @@
 """A job as it was read from Redis. Fields are decoded only when they are used."""
 
 from datetime import datetime, timedelta
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from queuecore import error_classes, jsontext
@@ -75,6 +76,14 @@ class Job:
     @property
     def data_text(self) -> str:
         return self.fields.get("data", "" if "data" in self.omitted else "{}")
+
+    @property
+    def version(self) -> str:
+        """Changes when the data does. Give it to `update_data`, which then refuses a stale edit."""
+        if "data" in self.omitted:
+            raise UnreadableJob(f"The data of job {self.id} was not read. Use get_job.")
+        text = "\n".join(self.fields.get(name, "") for name in ("timestamp", "ext.edits", "data"))
+        return sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
     @property
     def opts(self) -> dict[str, Any]:

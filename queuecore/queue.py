@@ -12,6 +12,7 @@ from queuecore import (
     claims,
     commands,
     drafts,
+    editing,
     events,
     flows,
     forecast,
@@ -94,7 +95,7 @@ class BaseQueue(QueueRef):
     remove_job = operation(changes.remove_job)
     change_jobs = operation(changes.change_jobs)
 
-    update_data = operation(annotating.update_data)
+    update_data = operation(editing.update_data)
     update_progress = operation(annotating.update_progress)
     add_job_log = operation(annotating.add_job_log)
     get_job_logs = operation(annotating.get_job_logs)
@@ -121,8 +122,11 @@ class BaseQueue(QueueRef):
     clean = operation(sweeping.clean)
     clean_ids = operation(sweeping.clean_ids)
     count_cleanable = operation(sweeping.count_cleanable)
+    select_clean = operation(sweeping.select_clean)
     drain = operation(sweeping.drain)
+    select_drain = operation(sweeping.select_drain)
     stop_and_remove_all_jobs = operation(teardown.stop_and_remove_all_jobs)
+    select_all = operation(teardown.select_all)
     obliterate = operation(teardown.obliterate)
     set_retention = operation(retention.set_retention)
     get_retention = operation(retention.get_retention)

@@ -1,12 +1,14 @@
-"""Deleting many jobs at once, in slices: clean and drain."""
+"""Deleting many jobs at once, in slices: clean and drain. Also fixing their set beforehand."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
 from queuecore.clock import now_ms
+from queuecore.errors import InvalidInput
 from queuecore.events import free_events
 from queuecore.integers import MAX_SAFE, whole
 from queuecore.scripts import Change
@@ -16,6 +18,22 @@ from queuecore.times import Duration, to_ms
 
 SWEEP = Change("sweep")
 SLICE_JOBS = 500
+SLICE_READ = 2000  # Looking at a job costs a fraction of deleting it.
+
+
+@dataclass(slots=True)
+class Selection:
+    """The jobs that a clean, drain or obliterate would have deleted at one moment."""
+
+    ids: set[str] = field(default_factory=set)
+    # A job with one of these ids that was added or finished later is not the one that was meant.
+    latest_ms: int = 0
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.ids)
 
 
 def sweep(
@@ -24,26 +42,61 @@ def sweep(
     mode: str,
     most: int = MAX_SAFE,
     found: Callable[[list[str]], None] | None = None,
+    only: Selection | None = None,
+    into: Selection | None = None,
     **options: Any,
 ) -> Steps[int]:
-    """Looks at no more jobs than were there at the start, so it ends while producers go on."""
-    total = 0
+    """Looks at no more jobs than were there at the start, so it ends while producers go on.
+
+    It spares jobs that are not in `only`. With `into`, it deletes none, and selects them instead.
+    """
+    total, slice_jobs = 0, SLICE_JOBS
+    if into is not None:
+        options["dry"], slice_jobs = True, SLICE_READ
+    if only is not None:
+        options["latest"], most = check_selection(only).latest_ms, min(most, len(only))
     for key in keys_of(state):
         left = yield from command(queue, "LLEN" if is_list(state) else "ZCARD", queue.key(key))
         kept, anchor = 0, ""
         while left > 0 and total < most:
-            size = min(left, SLICE_JOBS)
+            size = min(left, slice_jobs)
             place = {"key": key, "size": size, "kept": kept, "anchor": anchor}
             order = {**options, **place, "mode": mode, "most": min(most - total, size)}
-            ids, seen, kept, anchor, released = yield from SWEEP(queue, jsontext.dump_text(order))
+            if only is not None:
+                ahead = yield from SWEEP(queue, jsontext.dump_text({**order, "peek": True}))
+                if not ahead:
+                    break
+                order["chosen"] = {job_id: job_id in only.ids for job_id in ahead}
+                order["lossy"] = "\N{REPLACEMENT CHARACTER}" in "".join(ahead)
+            reply = yield from SWEEP(queue, jsontext.dump_text(order))
+            ids, seen, kept, anchor, released, latest = reply
             total += len(ids)
-            left = left - seen + released if seen else 0
+            # With `only`, nothing is seen if workers have moved the slice since the peek.
+            left = left - max(seen, 1) + released if seen or only is not None else 0
+            if into is not None:
+                into.ids.update(ids)
+                into.latest_ms = max(into.latest_ms, latest)
             if found:
                 found(ids)
     return total
 
 
-def cutoff_for(queue: QueueRef, grace: Duration) -> Steps[dict[str, int]]:
+def check_selection(only: object) -> Selection:
+    if not isinstance(only, Selection):
+        raise InvalidInput("only takes what select_clean, select_drain or select_all returned.")
+    return only
+
+
+def select(
+    queue: QueueRef, states: Iterable[str], mode: str, most: int = MAX_SAFE, **options: Any
+) -> Steps[Selection]:
+    selection = Selection()
+    for state in states:
+        yield from sweep(queue, state, mode, most - len(selection), into=selection, **options)
+    return selection
+
+
+def cutoff_for(queue: QueueRef, grace: Duration) -> Steps[dict[str, Any]]:
     """No grace means every job, also one from a producer whose clock is ahead."""
     ms = to_ms(grace, "grace")
     return {"cutoff": (yield from now_ms(queue)) - ms} if ms else {}
@@ -55,17 +108,19 @@ def clean(
     grace: Duration = 0,
     limit: int = 0,
     found: Callable[[list[str]], None] | None = None,
+    only: Selection | None = None,
 ) -> Steps[int]:
     """Deletes the jobs of a state that are older than `grace`, up to `limit` (0: all).
 
-    Spares running jobs and schedulers' next runs. `found` is given each slice of deleted ids.
+    Spares running jobs and schedulers' next runs, and with `only` any job that select_clean did
+    not return. `found` is given each slice of deleted ids.
     Also frees the memory of large events that are as old.
     """
     states, most = states_named(state), whole(limit, "limit") or MAX_SAFE
     cutoff, total = (yield from cutoff_for(queue, grace)), 0
-    sweep_id = secrets.token_hex(6)
+    options = {**cutoff, "id": secrets.token_hex(6)}
     for name in states:
-        total += yield from sweep(queue, name, "clean", most - total, found, id=sweep_id, **cutoff)
+        total += yield from sweep(queue, name, "clean", most - total, found, only, **options)
     yield from free_events(queue, cutoff.get("cutoff"))
     return total
 
@@ -77,21 +132,40 @@ def clean_ids(queue: QueueRef, state: str, grace: Duration = 0, limit: int = 0) 
     return ids
 
 
+def select_clean(
+    queue: QueueRef, state: str, grace: Duration = 0, limit: int = 0
+) -> Steps[Selection]:
+    """The jobs that clean would delete now. Give them to it as `only`, and it takes no others."""
+    states, most = states_named(state), whole(limit, "limit") or MAX_SAFE
+    cutoff = yield from cutoff_for(queue, grace)
+    return (yield from select(queue, states, "clean", most, **cutoff))
+
+
 def count_cleanable(queue: QueueRef, state: str, grace: Duration = 0) -> Steps[int]:
     """How many jobs clean would delete now."""
-    states, cutoff = states_named(state), (yield from cutoff_for(queue, grace))
     if state in FINISHED:
+        cutoff = yield from cutoff_for(queue, grace)
         key, newest = queue.key(keys_of(state)[0]), cutoff.get("cutoff", "+inf")
         return int((yield from command(queue, "ZCOUNT", key, "-inf", newest)))
-    total = 0
-    for name in states:
-        total += yield from sweep(queue, name, "clean", MAX_SAFE, None, dry=True, **cutoff)
-    return total
+    return len((yield from select_clean(queue, state, grace)))
 
 
-def drain(queue: QueueRef, delayed: bool = False) -> Steps[int]:
-    """Deletes the ready jobs, and with `delayed` those too. Spares schedulers' next runs."""
+def drained_states(delayed: bool) -> tuple[str, ...]:
+    return (*READY, "delayed") if delayed else READY
+
+
+def drain(queue: QueueRef, delayed: bool = False, only: Selection | None = None) -> Steps[int]:
+    """Deletes the ready jobs, and with `delayed` those too. Spares schedulers' next runs.
+
+    With `only`, it also spares any job that select_drain did not return.
+    """
     total, sweep_id = 0, secrets.token_hex(6)
-    for state in (*READY, "delayed") if delayed else READY:
-        total += yield from sweep(queue, state, "drain", id=sweep_id)
+    for state in drained_states(delayed):
+        total += yield from sweep(queue, state, "drain", only=only, id=sweep_id)
     return total
+
+
+def select_drain(queue: QueueRef, delayed: bool = False) -> Steps[Selection]:
+    """The jobs that drain would delete now. Give them to it as `only`, and it takes no others."""
+    # In the direction in which jobs travel, so that one which moves on is met further down.
+    return (yield from select(queue, reversed(drained_states(delayed)), "drain"))

@@ -1,18 +1,19 @@
 """Emptying a queue, or removing it altogether."""
 
 from queuecore.base import QueueRef
-from queuecore.errors import WrongState
+from queuecore.errors import Conflict, WrongState
 from queuecore.schedulers import remove_job_scheduler
 from queuecore.scripts import Script
 from queuecore.states import FINISHED, UNFINISHED
 from queuecore.status import counts
 from queuecore.steps import Steps, command
-from queuecore.sweeping import sweep
+from queuecore.sweeping import Selection, check_selection, select, sweep
 from queuecore.throttling import pause
 
 FORGET = Script("forget")
 # Parents go first, or deleting their children would release them to run.
 _INACTIVE = ("waiting-children", "waiting", "prioritized", "delayed", *FINISHED)
+_AS_JOBS_TRAVEL = ("waiting-children", "delayed", "prioritized", "waiting", "active", *FINISHED)
 
 
 def _remove_schedulers(queue: QueueRef) -> Steps[int]:
@@ -42,20 +43,50 @@ def stop_and_remove_all_jobs(queue: QueueRef) -> Steps[dict[str, int]]:
     return {"removed": removed + inactive, "schedulers": schedulers, "active": active}
 
 
-def obliterate(queue: QueueRef, force: bool = False) -> Steps[int]:
-    """Deletes the queue with all its jobs, and counts them. Running jobs need `force`."""
+class StillArriving(WrongState):
+    """An obliterate deleted `changed` jobs, but could not delete the queue."""
+
+    def __init__(self, queue: str, changed: int) -> None:
+        super().__init__(
+            f"Jobs keep arriving in {queue}, which is now paused. Stop its producers. "
+            f"So far {changed:,} jobs were deleted."
+        )
+        self.changed = changed
+
+
+def select_all(queue: QueueRef) -> Steps[Selection]:
+    """The jobs that obliterate would delete now. Give them to it as `only`."""
+    return (yield from select(queue, _AS_JOBS_TRAVEL, "obliterate"))
+
+
+def _require_no_arrivals(queue: QueueRef, only: Selection) -> Steps[Selection]:
+    """The jobs that are there now. A scheduler's further runs go with their scheduler."""
+    present = yield from select_all(queue)
+    if new := sum(not job_id.startswith("repeat:") for job_id in present.ids - only.ids):
+        raise Conflict(
+            f"{new:,} more {'job has' if new == 1 else 'jobs have'} arrived in {queue.name} since "
+            "they were counted, so nothing was deleted. If more keep coming, stop its producers."
+        )
+    return Selection(present.ids | only.ids)
+
+
+def obliterate(queue: QueueRef, force: bool = False, only: Selection | None = None) -> Steps[int]:
+    """Deletes the queue with all its jobs, and counts them. Running jobs need `force`.
+
+    With `only`, it raises Conflict if the queue holds a job that select_all did not return.
+    """
     if not force and (active := (yield from counts(queue))["active"]):
         raise WrongState(
             f"The queue {queue.name} has {active:,} running jobs. Let them finish, or force it."
         )
+    if only is not None:
+        only = yield from _require_no_arrivals(queue, check_selection(only))
     yield from pause(queue)
     removed = 0
     for _ in range(10):
         for state in (*_INACTIVE[:1], *UNFINISHED, *FINISHED):
-            removed += yield from sweep(queue, state, "obliterate")
+            removed += yield from sweep(queue, state, "obliterate", only=only)
         yield from _remove_schedulers(queue)
         if (yield from FORGET(queue)):
             return removed
-    raise WrongState(
-        f"Jobs keep arriving in {queue.name}, which is now paused. Stop its producers."
-    )
+    raise StillArriving(queue.name, removed)

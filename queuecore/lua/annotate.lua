@@ -3,7 +3,6 @@
 -- ARGV: sender, call number, id, then one of
 --   'log', lines to keep ('' for the job's own option), the lines
 --   'progress', JSON
---   'data', further fields: the data was written just before this script, in one transaction with it
 -- Returns {lines in the log, or 0}, or {-1} if there is no such job.
 --#include receipt
 --#include queue
@@ -12,10 +11,7 @@
 local id, what = ARGV[3], ARGV[4]
 local key = base .. id
 
-if try('HEXISTS', key, 'timestamp') ~= 1 then
-  if what == 'data' then try('HDEL', key, 'data') end
-  return {-1}
-end
+if try('HEXISTS', key, 'timestamp') ~= 1 then return {-1} end
 local earlier = earlier_reply()
 if earlier then return earlier end
 
@@ -27,12 +23,10 @@ if what == 'log' then
     call('LTRIM', key .. ':logs', text(-keep), '-1')
     count = keep
   end
-elseif what == 'progress' then
+else
   call('HSET', key, 'progress', ARGV[5])
   emit(open_queue(base), 'progress', 'jobId', id, 'data', ARGV[5])
   if #ARGV[5] > LARGE_EVENT_BYTES then bound_events(open_queue(base), #ARGV[5]) end
   close_queues()
-elseif ARGV[5] then
-  call('HSET', key, unpack(ARGV, 5))
 end
 return keep_reply({count})

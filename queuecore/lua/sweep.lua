@@ -5,9 +5,13 @@
 --   cutoff    spare jobs that are younger          most      jobs to delete
 --   kept, anchor   how many jobs earlier slices spared, and the last of them
 --   mode      'clean', 'policy', 'drain', or 'obliterate' (spares nothing)
---   dry       only count
+--   dry       delete nothing                       peek      return just the slice's ids
+--   chosen    for each id of a peek, whether it may go. The slice ends at any other id,
+--             unless `lossy`: an id that is not UTF-8 does not come back as it went.
+--   latest    spare jobs that were added, or finished, after this
 --   id        of the whole sweep, which spares the parents that it releases itself
--- Returns {ids deleted, jobs looked at, kept, anchor, such parents among those looked at}.
+-- Returns {ids deleted, jobs looked at, kept, anchor, such parents among those looked at,
+--   the latest time among the ids of a dry run}.
 --#include receipt
 --#include state
 --#include lists
@@ -19,6 +23,8 @@ if earlier then return earlier end
 local options = cjson.decode(ARGV[3])
 local name, mode = options.key, options.mode
 local key = base .. name
+-- Obliterate follows its jobs from state to state.
+local chosen, limit = options.chosen, mode ~= 'obliterate' and options.latest or nil
 local is_list = name == 'wait' or name == 'paused' or name == 'active'
 local is_finished = name == 'completed' or name == 'failed' or name == 'ext:cancelled'
 
@@ -37,15 +43,29 @@ if is_list then
   local slice = kept < length and call('LRANGE', key, text(-kept - options.size), text(-kept - 1)) or {}
   for i = #slice, 1, -1 do ids[#ids + 1] = slice[i] end
 elseif is_finished then
-  ids = call('ZRANGEBYSCORE', key, '-inf', options.cutoff and text(options.cutoff) or '+inf',
-    'LIMIT', '0', text(options.size))
+  local newest = math.min(options.cutoff or math.huge, limit or math.huge)
+  local old = call('ZCOUNT', key, '-inf', newest == math.huge and '+inf' or text(newest))
+  if old > kept then
+    ids = call('ZRANGE', key, text(kept), text(math.min(kept + options.size, old) - 1))
+  end
 else
   ids = call('ZRANGE', key, text(kept), text(kept + options.size - 1))
+end
+if options.peek then return ids end
+
+local function created(id)
+  return math.min(math.ceil(tonumber(try('HMGET', base .. id, 'timestamp')[1]) or 0), 2 ^ 53)
+end
+
+-- Such an entry goes, but the hash now belongs to another job.
+local function is_stale(id)
+  return name == 'ext:cancelled' and not is_marked_cancelled(base .. id)
 end
 
 local released = 0
 
 local function is_spared(id)
+  if chosen and not chosen[id] then return not is_stale(id) end
   if is_finished or mode == 'obliterate' then return false end
   -- The jobs of a flow never have a counted id.
   if options.id and not id:find('^%d+$') and try('HGET', base .. id, 'ext.releasedBy') == options.id then
@@ -54,6 +74,7 @@ local function is_spared(id)
   end
   if scheduler_waiting_on(id) then return true end
   if name == 'active' and call('EXISTS', base .. id .. ':lock') == 1 then return true end
+  if limit and created(id) > limit then return true end
   if not options.cutoff then return false end
   local times = try('HMGET', base .. id, 'finishedOn', 'processedOn', 'timestamp')
   return (tonumber(times[1] or times[2] or times[3]) or 0) > options.cutoff
@@ -62,17 +83,23 @@ end
 local doomed, leaving, positions, seen = {}, {}, {}, 0
 local start = kept
 for i, id in ipairs(ids) do
-  if #doomed >= options.most then break end
+  if #doomed >= options.most or chosen and chosen[id] == nil and not options.lossy then break end
   seen = i
   local spared = is_spared(id)
   if spared or options.dry then kept, anchor = kept + 1, id end
   if not spared then
     leaving[#leaving + 1], positions[#leaving + 1] = id, length - start - i
-    -- A stale entry goes, but the hash now belongs to another job.
-    if name ~= 'ext:cancelled' or is_marked_cancelled(base .. id) then doomed[#doomed + 1] = id end
+    if not is_stale(id) then doomed[#doomed + 1] = id end
   end
 end
-local reply = {doomed, seen, kept, anchor, released}
+
+local latest = 0
+if options.dry and doomed[1] and is_finished then
+  latest = math.min(math.ceil(call('ZSCORE', key, doomed[#doomed])), 2 ^ 53)
+elseif options.dry and mode ~= 'obliterate' then
+  for _, id in ipairs(doomed) do latest = math.max(latest, created(id)) end
+end
+local reply = {doomed, seen, kept, anchor, released, latest}
 if options.dry or not leaving[1] then return reply end
 
 if is_list then
