@@ -1,7 +1,6 @@
 import logging
 
 from django.apps import AppConfig
-from django.db.models.signals import post_migrate
 
 from queuecore.masking.logs import set_log_rules
 from queuecore.worker.logs import mask_secrets
@@ -15,11 +14,11 @@ class QueuedeckConfig(AppConfig):
 
     def ready(self) -> None:
         import queuedeck.checks  # noqa: F401  Registers the system checks.
+        from queuedeck.access_log import signals
         from queuedeck.masking.project import rules_for_logs
-        from queuedeck.roles import create_groups
 
         hide_urls()
         set_log_rules(rules_for_logs)
         for name in ("django.tasks", "django_tasks"):  # They log a failed task's exception.
             logging.getLogger(name).addFilter(mask_secrets)
-        post_migrate.connect(create_groups, sender=self)
+        signals.connect(self)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.contrib.auth import get_user_model
 from django.db import Error as DatabaseError
 from django.db import connections, transaction
 from django.urls import URLPattern, URLResolver
@@ -14,11 +15,14 @@ from queuedeck.access import Caller
 from queuedeck.conf import get_config
 from queuedeck.errors import NotRecorded
 from queuedeck.models import AuditedJob, AuditEntry
-from queuedeck.sql import storable
+from queuedeck.models.audit import AuditedJobBatch, AuditedUser
+from queuedeck.sql import database_alias, storable
 
 logger = logging.getLogger("queuedeck.audit")
 
 LINKED_JOBS = 1000
+MAX_JOB_ROWS = 100  # More jobs than this are linked in batches.
+JOB_BATCH = 1000
 PRUNE_SLICE = 500
 
 
@@ -31,12 +35,13 @@ def begin(
     target: str = "",
     arguments: Mapping[str, Any] | None = None,
     reason: str = "",
+    deleted_self: bool = False,
 ) -> AuditEntry:
     """Raises NotRecorded, and then the change must not be made."""
     try:
         return AuditEntry.objects.create(
             actor=storable(caller.name),
-            user=caller.user,
+            user=None if deleted_self else caller.user,
             interface=caller.interface,
             action=action,
             queue=storable(queue),
@@ -60,21 +65,69 @@ def finish(entry: AuditEntry, outcome: str, detail: str = "", count: int | None 
 
 
 def record(
-    caller: Caller, action: str, subject: str, target: str, detail: str, **arguments: Any
-) -> None:
+    caller: Caller,
+    action: str,
+    subject: str,
+    target: str,
+    detail: str,
+    users: Iterable[str] = (),
+    **arguments: Any,
+) -> AuditEntry:
     """For a change to the database itself. Call it in the change's transaction."""
-    entry = begin(caller, action, subject=subject, target=target, arguments=arguments)
+    accounts = get_user_model()._base_manager.using(database_alias())
+    gone = bool(caller.user) and not accounts.filter(pk=caller.user.pk).exists()
+    entry = begin(
+        caller, action, subject=subject, target=target, arguments=arguments, deleted_self=gone
+    )
     finish(entry, AuditEntry.Outcome.DONE, detail)
+    link_users(entry, users)
+    return entry
+
+
+def part_for(entry: AuditEntry, queue: str) -> AuditEntry:
+    """The part of an entry that is about one queue. It is begun if there is none yet."""
+    same = ("at", "actor", "user_id", "interface", "action", "arguments", "reason")
+    fields = {name: getattr(entry, name) for name in same}
+    # A job's or a scheduler's id means something only in its own queue.
+    if entry.subject not in ("job", "scheduler"):
+        fields |= {"subject": entry.subject, "target": entry.target}
+    return AuditEntry.objects.get_or_create(fields, part_of=entry, queue=storable(queue))[0]
+
+
+def record_part(entry: AuditEntry, queue: str, detail: str, job_ids: Sequence[str] = ()) -> None:
+    """Shows a finished action in another queue's log. `detail` must name no other queue."""
+    try:
+        part = part_for(entry, queue)
+    except DatabaseError:
+        logger.exception("Could not add a queue to audit entry %s", entry.pk)
+        return
+    link_jobs(part, queue, job_ids)
+    finish(part, AuditEntry.Outcome.DONE, detail, len(job_ids) or None)
+
+
+def link_users(entry: AuditEntry, names: Iterable[str]) -> None:
+    AuditedUser.objects.bulk_create(AuditedUser(entry=entry, name=storable(name)) for name in names)
 
 
 def link_jobs(entry: AuditEntry, queue: str, job_ids: Sequence[str]) -> None:
-    """Show the entry in the history of these jobs, or of the first thousand."""
-    rows = [
-        AuditedJob(entry=entry, queue=storable(queue), job_id=storable(job_id))
-        for job_id in job_ids[:LINKED_JOBS]
-    ]
+    """Show the entry in the history of these jobs."""
+    queue, ids = storable(queue), list(map(storable, job_ids))
     try:
-        AuditedJob.objects.bulk_create(rows)
+        if len(ids) <= MAX_JOB_ROWS:
+            AuditedJob.objects.bulk_create(
+                AuditedJob(entry=entry, queue=queue, job_id=job_id) for job_id in ids
+            )
+            return
+        for start in range(0, len(ids), JOB_BATCH):
+            batch = ids[start : start + JOB_BATCH]
+            numbers = list(map(AuditedJobBatch.number, batch))
+            AuditedJobBatch.objects.create(
+                entry=entry,
+                queue=queue,
+                lowest=min(numbers),
+                highest=max(numbers),
+                job_ids=AuditedJobBatch.pack(batch),
+            )
     except DatabaseError:
         logger.exception("Could not link jobs to audit entry %s", entry.pk)
 

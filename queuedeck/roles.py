@@ -3,11 +3,10 @@
 from typing import Any
 
 from django.apps import AppConfig
-from django.apps import apps as installed_apps
 from django.contrib.auth import get_user_model
 from django.contrib.auth import models as auth
 from django.contrib.auth.management import create_permissions
-from django.db import DEFAULT_DB_ALIAS, router
+from django.db import router
 
 from queuedeck.permissions import ROLES
 from queuedeck.sql import database_alias
@@ -26,14 +25,12 @@ def set_role(user: Any, role: str) -> bool:
     using = database_alias()
     wanted = _role_group(role, using)
     held = set(user.groups.using(using).filter(name__in=map(group_name, ROLES)))
+    user.groups.add(wanted)  # First, since both groups may have scopes.
     user.groups.remove(*held - {wanted})
-    user.groups.add(wanted)
     return held != {wanted}
 
 
-def create_groups(
-    app_config: AppConfig, using: str = DEFAULT_DB_ALIAS, apps: Any = installed_apps, **_: Any
-) -> None:
+def create_groups(app_config: AppConfig, using: str, apps: Any) -> None:
     """Runs after `migrate`. A group that exists is left as its owners edited it."""
     try:
         apps.get_model("auth", "Group")

@@ -1,5 +1,7 @@
 """Making and revoking API tokens. Anyone who may view may have tokens of their own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -8,14 +10,16 @@ from django.contrib.auth import get_user_model
 from django.utils import timezone
 
 from queuecore.errors import NotFound, WrongState
+from queuedeck import audit
 from queuedeck.access import Permission
+from queuedeck.access_log.recording import acting_as
 from queuedeck.actions.arguments import Instant, Text
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, InvalidArgument, ReadOnly
 from queuedeck.models import Token
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
-from queuedeck.sql import database_alias, is_row_id, storable
+from queuedeck.sql import atomic, database_alias, is_row_id, storable
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,13 @@ def _may_change_tokens(call: Call) -> None:
     # The command line still may: a read-only server needs tokens too.
     if get_config().read_only and not call.caller.is_system:
         raise ReadOnly
+
+
+@contextmanager
+def _changing_token_of(call: Call, owner: Any) -> Iterator[None]:
+    with atomic(), acting_as(call.caller, records="token"):
+        yield
+        audit.link_users(call.entry, [owner.get_username()])
 
 
 def _may_create(call: Call) -> None:
@@ -68,7 +79,8 @@ def create_token(call: Call, name: str, expires_at: datetime | None, user: str |
         )
         if owner is None:
             raise InvalidArgument("user", f"There is no user {user!r}.")
-    token, secret = Token.issue(owner, storable(name, 100), expires_at)
+    with _changing_token_of(call, owner):
+        token, secret = Token.issue(owner, storable(name, 100), expires_at)
     message = f"Created token {token} for {owner.get_username()}."
     return Result(message, NewToken(view_of(token), secret), target=str(token.pk))
 
@@ -96,5 +108,6 @@ def revoke_token(call: Call) -> Result:
     if token.revoked_at:
         raise WrongState(f"Token {token} is revoked already.")
     token.revoked_at = timezone.now()
-    token.save(update_fields=["revoked_at"])
+    with _changing_token_of(call, token.user):
+        token.save(update_fields=["revoked_at"])
     return Result(f"Revoked token {token} of {token.user.get_username()}.", view_of(token))

@@ -3,6 +3,7 @@
 from django.contrib.admin import AdminSite
 from django.utils.module_loading import import_string
 
+from queuedeck.admin.attribution import attribute_changes
 from queuedeck.admin.jobs import JobAdmin
 from queuedeck.admin.queues import QueueAdmin
 from queuedeck.admin.records import AuditAdmin, QueueScopeAdmin, TokenAdmin
@@ -27,6 +28,7 @@ def register(site: AdminSite) -> None:
     for model, model_admin in ADMINS.items():
         if not site.is_registered(model):
             site.register(model, model_admin)
+    attribute_changes(site)
 
 
 for _path in get_config().admin_sites:

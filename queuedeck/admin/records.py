@@ -6,19 +6,21 @@ from django.contrib import admin
 from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.html import format_html
 
 from queuecore import RawJson
 from queuecore.errors import NotFound
-from queuedeck import audit, exactjson
+from queuedeck import exactjson
 from queuedeck.access import Caller
+from queuedeck.access_log.states import limited_only_by
 from queuedeck.actions import Result
 from queuedeck.admin import cells
 from queuedeck.admin.base import DoorAdmin, ModelAdmin
 from queuedeck.admin.rows import Detail, Place, caller_of, once
-from queuedeck.models import AuditEntry, QueueScope, Token
-from queuedeck.reads.audit import INTERFACES, visible_entries
+from queuedeck.models import AuditEntry, Token
+from queuedeck.reads.audit import INTERFACES, linked_to, visible_entries, without_repeats
+from queuedeck.reads.audit import view_of as entry_view
 from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
-from queuedeck.sql import atomic
 
 RECENT_ENTRIES = 5000
 
@@ -47,7 +49,7 @@ class ColumnFilter(admin.AllValuesFieldListFilter):
 
 
 class AuditAdmin(RecordAdmin):
-    list_display = ("when", "actor", "action", "queue", "target", "count", "result", "reason")
+    list_display = ("when", "actor", "action", "queue", "about", "count", "result", "reason")
     list_filter = (
         "outcome",
         "at",
@@ -56,12 +58,27 @@ class AuditAdmin(RecordAdmin):
     show_full_result_count = False
     search_fields = ("actor", "action", "queue", "target", "reason", "detail")
 
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[AuditEntry], search_term: str
+    ) -> tuple[QuerySet[AuditEntry], bool]:
+        """A search also finds the entries of the job or the user that it names."""
+        found, _ = super().get_search_results(request, queryset, search_term)
+        if search_term:
+            found |= queryset.filter(linked_to(search_term.strip()))
+        elif "queue" not in request.GET:
+            found = without_repeats(caller_of(request), found)
+        return found, False
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[AuditEntry]:
         return once(request, visible_entries).all()
 
     @admin.display(ordering="id")
     def when(self, entry: AuditEntry) -> str:
         return cells.shown(entry.at)
+
+    @admin.display(description="target", ordering="target")
+    def about(self, entry: AuditEntry) -> str:
+        return cells.shown(entry_view(entry).target_label)
 
     @admin.display(description="outcome", ordering="outcome")
     def result(self, entry: AuditEntry) -> str:
@@ -75,7 +92,7 @@ class AuditAdmin(RecordAdmin):
             "Through": entry.interface,
             "Action": entry.action,
             "Queue": entry.queue,
-            entry.subject.capitalize() + " id": entry.target,
+            "Target": entry_view(entry).target_label,
             "Jobs": entry.count,
             "Outcome": cells.badge(entry.outcome),
             "Detail": entry.detail,
@@ -93,6 +110,11 @@ class TokenAdmin(RecordAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
         return visible_tokens(caller_of(request))
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Tokens go with their user. Their own pages offer only Revoke."""
+        view = request.resolver_match and request.resolver_match.func
+        return obj is not None and getattr(view, "model_admin", None) is not self
 
     def get_search_fields(self, request: HttpRequest) -> list[str]:
         return ["name", "hint", f"user__{get_user_model().USERNAME_FIELD}"]
@@ -142,22 +164,11 @@ class QueueScopeAdmin(ModelAdmin):
     search_fields = ("pattern",)
     raw_id_fields = ("user",)
 
-    def save_model(self, request: HttpRequest, obj: QueueScope, form: Any, change: bool) -> None:
-        before = QueueScope.objects.select_related("user", "group").filter(pk=obj.pk).first()
-        obj.save()
-        if before:
-            self._record(request, "edit_scope", obj, f"Changed the scope {before} to {obj}")
-        else:
-            self._record(request, "add_scope", obj, f"Added the scope {obj}")
-
-    def delete_model(self, request: HttpRequest, obj: QueueScope) -> None:
-        self._record(request, "delete_scope", obj, f"Deleted the scope {obj}")
-        obj.delete()
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[QueueScope]) -> None:
-        with atomic():
-            for scope in queryset:
-                self.delete_model(request, scope)
-
-    def _record(self, request: HttpRequest, action: str, scope: QueueScope, detail: str) -> None:
-        audit.record(caller_of(request), action, "scope", str(scope.pk), detail)
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """The confirmation names everyone who would be left with no limit."""
+        listed, *rest = super().get_deleted_objects(objs, request)
+        warnings = [
+            format_html("<strong>{} will then see every queue.</strong>", name)
+            for name in limited_only_by({scope.pk for scope in objs})
+        ]
+        return [*listed, *warnings], *rest

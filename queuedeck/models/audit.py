@@ -1,9 +1,13 @@
+import json
+from collections.abc import Iterable
+
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
 from queuedeck.models.base import PrimaryModel
-from queuedeck.models.fields import ExactCharField, InstantField
+from queuedeck.models.fields import ExactCharField, ExactTextField, InstantField
+from queuedeck.sql import is_row_id
 
 
 class AuditEntry(PrimaryModel):
@@ -32,6 +36,8 @@ class AuditEntry(PrimaryModel):
     outcome = models.CharField(max_length=10, choices=Outcome, default=Outcome.STARTED)
     detail = models.TextField(blank=True)
     reason = models.TextField(blank=True)
+    # An action across queues has a part for each, since some readers see only that queue.
+    part_of = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="parts")
 
     class Meta:
         verbose_name = "audit entry"
@@ -57,3 +63,37 @@ class AuditedJob(PrimaryModel):
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["queue", "job_id"]),)
+
+
+class AuditedJobBatch(PrimaryModel):
+    """As AuditedJob, for up to a thousand jobs in one row: an action may change millions."""
+
+    entry = models.ForeignKey(AuditEntry, models.CASCADE, related_name="job_batches")
+    queue = ExactCharField(max_length=255)
+    # The range of the ids' numbers, which spares most rows from being searched.
+    lowest = models.BigIntegerField()
+    highest = models.BigIntegerField()
+    job_ids = ExactTextField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["queue", "highest", "lowest"]),)
+
+    @staticmethod
+    def number(job_id: str) -> int:
+        return int(job_id) if is_row_id(job_id) else -1
+
+    @staticmethod
+    def pack(job_ids: Iterable[str]) -> str:
+        """A line for each, so that the text for one id is found in the text for many."""
+        return "\n" + "".join(f"{json.dumps(job_id)}\n" for job_id in job_ids)
+
+
+class AuditedUser(PrimaryModel):
+    """Names a user whose access an entry changed. The name outlasts the account."""
+
+    entry = models.ForeignKey(AuditEntry, models.CASCADE, related_name="users")
+    name = models.CharField(max_length=255, db_index=True)
+
+    class Meta:
+        default_permissions = ()

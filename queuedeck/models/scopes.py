@@ -8,6 +8,9 @@ from queuedeck.models.base import PrimaryModel
 class QueueScope(PrimaryModel):
     """Limits a user, or a group's members, to some queues. With no scope, a user sees all."""
 
+    # No queue has an empty name. It keeps a user limited who has lost their last real scope.
+    NO_QUEUE = ""
+
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL,
         models.CASCADE,
@@ -33,4 +36,4 @@ class QueueScope(PrimaryModel):
         )
 
     def __str__(self) -> str:
-        return f"{self.user or self.group}: {self.pattern}"
+        return f"{self.user or self.group}: {self.pattern or 'no queue'}"

@@ -11,6 +11,7 @@ from django.core.management.base import CommandError
 
 from queuedeck import audit
 from queuedeck.access import Caller
+from queuedeck.access_log.recording import acting_as
 from queuedeck.permissions import ROLES
 from queuedeck.roles import set_role, users_have_groups
 from queuedeck.sql import atomic, database_alias
@@ -24,7 +25,7 @@ def add_role_argument(parser: ArgumentParser) -> None:
 
 def owner() -> User:
     """The standalone site's first superuser, created if there is none."""
-    with atomic():
+    with atomic(), acting_as(Caller.system()):
         if found := User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first():
             return found
         # Never promote a user who happens to be called admin: their tokens would gain every right.
@@ -36,7 +37,7 @@ def owner() -> User:
 def user_with_role(name: str, role: str | None, staff: bool) -> Any:
     """The user of this name, created if need be. A new one is a viewer unless `role` is given."""
     model: Any = get_user_model()
-    with atomic():
+    with atomic(), acting_as(Caller.system(), records="user"):
         try:
             user = model._default_manager.db_manager(database_alias()).get_by_natural_key(name)
         except model.DoesNotExist:
@@ -54,7 +55,7 @@ def user_with_role(name: str, role: str | None, staff: bool) -> Any:
             raise CommandError(f"{name} is a superuser and cannot be a mere {role}. Name another.")
         if role and set_role(user, role):
             detail = f"{name} has the role {role}."
-            audit.record(Caller.system(), "set_role", "user", name, detail, role=role)
+            audit.record(Caller.system(), "set_role", "user", name, detail, [name], role=role)
     return user
 
 

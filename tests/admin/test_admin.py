@@ -246,12 +246,17 @@ def test_changes_to_queue_scopes_are_recorded(admin_client, viewer):
     admin_client.post(url, {"action": "delete_selected", "_selected_action": other.pk, "post": 1})
 
     assert not viewer.queue_scopes.exists()
-    entries = AuditEntry.objects.filter(actor="admin", interface="admin", outcome="done")
+    entries = AuditEntry.objects.filter(
+        actor="admin", interface="admin", outcome="done", part_of=None
+    )
+    lifted = ("lift_scopes", "The user viewer has no scope left, and so sees every queue.")
     assert list(entries.order_by("pk").values_list("action", "detail")) == [
         ("add_scope", "Added the scope viewer: mail-*"),
         ("edit_scope", "Changed the scope viewer: mail-* to viewer: *"),
         ("delete_scope", "Deleted the scope viewer: *"),
+        lifted,
         ("delete_scope", "Deleted the scope viewer: a"),
+        lifted,
     ]
 
 

@@ -53,6 +53,7 @@ def test_every_entrance_admits_just_those_who_may(
 
     with closing(Connection(url, prefix=prefix)) as connection:
         world = build_world(connection, raw, user)
+        AuditEntry.objects.filter(outcome="done").delete()  # Of the scope and the token.
         for entrance in all_entrances(world):
             beat(connection.queue(QUEUE))
             before = writes()

@@ -229,7 +229,7 @@ def test_it_ends_when_its_user_loses_the_right(
     change_one_chunk(operation)
     lose(operator)
     assert (finished(caller, operation).status, queue.counts()["failed"]) == ("failed", 20)
-    assert AuditEntry.objects.get().outcome == "failed"
+    assert AuditEntry.objects.get(action="bulk_retry").outcome == "failed"
 
 
 def test_it_waits_out_an_outage(caller, raw, queue, stepwise, monkeypatch):

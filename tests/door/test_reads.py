@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 
@@ -306,4 +307,5 @@ def test_a_bad_setting_is_named(settings, given, words):
 
 def test_models_without_tables_do_not_break_dumpdata(db, capsys):
     call_command("dumpdata", "queuedeck")
-    assert capsys.readouterr().out.strip() == "[]"
+    dumped = {row["model"] for row in json.loads(capsys.readouterr().out)}
+    assert dumped == {"queuedeck.accesssnapshot"}  # Of the roles' groups.

@@ -21,11 +21,13 @@ def deck(settings, db, redis_url, prefix):
 @pytest.fixture
 def make_user(deck, django_user_model):
     """`make_user("operator", queues=["mail-*"])`. All are staff, which by itself grants nothing."""
+    from queuedeck.access_log.recording import postponed
     from queuedeck.models import QueueScope
     from queuedeck.roles import set_role
 
     numbers = itertools.count(1)
 
+    @postponed()  # So that each test starts with an empty audit log.
     def make(role=None, queues=(), username=None, **fields):
         username = username or f"{role or 'staff'}-{next(numbers)}"
         user = django_user_model.objects.create_user(
@@ -76,9 +78,10 @@ def caller(caller_for, administrator):
 
 @pytest.fixture
 def token_for():
+    from queuedeck.access_log.recording import postponed
     from queuedeck.models import Token
 
-    return lambda user, **fields: Token.issue(user, **fields)[1]
+    return postponed()(lambda user, **fields: Token.issue(user, **fields)[1])
 
 
 @pytest.fixture
