@@ -19,7 +19,7 @@ from queuecore.errors import (
 from queuecore.job import Job
 from queuecore.names import check_text
 from queuecore.plans import PLAIN, Entry, at_item, make_entries, make_entry, prepare
-from queuecore.scripts import LUA_BYTES, LUA_CHARACTERS, Change
+from queuecore.scripts import LUA_BYTES, LUA_CHARACTERS, Change, require_supported
 from queuecore.steps import Request, Steps, command
 from queuecore.times import Duration, to_ms
 
@@ -153,6 +153,7 @@ def _stage(queue: QueueRef, entry: Entry) -> Steps[Entry]:
     key = queue.key(f"ext:staged-{secrets.token_hex(12)}")
     write = [("HSET", key, "data", data), ("EXPIRE", key, STAGING_SECONDS)]
     try:
+        yield from require_supported(queue)
         yield Request(write, queue.base, atomic=True)
     except RedisUnavailable as error:
         error.may_have_run = False

@@ -70,14 +70,16 @@ def server_info(connection: "BaseConnection") -> Steps[ServerInfo]:
 def discover_queues(connection: "BaseConnection") -> Steps[list[str]]:
     """BullMQ keeps no registry, so this scans every key, in slices. Keep it out of requests."""
     start = f"{connection.prefix}:"
-    pattern = re.sub(r"[][*?\\]", r"\\\g<0>", start) + "*:meta"
+    # One pattern for the tails `meta` and `id`, since classic Bull's queues have only the second.
+    pattern = re.sub(r"[][*?\\]", r"\\\g<0>", start) + "*[ti][ad]"
     names = set()
     for node in range(len((yield Request([("PING",)], everywhere=True)))):
         cursor = None
         while cursor != "0":
             scan = ("SCAN", cursor or "0", "MATCH", pattern, "COUNT", SCAN_SLICE)
             ((cursor, keys),) = yield Request([scan], node=node)
-            names |= {key[len(start) : -len(":meta")] for key in keys}
+            parts = (key.removeprefix(start).rpartition(":") for key in keys)
+            names |= {name for name, _, tail in parts if tail in ("meta", "id")}
     return sorted(name for name in names if _is_usable(connection, name))
 
 

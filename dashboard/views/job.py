@@ -15,7 +15,7 @@ from queuedeck.dashboard.queue_status import blocker_context
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
 from queuedeck.reads.flows import flow_tree
 from queuedeck.reads.job_detail import LOG_TAIL, JobDetail, get_job, job_logs
-from queuedeck.reads.queues import get_queue_view
+from queuedeck.reads.queues import get_queue_view, is_unsupported
 from queuedeck.templatetags.queuedeck_pages import fine_span
 
 TONES = {"created": "waiting", "due": "delayed", "started": "active"}
@@ -31,6 +31,7 @@ def job(request: HttpRequest, caller: Caller, queue: str, job_id: str) -> HttpRe
         logs = job_logs(caller, queue, job_id, max(number(request, "line") - 1, 0))
     end = logs.start + len(logs.lines)
     in_a_flow = detail.parent or any(detail.children.values())
+    shows_blockers = detail.state in READY or is_unsupported(caller, queue)
     return page(
         request,
         caller,
@@ -50,7 +51,7 @@ def job(request: HttpRequest, caller: Caller, queue: str, job_id: str) -> HttpRe
         logs=logs,
         earlier_logs=logs.start and here(request, line=max(logs.start - LOG_TAIL, 0) + 1),
         later_logs=end < logs.count and here(request, line=end + 1),
-        **blocker_context(caller, get_queue_view(caller, queue) if detail.state in READY else None),
+        **blocker_context(caller, get_queue_view(caller, queue) if shows_blockers else None),
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from queuecore.errors import InvalidInput, QueueError, RedisRefused, RedisUnavailable
+from queuecore.scripts import require_supported
 from queuedeck import audit
 from queuedeck.access import Caller, Permission
 from queuedeck.actions.arguments import clean_arguments
@@ -92,6 +93,9 @@ def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> None:
         caller.require(permission, queue, call.job)
     elif action.subject in IN_A_QUEUE and not action.creates:
         open_queue(caller, call.queue_name)
+    # The effect would be refused too, but only after a question, or as an operation that has begun.
+    if queue and permission.writes and not action.creates:
+        call.queue.run(require_supported(call.queue))
 
 
 def _begin(action: Action, call: Call, name: str) -> AuditEntry:

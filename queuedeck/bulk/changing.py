@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 
-from queuecore.errors import InvalidInput, JobNotFound, QueueError
+from queuecore.changes import Changes
+from queuecore.errors import InvalidInput, JobNotFound, QueueError, UnsupportedQueue
 from queuecore.flows import parents_among
 from queuecore.search.fetching import whole_jobs
 from queuecore.states import states_named
@@ -41,15 +42,18 @@ def change_chunk(
     latest_ms = chunk.latest_ms if repeated else max(chunk.latest_ms, instant_ms(operation.as_of))
     # A job to be cancelled in any state is still to be cancelled once it has started.
     state = operation.state if operation.action == "cancel" else chunk.state
-    changes = get_queue(chunk.queue).change_jobs(
-        operation.action,
-        [job_id for job_id in ids if job_id not in refused],
-        state=state or None,
-        finished_before=from_ms(latest_ms),
-        run_at=run_at,
-        spread=spread,
-        priority=operation.priority,
-    )
+    try:
+        changes = get_queue(chunk.queue).change_jobs(
+            operation.action,
+            [job_id for job_id in ids if job_id not in refused],
+            state=state or None,
+            finished_before=from_ms(latest_ms),
+            run_at=run_at,
+            spread=spread,
+            priority=operation.priority,
+        )
+    except UnsupportedQueue as error:
+        changes = Changes(skipped=dict.fromkeys(ids, error))
 
     reasons = Counter(operation.reasons)
     for job_id, error in (refused | changes.skipped).items():

@@ -74,6 +74,10 @@ def get_queue_view(caller: Caller, name: str) -> QueueView:
     raise no_such_queue(name)
 
 
+def is_unsupported(caller: Caller, name: str) -> bool:
+    return open_queue(caller, name).status().classic
+
+
 def queue_bands(caller: Caller, name: str) -> list[Band]:
     return open_queue(caller, name).get_bands()
 

@@ -3,8 +3,8 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from queuecore import roster
 from queuedeck.reads.queues import get_queue_view
+from tests.bullmq.helpers import beat
 from tests.bullmq.moves import HOUR
 from tests.core.helpers import claim, complete_next, fill
 from tests.support import wait_until
@@ -48,13 +48,6 @@ def shown(administrator, session_client, token_client):
 
 def codes(caller):
     return [blocker.code for blocker in get_queue_view(caller, "jobs").blockers]
-
-
-def beat(queue, running, concurrency, **process):
-    """The heartbeat of one of our workers."""
-    load = roster.QueueLoad(queue.name, concurrency, running, 0, 0, [], [])
-    process |= {"name": "w", "host": "h", "uptime_ms": 1}
-    queue.run(roster.beat(queue, "w", "running", process, load))
 
 
 @pytest.mark.parametrize("package", ["bullmq5.7", "bullmq"])

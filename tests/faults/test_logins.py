@@ -96,6 +96,18 @@ def test_a_user_denied_client_config_and_info_runs_jobs_and_lists_workers(as_use
     assert "jobs" in connection.discover_queues()
 
 
+def test_a_user_denied_script_can_do_everything(as_user, connect, raw, subtests):
+    connection = connect(as_user("app", "-script"))
+    for name, change in CHANGES.items():
+        with subtests.test(name):
+            queue = prepared(connection.queue(name))
+            raw.script_flush()
+            change(queue)
+    raw.script_flush()
+    viewer = connect(as_user("viewer", "-script"))
+    assert len(viewer.queue_statuses(CHANGES)) >= len(CHANGES) - 1  # One was obliterated.
+
+
 def test_a_user_who_cannot_write_sees_everything(as_user, connect, queue):
     fill(queue, 2)
     connection = connect(as_user("viewer"))

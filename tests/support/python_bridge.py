@@ -62,6 +62,8 @@ class Bridge:
         record = {"runs": [], "errors": []}
 
         async def run(job, token):
+            # Logging takes a connection from the worker's pool.
+            await asyncio.gather(job.log("one"), job.log("two"))
             record["runs"].append({"id": job.id, "name": job.name, "data": job.data})
             if behaviour == "hold":
                 await gate.wait()
