@@ -39,5 +39,6 @@ urlpatterns = [
     path("jump", finding.jump, name="jump"),
     path("shortcuts", finding.shortcuts, name="shortcuts"),
     path("search-help", finding.search_help, name="search_help"),
+    path("reading", finding.reading, name="reading"),
     path("time-zone", finding.zone, name="zone"),
 ]

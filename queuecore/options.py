@@ -8,6 +8,7 @@ from typing import Any
 from queuecore.errors import InvalidInput
 from queuecore.integers import whole
 from queuecore.names import check_custom_id, check_job_id, check_text
+from queuecore.parsing import parse_integer
 from queuecore.times import MAX_DURATION_MS, from_ms, instant_ms, timestamp_ms, to_ms
 
 MAX_PRIORITY = 2_097_151
@@ -57,6 +58,14 @@ def check_priority(priority: object, what: str = "priority") -> int:
             f"{what} must be a number or one of {', '.join(PRIORITIES)}, not {priority!r:.40}."
         )
     return PRIORITIES[name]
+
+
+def parse_priority(text: str) -> int | str:
+    """A typed number, or a name in lower case. The name is kept, since it sets more than that."""
+    if any(map(str.isdigit, text)):
+        return check_priority(parse_integer(text))
+    check_priority(text)
+    return text.strip().lower()
 
 
 def _ms(value: object, what: str) -> int:

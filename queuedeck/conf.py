@@ -13,6 +13,9 @@ from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.utils.module_loading import import_string
 
+from queuecore.errors import InvalidInput
+from queuecore.parsing import parse_duration, parse_integer
+
 MIB = 1024 * 1024
 HOOKS = ("authorize", "mask")
 SWITCHES = {"1": True, "true": True, "yes": True, "on": True}
@@ -70,10 +73,15 @@ def get_config() -> Config:
 
 def _from_text(key: str, text: str, default: str | float) -> Any:
     try:
-        return SWITCHES[text.lower()] if isinstance(default, bool) else type(default)(text)
-    except (KeyError, ValueError):
+        if isinstance(default, bool):
+            return SWITCHES[text.lower()]
+        if isinstance(default, float):  # Each of these is a number of seconds.
+            return parse_duration(text, "s") / 1000
+        return parse_integer(text) if isinstance(default, int) else text
+    except (KeyError, InvalidInput) as error:
+        cause = error if isinstance(error, InvalidInput) else f"{text!r} is not."
         raise ImproperlyConfigured(
-            f"QUEUEDECK_{key} must be a value like {default!r}, not {text!r}."
+            f"QUEUEDECK_{key} must be a value like {default!r}. {cause}"
         ) from None
 
 

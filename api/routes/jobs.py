@@ -7,7 +7,7 @@ from typing import Any
 from queuecore.errors import RedisRefused
 from queuecore.states import ACTIONS, STATE_NAMES
 from queuedeck.access import Permission
-from queuedeck.actions.arguments import Choice, Integer, Text
+from queuedeck.actions.arguments import Choice, Integer, Text, Zone
 from queuedeck.api.paging import CURSOR, QUEUE, SHORT_PAGING, Limit, page
 from queuedeck.api.routes.queues import WAIT
 from queuedeck.api.routing import Ask, Reply, Section
@@ -33,7 +33,7 @@ FILTER = (
         "state", "Only jobs in this state. Ready is waiting or prioritized.", choices=STATE_NAMES
     ),
     Text("q", "A search, such as `error:timeout data.customer.id:42`.", default=""),
-    Text("zone", "For times in the search that have no offset.", default="UTC", max_length=100),
+    Zone("zone", "For times in the search that have no offset.", default="UTC"),
 )
 
 

@@ -13,7 +13,7 @@ from queuedeck.access import Caller
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.preferences import ZONE_COOKIE
 from queuedeck.dashboard.responses import SECTIONS, dialog, fragment, toast
-from queuedeck.forms.fields import ZoneField
+from queuedeck.forms.fields import PARSED_FIELDS, ZoneField
 from queuedeck.reads.scope import visible_queues
 from queuedeck.reads.search import search_jobs
 from queuedeck.templatetags.queuedeck_links import link
@@ -74,6 +74,16 @@ def shortcuts(request: HttpRequest, caller: Caller) -> HttpResponse:
 @guarded()
 def search_help(request: HttpRequest, caller: Caller) -> HttpResponse:
     return dialog(request, caller, "search_help", "Search syntax", search_help=HELP)
+
+
+@guarded()
+def reading(request: HttpRequest, caller: Caller) -> HttpResponse:
+    """How a field reads the text that is being typed in it."""
+    field = PARSED_FIELDS.get(request.GET.get("kind", ""))
+    text = (
+        field().reading(request.GET.get("text", ""), request.GET.get("zone", "")) if field else ""
+    )
+    return HttpResponse(text, content_type="text/plain; charset=utf-8")
 
 
 class ZoneForm(forms.Form):

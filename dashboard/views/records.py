@@ -32,13 +32,14 @@ class AuditFilter(forms.Form):
     use_required_attribute = False
 
     actor = forms.CharField(label="Who", required=False)
+    user = forms.CharField(label="About user", required=False)
     action = forms.CharField(required=False, widget=forms.Select())
     queue = forms.CharField(required=False, strip=False)
     job_id = forms.CharField(label="Job id", required=False, strip=False)
     interface = forms.CharField(required=False, widget=forms.Select(choices=_choices(INTERFACES)))
     outcome = forms.ChoiceField(required=False, choices=_choices(AuditEntry.Outcome.values))
-    after = MomentField(label="From", required=False)
-    before = MomentField(label="Until", required=False)
+    after = MomentField(label="From", required=False, bound_field_class=forms.BoundField)
+    before = MomentField(label="Until", required=False, bound_field_class=forms.BoundField)
 
 
 @guarded()

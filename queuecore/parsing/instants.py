@@ -51,6 +51,12 @@ def parse_instant(text: str, zone: tzinfo | None = None) -> datetime:
         raise
     except ValueError as error:
         raise unreadable(text, f"is not a date and time: {error}.") from None
+    if zone and clock is not None:
+        # Pages write a time with the abbreviation that the reader's own zone has then.
+        for fold in (0, 1):
+            moment = datetime.combine(day, clock.replace(fold=fold), zone)
+            if rest and moment.tzname() == rest.upper():
+                return moment
     if rest:
         zone = _read_zone(text, rest, has_time=clock is not None)
     if zone is None:

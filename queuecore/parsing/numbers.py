@@ -14,17 +14,17 @@ def parse_integer(text: str) -> int:
     text = normalize(text)
     if found := _INTEGER.fullmatch(text):
         return int(re.sub("[, _']", "", found[1]))
-    _refuse_ambiguous(text)
+    refuse_ambiguous(text)
     raise unreadable(text, "is not a whole number.")
 
 
 def parse_decimal(digits: str) -> Decimal:
     """Digits with at most one decimal point or comma."""
-    _refuse_ambiguous(digits)
+    refuse_ambiguous(digits)
     return Decimal(digits.replace(",", "."))
 
 
-def _refuse_ambiguous(text: str) -> None:
+def refuse_ambiguous(text: str) -> None:
     if _THOUSANDS_OR_FRACTION.fullmatch(text):
         small = Decimal(text.replace(",", "."))
         raise unreadable(

@@ -66,7 +66,7 @@ def describe_zone(moment: datetime) -> str:
     """The moment's zone with its offset then: `Europe/Berlin (UTC+01:00)`."""
     offset = "UTC" + moment.isoformat(timespec="minutes")[len("2030-01-31T09:00") :]
     name = getattr(moment.tzinfo, "key", "UTC")
-    return offset.removesuffix("+00:00") if name == "UTC" else f"{name} ({offset})"
+    return offset.removesuffix("+00:00") if name in ("UTC", "Etc/UTC") else f"{name} ({offset})"
 
 
 def _fold(name: str) -> str:

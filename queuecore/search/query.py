@@ -8,6 +8,9 @@ from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.options import check_priority, parse_priority
+from queuecore.parsing import parse_duration, parse_instant, parse_integer
+from queuecore.parsing.numbers import refuse_ambiguous
 from queuecore.search import terms
 from queuecore.search.causes import KEY_LENGTH
 from queuecore.search.folding import fold
@@ -38,7 +41,8 @@ _NUMBER_FIELDS = {"attempts": "atm", "priority": "priority"}
 _QUALIFIERS = ["id", *_TEXT_FIELDS, *_NUMBER_FIELDS, "after", "before", "cause", "data"]
 _FREE_TEXT_FIELDS = (terms.ID, "name", "data", terms.ERROR)
 _OUTSIDE = ("queue", "state", "status")
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+# A year, which no unit follows.
+_DATE = re.compile(r"(?<![0-9.,])(?:[0-9]{4}){1,2}(?:$|[-/,T]| [0-9]| at |W[0-9])")
 
 _TERM = re.compile(
     r"""
@@ -245,11 +249,16 @@ def _qualified(
 
 
 def _number_term(qualifier: str, comparison: str, value: str) -> Term:
-    number = terms.whole_number(value)
-    if number is None:
-        raise InvalidInput(
-            f"{qualifier}: takes a whole number, as in {qualifier}:>2, not {value!r}."
+    try:
+        number = (
+            check_priority(parse_priority(value))
+            if qualifier == "priority"
+            else parse_integer(value)
         )
+    except InvalidInput as error:
+        raise InvalidInput(
+            f"{qualifier}: takes a whole number, as in {qualifier}:>2. {error}"
+        ) from None
     low = {">": number + 1, "<": -math.inf, "<=": -math.inf}.get(comparison, number)
     high = {"<": number - 1, ">": math.inf, ">=": math.inf}.get(comparison, number)
     return terms.Between(_NUMBER_FIELDS[qualifier], low, high)
@@ -260,6 +269,7 @@ def _data_term(qualifier: str, comparison: str, value: str, quoted: bool) -> Ter
     if not all(path):
         raise InvalidInput(f"{qualifier}: has an empty key. Write it like data.customer.id:42.")
     if comparison not in ("", "="):
+        refuse_ambiguous(value)
         if not terms.NUMBER.fullmatch(value):
             raise InvalidInput(f"{qualifier}:{comparison} takes a number, not {value!r}.")
         return terms.DataNumber(path, comparison, Decimal(value))
@@ -270,13 +280,12 @@ def _data_term(qualifier: str, comparison: str, value: str, quoted: bool) -> Ter
 
 
 def _instant_ms(qualifier: str, value: str, now: datetime, zone: tzinfo) -> int:
-    if ago := re.fullmatch(r"([0-9]{1,9})([smhdw])", value):
-        return round(now.timestamp() * 1000) - int(ago[1]) * _UNIT_SECONDS[ago[2]] * 1000
     try:
-        instant = datetime.fromisoformat(value)
-        return round(instant.replace(tzinfo=instant.tzinfo or zone).timestamp() * 1000)
-    except (ValueError, OverflowError):
+        if _DATE.search(value):
+            return round(parse_instant(value, zone).timestamp() * 1000)
+        return round(now.timestamp() * 1000) - parse_duration(value)
+    except InvalidInput as error:
         raise InvalidInput(
             f"{qualifier}: takes a date (2027-01-31), a time (2027-01-31T09:00, with or without "
-            f"an offset) or an age (15m, 2h, 7d), not {value!r}."
+            f"an offset) or an age (15m, 2h, 7d). {error}"
         ) from None

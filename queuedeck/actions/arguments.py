@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from django import forms
 from django.conf import settings
@@ -15,12 +14,14 @@ from django.utils import timezone
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.integers import MAX_SAFE
-from queuecore.times import MAX_DURATION_MS, from_ms, instant_ms
+from queuecore.options import parse_priority
+from queuecore.parsing import parse_duration, parse_integer
+from queuecore.times import MAX_DURATION_MS, check_zone, from_ms, instant_ms
 from queuedeck import exactjson
 from queuedeck.conf import get_config
 from queuedeck.errors import InvalidArgument
 
-INTEGER = re.compile(r"\s*-?[0-9]{1,30}\s*")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,12 @@ class Argument:
             "initial": self.default,
         }
 
+    def parsed(self, parse: Callable[[str], Value], text: str) -> Value:
+        try:
+            return parse(text)
+        except InvalidInput as error:
+            raise InvalidArgument(self.name, f"{self.name}: {error}") from None
+
     def invalid(self, problem: str) -> InvalidArgument:
         return InvalidArgument(self.name, f"{self.name} {problem}.")
 
@@ -91,12 +98,9 @@ class Integer(Argument):
     maximum: int = MAX_SAFE
 
     def clean(self, value: Any) -> int:
-        if (
-            isinstance(value, str)
-            and INTEGER.fullmatch(value)
-            or isinstance(value, float)
-            and value.is_integer()
-        ):
+        if isinstance(value, str):
+            value = self.parsed(parse_integer, value)
+        elif isinstance(value, float) and value.is_integer():
             value = int(value)
         if type(value) is not int:
             raise self.invalid("must be a whole number")
@@ -119,6 +123,21 @@ class Milliseconds(Integer):
     """A duration. Pages may ask for it in larger units."""
 
     maximum: int = MAX_DURATION_MS
+
+    def clean(self, value: Any) -> int:
+        """Text, as in a query or a spreadsheet, may name another unit."""
+        if isinstance(value, str) and any(char.isalpha() or char == ":" for char in value):
+            value = self.parsed(parse_duration, value)
+        return super().clean(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Zone(Text):
+    max_length: int = 100
+
+    def clean(self, value: Any) -> str:
+        current = timezone.get_current_timezone_name()  # Pages pass it on, whatever it is.
+        return self.parsed(lambda text: check_zone(text, current), super().clean(value)).key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,11 +198,11 @@ class Instant(Argument):
 
 @dataclass(frozen=True)
 class Priority(Argument):
-    """A number or a name; the queue checks the range."""
+    """A number or a name."""
 
     def clean(self, value: Any) -> int | str:
-        if isinstance(value, str) and not INTEGER.fullmatch(value):
-            return Text(self.name, max_length=20).clean(value)
+        if isinstance(value, str):
+            return self.parsed(parse_priority, value)
         return Integer(self.name).clean(value)
 
     def schema(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from queuecore.states import ACTIONS, STATE_NAMES
 from queuecore.times import from_ms
 from queuedeck import wording
 from queuedeck.access import Permission
-from queuedeck.actions.arguments import Choice, Instant, Items, Milliseconds, Priority, Text
+from queuedeck.actions.arguments import Choice, Instant, Items, Milliseconds, Priority, Text, Zone
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.bulk import runner
 from queuedeck.bulk.selection import filter_for, states_for
@@ -43,7 +43,7 @@ class JobId(Text):
 FILTER = (
     Choice("state", "Only jobs in this state.", choices=STATE_NAMES),
     Text("q", "Only jobs that match this search.", default="", label="Search"),
-    Text("zone", "For times in the search that have no offset.", default="UTC", max_length=100),
+    Zone("zone", "For times in the search that have no offset.", default="UTC"),
     Items("ids", "Exactly these jobs of the queue.", item=JobId("id")),
 )
 SELECTION = (

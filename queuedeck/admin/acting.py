@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 # What the confirmation page hands on, to be seen as the same request again.
 CARRIED = ("action", "index", "_selected_action", "select_across", "from_page")
 MESSAGES_SHOWN = 5
+# In the session: what the latest forms made whose answer was a page, since a reload resends them.
+MADE = "queuedeck_made"
+MAX_MADE = 20
 COUNT_SECONDS = 10  # The page cannot show progress, so it counts further at once.
 
 
@@ -95,6 +99,7 @@ class ActionPage:
             previews[0].pop("problem", None)  # It is beside its field already.
         hidden = [(name, value) for name in CARRIED for value in self.request.POST.getlist(name)]
         hidden += [("asked", preview.get("asked", "")) for preview in previews]
+        hidden.append(("form_id", secrets.token_hex(8)))
         is_only = len(self.forms) == 1
         has_asked = any("question" in preview for preview in previews)
         return self.model_admin.render(
@@ -168,13 +173,18 @@ def run_on_rows(
 
 
 def run_add(model_admin: DoorAdmin, request: HttpRequest) -> HttpResponse:
-    name = model_admin.add_action
+    name, form_id = model_admin.add_action, request.POST.get("form_id", "")[:32]
+    made_before = request.session.get(MADE, [])
+    if form_id and (target := dict(made_before).get(form_id)):
+        messages.info(request, "That form was sent already, so nothing new was made.")
+        return HttpResponseRedirect(model_admin.url(place=Place(None, target)))
     page = ActionPage(model_admin, request, name, [Place(None, "")], model_admin.url())
     if (results := page.perform()) is None:
         return page.render(f"Add {model_admin.opts.verbose_name}")
     if not results:
         raise page.errors[0]
     if shown := model_admin.show_result(request, name, results[0]):
+        request.session[MADE] = [*made_before, [form_id, results[0].target]][-MAX_MADE:]
         return model_admin.render_detail(request, Place(None, results[0].target), shown)
     page.report()
     made = results[0].value

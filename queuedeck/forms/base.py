@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cache
 from hashlib import sha256
 from typing import Any, ClassVar
 
@@ -16,13 +17,19 @@ from queuecore.errors import InvalidInput, NotFound, QueueError
 from queuecore.times import zone
 from queuedeck.access import Caller
 from queuedeck.actions import Action, Result, confirmation, perform
-from queuedeck.actions.arguments import Argument, Instant, Json, Milliseconds
-from queuedeck.forms.fields import DurationField, JsonField, MomentField, zone_name
+from queuedeck.actions.arguments import Argument, Instant, Integer, Json, Milliseconds, Priority
+from queuedeck.forms import fields
 from queuedeck.reads.search import STEP_SECONDS
 
 # Not one that is part of quoted input.
 ARGUMENT_NAME = re.compile(r"""(?<![\w'"“])[a-z_]+(?![\w'"”])""")
-FIELD_CLASSES = ((Milliseconds, DurationField), (Instant, MomentField), (Json, JsonField))
+FIELD_CLASSES = (
+    (Milliseconds, fields.DurationField),
+    (Integer, fields.IntegerField),
+    (Priority, fields.PriorityField),
+    (Instant, fields.MomentField),
+    (Json, fields.JsonField),
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,10 @@ class ActionForm(forms.Form):
         for name in self.watched:
             self.fields[name].widget.attrs["data-watched"] = True
         self.adjust()
+        if isinstance(zones := self.fields.get(self.zone_field), fields.ZoneField):
+            # In the reader's zone, since the form is cleaned in the one that was typed.
+            as_opened = timezone.override(timezone.get_current_timezone())(self.current_values)
+            zones.stored = cache(lambda: as_opened().get(self.zone_field))
         if data is None:
             self.initial = self.current_values()
         typed = (field for field in self.visible_fields() if field.widget_type != "radioselect")
@@ -129,7 +140,7 @@ class ActionForm(forms.Form):
     def zone(self) -> tzinfo:
         if name := self.data.get(self.zone_field, "").strip():
             with suppress(InvalidInput):
-                return zone(zone_name(name))
+                return zone(name)
         return timezone.get_current_timezone()
 
     def full_clean(self) -> None:

@@ -1,87 +1,110 @@
-"""Durations, times, zones and JSON, as people type them."""
+"""Durations, times, zones, numbers and JSON, as people type them."""
 
-import re
-from collections import defaultdict
-from datetime import datetime
-from decimal import Decimal
-from functools import cache
-from typing import Any
-from zoneinfo import available_timezones
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from typing import Any, ClassVar
 
 from django import forms
+from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
 
+from queuecore import parsing
 from queuecore.errors import InvalidInput
-from queuecore.times import zone
+from queuecore.options import PRIORITIES, parse_priority
+from queuecore.times import check_zone, zone
 from queuedeck.actions.arguments import JsonTextField
 
-UNIT_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
-SPELLINGS = {
-    **{unit: unit for unit in UNIT_MS},
-    **dict.fromkeys(("day", "days"), "d"),
-    **dict.fromkeys(("hr", "hour", "hours"), "h"),
-    **dict.fromkeys(("min", "mins", "minute", "minutes"), "m"),
-    **dict.fromkeys(("sec", "secs", "second", "seconds"), "s"),
-}
-# Only these hold cities. "Etc/GMT+5" is five hours behind, which nobody typing "GMT+5" means.
-CITY_ZONE = re.compile(
-    r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/(?!(?:North|South|West)$)"
-)
-AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,6})?) *([a-z]+) *")
+
+class WithReading(forms.BoundField):
+    """Puts how its value is read under the input. readings.js keeps that up as one types."""
+
+    field: "ParsedField"
+
+    def as_widget(self, *args: Any, **options: Any) -> SafeString:
+        attributes = {"for": self.id_for_label, "data-kind": self.field.kind}
+        zone_name = attributes["data-zone"] = timezone.get_current_timezone_name()
+        if zone_field := getattr(self.form, "zone_field", ""):
+            attributes["data-zone-field"] = zone_field
+            zone_name = self.form[zone_field].value() or zone_name
+        with suppress(NoReverseMatch):  # A project may use only the admin.
+            attributes["data-url"] = reverse("queuedeck:reading")
+        return format_html(
+            '{}<output class="qd-reading"{}>{}</output>',
+            super().as_widget(*args, **options),
+            format_html_join("", ' {}="{}"', attributes.items()),
+            self.field.reading(str(self.value() or ""), zone_name),
+        )
 
 
-class DurationField(forms.Field):
-    """ "1h 30m" in the page, milliseconds in Python."""
+class ParsedField(forms.Field):
+    """Text for one of the shared parsers."""
+
+    kind: ClassVar[str]
+    attributes: ClassVar[dict[str, str]] = {}
+    bound_field_class = WithReading
+
+    def parse(self, text: str) -> Any:
+        raise NotImplementedError
+
+    def describe(self, value: Any) -> str:
+        raise NotImplementedError
 
     def widget_attrs(self, widget: forms.Widget) -> dict[str, Any]:
-        return {"placeholder": "Such as 30s, 15m, 2h or 7d", "autocomplete": "off"}
+        return {"autocomplete": "off", **self.attributes}
 
-    def to_python(self, value: Any) -> int | None:
-        text = str(value or "").strip().lower()
-        if text in ("", "0"):
-            return 0 if text else None
-        parts = AMOUNT.findall(text)
-        if AMOUNT.sub("", text) or any(unit not in SPELLINGS for _, unit in parts):
-            raise forms.ValidationError(
-                "Write a duration with its unit, such as 30s, 1h 30m or 7d."
-            )
-        return round(sum(Decimal(amount) * UNIT_MS[SPELLINGS[unit]] for amount, unit in parts))
+    def to_python(self, value: Any) -> Any:
+        text = "" if value is None else str(value).strip()
+        try:
+            return self.parse(text) if text else None
+        except InvalidInput as error:
+            raise forms.ValidationError(str(error)) from None
+
+    def reading(self, text: str, zone_name: str) -> str:
+        """Empty for text that is refused, or that would only be repeated."""
+        with suppress(InvalidInput), timezone.override(self._zone(zone_name)):
+            if (described := self.describe(self.parse(text))) != text.strip():
+                return f"Read as {described}"
+        return ""
+
+    def _zone(self, name: str) -> tzinfo:
+        return zone(name) if name and self.kind == "time" else timezone.get_current_timezone()
+
+
+class DurationField(ParsedField):
+    """ "1h 30m" in the page, milliseconds in Python."""
+
+    kind = "duration"
+    attributes = {"placeholder": "Such as 30s, 15m, 2h or 7d"}
+
+    def parse(self, text: str) -> int:
+        return parsing.parse_duration(text)
+
+    def describe(self, value: int) -> str:
+        return parsing.describe_duration(value)
 
     def prepare_value(self, value: Any) -> Any:
         if not isinstance(value, int):
             return value
-        parts = []
-        for unit, size in UNIT_MS.items():
-            amount, value = divmod(value, size)
-            parts += [f"{amount}{unit}"] if amount else []
-        return " ".join(parts)
+        return "" if value == 0 == self.initial else parsing.format_duration(value)
 
 
-class MomentField(forms.Field):
-    """A wall-clock time in the current zone. One that the zone skips or repeats is refused."""
+class MomentField(ParsedField):
+    """A time, by default in the current zone."""
 
+    kind = "time"
     widget = forms.TextInput({"type": "datetime-local"})
 
-    def to_python(self, value: Any) -> datetime | None:
-        if not value:
-            return None
-        try:
-            moment = datetime.fromisoformat(value.strip())
-        except ValueError:
-            raise forms.ValidationError(
-                "Enter a date and time, such as 2030-01-31 09:00."
-            ) from None
+    def parse(self, text: str) -> datetime:
+        moment = parsing.parse_instant(text, timezone.get_current_timezone())
         if not 1970 <= moment.year < 9999:
-            raise forms.ValidationError("The year must be from 1970 to 9998.")
-        if moment.tzinfo:
-            return moment
-        moment = moment.replace(tzinfo=timezone.get_current_timezone())
-        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-            raise forms.ValidationError(
-                f"{moment:%H:%M} on that day is skipped or repeated in {moment.tzinfo}, as its "
-                "clocks change. Choose another time, or give it in UTC."
-            )
+            raise InvalidInput("The year must be from 1970 to 9998.")
         return moment
+
+    def describe(self, value: datetime) -> str:
+        return parsing.describe_instant(value)
 
     def prepare_value(self, value: Any) -> Any:
         """A datetime shows as the wall clock of its own zone."""
@@ -91,37 +114,52 @@ class MomentField(forms.Field):
         return value.replace(tzinfo=None).isoformat(timespec="seconds").removesuffix(":00")
 
 
-def zone_name(typed: str) -> str:
-    """The zone's own name for "new york" or "asia/tokyo". Any other text is left as it is."""
-    return _zone_spellings().get("_".join(typed.lower().split()), typed.strip())
+class ZoneField(ParsedField):
+    kind = "zone"
+    attributes = {"list": "zones", "placeholder": "Such as Europe/Berlin"}
 
-
-@cache
-def _zone_spellings() -> dict[str, str]:
-    names, cities = available_timezones(), defaultdict(list)
-    for name in filter(CITY_ZONE.match, names):
-        cities[name.rpartition("/")[2].lower()].append(name)
-    unambiguous = {city: found[0] for city, found in cities.items() if len(found) == 1}
-    return unambiguous | {name.lower(): name for name in names}
-
-
-class ZoneField(forms.CharField):
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"label": "Time zone", **options})
+        # The zone that the form opens with stays valid, even if it could not be chosen anew.
+        self.stored: Callable[[], str | None] = lambda: None
 
-    def widget_attrs(self, widget: forms.Widget) -> dict[str, Any]:
-        return {"list": "zones", "autocomplete": "off", "placeholder": "Such as Europe/Berlin"}
+    def parse(self, text: str) -> str:
+        try:
+            return parsing.parse_zone(text).key
+        except InvalidInput:
+            return check_zone(text, self.stored()).key
 
     def to_python(self, value: Any) -> str:
-        return zone_name(super().to_python(value) or "")
+        return super().to_python(value) or ""
 
-    def validate(self, value: Any) -> None:
-        super().validate(value)
-        try:
-            if value:
-                zone(value)
-        except InvalidInput as error:
-            raise forms.ValidationError(str(error)) from None
+    def describe(self, value: str) -> str:
+        return parsing.describe_zone(datetime.now(zone(value)))
+
+
+class IntegerField(ParsedField):
+    """Not `type="number"`, whose value each browser reads by its own locale."""
+
+    kind = "integer"
+    attributes = {"inputmode": "numeric"}
+
+    def parse(self, text: str) -> int:
+        return parsing.parse_integer(text)
+
+    def describe(self, value: int) -> str:
+        return str(value)
+
+
+class PriorityField(ParsedField):
+    kind = "priority"
+
+    def parse(self, text: str) -> int | str:
+        return parse_priority(text)
+
+    def describe(self, value: int | str) -> str:
+        return f"priority {PRIORITIES[value]}" if isinstance(value, str) else str(value)
+
+
+PARSED_FIELDS = {field.kind: field for field in ParsedField.__subclasses__()}
 
 
 class LargeText(forms.Textarea):

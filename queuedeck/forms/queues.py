@@ -126,7 +126,7 @@ class Bands(Setting):
         bands = []
         for line in filter(str.strip, self.cleaned_data["bands"].splitlines()):
             *name, width = line.strip().rsplit(maxsplit=1)
-            if not name or not width.isdigit():
+            if not name or not width[0].isdigit():
                 raise forms.ValidationError(f"“{line[:60]}” is not a name and then a number.")
             bands.append({"name": name[0], "bandwidth": width})
         return bands

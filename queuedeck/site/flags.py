@@ -9,6 +9,9 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from queuecore.errors import InvalidInput
+from queuecore.parsing import parse_duration, parse_integer
+
 
 class Flag(NamedTuple):
     variable: str
@@ -59,9 +62,21 @@ def move_to_environment(arguments: list[str]) -> list[str]:
 
 def whole_number(lowest: int, highest: int = sys.maxsize) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and lowest <= int(text) <= highest):
-            bounds = f"from {lowest}" + (f" to {highest}" if highest < sys.maxsize else " up")
+        bounds = f"from {lowest}" + (f" to {highest}" if highest < sys.maxsize else " up")
+        try:
+            number = parse_integer(text)
+        except InvalidInput as error:
+            raise ArgumentTypeError(f"must be a whole number {bounds}. {error}") from None
+        if not lowest <= number <= highest:
             raise ArgumentTypeError(f"must be a whole number {bounds}, not {text!r}")
-        return int(text)
+        return number
 
     return parse
+
+
+def seconds(text: str) -> float:
+    """A duration, in seconds unless it names another unit."""
+    try:
+        return parse_duration(text, "s") / 1000
+    except InvalidInput as error:
+        raise ArgumentTypeError(str(error)) from None

@@ -7,7 +7,7 @@ from django.templatetags.static import static
 register = template.Library()
 
 _STYLES = ("base", "layout", "controls", "tables", "overlays", "detail")
-_SCRIPTS = ("live", "actions", "forms", "selection", "clock", "keys", "preferences")
+_SCRIPTS = ("live", "actions", "forms", "readings", "selection", "clock", "keys", "preferences")
 # The standalone site joins the parts into one file. A host project's storage serves each.
 BUNDLES = {
     "queuedeck/css/console.css": [f"queuedeck/css/{name}.css" for name in _STYLES],

@@ -69,7 +69,8 @@ COMMANDS = by_name(
 PAGES = by_name(
     anyone="healthz",
     view="""metrics overview jobs export failures leases schedulers workers worker charts audit
-        operations operation tokens queue job scheduler jump shortcuts search_help zone""",
+        operations operation tokens queue job scheduler jump shortcuts search_help zone
+        reading""",
 )
 ADMIN_PAGES = by_name(
     view="""queue_changelist queue_change job_changelist job_change scheduler_changelist

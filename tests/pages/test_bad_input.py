@@ -44,7 +44,7 @@ CHANGES = [
     ("edit_job", "1", {"data": "[" * 5000 + "]" * 5000}, 413, "200"),
     ("add_job", "", {"name": "x", "job_id": "meta"}, 400, "meta"),
     ("add_job", "", {"name": "x", "delay_ms": "5"}, 400, "with its unit"),
-    ("reschedule_job", "1", {**AT, "run_at": "2035-02-30T09:00"}, 400, "Enter a date and time"),
+    ("reschedule_job", "1", {**AT, "run_at": "2035-02-30T09:00"}, 400, "is not a date and time"),
     ("reschedule_job", "1", {**AT, "run_at": ""}, 400, "required"),
     ("reschedule_job", "1", {**AT, "time_zone": "Mars/Base"}, 400, "Unknown time zone"),
     (
@@ -72,7 +72,7 @@ ADDRESSES = [
     ("/jobs?cursor=junk", 400, "cursor"),
     ("/jobs?q=attempts:many", 400, "attempts:"),
     ("/jobs/export?format=xml", 400, "jsonl"),
-    ("/audit?after=yesterday", 400, "Enter a date and time"),
+    ("/audit?after=yesterday", 400, "is not a date and time"),
     ("/workers/none", 404, "no live worker"),
     ("/operations/" + "9" * 30, 404, "no operation"),
 ]

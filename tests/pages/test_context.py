@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from queuecore import outcomes
 from queuecore.search.causes import find_cause
-from queuedeck.forms.fields import zone_name
+from queuedeck.forms.fields import ZoneField
 from queuedeck.templatetags.queuedeck_links import action_url, link
 from tests.core.helpers import claim, complete_next, fail_next, finish
 from tests.pages.helpers import HTMX, button, confirm, row, said
@@ -115,9 +115,7 @@ def test_dialogs_name_the_job_and_the_states_they_cover(web, queue):
         (" new york", "America/New_York"),
         ("europe/berlin", "Europe/Berlin"),
         ("utc", "UTC"),
-        ("GMT+5", "GMT+5"),
-        ("West", "West"),
     ],
 )
 def test_a_zone_may_be_typed_as_its_city(typed, name):
-    assert zone_name(typed) == name
+    assert ZoneField().clean(typed) == name

@@ -108,7 +108,10 @@ def test_zones(name, spellings):
         ("abbreviation", ["MST", "PST", "IST"]),
         ("an offset", ["GMT+5", "UTC-3", "+02:00"]),
         ("Did you mean Europe/Berlin", ["Europe/Berln"]),
-        ("Unknown time zone", ["", "North", "San Juan", "localtime", "right/UTC", "../UTC", "\0"]),
+        (
+            "Unknown time zone",
+            ["", "North", "West", "San Juan", "localtime", "right/UTC", "../UTC", "\0"],
+        ),
     ],
 )
 def test_refused_zones(cause, spellings):
@@ -162,6 +165,12 @@ def test_refused_instants(cause, spellings):
     for text in spellings:
         with pytest.raises(InvalidInput, match=cause):
             parse_instant(text, BERLIN)
+
+
+def test_a_time_reads_back_as_pages_show_it():
+    shown = ("2030-10-27 02:30:00 CEST", "2030-10-27 02:30:00 CET", "2030-10-27 05:30:00 UTC+03")
+    hours = [parse_instant(text, BERLIN).astimezone(UTC).hour for text in shown]
+    assert hours == [0, 1, 2]
 
 
 def test_a_time_needs_a_zone_and_a_date_starts_its_day():

@@ -13,7 +13,7 @@ from queuedeck import outbox
 from queuedeck.conf import MIB, get_config
 from queuedeck.logs import log_to_console
 from queuedeck.management.base import SiteCommand
-from queuedeck.site.flags import whole_number
+from queuedeck.site.flags import seconds, whole_number
 from queuedeck.site.private_redis import require_private_redis
 from queuedeck.worker.building import add_duties, build_worker, choose
 from queuedeck.worker.database import close_connections, manage_connections
@@ -36,8 +36,13 @@ class Command(SiteCommand):
         add("--processes", type=count, metavar="N", help="Run so many supervised processes.")
         add("--max-jobs", type=count, metavar="N", help="Replace a process after so many jobs.")
         add("--max-memory", type=count, metavar="MIB", help="Replace a process at this size.")
-        add("--lease", type=float, metavar="SECONDS", help="Until a dead worker's job runs again.")
-        add("--grace", type=float, metavar="SECONDS", help="For running jobs to end on SIGTERM.")
+        add(
+            "--lease",
+            type=seconds,
+            metavar="DURATION",
+            help="Until a dead worker's job runs again.",
+        )
+        add("--grace", type=seconds, metavar="DURATION", help="For running jobs to end on SIGTERM.")
         add("--burst", action="store_true", help="Exit once nothing is ready or running.")
         add("--log-format", choices=["plain", "json"], help="By default, as LOGGING says.")
 
