@@ -8,7 +8,7 @@ from django.contrib.auth import get_user_model
 from django.core import checks
 from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
-from django.db import router
+from django.db import connections, router
 
 from queuecore import Connection
 from queuecore.errors import QueueError, UnsupportedServer
@@ -16,7 +16,7 @@ from queuedeck.conf import get_config
 from queuedeck.connections import all_connections, connection_settings
 from queuedeck.models import AuditEntry
 from queuedeck.reads.health import PERSISTENCE_ADVICE, PERSISTENCE_RISK, lacks_persistence
-from queuedeck.sql import database_alias
+from queuedeck.sql import database_alias, is_configured
 
 EVICTS = "queuedeck.E011"
 
@@ -52,10 +52,12 @@ def _settings_problems() -> Iterator[CheckMessage]:
 def check_project(**_: Any) -> list[CheckMessage]:
     found: list[CheckMessage] = []
     users = get_user_model()
-    if not router.allow_migrate_model(alias := database_alias(), AuditEntry):
-        message = f"Queuedeck's tables refer to users, but a router keeps them out of {alias!r}."
-        hint = f"Route the app 'queuedeck' as you route {users._meta.label}."
-        found.append(Warning(message, hint, id="queuedeck.W005"))
+    for alias in filter(is_configured, connections):
+        has_ours, has_users = (router.allow_migrate_model(alias, of) for of in (AuditEntry, users))
+        if has_ours != has_users and (has_ours or alias == database_alias()):
+            message = f"Queuedeck's tables refer to users, but the routers part them on {alias!r}."
+            hint = "Put 'queuedeck.routers.WithUsers' first in DATABASE_ROUTERS."
+            found.append(Warning(message, hint, id="queuedeck.W005"))
     if not hasattr(users, "has_perm"):
         message = f"{users._meta.label} has no has_perm(), so nobody may use Queuedeck's console."
         hint = "Add PermissionsMixin, or a has_perm() that answers for 'queuedeck.view' and so on."

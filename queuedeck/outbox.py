@@ -25,6 +25,7 @@ from queuecore.plans import Entry
 from queuedeck.conf import get_config
 from queuedeck.connections import get_queue, split_name
 from queuedeck.models.outbox import OutboxEntry
+from queuedeck.sql import is_configured
 
 logger = logging.getLogger("queuedeck.outbox")
 
@@ -49,8 +50,7 @@ def databases() -> Sequence[str]:
     return [
         alias
         for alias in dict.fromkeys((db.DEFAULT_DB_ALIAS, db.router.db_for_write(OutboxEntry)))
-        if db.connections[alias].settings_dict["ENGINE"] != "django.db.backends.dummy"
-        and db.router.allow_migrate_model(alias, OutboxEntry)
+        if is_configured(alias) and db.router.allow_migrate_model(alias, OutboxEntry)
     ]
 
 

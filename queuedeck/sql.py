@@ -19,6 +19,11 @@ def database_alias() -> str:
     return router.db_for_write(get_user_model())
 
 
+def is_configured(alias: str) -> bool:
+    """False for a "default" that the project has left empty."""
+    return bool(connections[alias].settings_dict["ENGINE"] != "django.db.backends.dummy")
+
+
 def atomic() -> transaction.Atomic:
     """A transaction on that database. Django's own `atomic()` is always on "default"."""
     return transaction.atomic(using=database_alias())

@@ -1,0 +1,1 @@
+"""An app whose user models have no PermissionsMixin."""
