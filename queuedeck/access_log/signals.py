@@ -28,8 +28,8 @@ def connect(app_config: AppConfig) -> None:
             signals.post_save.connect(_saved, model)
             signals.pre_delete.connect(_deleting, model)
             signals.post_delete.connect(_deleting, model)
-    fields = [Group.permissions, *([user.groups, user.user_permissions] * users_have_groups())]
-    for field in fields:
+    of_users = [user.groups, user.user_permissions] if users_have_groups() else []
+    for field in (Group.permissions, *of_users):
         signals.m2m_changed.connect(_relating, field.through)
 
 

@@ -7,6 +7,8 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
+from queuedeck.models.fields import ExactCharField
+
 # MySQL cannot roll back a failed migration, so this one can be run again over what it left.
 OUTBOX = "queuedeck_outboxentry"
 SHORT_LIVED = ("dutylease", "loginfailure", "queuescan")
@@ -43,7 +45,9 @@ class IndexedText(models.TextField):
     """MySQL cannot index text. The next migration makes this a varchar on every database."""
 
     def db_type(self, connection: Any) -> str | None:
-        return "varchar(255)" if connection.vendor == "mysql" else super().db_type(connection)
+        if connection.vendor == "mysql":
+            return ExactCharField(max_length=255).db_type(connection)
+        return super().db_type(connection)
 
 
 class Migration(migrations.Migration):

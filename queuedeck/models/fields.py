@@ -56,6 +56,36 @@ for _lookup in (lookups.IExact, lookups.IContains, lookups.IStartsWith, lookups.
         _field.register_lookup(type(_lookup.__name__, (_IgnoringCase, _lookup), {}))
 
 
+# A queue's name may hold a NUL, which PostgreSQL refuses, but never two colons in a row.
+STORED_NUL = "::0"
+
+
+class QueueNameField(ExactTextField):
+    """A name by which the queue is opened again, so it is kept whole."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        return _replaced(super().get_prep_value(value), "\0", STORED_NUL)
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        return _replaced(value, STORED_NUL, "\0")
+
+
+class QueueNamesField(models.JSONField):
+    """A list of such names."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        return _replaced(super().get_prep_value(value), "\0", STORED_NUL)
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        return _replaced(super().from_db_value(value, expression, connection), STORED_NUL, "\0")
+
+
+def _replaced(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, list):
+        return [_replaced(item, old, new) for item in value]
+    return value.replace(old, new) if isinstance(value, str) else value
+
+
 class InstantField(DateTimeField):
     """Takes and gives aware times, also with USE_TZ = False. A naive one is in TIME_ZONE."""
 

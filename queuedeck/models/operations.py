@@ -5,7 +5,7 @@ from django.db import models
 from django.utils import timezone
 
 from queuedeck.models.base import PrimaryModel
-from queuedeck.models.fields import InstantField, UtcInstantField
+from queuedeck.models.fields import InstantField, QueueNameField, QueueNamesField, UtcInstantField
 
 
 class Operation(PrimaryModel):
@@ -22,8 +22,8 @@ class Operation(PrimaryModel):
         CHANGING = "changing"
 
     action = models.CharField(max_length=20)
-    queue = models.TextField(blank=True, help_text="Empty if it spans several queues.")
-    queues = models.JSONField(default=list, help_text="Every queue that it covers.")
+    queue = QueueNameField(blank=True, help_text="Empty if it spans several queues.")
+    queues = QueueNamesField(default=list, help_text="Every queue that it covers.")
     state = models.CharField(max_length=20, blank=True)
     q = models.TextField(blank=True)
     zone = models.CharField(max_length=100, default="UTC")
@@ -77,7 +77,7 @@ class OperationChunk(PrimaryModel):
 
     operation = models.ForeignKey(Operation, on_delete=models.CASCADE, related_name="chunks")
     position = models.BigIntegerField()
-    queue = models.TextField()
+    queue = QueueNameField()
     state = models.CharField(max_length=20, blank=True)
     ids = models.TextField(help_text="A JSON array, as text: jsonb refuses some ids.")
     latest_ms = models.BigIntegerField(help_text="None of these jobs finished later.")

@@ -5,7 +5,7 @@ import uuid
 from django.db import models
 from django.db.models.functions import Now
 
-from queuedeck.models.fields import ExactTextField
+from queuedeck.models.fields import QueueNameField
 
 
 class OutboxEntry(models.Model):
@@ -13,7 +13,7 @@ class OutboxEntry(models.Model):
 
     # Makes a second relay harmless. Unlike the row's id, it is never used again after a rollback.
     key = models.UUIDField(default=uuid.uuid4, editable=False)
-    queue = ExactTextField()
+    queue = QueueNameField()
     call = models.TextField(help_text="The arguments, as JSON.")
     jobs = models.PositiveIntegerField()
     created_at = models.DateTimeField(db_default=Now())

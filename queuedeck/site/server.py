@@ -63,13 +63,15 @@ class Server:
             workers_kill_timeout=5,
             log_level=LogLevels.error,
         )
-        hangup_ignored = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        hangup = getattr(signal, "SIGHUP", None)  # Windows has none.
+        hangup_ignored = hangup and signal.getsignal(hangup) == signal.SIG_IGN
 
         @server.on_startup
         def started() -> None:
             # To granian a hangup means "reload", which would outlast a closed terminal.
             stop = server.signal_handler_interrupt
-            signal.signal(signal.SIGHUP, signal.SIG_IGN if hangup_ignored else stop)
+            if hangup:
+                signal.signal(hangup, signal.SIG_IGN if hangup_ignored else stop)
             threading.Thread(target=self._announce, args=[on_ready], daemon=True).start()
 
         try:

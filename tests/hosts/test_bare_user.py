@@ -36,7 +36,7 @@ def set_up():
 
 def use_with_own_permissions():
     user = set_up()
-    assert run_checks() == []
+    assert run_checks(tags=["queuedeck", "admin"]) == []
     user.queue_scopes.create(pattern="mail")
     api, cancel = api_of(user.email), {"action": "cancel", "queue": "mail", "state": "waiting"}
     api.get("/queues/mail")

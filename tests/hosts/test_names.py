@@ -12,6 +12,7 @@ from queuedeck import outbox
 from queuedeck.duties import Turn, find_duties, samples
 from queuedeck.jobs import get_queue
 from queuedeck.models import AuditEntry
+from queuedeck.models.discovery import QueueScan
 from queuedeck.models.outbox import OutboxEntry
 from queuedeck.models.samples import SampleMark
 from queuedeck.sql import database_alias
@@ -79,6 +80,8 @@ def test_text_that_a_database_cannot_hold_breaks_nothing(api, connection):
     wait_until(lambda: api.get("/queues")["results"])
     for duty in find_duties().values():
         duty.run(Turn())
+    QueueScan.objects.create(source="slow", names=[name], started=0, seconds=0)
+    assert QueueScan.objects.get(source="slow").names == [name]
     body = {"action": "promote", "queue": name, "state": "delayed", "reason": "\0"}
     started = api.post("/operations", body, 202)
     assert wait_until(lambda: api.get(started["url"])["changed"]) == 1
