@@ -3,17 +3,17 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-# A string (perhaps cut short), a bracket or separator, or a bare word such as a number.
-TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},:]|[^\s"\[\]{},:]++', re.DOTALL)
+STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+# A value's first token with its key, if it has one, or a closing bracket.
+_STEP = re.compile(rf"[\s,]*+(?:({STRING})\s*+:\s*+)?({STRING}|[\[\]{{}}]|[^\s\]}},]++)|\s++")
 Path = tuple[str | int, ...]
 _STRICT = json.JSONDecoder(parse_int=len, parse_constant=int)
 _LENIENT = json.JSONDecoder(parse_int=len, parse_constant=len)
 
 
 class Span(NamedTuple):
-    path: Path
     start: int
     end: int
     replacement: str
@@ -22,58 +22,59 @@ class Span(NamedTuple):
 class Walk:
     """Visits each value of a valid JSON text, outer ones first, with `path` leading to it."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, start: int = 0) -> None:
         self.path: list[str | int] = []
-        self.start = self._end = 0
-        self._tokens = TOKEN.finditer(text)
+        self.start = 0
+        self._steps = _STEP.finditer(text, start)
         self._opened = False
+        self._step: re.Match[str]
 
     def __iter__(self) -> Iterator[str]:
         """Yields a value's first token: all of a scalar, or an opening bracket."""
-        path, wants_key = self.path, False
-        for match in self._tokens:
-            token = match[0]
-            if token == ",":
-                if isinstance(path[-1], int):
-                    path[-1] += 1
-                else:
-                    wants_key = True
-            elif token in ("}", "]"):
+        path = self.path
+        for step in self._steps:
+            key, token = step.groups()
+            if token is None:
+                return
+            if token in "]}":
                 path.pop()
-                wants_key = False
-            elif wants_key:
-                path[-1], wants_key = decode_string(token), False
-            elif token != ":":
-                self.start, self._end = match.span()
-                self._opened = token in ("{", "[")
-                yield token
-                if self._opened:
-                    wants_key = token == "{"
-                    path.append("" if wants_key else 0)
+                continue
+            if key:
+                path[-1] = decode_string(key)
+            elif path:
+                path[-1] += 1  # type: ignore[operator]
+            self._step, self.start, self._opened = step, step.start(2), token in "[{"
+            yield token
+            if self._opened:
+                path.append(-1)
+
+    @property
+    def key_span(self) -> tuple[int, int]:
+        """Where the current value's key is. (-1, -1) if it has none."""
+        return self._step.span(1)
 
     def skip(self) -> int:
         """Pass over what is inside the current value. Returns where the value ends."""
-        depth, self._opened = int(self._opened), False
+        step, depth, self._opened = self._step, int(self._opened), False
         while depth:
-            match = next(self._tokens)
-            depth += (match[0] in ("{", "[")) - (match[0] in ("}", "]"))
-            self._end = match.end()
-        return self._end
+            step = next(self._steps)
+            depth += (step[2] in "[{") - (step[2] in "]}")
+        return step.end()
 
-    def replace(self, replacement: str, with_path: bool = False) -> Span:
-        return Span(tuple(self.path) if with_path else (), self.start, self.skip(), replacement)
+    def replace(self, replacement: str) -> Span:
+        return Span(self.start, self.skip(), replacement)
 
 
 def decode_string(token: str) -> str:
     return str(json.loads(token)) if "\\" in token else token[1:-1]
 
 
-def splice(text: str, spans: Iterable[Span]) -> str:
+def splice(text: str, spans: Iterable[tuple[int, int, str, *tuple[Any, ...]]]) -> str:
     pieces: list[str] = []
     position = 0
-    for span in spans:
-        pieces += text[position : span.start], span.replacement
-        position = span.end
+    for start, end, replacement, *_ in spans:
+        pieces += text[position:start], replacement
+        position = end
     return "".join([*pieces, text[position:]])
 
 

@@ -18,7 +18,7 @@ from queuedeck.actions.protected_jobs import drained_states, require_each_job
 from queuedeck.actions.queues import permission_to_clean
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.known_queues import remember
-from queuedeck.masking import JobMask, rules_for
+from queuedeck.masking import JobMask, template_mask
 from queuedeck.reads.flows import parent_of
 from queuedeck.reads.job_detail import visible_opts
 from queuedeck.reads.scope import open_queue
@@ -161,8 +161,9 @@ def _masked(call: Call, result: Any) -> Any:
         seen = [row for row in result if not isinstance(row, Job) or caller.sees(queue, row)]
         return [_masked(call, row) for row in seen]
     if isinstance(result, Scheduler):
-        rules, stored = rules_for(queue, result.name), result.fields
-        template = {name: rules.mask(stored[name]) for name in ("data", "opts") if name in stored}
+        stored = result.fields
+        mask = template_mask(queue, result.name, stored.get("data", ""), stored.get("opts", ""))
+        template = {name: mask.masked(name) or "" for name in ("data", "opts") if name in stored}
         return replace(result, fields=stored | template)
     return _masked_job(call, result) if isinstance(result, Job) else result
 
@@ -175,6 +176,7 @@ def _masked_job(call: Call, job: Job) -> Job:
         "data": mask.data,
         "returnvalue": mask.result,
         "progress": mask.progress,
+        "deid": mask.deduplication_id,
         "opts": visible_opts(caller, queue, job, mask),
         "stacktrace": exactjson.render([safe_text(caller, queue, mask, t) for t in job.traces]),
     }

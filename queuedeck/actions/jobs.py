@@ -1,6 +1,7 @@
 """Actions on one job."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from queuecore import Job, RawJson
 from queuecore.errors import InvalidInput, UnreadableJob
@@ -15,7 +16,7 @@ from queuedeck.actions.arguments import Boolean, Instant, Json, Milliseconds, Pr
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.connections import get_queue
 from queuedeck.errors import Forbidden
-from queuedeck.masking import JobMask, restore, rules_for
+from queuedeck.masking import JobMask, check_repeats, restore, template_mask
 from queuedeck.reads.flows import child_counts
 from queuedeck.reads.job_detail import describe_job
 from queuedeck.reads.summaries import sibling_name
@@ -123,8 +124,8 @@ def prioritize_job(call: Call, priority: int | str, lifo: bool) -> Result:
 
 
 def _with_secrets(call: Call, data: RawJson) -> RawJson:
-    rules = rules_for(call.queue_name, call.job.name)
-    return RawJson(restore(data.text, call.job.fields.get("data", ""), rules))
+    mask, stored = JobMask(call.queue_name, call.job), call.job.fields.get("data", "")
+    return RawJson(restore(data.text, stored, mask.rules, mask.values_beside("data")))
 
 
 @action(
@@ -150,6 +151,16 @@ def edit_job(call: Call, data: RawJson) -> Result:
     return _changed(call, job, f"The data of job {call.target} is saved.")
 
 
+def _data_of_copy(call: Call, edited: RawJson, opts: dict[str, Any]) -> RawJson:
+    data = _with_secrets(call, edited)
+    source = JobMask(call.queue_name, call.job)
+    copy = template_mask(call.queue_name, call.job.name, data.text, exactjson.render(opts))
+    check_repeats(source, copy, "opts")
+    if data.text != edited.text:
+        check_repeats(source, copy, "data")
+    return data
+
+
 @action(
     label="Duplicate",
     past="duplicated",
@@ -166,7 +177,7 @@ def duplicate_job(call: Call, data: RawJson | None) -> Result:
     opts = {key: value for key, value in long_names(source.opts).items() if key not in NOT_COPIED}
     if source.priority:
         opts["priority"] = source.priority
-    data = _with_secrets(call, data) if data else RawJson(source.data_text)
+    data = _data_of_copy(call, data, opts) if data else RawJson(source.data_text)
     copy = call.queue.add(source.name, data, opts=opts)
     message = f"Added job {copy.id}, a copy of job {call.target}."
     return Result(message, added(call, copy), count=1, job_ids=[copy.id])

@@ -15,7 +15,7 @@ from queuedeck.actions.adding import added, check_new_job
 from queuedeck.actions.arguments import Boolean, Instant, Integer, Json, Milliseconds, Object, Text
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.known_queues import remember
-from queuedeck.masking import restore, rules_for
+from queuedeck.masking import check_repeats, restore, template_mask
 from queuedeck.reads.schedulers import get_scheduler, open_scheduler
 
 on_scheduler = partial(action, subject="scheduler", permission=Permission.SCHEDULERS)
@@ -89,16 +89,23 @@ def _template(
     queue: str, old: Scheduler, name: str, data: RawJson | None, opts: dict[str, Any] | None
 ) -> tuple[RawJson, dict[str, Any]]:
     """The new data and options, with what was left out or left masked taken from the old."""
-    rules, new_rules = rules_for(queue, old.name), rules_for(queue, name)
-    stored = old.data_text, exactjson.render(long_names(old.opts))
-    given = data.text if data else None, None if opts is None else exactjson.render(opts)
-    texts = []
-    for before, after in zip(stored, given, strict=True):
-        text = before if after is None else restore(after, before, rules)
-        if text != after and new_rules.mask(rules.mask(text)) != new_rules.mask(text):
-            raise InvalidInput("Under the new job name, masked values would show. Type them again.")
-        texts.append(text)
-    return RawJson(texts[0]), json.loads(texts[1])
+    stored = {"data": old.data_text, "opts": exactjson.render(long_names(old.opts))}
+    given = {"data": data and data.text, "opts": None if opts is None else exactjson.render(opts)}
+    before = template_mask(queue, old.name, stored["data"], stored["opts"])
+    texts = stored | {
+        field: restore(text, stored[field], before.rules, before.values_beside(field))
+        for field, text in given.items()
+        if text is not None
+    }
+    after = template_mask(queue, name, texts["data"], texts["opts"])
+    for field, text in texts.items():
+        if text != given[field]:
+            if after.rules.mask(before.rules.mask(text)) != after.rules.mask(text):
+                raise InvalidInput(
+                    "Under the new job name, masked values would show. Type them again."
+                )
+            check_repeats(before, after, field)
+    return RawJson(texts["data"]), json.loads(texts["opts"])
 
 
 @on_scheduler(label="Pause", past="paused", states=["ok", "overdue", "lost"])

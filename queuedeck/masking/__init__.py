@@ -1,7 +1,17 @@
 """`queuecore.masking` with the project's own rules, and editing with the masks on."""
 
 from queuecore.masking import MASK, Rules
-from queuedeck.masking.project import JobMask, rules_for
-from queuedeck.masking.restoring import has_masks, masks_a_secret, restore
+from queuedeck.masking.project import JobMask, rules_for, template_mask
+from queuedeck.masking.restoring import check_repeats, has_masks, masks_a_secret, restore
 
-__all__ = ["MASK", "JobMask", "Rules", "has_masks", "masks_a_secret", "restore", "rules_for"]
+__all__ = [
+    "MASK",
+    "JobMask",
+    "Rules",
+    "check_repeats",
+    "has_masks",
+    "masks_a_secret",
+    "restore",
+    "rules_for",
+    "template_mask",
+]

@@ -18,6 +18,11 @@ class JobMask(masking.JobMask):
         super().__init__(job, rules_for(queue, job.name), reveal)
 
 
+def template_mask(queue: str, name: str, data: str, opts: str, reveal: bool = False) -> JobMask:
+    """For jobs that do not exist yet: a scheduler's, or a copy."""
+    return JobMask(queue, Job(queue, "", {"name": name, "data": data, "opts": opts}), reveal)
+
+
 def rules_for(queue: str, job_name: str | None) -> Rules:
     return _rules((*get_config().secret_keys, *_hook_patterns(queue, job_name)))
 

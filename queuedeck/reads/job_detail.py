@@ -103,7 +103,7 @@ def describe_job(
         attempts_started=job.attempts_started,
         stalls=job.stalls,
         timeout=job.timeout,
-        deduplication_id=job.deduplication_id,
+        deduplication_id=mask.deduplication_id,
         parent=parent,
         children=child_counts(caller, queue, job.id),
         history=job_history(caller, queue, job.id),

@@ -17,7 +17,7 @@ from queuedeck import exactjson
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
 from queuedeck.connections import get_queue, join_name, split_name
-from queuedeck.masking import rules_for
+from queuedeck.masking import template_mask
 from queuedeck.reads.listing import Listing, page_rows, read_cursor, write_cursor
 from queuedeck.reads.scope import gather, open_queue
 from queuedeck.reads.summaries import JobSummary, summarize
@@ -144,9 +144,9 @@ def _place(queue: str, scheduler_id: str) -> tuple[str, str, str]:
 
 
 def _view(caller: Caller, queue: str, scheduler: Scheduler, reveal: bool = False) -> SchedulerView:
-    rules = rules_for(queue, scheduler.name)
     stored = [scheduler.data_text, exactjson.render(long_names(scheduler.opts))]
-    texts = stored if reveal else [rules.mask(text) for text in stored]
+    mask = template_mask(queue, scheduler.name, stored[0], stored[1], reveal)
+    texts = [mask.data or "", mask.opts or ""]
     data, opts = (RawJson(escape_surrogates(t)) if is_json(t) else None for t in texts)
     return SchedulerView(
         queue=queue,

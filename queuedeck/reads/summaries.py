@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from queuecore import Job
@@ -20,7 +21,8 @@ PREVIEW_LENGTH = 160
 ERROR_LENGTH = 300
 WITHHELD = "This job is large. Open it to see its error."
 PERCENT = re.compile(r"[0-9]{1,3}(\.[0-9]+)?")
-FAILED_CHILD = re.compile(r"\bchild (.+) failed")
+# A line with no match is passed over whole, or each "child" in it would be tried in turn.
+FAILED_CHILD = re.compile(r"\bchild (?:(.+) failed|.*)")
 
 
 @dataclass(frozen=True)
@@ -102,10 +104,12 @@ def safe_text(caller: Caller, queue: str, mask: JobMask, text: str) -> str:
     if not mask.complete:
         return WITHHELD
     if caller.is_limited:
-        text = FAILED_CHILD.sub(
-            lambda match: match[0] if sees_key(caller, queue, match[1]) else "a child failed", text
-        )
+        text = FAILED_CHILD.sub(partial(_without_hidden_child, caller, queue), text)
     return escape_surrogates(mask.scrub(text))
+
+
+def _without_hidden_child(caller: Caller, queue: str, match: re.Match[str]) -> str:
+    return "a child failed" if match[1] and not sees_key(caller, queue, match[1]) else match[0]
 
 
 def sees_key(caller: Caller, queue: str, key: str) -> bool:

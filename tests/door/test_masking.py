@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from queuecore import InvalidInput, Job
+from queuecore.jsonspans import splice
 from queuecore.masking.scrubbing import FEW, SHORT, Scrubber
 from queuedeck import exactjson, urlnames
 from queuedeck.masking import MASK, JobMask, Rules, has_masks, masks_a_secret, restore
@@ -115,7 +116,7 @@ def test_an_error_hides_secrets_that_the_job_does_not_hold():
     [
         ('{"name":"token","value":"hunter22"}', '"token"', '"note"'),
         ('{"token":"hunter22","link":"/r/hunter22"}', f'"token":"{MASK}"', '"token":"new"'),
-        ('{"db":"pg://a:hunter22@db"}', "@db", "@elsewhere"),
+        ('{"db":"pg://a:hunter22@db"}', "pg://a:", "pg a "),
     ],
 )
 def test_an_edit_cannot_bring_a_secret_to_light(original, before, after):
@@ -142,9 +143,9 @@ def test_many_secrets_are_all_scrubbed():
 def test_no_secret_is_left_however_many_there_are(values, text):
     for others in ([], [f"other{n}" for n in range(FEW + 1)]):
         scrubber = Scrubber([*values, *others])
-        left = scrubber.scrub(text).split(MASK)
+        left = splice(text, [(*place, MASK) for place in scrubber.add_places(text, [])]).split(MASK)
         assert not [s for s in scrubber.secrets if len(s) >= SHORT and any(s in t for t in left)]
-        assert (left == [text]) == (Scrubber(values).scrub(text) == text)
+        assert (left == [text]) == (not Scrubber(values).places(text))
 
 
 def test_patterns_mask_more():

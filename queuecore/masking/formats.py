@@ -1,0 +1,38 @@
+"""Secrets that are known by their own form, with no name beside them."""
+
+import re
+
+_URL_PASSWORD = (
+    r"://[^\s/:\"]{0,200}+:"
+    # A password that should have been escaped may hold / ? or #. A port or a path is none.
+    r"(?:([^\s/?#\"]+)@|(?!\d*+[/?#]|[\w:]*+\])([^\s\"@]{1,100}+)@(?=[\w\[]))"
+)
+
+# Each pattern comes with a piece, in lower case, of all that it matches. Its group is the secret.
+FORMATS = [
+    (piece, re.compile(pattern))
+    for piece, pattern in (
+        ("@", _URL_PASSWORD),
+        ("@", r"://(?=[A-Za-z_-]{0,200}+\d)([\w-]{20,200}+):?@"),  # A token as a URL's user
+        ("x-oauth", r"://([\w-]{1,200}+):x-oauth-basic@"),
+        ("-stdin", r"echo (?:-n )?['\"]?([^\s'\"]{1,500}+)['\"]? ?\|[^|\n]{1,200}?-stdin"),
+        ("htpasswd", r"htpasswd -\w{0,4}b\w{0,4} (?:[^\s|;&>]{1,200}+ ){1,2}([^\s|;&>]{1,200}+)"),
+        ("rabbitmq", r"rabbitmqctl (?:add_user|change_password) \S{1,100}+ (\S{1,200}+)"),
+        ("@tcp(", r"(?<![\w.-])[\w.-]{1,64}+:(\S{1,100})@tcp\("),  # Go's MySQL driver
+        ("jdbc:oracle", r"jdbc:oracle:\w{1,8}:\w{1,64}+/([^\s@]{1,100}+)@"),
+        ("sqlplus", r"sqlplus (?:-\w{1,9} ){0,4}\w{1,64}+/([^\s@]{1,100}+)"),
+        ("identified ", r"(?i:identified (?:with \w{1,40} )?by) ['\"]([^'\"]++)"),
+        ("private key", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,9}-----\s*+"
+                        r"((?:[^\s-]++|-(?!----)|\s++(?!-----))++)"),
+        ("sig", r"[?&](?:sig|[Ss]ignature|X-(?:Amz|Goog)-Signature)=([\w%+/=.~-]{8,}+)"),
+        ("key=", r"[?&]key=(?=[A-Za-z_-]{0,200}+\d)([\w-]{20,}+)(?![./%])"),
+        ("hooks", r"hooks(?:\.slack\.com/services/\w{1,20}/\w{1,20}|/\d{17,20})/([\w-]{16,}+)"),
+        ("/bot", r"/bot\d{6,12}:([\w-]{30,}+)"),
+        ("eyj", r"(eyJ(?<![\w-]...)[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*+)"),  # A JSON Web Token
+        ("k_", r"([sr]k_(?<!\w...)(?:live|test)_\w{10,}+)"),
+        ("sk-", r"(sk-(?<![\w-]...)(?=[A-Za-z_-]{0,200}+\d)[\w-]{32,}+)"),
+        ("gh", r"(gh[pousr]_(?<!\w....)[A-Za-z0-9]{30,}+)"),
+        ("pat", r"(g(?<!\w.)(?:ithub_pat_|lpat-)[\w-]{20,}+)"),
+        ("xox", r"(xox[abprs]-\d[\w-]{10,}+)"),
+    )
+]  # fmt: skip
