@@ -20,6 +20,7 @@ from queuecore.masking.values import Place, looks_random
 
 MASK_JSON = f'"{MASK}"'
 MAX_EMBEDDING = 4  # JSON in a string, in JSON in a string, and so on.
+MAX_MASKS = 100_000  # With more, the text is masked whole: each costs memory.
 ARG_NAMES = "arg_names"  # In a task's data, ahead of "args": the key that each would have.
 OPEN_IN_AUTH = {"user", "username", "login", "type", "scheme", "method", "provider"}
 NOTHING = ("true", "false", "null", '""')
@@ -166,6 +167,8 @@ class _Search:
                 self._hidden.append(Hidden(walk.start, walk.skip(), MASK_JSON))
             elif token[0] == '"' and self._needs_a_look(token):
                 self._check_string(walk.start, token)
+            if len(self._hidden) > MAX_MASKS:
+                return [Hidden(0, len(self._text), MASK_JSON)]
         hits = self._has_names and list(paired_values(self._text, self._is_secret))
         return self._with_hits(hits) if hits else self._hidden
 
@@ -203,7 +206,8 @@ class _Search:
     def _with_hits(self, hits: list[Hit]) -> list[Hidden]:
         """A value may come before its name, so these are placed last. The outermost wins."""
         found: list[Hidden] = []
-        for one in sorted([*hits, *self._hidden], key=_order):
+        both: list[Hit | Hidden] = [*hits, *self._hidden]
+        for one in sorted(both, key=_order):
             if found and _order(one)[0] < found[-1].end:
                 continue
             if isinstance(one, Hidden):

@@ -90,7 +90,10 @@ def _template(
 ) -> tuple[RawJson, dict[str, Any]]:
     """The new data and options, with what was left out or left masked taken from the old."""
     stored = {"data": old.data_text, "opts": exactjson.render(long_names(old.opts))}
-    given = {"data": data and data.text, "opts": None if opts is None else exactjson.render(opts)}
+    given = {
+        "data": data.text if data else None,
+        "opts": None if opts is None else exactjson.render(opts),
+    }
     before = template_mask(queue, old.name, stored["data"], stored["opts"])
     texts = stored | {
         field: restore(text, stored[field], before.rules, before.values_beside(field))
