@@ -6,8 +6,8 @@ from django.utils.safestring import SafeString
 
 from queuecore.states import STATES
 from queuedeck.access import Caller
-from queuedeck.reads.audit import paused_by
 from queuedeck.reads.charts import Drain
+from queuedeck.reads.pauses import paused_by
 from queuedeck.reads.queues import QueueView
 from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import span

@@ -8,6 +8,7 @@ from typing import Any
 from django.contrib.auth import get_user_model
 from django.db import Error as DatabaseError
 from django.db import connections, transaction
+from django.db.models.functions import Coalesce
 from django.urls import URLPattern, URLResolver
 from django.utils import timezone
 
@@ -20,7 +21,6 @@ from queuedeck.sql import database_alias, storable
 
 logger = logging.getLogger("queuedeck.audit")
 
-LINKED_JOBS = 1000
 MAX_JOB_ROWS = 100  # More jobs than this are linked in batches.
 JOB_BATCH = 1000
 PRUNE_SLICE = 500
@@ -92,6 +92,17 @@ def part_for(entry: AuditEntry, queue: str) -> AuditEntry:
     if entry.subject not in ("job", "scheduler"):
         fields |= {"subject": entry.subject, "target": entry.target}
     return AuditEntry.objects.get_or_create(fields, part_of=entry, queue=storable(queue))[0]
+
+
+def entry_in(entry: AuditEntry, queue: str) -> AuditEntry:
+    """The entry itself if it is this queue's, or else its part for this queue."""
+    return entry if entry.queue == storable(queue) else part_for(entry, queue)
+
+
+def count_jobs(entry: AuditEntry, queue: str, job_ids: Sequence[str]) -> None:
+    """Adds a batch of changed jobs to an entry that is not finished yet."""
+    AuditEntry.objects.filter(pk=entry.pk).update(count=Coalesce("count", 0) + len(job_ids))
+    link_jobs(entry, queue, job_ids)
 
 
 def record_part(entry: AuditEntry, queue: str, detail: str, job_ids: Sequence[str] = ()) -> None:

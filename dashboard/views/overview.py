@@ -13,9 +13,9 @@ from queuedeck.dashboard.figures import figure, settled
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import drain_words, needs_attention, status_badges
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
-from queuedeck.reads.audit import paused_by
 from queuedeck.reads.charts import Drain, chart, sparklines
 from queuedeck.reads.health import redis_health
+from queuedeck.reads.pauses import paused_by
 from queuedeck.reads.queues import QueueView, list_queues, total_counts
 from queuedeck.templatetags.queuedeck_links import link
 

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
--- Pauses or resumes the queue. ARGV: sender, call number, 'pause' or 'resume'.
+-- Pauses or resumes the queue. ARGV: sender, call number, 'pause' or 'resume', and for a pause
+-- optionally a tag that says whose it is: see pause_tag.lua.
 -- Returns {0} if a slice of the backlog was moved and the client must call again, else {1}.
 --#include receipt
 --#include backlog
@@ -10,11 +11,21 @@ if earlier then return earlier end
 local q = open_queue(base)
 ensure_queue(q)
 if ARGV[3] == 'pause' then
-  call('HSET', base .. 'meta', 'paused', '1')
+  local meta, tag = base .. 'meta', ARGV[4]
+  if call('HSET', meta, 'paused', '1') == 1 then
+    -- Deleted first, so that it comes after `paused` in the hash.
+    if call('HDEL', meta, 'ext.pause') == 1 or tag then call('HSET', meta, 'ext.pause', tag or '') end
+  elseif tag then
+    call('HSETNX', meta, 'ext.pause', '')
+  end
   call('DEL', base .. 'marker')
   local has_list = pauses_as_v5(q) or call('EXISTS', base .. 'paused') == 1
   if has_list and not gather('paused') then return {0} end
   emit(q, 'paused')
+  if tag and call('HGET', meta, 'ext.pause') == tag then
+    local event = try('XREVRANGE', q.events, '+', '-', 'COUNT', '1')[1]
+    if event then call('HSET', meta, 'ext.pause', tag .. ' ' .. event[1]) end
+  end
 else
   if not gather('wait') then return {0} end
   call('HDEL', base .. 'meta', 'paused')

@@ -10,7 +10,7 @@ from queuecore.errors import InvalidInput, WrongState
 from queuecore.options import check_priority
 from queuecore.states import ACTIONS, STATE_NAMES
 from queuecore.times import from_ms
-from queuedeck import wording
+from queuedeck import audit, wording
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Choice, Instant, Items, Milliseconds, Priority, Text, Zone
 from queuedeck.actions.registry import Call, Result, action
@@ -143,7 +143,11 @@ def stop_operation(call: Call) -> Result:
     if not running.update(stop_requested=True):
         raise WrongState(f"Operation {call.target} has ended already.")
     runner.take_turn(int(call.target), 0)  # If nobody holds it, this ends it.
-    return Result(f"Operation {call.target} is stopping.", Operation.objects.get(pk=call.target))
+    operation = Operation.objects.get(pk=call.target)
+    message = f"Operation {call.target} is stopping."
+    for queue in [] if operation.queue else operation.queues:
+        audit.record_part(call.entry, queue, message)
+    return Result(message, operation)
 
 
 def _ticked(call: Call, kind: str) -> dict[str, list[str]] | None:

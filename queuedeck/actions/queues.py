@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
+from queuecore import pauses
 from queuecore.states import FINISHED, STATE_NAMES, STATES, check_state, states_named
 from queuedeck import wording
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
 from queuedeck.actions.protected_jobs import drained_states, require_each_job
 from queuedeck.actions.registry import Call, Result, action
+from queuedeck.reads.pauses import pause_tag
 from queuedeck.reads.queues import get_queue_view
 from queuedeck.wording import FOR_GOOD
 
@@ -25,8 +27,13 @@ def queue_result(
 )
 def pause_queue(call: Call) -> Result:
     """Stop all workers from taking jobs. Running jobs finish."""
-    call.queue.pause()
-    return queue_result(call, f"{call.queue_name} is paused.")
+    return queue_result(call, pause_for(call))
+
+
+def pause_for(call: Call) -> str:
+    """Pauses the queue in the name of the call's audit entry, and says how that went."""
+    is_new = call.queue.run(pauses.pause_with_tag(call.queue, pause_tag(call.entry)))
+    return f"{call.queue_name} {'is paused' if is_new else 'was paused already'}."
 
 
 @action(

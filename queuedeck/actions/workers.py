@@ -4,6 +4,7 @@ from functools import partial
 
 from queuecore import roster
 from queuecore.errors import InvalidInput, WrongState
+from queuedeck import audit
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Integer
 from queuedeck.actions.registry import Call, Result, action
@@ -44,8 +45,13 @@ def _one_queue(call: Call) -> None:
 def _tell(call: Call, command: str, request: str, concurrency: int | None = None) -> Result:
     queue, alias = call.queue, split_name(call.queue_name)[0]
     worker_id = call.target.removeprefix(f"{alias}:") if alias else call.target
+    served = get_worker(call.caller, call.target).queues
     queue.connection.run(roster.control_worker(queue, worker_id, command, concurrency))
-    return Result(f"Asked worker {call.audited['worker']} to {request}.")
+    message = f"Asked worker {call.audited['worker']} to {request}."
+    for other in served:
+        if other != call.queue_name and concurrency is None:
+            audit.record_part(call.entry, other, message)
+    return Result(message)
 
 
 on_worker = partial(

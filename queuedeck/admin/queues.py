@@ -6,9 +6,10 @@ from queuecore.states import READY, STATES
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
 from queuedeck.admin.rows import Detail, Place, caller_of
-from queuedeck.reads.audit import paused_by, queue_history
+from queuedeck.reads.audit import queue_history
 from queuedeck.reads.blockers import KINDS
 from queuedeck.reads.listing import Listing
+from queuedeck.reads.pauses import paused_by
 from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, queue_bands
 
 
@@ -76,7 +77,7 @@ class QueueAdmin(RedisAdmin):
             [action for action in view.actions if of_use.get(action, True)],
             {
                 "Status": " ".join(blocker.message for blocker in view.blockers) or "Running",
-                "Paused by": pause and ": ".join(filter(None, [pause.actor, pause.reason])),
+                "Paused by": pause and pause.origin.removeprefix("by "),
                 "Problem": view.problem,
                 "Oldest ready job": view.oldest_ready_age,
                 "Workers": cells.link(self.url("worker", queue=name), view.workers),

@@ -163,12 +163,12 @@ class _Run:
         if operation.spread_ms and not operation.run_at:
             queue = get_queue(chunk.queue)
             operation.run_at = from_ms(queue.run(now_ms(queue)))
-        unlinked = audit.LINKED_JOBS - operation.changed
+        entry = self._entry and audit.entry_in(self._entry, chunk.queue)
         changed = change_chunk(self._caller, operation, chunk, repeated=chunk.begun)
         with self._checkpoint():
             operation.chunks.filter(pk=chunk.pk).delete()
-        if self._entry and unlinked > 0:
-            audit.link_jobs(self._entry, chunk.queue, changed[:unlinked])
+            if entry:
+                audit.count_jobs(entry, chunk.queue, changed)
 
     @contextmanager
     def _checkpoint(self) -> Iterator[None]:
@@ -188,4 +188,8 @@ class _Run:
                 failed = status == Operation.Status.FAILED
                 outcome = AuditEntry.Outcome.FAILED if failed else AuditEntry.Outcome.DONE
                 audit.finish(self._entry, outcome, describe(operation), operation.changed)
+                past = past_tense(operation.action).capitalize()
+                for part in self._entry.parts.filter(outcome=AuditEntry.Outcome.STARTED):
+                    detail = f"{past} {wording.jobs(part.count or 0)} in this queue."
+                    audit.finish(part, outcome, detail, part.count)
             self._ours.update(status=status, finished_at=timezone.now(), holder="", held_until=None)

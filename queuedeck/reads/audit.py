@@ -193,19 +193,6 @@ def queue_history(caller: Caller, queue: str, limit: int = HISTORY_LENGTH) -> li
     return [view_of(entry) for entry in entries[:limit]]
 
 
-def paused_by(caller: Caller, queues: Iterable[str]) -> dict[str, AuditView]:
-    """For paused queues, the entry that paused each. One that was paused from outside has none."""
-    names = {storable(name): name for name in queues if caller.sees(name)}
-    if not names:
-        return {}
-    switches = AuditEntry.objects.filter(
-        queue__in=names, action__in=["pause_queue", "resume_queue"], outcome="done"
-    )
-    latest = switches.order_by().values("queue").annotate(last=Max("pk")).values("last")
-    entries = AuditEntry.objects.filter(pk__in=latest, action="pause_queue")
-    return {names[entry.queue]: view_of(entry) for entry in entries}
-
-
 def view_of(entry: AuditEntry) -> AuditView:
     known = all_actions().get(entry.action)
     return AuditView(

@@ -9,8 +9,9 @@ from queuedeck.actions import all_actions, confirmation, get_action, perform
 from queuedeck.duties import Turn, audit_retention, retention
 from queuedeck.errors import NotRecorded
 from queuedeck.models import AuditedJob, AuditEntry
-from queuedeck.reads.audit import list_audit, paused_by
+from queuedeck.reads.audit import list_audit
 from queuedeck.reads.job_detail import get_job
+from queuedeck.reads.pauses import paused_by
 from queuedeck.sql import storable
 from tests.core.helpers import claim, fail_next, fill, finish_all, nonzero_counts
 
@@ -189,9 +190,9 @@ def test_the_entry_is_written_before_the_effect(do, queue, monkeypatch):
         raise RuntimeError("secret words")
 
     queue.add("n")
-    monkeypatch.setattr(Queue, "pause", crash)
+    monkeypatch.setattr(Queue, "resume", crash)
     with pytest.raises(RuntimeError):
-        do("pause_queue")
+        do("resume_queue")
     assert AuditEntry.objects.values_list("outcome", "detail").get() == (
         "failed",
         "Unexpected RuntimeError.",
@@ -213,7 +214,7 @@ def test_who_paused_a_queue_is_known_through_any_interface(do, caller, queue):
     queue.add("n")
     do("run_command", message={"cmd": "pause"}, reason="database upgrade")
     entry = paused_by(caller, ["jobs"])["jobs"]
-    assert (entry.actor, entry.past, entry.reason) == ("boss", "paused", "database upgrade")
+    assert (entry.actor, entry.reason) == ("boss", "database upgrade")
     do("resume_queue")
     assert paused_by(caller, ["jobs"]) == {}
 
