@@ -15,7 +15,7 @@ from queuedeck.actions.adding import check_new_job, new_ids
 from queuedeck.actions.arguments import Milliseconds, Object, check_request_jobs
 from queuedeck.actions.jobs import require_descendants
 from queuedeck.actions.protected_jobs import drained_states, require_each_job
-from queuedeck.actions.queues import permission_to_clean
+from queuedeck.actions.queues import pause_for, permission_to_clean
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.known_queues import remember
 from queuedeck.masking import JobMask, template_mask
@@ -104,6 +104,8 @@ def run_command(call: Call, message: dict[str, Any]) -> Result:
     command, queue = find_command(message), call.queue
     if call.caller.is_hooked:
         _require_each_job(call, command, exactjson.plain(message))
+    if command.name == "pause":
+        return Result(pause_for(call), True)
     result = queue.run(command.run(queue, _with_exact_data(call, command, message)))
     if command.creates:
         remember(call.queue_name)
@@ -195,7 +197,7 @@ def _touched(command: Command, result: Any) -> tuple[int | None, list[str]]:
     if isinstance(result, Done):
         return result.count, []
     if command.name == "clean":
-        return len(result), []
+        return len(result), list(result)
     if command.name == "stopAndRemoveAllJobs":
         return result["removed"], []
     if command.name == "removeJob":
