@@ -5,10 +5,11 @@ from typing import Any
 from queuecore.errors import InvalidInput
 from queuedeck.access import Permission
 from queuedeck.actions import get_action
-from queuedeck.actions.adding import IDEMPOTENCY_KEY, JOB, NODE
+from queuedeck.actions.adding import IDEMPOTENCY_KEY, NODE
 from queuedeck.actions.arguments import object_schema
+from queuedeck.actions.job_options import JOB
 from queuedeck.actions.registry import REASON
-from queuedeck.api.job_options import OPTIONS, flow_arguments, job_arguments, list_arguments
+from queuedeck.api.bodies import as_object
 from queuedeck.api.paging import Page
 from queuedeck.api.routing import Ask, Section
 from queuedeck.reads.flows import FlowNode
@@ -17,7 +18,6 @@ from queuedeck.reads.summaries import JobSummary
 
 section = Section("Adding jobs")
 KEY_HEADER = "Idempotency-Key"
-NEW_JOB = [*JOB, *OPTIONS.values()]
 EXAMPLE = {"name": "welcome", "data": {"user": 7}, "attempts": 3, "backoff_ms": 10_000}
 
 
@@ -38,8 +38,8 @@ def refuse_idempotency_key(ask: Ask) -> None:
     headers={KEY_HEADER: IDEMPOTENCY_KEY},
     body={
         "oneOf": [
-            object_schema([*NEW_JOB, REASON]),
-            {"type": "array", "items": object_schema(NEW_JOB)},
+            object_schema([*JOB, REASON]),
+            {"type": "array", "items": object_schema(JOB)},
         ]
     },
     example=EXAMPLE,
@@ -51,8 +51,8 @@ def add_jobs(ask: Ask, reason: str | None, **_: Any) -> JobDetail | Page[JobSumm
     """
     shared = {"idempotency_key": ask.request.headers.get(KEY_HEADER), "reason": reason}
     if isinstance(ask.json, list):
-        return Page(ask.perform("add_jobs", {"jobs": list_arguments(ask.json), **shared}).value)
-    job: JobDetail = ask.perform("add_job", shared | job_arguments(ask.json)).value
+        return Page(ask.perform("add_jobs", {"jobs": ask.json, **shared}).value)
+    job: JobDetail = ask.perform("add_job", shared | as_object(ask.json, "A job")).value
     return job
 
 
@@ -61,14 +61,14 @@ def add_jobs(ask: Ask, reason: str | None, **_: Any) -> JobDetail | Page[JobSumm
     "/queues/{queue}/flows",
     permission=Permission.ADD,
     answers={201: FlowNode},
-    body=object_schema([*NODE, *OPTIONS.values(), REASON]),
+    body=object_schema([*NODE, REASON]),
     example={"name": "report", "children": [{"name": "fetch", "on_failure": "fail_parent"}]},
 )
 def add_flow(ask: Ask, **_: Any) -> Any:
     """Add a tree of jobs in which each parent waits for its children."""
     refuse_idempotency_key(ask)
     reason = ask.take(REASON)
-    return ask.perform("add_flow", {"flow": flow_arguments(ask.body), "reason": reason}).value
+    return ask.perform("add_flow", {"flow": ask.body, "reason": reason}).value
 
 
 @section.route(

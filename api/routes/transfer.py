@@ -8,7 +8,7 @@ from queuedeck.access import Permission
 from queuedeck.actions import get_action, perform
 from queuedeck.actions.arguments import Choice, object_schema
 from queuedeck.actions.registry import REASON
-from queuedeck.actions.transfer import Imported
+from queuedeck.actions.transfer import KEEP_QUEUES, Imported
 from queuedeck.api.bodies import read_bytes
 from queuedeck.api.paging import QUEUE
 from queuedeck.api.routes.adding import refuse_idempotency_key
@@ -50,11 +50,12 @@ def export_revealed(ask: Ask) -> StreamingHttpResponse:
     "/queues/{queue}/import",
     permission=Permission.ADD,
     answers={201: Imported},
-    query=[REASON],
+    query=[KEEP_QUEUES, REASON],
     body=Media(("application/octet-stream",)),
     example='{"name": "welcome", "data": {"user": 7}}\n{"name": "welcome", "data": {"user": 8}}',
 )
-def import_jobs(ask: Ask, reason: str | None, **_: Any) -> Any:
-    """Add the jobs of a file, JSON Lines or a JSON array. If one line is bad, none is added."""
+def import_jobs(ask: Ask, keep_queues: bool, reason: str | None, **_: Any) -> Any:
+    """Add the jobs of a file, JSON Lines, JSON or CSV. If one line is bad, none is added."""
     refuse_idempotency_key(ask)
-    return ask.perform("import_jobs", {"content": read_bytes(ask.request), "reason": reason}).value
+    arguments = {"content": read_bytes(ask.request), "keep_queues": keep_queues, "reason": reason}
+    return ask.perform("import_jobs", arguments).value

@@ -1,7 +1,6 @@
 """Adding jobs: one, many, or a flow."""
 
-from collections.abc import Iterator, Mapping
-from datetime import timedelta
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from queuecore import Job, RawJson, flows
@@ -10,19 +9,14 @@ from queuecore.options import FAILURE_FLAGS
 from queuedeck import audit, wording
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import (
-    Boolean,
     Choice,
-    Instant,
-    Integer,
     Items,
-    Json,
-    Milliseconds,
     Object,
-    Priority,
     Text,
     check_request_jobs,
     clean_arguments,
 )
+from queuedeck.actions.job_options import JOB, to_item
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.connections import split_name
 from queuedeck.errors import InvalidArgument
@@ -33,21 +27,6 @@ from queuedeck.reads.flows import FlowNode
 from queuedeck.reads.job_detail import JobDetail, describe_job
 from queuedeck.reads.summaries import sibling_name, summary_of
 
-JOB = (
-    Text("name", "Tells a worker which handler to run.", required=True),
-    Json("data", "Any JSON.", default=RawJson("{}"), takes_null=True),
-    Text("job_id", "Your own id. If a job has it already, nothing is added.", label="Job id"),
-    Milliseconds("delay_ms", "How long to wait before it is ready.", label="Delay (ms)"),
-    Instant("run_at", "Or when it is ready."),
-    Priority("priority", "1 is the most urgent. Or a name from highest to lowest."),
-    Text("band", "One of the queue's priority bands."),
-    Boolean("lifo", "Put it at the front of the queue.", label="To the front"),
-    Integer("attempts", "How often to try it in all.", minimum=1),
-    Milliseconds("backoff_ms", "The wait before a further attempt.", label="Backoff (ms)"),
-    Choice("backoff_type", "Fixed unless stated.", choices=("fixed", "exponential")),
-    Milliseconds("timeout_ms", "How long an attempt may run.", minimum=1, label="Timeout (ms)"),
-    Object("opts", "Any further options, in BullMQ's spelling.", label="More options"),
-)
 IDEMPOTENCY_KEY = Text(
     "idempotency_key",
     "A repeat of the request with the same key, within a day, adds nothing.",
@@ -83,19 +62,7 @@ def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> No
 def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
     """A job's arguments as the queue takes them."""
     check_new_job(call, queue, job["name"], job["data"], job["opts"])
-    same = ("name", "data", "job_id", "run_at", "priority", "band", "attempts", "opts")
-    item = {name: job[name] for name in same if job[name] is not None}
-    if job["lifo"]:
-        item["lifo"] = True
-    for name in ("delay", "timeout"):
-        if job[f"{name}_ms"] is not None:
-            item[name] = timedelta(milliseconds=job[f"{name}_ms"])
-    if job["backoff_ms"] is not None:
-        delay = timedelta(milliseconds=job["backoff_ms"])
-        item["backoff"] = {"type": job["backoff_type"] or "fixed", "delay": delay}
-    elif job["backoff_type"]:
-        raise InvalidArgument("backoff_ms", "backoff_type needs backoff_ms.")
-    return item
+    return to_item(job)
 
 
 def _add(call: Call, items: list[dict[str, Any]], key: str | None) -> list[Job]:
@@ -177,17 +144,22 @@ def add_flow(call: Call, flow: dict[str, Any]) -> Result:
     ids: dict[str, list[str]] = {}
     for node in _flattened(root):
         ids.setdefault(node.job.queue, []).append(node.job.id)
+    record_queues(call, "add_flow", ids, _flow_message)
+    own = ids[call.queue_name]
+    return Result(_flow_message(own), root, len(own), own)
+
+
+def record_queues(
+    call: Call, name: str, ids: Mapping[str, list[str]], message: Callable[[list[str]], str]
+) -> None:
+    """After an action that added jobs, by queue, to other queues than its own."""
     for queue, job_ids in ids.items():
         remember(queue)
         if queue != call.queue_name:
             # Each queue has its own entry, since some readers of the log see only that queue.
-            entry = audit.begin(
-                call.caller, "add_flow", queue=queue, subject="queue", reason=call.reason
-            )
+            entry = audit.begin(call.caller, name, queue=queue, subject="queue", reason=call.reason)
             audit.link_jobs(entry, queue, job_ids)
-            audit.finish(entry, AuditEntry.Outcome.DONE, _flow_message(job_ids), len(job_ids))
-    own = ids[call.queue_name]
-    return Result(_flow_message(own), root, len(own), own)
+            audit.finish(entry, AuditEntry.Outcome.DONE, message(job_ids), len(job_ids))
 
 
 def _flow_message(job_ids: list[str]) -> str:

@@ -6,21 +6,28 @@ from typing import Any
 from django import forms
 from django.core.files import File
 
-from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore import importing
+from queuecore.errors import LimitExceeded
 from queuedeck import audit, wording
 from queuedeck.access import Permission
-from queuedeck.actions.adding import JOB, for_queue, new_ids
-from queuedeck.actions.arguments import Argument, Choice, check_request_jobs, clean_arguments
+from queuedeck.actions.adding import new_ids, record_queues
+from queuedeck.actions.arguments import (
+    Argument,
+    Boolean,
+    Choice,
+)
 from queuedeck.actions.bulk import FILTER
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.conf import get_config
-from queuedeck.known_queues import remember
 from queuedeck.reads.export import make_export
 from queuedeck.reads.matching import Filter, states_of
-from queuedeck.transfer.reading import BadImport, read_job, split_file
+from queuedeck.transfer.planning import describe, plan_import
 from queuedeck.transfer.writing import FORMATS
 
-MOST_PROBLEMS = 100
+KEEP_QUEUES = Boolean(
+    "keep_queues",
+    "Add each exported job to the queue that it came from. A flow across queues needs this.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +58,19 @@ class Upload(Argument):
 class Imported:
     count: int
     existing: int  # Left out, since the queue has a job of that id or deduplication id.
+    notes: list[str]  # What was not plain about the file, such as jobs of several queues.
+
+
+def _import_question(call: Call) -> str:
+    plan = plan_import(call, **call.arguments)
+    is_spread = any(line.queue != call.queue_name for line in plan.lines)
+    question = f"Import {wording.jobs(len(plan.lines))}"
+    question += "?" if is_spread else f" into {call.queue_name}?"
+    return " ".join([question, *describe(plan, call.queue_name), *_left_out(plan.existing)])
+
+
+def _left_out(count: int) -> list[str]:
+    return [f"Left out: {count:,} whose id the queue has already."] if count else []
 
 
 @action(
@@ -59,41 +79,24 @@ class Imported:
     subject="queue",
     permission=Permission.ADD,
     creates=True,
-    arguments=[Upload("content", "JSON Lines or a JSON array.", required=True, label="File")],
+    arguments=[
+        Upload("content", "JSON Lines, JSON or CSV.", required=True, label="File"),
+        KEEP_QUEUES,
+    ],
+    confirm=_import_question,
 )
-def import_jobs(call: Call, content: bytes) -> Result:
+def import_jobs(call: Call, content: bytes, keep_queues: bool) -> Result:
     """Add the jobs of a file. If one line is bad, nothing is added."""
-    jobs = call.queue.add_bulk(_checked_items(call, content))
-    remember(call.queue_name)
-    new = new_ids(jobs)
-    imported = Imported(len(new), len(jobs) - len(new))
-    message = f"Imported {wording.jobs(imported.count)}."
-    if imported.existing:
-        message += f" Left out {imported.existing:,} whose id the queue has already."
-    return Result(message, imported, imported.count, new)
-
-
-def _checked_items(call: Call, content: bytes) -> list[dict[str, Any]]:
-    texts = []
-    for entry in split_file(content):
-        texts.append(entry)
-        check_request_jobs(len(texts))
-    if not texts:
-        raise InvalidInput("The file has no jobs.")
-    queue = call.queue
-    items: list[dict[str, Any]] = []
-    problems: list[tuple[int, str]] = []
-    for line, text in texts:
-        try:
-            items.append(for_queue(call, call.queue_name, clean_arguments(JOB, read_job(text))))
-            queue.check_jobs(items[-1:])
-        except InvalidInput as error:
-            problems.append((line, str(error).removeprefix("Item 0: ")))
-            if len(problems) == MOST_PROBLEMS:
-                break
-    if problems:
-        raise BadImport(problems)
-    return items
+    plan = plan_import(call, content, keep_queues)
+    jobs = call.queue.run(importing.import_jobs(call.queue, plan.jobs()))
+    ids: dict[str, list[str]] = {}
+    for line, job in zip(plan.lines, jobs, strict=True):
+        ids.setdefault(line.queue, []).extend(new_ids([job]))
+    record_queues(call, "import_jobs", ids, lambda own: f"Imported {wording.jobs(len(own))}.")
+    count = sum(map(len, ids.values()))
+    imported = Imported(count, plan.existing + len(jobs) - count, describe(plan, call.queue_name))
+    message = " ".join([f"Imported {wording.jobs(count)}.", *_left_out(imported.existing)])
+    return Result(message, imported, count, ids.get(call.queue_name, ()))
 
 
 @action(

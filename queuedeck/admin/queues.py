@@ -2,7 +2,7 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from queuecore.states import READY, STATES
+from queuecore.states import STATES
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
 from queuedeck.admin.rows import Detail, Place, caller_of
@@ -46,8 +46,7 @@ class QueueAdmin(RedisAdmin):
         return column(state, lambda view: self._count(view, state))
 
     def _ready(self, view: QueueView) -> str:
-        state = max(READY, key=view.counts.__getitem__)
-        url = self.url("job", queue=view.name, state=state)
+        url = self.url("job", queue=view.name, state="ready")
         return cells.link(url, view.ready) if view.ready else "0"
 
     def _count(self, view: QueueView, state: str) -> str:

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from queuecore.errors import InvalidInput, QueueError
 from queuedeck.actions import Result
+from queuedeck.actions.job_options import JOB
 from queuedeck.forms.base import ActionForm
 from queuedeck.forms.fields import ZoneField, switch
 from queuedeck.reads.job_detail import get_job
@@ -42,11 +43,8 @@ class InAnyQueue(ActionForm):
 
 class AddJob(InAnyQueue):
     shown = ("queue_name", "name", "data")
-    folded = (
-        *("job_id", "delay_ms", "priority", "band", "attempts", "timeout_ms"),
-        *("backoff_ms", "backoff_type", "lifo", "opts"),
-    )
-    halves = folded[:8]
+    folded = tuple(argument.name for argument in JOB if argument.name not in ("name", "data"))
+    halves = tuple(name for name in folded if name != "opts")
 
     def title(self) -> str:
         return f"Add a job to {self.subject.queue}" if self.subject.queue else "Add a job"

@@ -1,6 +1,7 @@
 """Forms for a whole queue, its settings and its workers."""
 
 from datetime import timedelta
+from hashlib import sha256
 from typing import Any
 
 from django import forms
@@ -55,7 +56,26 @@ class WithoutFields(ActionForm):
 
 
 class Import(ActionForm):
-    labels = {"content": ("File", "JSON Lines or a JSON array, as exported: a name and data each.")}
+    watched = ("content", "keep_queues")
+    labels = {
+        "content": ("File", "An export, or JSON or CSV with a name and data for each job."),
+        "keep_queues": ("Keep the queues: add each job to the one it was exported from", ""),
+    }
+
+    def adjust(self) -> None:
+        # A server cannot fill in a file, so the browser keeps this field when the form comes back.
+        self.fields["content"].widget.attrs["hx-preserve"] = True
+
+    def fingerprint(self) -> str:
+        digest = sha256(super().fingerprint().encode())
+        for file in self.files.getlist("content") if self.files else ():
+            for chunk in file.chunks():
+                digest.update(chunk)
+        return digest.hexdigest()[:16]
+
+    def is_confirmed(self, live: bool = True) -> bool:
+        """A question that says no more than the count need not be waited for."""
+        return super().is_confirmed(live) or self.safe_preview().get("question", "?").endswith("?")
 
     def title(self) -> str:
         return f"Import jobs into {self.queue}"

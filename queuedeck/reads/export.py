@@ -3,6 +3,9 @@
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from typing import TypeVar
 
 from asgiref.sync import sync_to_async
 from django.http import StreamingHttpResponse
@@ -11,11 +14,15 @@ from django.utils.http import content_disposition_header
 
 from queuecore import Job
 from queuecore.errors import InvalidInput
+from queuecore.flows import parents_among
 from queuecore.search.fetching import whole_jobs
 from queuedeck.access import Caller, Permission
+from queuedeck.connections import get_queue
 from queuedeck.reads.matching import Filter, Scan, states_of, valid_id
 from queuedeck.reads.scope import open_queue, require_all_queues
-from queuedeck.transfer.writing import FORMATS, record_of
+from queuedeck.transfer.writing import CHUNK_BYTES, FORMATS, record_of
+
+T = TypeVar("T")
 
 
 class _Download(StreamingHttpResponse):
@@ -63,15 +70,36 @@ def make_export(
     if format not in FORMATS:
         raise InvalidInput(f"format must be one of {', '.join(FORMATS)}.")
     jobs = _matching(caller, wanted) if ids is None else _ticked(caller, wanted, ids)
-    records = (record_of(caller, queue, job, reveal) for queue, job in _counted(jobs, on_end))
+    records = (
+        record_of(caller, *entry, reveal) for entry in _counted(_with_children(jobs), on_end)
+    )
     subject = re.sub(r"[^A-Za-z0-9]+", "-", wanted.queue or "").strip("-")[:60] or "jobs"
     filename = f"{subject}-{timezone.now():%Y%m%d-%H%M%S}.{format}"
     return Export(filename, FORMATS[format].content_type, FORMATS[format].chunks(records))
 
 
-def _counted(
-    jobs: Iterator[tuple[str, Job]], on_end: Callable[[int], None]
-) -> Iterator[tuple[str, Job]]:
+def _with_children(jobs: Iterator[tuple[str, Job]]) -> Iterator[tuple[str, Job, int]]:
+    """Each job with the number of its children, by which an import knows that it has them all."""
+    for name, own in groupby(jobs, itemgetter(0)):
+        queue = get_queue(name)
+        for batch in _batches(job for _, job in own):
+            parents = queue.run(parents_among(queue, [job.id for job in batch]))
+            for job in batch:
+                counts = queue.get_children(job.id, 0).counts if job.id in parents else {}
+                yield name, job, sum(counts.values())
+
+
+def _batches(jobs: Iterator[Job]) -> Iterator[list[Job]]:
+    batch, size = [], 0
+    for job in jobs:
+        batch.append(job)
+        if (size := size + sum(map(len, job.fields.values()))) >= CHUNK_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _counted(jobs: Iterator[T], on_end: Callable[[int], None]) -> Iterator[T]:
     count = 0
     try:
         for job in jobs:

@@ -1,7 +1,7 @@
 """Search, and the count of what a search matches. Both answer in steps, with progress."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
@@ -76,7 +76,7 @@ def recheck_hits(
     for queue, own in groupby(dict.fromkeys(hits), itemgetter(0)):
         for job in scan.recheck(queue, [job_id for _, job_id in own]):
             rows += summarize(caller, queue, [job])
-    return Found(jobs=rows, **vars(progress_of(scan)) | {"next": cursor and scan.cursor})
+    return Found(jobs=rows, **vars(replace(progress_of(scan), next=cursor and scan.cursor)))
 
 
 def count_jobs(

@@ -6,53 +6,47 @@ from collections.abc import Iterator
 from typing import Any
 
 from queuecore.errors import InvalidInput
-from queuecore.options import FAILURE_FLAGS, long_names
 from queuedeck import exactjson
-from queuedeck.masking import MASK, has_masks
-from queuedeck.transfer.writing import FIELDS, UNREADABLE
+from queuedeck.actions.job_options import JOB
+from queuedeck.transfer.csv_rows import Row, read_row, split_rows
+from queuedeck.transfer.errors import BadImport
+from queuedeck.transfer.writing import FIELDS
 
-SHOWN_PROBLEMS = 5
+__all__ = ["BadImport", "read_job", "split_file"]
+
+COLUMNS = frozenset([*FIELDS, *(argument.name for argument in JOB)])
 
 _LINE = re.compile(r"\S[^\r\n]*")
-_SPACE = re.compile(r"\s*")
-_SKIPPER = json.JSONDecoder(parse_int=len, parse_float=len)
-
-_HISTORY = set(FIELDS) - {"name", "data", "opts", "priority", "run_at"} | {UNREADABLE}
-# These tie a job to a parent, a scheduler or a moment of its first life.
-_BOUND_OPTIONS = {
-    *("parent", "repeat", "repeatJobKey", "prevMillis", "timestamp", "delay", "runAt"),
-    *("taskTimes", "priority", "band", *FAILURE_FLAGS.values()),
-    *long_names(dict.fromkeys(FAILURE_FLAGS.values())),
-}
+_SPACE = re.compile(r"[\s\ufeff]*")
+_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s,\]]*')
+# All up to the next bracket that is not in a string.
+_TO_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])')
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-class BadImport(InvalidInput):
-    """A file with bad lines. `problems` has the number and the fault of each."""
-
-    def __init__(self, problems: list[tuple[int, str]]) -> None:
-        shown = " ".join(f"Line {line}: {text}" for line, text in problems[:SHOWN_PROBLEMS])
-        more = " Further lines are bad too." if problems[SHOWN_PROBLEMS:] else ""
-        super().__init__(f"Nothing was imported. {shown}{more}")
-        self.problems = problems
-
-
-def split_file(content: bytes) -> Iterator[tuple[int, str]]:
-    """The JSON text of each job of JSON Lines or a JSON array, with its line."""
+def split_file(content: bytes) -> Iterator[tuple[int, str | Row]]:
+    """The JSON text or the CSV row of each job, with its line."""
+    if content.startswith(_WORKBOOKS):
+        raise InvalidInput("This is a workbook or an archive. Save it as CSV UTF-8, or unpack it.")
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise BadImport([(line, "This is not UTF-8 text. Save the file as UTF-8.")]) from None
+        problem = "This is not UTF-8 text. Save the file as UTF-8, or as CSV UTF-8."
+        raise BadImport([(line, problem)]) from None
     first = _after_space(text, 0)
-    if first == len(text):
+    if not (first_line := _LINE.match(text, first)):
         raise InvalidInput("The file is empty.")
-    if text[first] not in "[{":
-        hint = (
-            f"The file starts with {text[first]!r}, not with the {{ or [ of JSON. "
-            "Headings, comments and CSV cannot be imported."
-        )
-        raise BadImport([(_line_at(text, first), hint)])
-    spans = _items(text, first) if text[first] == "[" else map(re.Match.span, _LINE.finditer(text))
+    spans: Iterator[tuple[int, int]]
+    if text[first] == "[":
+        spans = _items(text, first)
+    elif text[first] != "{":
+        yield from split_rows(text)
+        return
+    elif text.endswith("}", 0, first + len(first_line[0].rstrip())):
+        spans = map(re.Match.span, _LINE.finditer(text, first))
+    else:
+        spans = _objects(text, first)
     line, counted = 1, 0
     for start, end in spans:
         line, counted = line + _breaks(text, counted, start), start
@@ -74,18 +68,36 @@ def _line_at(text: str, at: int) -> int:
     return _breaks(text, 0, at) + 1
 
 
+def _end_of_value(text: str, at: int) -> int:
+    """By its brackets alone, so nothing is built. One that never closes takes all the rest."""
+    if not text.startswith(("{", "["), at):
+        scalar = _SCALAR.match(text, at)
+        return max(scalar.end() if scalar else at, min(at + 1, len(text)))
+    depth = 0
+    while bracket := _TO_BRACKET.match(text, at):
+        at, depth = bracket.end(), depth + (1 if bracket[1] in "[{" else -1)
+        if depth == 0:
+            return at
+    return len(text)
+
+
+def _objects(text: str, at: int) -> Iterator[tuple[int, int]]:
+    """Objects over several lines each, one after another, as jq prints them."""
+    while at < len(text):
+        yield at, (end := _end_of_value(text, at))
+        at = _after_space(text, end)
+        at = _after_space(text, at + text.startswith(",", at))
+
+
 def _items(text: str, at: int) -> Iterator[tuple[int, int]]:
     """Where each item of the array starts and ends."""
     at = _after_space(text, at + 1)
     more = not text.startswith("]", at)
     while more:
-        try:
-            _, end = _SKIPPER.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            raise BadImport([(_line_at(text, error.pos), _not_json(error))]) from None
-        except RecursionError:
-            raise BadImport([(_line_at(text, at), str(exactjson.too_deep()))]) from None
-        yield at, end
+        start, end = at, _end_of_value(text, at)
+        if end == len(text):
+            _located(text, start)
+        yield start, end
         at = _after_space(text, end)
         if more := text.startswith(",", at):
             at = _after_space(text, at + 1)
@@ -95,41 +107,25 @@ def _items(text: str, at: int) -> Iterator[tuple[int, int]]:
         raise BadImport([(_line_at(text, rest), "There is more after the array's closing ].")])
 
 
-def _not_json(error: json.JSONDecodeError) -> str:
-    return f"Not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
-
-
-def read_job(text: str) -> dict[str, Any]:
-    """The arguments for adding one job, whether it was written by hand or by an export."""
-    if text.strip() == "{":
-        raise InvalidInput("Write each job on one line, or put the jobs in a JSON array.")
+def _located(text: str, start: int) -> None:
+    """An item that runs to the end of the file has a fault of its own, which says more."""
     try:
-        job = exactjson.parse(text)
+        read_job(text[start:])
+    except InvalidInput as error:
+        raise BadImport([(_line_at(text, start), str(error))]) from None
+
+
+def read_job(entry: str | Row) -> dict[str, Any]:
+    if not isinstance(entry, str):
+        return read_row(entry, COLUMNS)
+    try:
+        job = exactjson.parse(entry)
     except InvalidInput as error:
         if isinstance(syntax := error.__context__, json.JSONDecodeError):
-            raise InvalidInput(_not_json(syntax)) from None
+            below = f", {syntax.lineno - 1:,} further down" if syntax.lineno > 1 else ""
+            problem = f"{syntax.msg.removesuffix(' at')} at column {syntax.colno}{below}"
+            raise InvalidInput(f"Not valid JSON: {problem}.") from None
         raise
     if not isinstance(job, dict):
         raise InvalidInput('A job must be an object such as {"name": "welcome", "data": {}}.')
-    new: dict[str, Any] = _as_new(job) if "state" in job and "id" in job else job
-    payload = exactjson.render([new.get("data"), new.get("opts")])
-    if has_masks(payload) or (job.get("masked") is True and MASK in payload):
-        raise InvalidInput(
-            f"This job holds {MASK} in place of a secret. "
-            "Export it with its secrets revealed, or fill in the real value."
-        )
-    return new
-
-
-def _as_new(job: dict[str, Any]) -> dict[str, Any]:
-    """An exported job, without what belongs to its first life."""
-    if isinstance(job.get(UNREADABLE), dict) and {"data", "opts"} & job[UNREADABLE].keys():
-        raise InvalidInput("This job could not be read when it was exported.")
-    new = {name: value for name, value in job.items() if name not in _HISTORY}
-    if isinstance(opts := new.get("opts"), dict):
-        new["opts"] = {name: value for name, value in opts.items() if name not in _BOUND_OPTIONS}
-        if "repeatJobKey" in opts or "parent" in opts or "repeat" in opts:
-            new["opts"].pop("jobId", None)
-    if new.get("priority") == 0:
-        del new["priority"]
-    return new
+    return job

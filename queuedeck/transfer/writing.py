@@ -1,8 +1,7 @@
-"""Jobs as JSON Lines, which can be imported again, or as CSV, which is for spreadsheets."""
+"""Jobs as JSON Lines or CSV. Both can be imported again."""
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -15,20 +14,20 @@ from queuedeck.access import Caller, Permission
 from queuedeck.masking import JobMask
 from queuedeck.reads.job_detail import visible_opts
 from queuedeck.reads.summaries import safe_text
+from queuedeck.transfer.cells import guard
 
 FIELDS = (
     *("queue", "id", "name", "state", "data", "opts", "priority", "attempts_made"),
     *("created_at", "run_at", "started_at", "finished_at", "worker", "result", "error", "masked"),
+    "children",
 )
 UNREADABLE = "unreadable"  # Holds, as text, the fields that are not valid JSON.
 CHUNK_BYTES = 64 * 1024
-# A spreadsheet would run such a cell as a formula.
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 
 Record = dict[str, Any]
 
 
-def record_of(caller: Caller, queue: str, job: Job, reveal: bool) -> Record:
+def record_of(caller: Caller, queue: str, job: Job, children: int, reveal: bool) -> Record:
     mask = JobMask(queue, job, reveal=reveal and caller.may(Permission.REVEAL, queue, job))
     record: Record = {
         "queue": queue,
@@ -47,6 +46,7 @@ def record_of(caller: Caller, queue: str, job: Job, reveal: bool) -> Record:
         "result": mask.result or "null",
         "error": job.problem or (job.error and safe_text(caller, queue, mask, job.error)),
         "masked": mask.hides_something,
+        "children": children,
     }
     for name in ("data", "opts", "result"):
         text = record[name]
@@ -80,8 +80,7 @@ def _cell(value: Any) -> str:
         return ""
     if isinstance(value, datetime | bool):
         return exactjson.render(value).strip('"')
-    text = value.text if isinstance(value, RawJson) else str(value)
-    return f"'{text}" if _FORMULA.match(text) else text
+    return guard(value.text if isinstance(value, RawJson) else str(value))
 
 
 class Format(NamedTuple):

@@ -37,11 +37,11 @@ def test_payloads_survive_export_and_import(caller, raw, queue, connection):
     content = exported(caller, queue="jobs")
     assert EXACT.encode() in content
     assert content.count(b"\n") == load(caller, content).count == 3
-    copies = connection.queue("copy").get_jobs("waiting")
+    copies = connection.queue("copy").get_jobs("waiting", ascending=True)
     assert [job.data_text for job in copies] == [EXACT, '{"n":1}', "null"]
 
 
-def test_node_jobs_are_imported_free_of_their_parents_and_schedulers(caller, node, connection):
+def test_node_jobs_are_imported_in_their_flows_and_without_schedulers(caller, node, connection):
     jobs = node.queue("jobs")
     jobs.add("later", {}, {"delay": 3_600_000, "attempts": 4, "priority": 9, "jobId": "own"})
     jobs.upsertJobScheduler("nightly", {"pattern": "0 0 1 1 *"})
@@ -50,10 +50,11 @@ def test_node_jobs_are_imported_free_of_their_parents_and_schedulers(caller, nod
     content = exported(caller, queue="jobs")
     assert load(caller, content).count == 4
     copy = connection.queue("copy")
-    assert nonzero_counts(copy) == {"waiting": 2, "delayed": 2}
+    assert nonzero_counts(copy) == {"waiting": 1, "waiting-children": 1, "delayed": 2}
     later, original = copy.get_job("own"), connection.queue("jobs").get_job("own")
     assert (later.attempts, later.priority, later.run_at) == (4, 9, original.run_at)
-    assert not any(job.parent or job.scheduler_id for job in copy.get_jobs())
+    assert not any(job.scheduler_id for job in copy.get_jobs())
+    assert copy.get_job(copy.get_jobs("waiting")[0].parent.id).name == "parent"
     assert load(caller, content).existing == 1
 
 
@@ -152,8 +153,8 @@ def test_bad_lines_are_all_named_and_nothing_is_imported(caller, queue):
         (b'[{"name": "a"},\n{"name": ', "Line 2: Not valid JSON"),
         (b'[{"name": "a"}]\n[]', "Line 2: There is more"),
         (b'{"name": "a"}\n{"name": "K\xf6ln"}', "Line 2: This is not UTF-8"),
-        (b'{\n"name": "a"\n}', "Line 1: Write each job on one line"),
-        (b"name,data\na,{}", "CSV cannot be imported"),
+        (b'{\n"name": "a"\n', "Line 1: Not valid JSON"),
+        (b"# jobs\n{}", "This is not JSON"),
         (b"[" * 100_000, "MAX_NESTING"),
         (b" \n", "empty"),
         (b"[]", "no jobs"),

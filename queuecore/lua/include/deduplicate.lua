@@ -5,7 +5,8 @@
 -- is to be held until the owner has finished.
 local function deduplicate(q, id, rule, due)
   local key = q.base .. 'de:' .. rule.id
-  local owner = call('GET', key)
+  -- An imported copy is always added. The last of several holds the id, since it runs last.
+  local owner = not rule.is_copy and call('GET', key)
   -- A key that never expires and whose owner is gone would block its id forever.
   if not owner or call('PTTL', key) == -1 and call('EXISTS', q.base .. owner) == 0 then
     return take_key(key, id, rule)

@@ -1,0 +1,92 @@
+"""Reads CSV, as an export writes it or as a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+from typing import Any
+
+from queuecore import RawJson
+from queuecore.errors import InvalidInput
+from queuedeck import exactjson
+from queuedeck.transfer.cells import unguard
+from queuedeck.transfer.errors import BadImport
+
+MAX_TITLE_LINES = 20
+MAX_HEADER_CHARACTERS = 10_000
+SPREADSHEET_CELL = 32_767  # Excel cuts a longer one short.
+DELIMITERS = ",;\t|"
+
+# A column's name with its text. A cell beyond the header's end has no name.
+Row = list[tuple[str, str]]
+
+
+def split_rows(text: str) -> Iterator[tuple[int, Row]]:
+    """Each row that is not empty, with the line on which it starts."""
+    lines = io.StringIO(text, newline="")
+    skipped, delimiter, header = _find_header(lines)
+    columns = [_column(cell) for cell in header]
+    if twice := next((name for name in columns if name and columns.count(name) > 1), None):
+        raise BadImport([(skipped, f"There are two columns called {twice[:100]!r}.")])
+    # The limit is the process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    is_padded = all(cell.startswith(" ") for cell in header[1:]) and len(header) > 1
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=is_padded)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            # Files that were joined repeat their header.
+            if any(map(str.strip, cells)) and [_column(c[:100]) for c in cells] != columns:
+                yield line, list(zip_longest(columns, cells, fillvalue=""))
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        problem = f'Not valid CSV: {error}. A quote inside a quoted cell is written "".'
+        raise BadImport([(line, problem)]) from None
+
+
+def _column(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.strip('\ufeff" \t\xa0').lower())
+
+
+def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, delimiter and cells. A title may stand above it."""
+    for number, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
+        line = line[:MAX_HEADER_CHARACTERS].rstrip("\r\n")
+        delimiter = max(DELIMITERS, key=line.count)
+        if "name" in map(_column, cells := line.split(delimiter)):
+            return number, delimiter, cells
+    problem = "This is not JSON, which starts with { or [, nor CSV with a column called name."
+    raise BadImport([(1, problem)])
+
+
+def read_row(row: Row, columns: frozenset[str]) -> dict[str, Any]:
+    """A row as the object that a line of JSON would give. Only `columns` are decoded."""
+    job: dict[str, Any] = {}
+    for name, cell in row:
+        if not name and cell.strip():
+            raise InvalidInput(
+                "A cell has no column. Put quotes around a cell that holds the delimiter."
+            )
+        if name:
+            text = unguard(cell)
+            job[name] = _value(name, text) if name in columns else text
+    return job
+
+
+def _value(name: str, text: str) -> Any:
+    if name == "name":
+        return text
+    if not (text := text.strip()):
+        return RawJson("") if name == "data" else None
+    if name in ("data", "opts") or (name == "deduplication" and text.startswith("{")):
+        try:
+            return exactjson.parse(text)
+        except InvalidInput as error:
+            is_cut = len(text) in (SPREADSHEET_CELL - 1, SPREADSHEET_CELL)
+            hint = " A spreadsheet has cut it short: export as JSON Lines." if is_cut else ""
+            raise type(error)(f"{name}: {error}{hint}") from None
+    if name in ("lifo", "masked"):
+        flags = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+        return flags.get(text.lower(), text)
+    return text.lower() if name in ("state", "backoff_type") else text
