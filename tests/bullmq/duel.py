@@ -31,9 +31,13 @@ class Side:
             result = self.client.zadd(BASE + "delayed", {message["jobId"]: message["at"] * 4096})
         else:
             result = self.engine.play(message)
+        self.stored = Stored(self.client, BASE)
+        return self.describe(message, result)
+
+    def describe(self, message, result):
+        """What must be the same on both sides after a step."""
         events = self.client.xrange(BASE + "events", f"({self.last_event}")
         self.last_event = events[-1][0] if events else self.last_event
-        self.stored = Stored(self.client, BASE)
         return {
             "result": comparing.comparable_result(message["cmd"], result),
             "events": comparing.comparable_events(events, self.began),
@@ -61,18 +65,22 @@ def duel(node, theme, seed, steps, alternate, skip=differs_on_purpose):
         engine = Alternating(random.Random(seed), ours, mixed_in) if alternate else ours
         reference = Side(theirs, stack.enter_context(servers[0].client()), began)
         subject = Side(engine, stack.enter_context(servers[1].client()), began)
+        return play_out(reference, subject, Moves(rng, theme), steps, skip)
 
-        moves, played = Moves(rng, theme), Counter()
-        for number in range(steps):
-            while skip(message := moves.next(reference.stored), reference.stored):
-                pass
-            wait_for_next_millisecond()
-            before = comparing.comparable_keys(reference.stored, began)
-            expected, found = reference.play(message), subject.play(message)
-            if found != expected:
-                raise AssertionError(report(number, message, before, expected, found))
-            played[message["cmd"]] += found["result"] != REFUSED
-        return played
+
+def play_out(reference, subject, moves, steps, skip):
+    played = Counter()
+    for number in range(steps):
+        while skip(message := moves.next(reference.stored), reference.stored):
+            pass
+        wait_for_next_millisecond()
+        before = reference.stored
+        expected, found = reference.play(message), subject.play(message)
+        if found != expected:
+            keys = comparing.comparable_keys(before, reference.began)
+            raise AssertionError(report(number, message, keys, expected, found))
+        played[message["cmd"]] += found["result"] != REFUSED
+    return played
 
 
 def report(number, message, before, expected, found):

@@ -1,6 +1,7 @@
 """Our engine and BullMQ's behind one call, `play(message)`.
 
-A message is a command, or one of a worker's steps: claim, complete, fail, and addFlow.
+A message is a command, or one of a worker's steps: claim, complete or fail, or else addFlow,
+updateData or cancel.
 """
 
 from queuecore import outcomes
@@ -42,6 +43,12 @@ class Ours:
         wait = outcomes.backoff_ms(job.opts.get("backoff"), made) if retries else None
         return self._finish(outcomes.failed(job, reason, reason, wait))
 
+    def updateData(self, message):
+        self.queue.update_data(message["jobId"], message["data"])
+
+    def cancel(self, message):
+        self.queue.cancel_job(message["jobId"])
+
     def addFlow(self, message):
         self.queue.add_flow(message["tree"])
 
@@ -77,8 +84,8 @@ ANSWER_TRUE = ("retryJobs", "promoteJobs", "pause", "resume", "drain", "rateLimi
 
 
 class Theirs:
-    def __init__(self, node, name):
-        self.queue = node.queue(name)
+    def __init__(self, node, name, **options):
+        self.queue = node.queue(name, **options)
         self.flows = node.flows
 
     def play(self, message):
@@ -101,10 +108,12 @@ class Theirs:
             case "addFlow":
                 self.flows.add(self._placed(message["tree"]))
                 return None
-            case "removeJob":
+            case "removeJob" | "cancel":
                 return queue.remove(job_id)
             case "retryJob":
                 queue.job(job_id).retry(message["state"])
+            case "updateData":
+                queue.job(job_id).updateData(message["data"])
             case "promoteJob":
                 queue.job(job_id).promote()
             case "changeDelay":

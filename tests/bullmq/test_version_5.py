@@ -2,12 +2,28 @@
 
 import pytest
 
+from tests.bullmq.versions import ALL
 from tests.core.helpers import fail_next, finish_all
 
 
 @pytest.fixture
 def v5(node5, queue):
     return node5.queue(queue.name)
+
+
+@pytest.mark.parametrize("package", ALL)
+def test_jobs_retried_or_promoted_during_our_pause_survive_their_resume(peer, package, queue):
+    theirs = peer(package).queue(queue.name, skipMetasUpdate=True)
+    for name in ("retried by us", "retried by them", "backlog"):
+        theirs.add(name, {})
+    ours, not_ours = fail_next(queue), fail_next(queue)
+    queue.add("promoted", delay=3600)
+    queue.pause()
+    queue.retry_job(ours.id)
+    queue.promote_jobs()
+    theirs.job(not_ours.id).retry("failed")
+    theirs.resume()
+    assert finish_all(queue) == ["backlog", "retried by us", "promoted", "retried by them"]
 
 
 @pytest.mark.parametrize("backlog", [0, 2])

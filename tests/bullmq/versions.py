@@ -5,3 +5,4 @@ NEW_NODE = ["bullmq5", "bullmq"]
 NODE = OLD_NODE + NEW_NODE
 PYTHON = ["pybullmq2", "pybullmq3"]
 ALL = NODE + PYTHON
+VERSION_6 = ["bullmq", "pybullmq3"]  # They leave the jobs of a paused queue in `wait`.
