@@ -5,17 +5,18 @@ what it does.
 """
 
 from collections.abc import Callable
-from itertools import groupby, product
+from itertools import product
 
 from queuecore.cron.fields import MONTH_NAMES, WEEKDAY_NAMES, Fields
+from queuecore.cron.spelling import consecutive
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth")
-MOST_TIMES_LISTED = 6
+MAX_TIMES_LISTED = 6
 
 
 def describe(fields: Fields) -> str:
     days = _days(fields)
-    if len(fields.hours) * len(fields.minutes) * len(fields.seconds) <= MOST_TIMES_LISTED:
+    if len(fields.hours) * len(fields.minutes) * len(fields.seconds) <= MAX_TIMES_LISTED:
         parts = [_clock_times(fields), days or "every day"]
     else:
         parts = [_rhythm(fields), days]
@@ -46,7 +47,7 @@ def _rhythm(fields: Fields) -> str:
     if len(fields.hours) == 24:
         names_minutes = text[-1].isdigit()
         return f"{text} of every hour" if names_minutes else text
-    hours = [f"from {run[0]:02}:00 to {run[-1]:02}:59" for run in _runs(fields.hours)]
+    hours = [f"from {run[0]:02}:00 to {run[-1]:02}:59" for run in consecutive(fields.hours)]
     if len(hours) > 3:
         return f"{text}, in {_numbered(fields.hours, 'hour')}"
     return f"{text}, {_join(hours)}"
@@ -54,7 +55,7 @@ def _rhythm(fields: Fields) -> str:
 
 def _days(fields: Fields) -> str:
     """Empty if every day is due."""
-    if len(fields.days) == 31 or (len(fields.weekdays) == 7 and not fields.week):
+    if fields.is_every_day:
         return ""
     monthly = [_numbered(fields.days, "day")] if fields.days else []
     if fields.last_day:
@@ -92,15 +93,9 @@ def _numbered(values: list[int], unit: str) -> str:
 
 def _spans(values: list[int], name: Callable[[int], str]) -> str:
     parts: list[str] = []
-    for run in _runs(values):
+    for run in consecutive(values):
         parts += [f"{name(run[0])} to {name(run[-1])}"] if len(run) > 2 else map(name, run)
     return _join(parts)
-
-
-def _runs(values: list[int]) -> list[list[int]]:
-    """The values, split where they stop being consecutive."""
-    groups = groupby(enumerate(values), lambda pair: pair[1] - pair[0])
-    return [[value for _, value in group] for _, group in groups]
 
 
 def _join(parts: list[str]) -> str:

@@ -1,15 +1,19 @@
 """Generated patterns, asked of our search and of the parser that BullMQ 6 uses."""
 
 import random
+from contextlib import suppress
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from queuecore.cron import Cron
+from queuecore.cron.fields import SHORTHANDS
 from queuecore.errors import InvalidInput
 
 HOUR = 3_600_000
+AFTER = 1767225600000
+UTC = ZoneInfo("UTC")
 # Both hemispheres, a change at midnight (Santiago), and a half-hour offset (St John's).
 ZONES = ["America/New_York", "Europe/London", "Australia/Sydney", "America/Santiago"]
 ZONES += ["America/St_Johns"]
@@ -58,7 +62,7 @@ def parser_is_wrong(cron, zone, after, ours, theirs):
     before_jump = offset(ours - HOUR, zone)
     moved = before_jump < offset(ours, zone)
     wall = ours + before_jump
-    drops_a_run = theirs > ours and moved and cron.next_after(wall - 1, ZoneInfo("UTC")) == wall
+    drops_a_run = theirs > ours and moved and cron.next_after(wall - 1, UTC) == wall
     return (repeats_a_run and after >= theirs - HOUR) or (drops_a_run and after >= ours - HOUR)
 
 
@@ -79,7 +83,7 @@ def test_next_runs_agree_around_clock_changes(node_process, name):
     agreed, unexplained = 0, []
     for case, answer in zip(cases, node_process.call("cron", cases=cases), strict=True):
         assert "error" not in answer, case
-        cron, theirs = Cron(case["pattern"]), answer["times"]
+        cron, theirs = Cron(case["pattern"], stored=True), answer["times"]
         asked = [case["after"], *theirs[:-1]]
         ours = [cron.next_after(after, zone) for after in asked]
         agreed += ours == theirs
@@ -91,8 +95,7 @@ def test_next_runs_agree_around_clock_changes(node_process, name):
     assert agreed >= 0.9 * CASES_PER_ZONE
 
 
-def test_same_patterns_are_accepted_and_mean_the_same(node_process):
-    """What we store, a Node worker has to continue."""
+def test_what_node_stores_means_the_same_to_us(node_process):
     rng = random.Random(1)
     pieces = [*"*?0157L,,--//#", "12", "31", "59", "60", "feb", "FRI", "sun", "W", "l"]
 
@@ -102,16 +105,44 @@ def test_same_patterns_are_accepted_and_mean_the_same(node_process):
         fields[rng.randrange(len(fields))] = odd
         return " ".join(fields)
 
-    after = 1767225600000
-    cases = [{"pattern": pattern(), "tz": "UTC", "after": after, "count": 1} for _ in range(6000)]
+    cases = [{"pattern": pattern(), "tz": "UTC", "after": AFTER, "count": 1} for _ in range(6000)]
     different, accepted = [], 0
     for case, answer in zip(cases, node_process.call("cron", cases=cases), strict=True):
-        try:
-            ours = [Cron(case["pattern"]).next_after(after, ZoneInfo("UTC"))]
-        except InvalidInput:
-            ours = []
-        accepted += len(ours)
-        if ours != answer["times"]:
-            different.append((case["pattern"], ours, answer))
+        if "error" not in answer:
+            accepted += 1
+            ours = [Cron(case["pattern"], stored=True).next_after(AFTER, UTC)]
+            if ours != answer["times"]:
+                different.append((case["pattern"], ours, answer))
     assert different == []
     assert accepted > 400
+
+
+@pytest.mark.parametrize("package", ["bullmq", "bullmq5"])
+def test_what_we_store_runs_at_the_same_times_on_node(peer_processes, package):
+    rng = random.Random(2)
+    values = [*"*?0157LH", "12", "28", "59", "feb", "November", "FRI", "sun", "Monday", "thurs"]
+    forms = ["{}", "{}", "{}-{}", "{}-{}", "{},{}", "{}/{}", "{}-{}/2", "{}#2", "{}L", "H(1-5),{}"]
+
+    def pattern():
+        fields = [rng.choice(["*", "*", "2", "3"]) for _ in range(rng.choice((5, 6)))]
+        for place in (rng.randrange(len(fields)), rng.choice((-1, -2, -3))):
+            fields[place] = rng.choice(forms).format(*rng.choices(values, k=2))
+        return " ".join(fields)
+
+    typed = [*SHORTHANDS, *map(str.upper, SHORTHANDS), "0 9 1-31 * mon", "0 9 5 * mon-sun"]
+    typed += ["0 9 */1 * 1", "0 9 5 * 0-6", "0 9 5 * 1-7", "0 9 1-30 4 1", "0 9 1-29 2 1"]
+    typed += ["0 9 31 2 sun", "0 9 31,L 2 *", "0 9 1-29,L 2 1", "0 9 1-30,L * 1"]
+    crons = []
+    for text in [*typed, *(pattern() for _ in range(3000))]:
+        with suppress(InvalidInput):
+            crons.append(Cron(text, seed=text))
+    cases = [{"pattern": cron.pattern, "tz": "UTC", "after": AFTER, "count": 3} for cron in crons]
+    different = []
+    for cron, answer in zip(crons, peer_processes(package).call("cron", cases=cases), strict=True):
+        ours = [AFTER]
+        for _ in range(3):
+            ours.append(cron.next_after(ours[-1], UTC))
+        if ours[1:] != answer["times"]:
+            different.append((cron.pattern, ours[1:], answer))
+    assert different == []
+    assert len(crons) > 300

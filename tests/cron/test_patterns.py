@@ -90,7 +90,13 @@ def test_hashed_value_is_steady_for_one_scheduler_and_differs_between_them():
 
 
 @pytest.mark.parametrize(
-    ("slip", "meaning"), [("9 * * 1", "* 9 * * 1"), ("1,1 * * * *", "1 * * * *")]
+    ("slip", "meaning"),
+    [
+        ("9 * * 1", "* 9 * * 1"),
+        ("1,1 * * * *", "1 * * * *"),
+        ("*/90 * * * *", "0 * * * *"),
+        ("0 12 * * ? *", "12 * * * *"),
+    ],
 )
 def test_slips_pass_only_in_a_stored_pattern(slip, meaning):
     start = "2026-01-01 00:00Z"
@@ -99,9 +105,31 @@ def test_slips_pass_only_in_a_stored_pattern(slip, meaning):
         Cron(slip)
 
 
-def test_spacing_is_tidied_for_storage():
-    assert Cron(" 0\t9  * * *\r\n").pattern == "0 9 * * *"
-    assert Cron(" @daily ").pattern == "@daily"
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        (" 0\t9  * * *\r\n", "0 9 * * *"),
+        (" @daily ", "@daily"),
+        ("@DAILY", "@daily"),
+        ("@midnight", "0 0 * * *"),
+        ("@weekdays", "0 0 * * 1-5"),
+        ("*/60 */24 * MAR MON-THU", "*/60 */24 * MAR MON-THU"),
+        ("0 0 12 * * ?", "0 0 12 * * ?"),
+        ("0 9 * * mon-sun", "0 9 * * *"),
+        ("0 9 * * sat-sun", "0 9 * * 0,6"),
+        ("0 9 * * Fri-Mon", "0 9 * * 0-1,5-6"),
+        ("0 9 * * Monday", "0 9 * * 1"),
+        ("0 9 * * tues,Thurs", "0 9 * * 2,4"),
+        ("0 9 * * Monday#2", "0 9 * * 1#2"),
+        ("0 9 * * fridayL", "0 9 * * 5L"),
+        ("0 9 1 November-feb *", "0 9 1 1-2,11-12 *"),
+        ("0 9 1-31 * mon", "0 9 * * *"),
+        ("H(7-7) 9 * * *", "7 9 * * *"),
+    ],
+)
+def test_what_is_stored(typed, stored):
+    assert Cron(typed).pattern == stored
+    assert Cron(typed).has_times_of(Cron(stored))
 
 
 @pytest.mark.parametrize(
@@ -109,16 +137,27 @@ def test_spacing_is_tidied_for_storage():
     [
         ("", "has 0"),
         ("0 9 * *", "has 4"),
-        ("0 0 9 * * * 2030", "has 7"),
-        ("@midnight", "@daily"),
+        ("0 0 9 * * * 2030", "has 7 .there is no year field"),
+        ("@reboot", "@daily"),
+        ("0 12 * * ? *", r"AWS's form.* it is '0 12 \* \* \*'"),
+        ("0/15 * * * ? *", r"AWS's form.* it is '0/15 \* \* \* \*'"),
+        ("0 12 ? * MON-FRI *", r"it is '0 12 \* \* MON-FRI'"),
+        ("0 12 ? * 2 *", "AWS's Sunday is 1"),
+        ("*/90 * * * *", r"minute field, '\*/90' does not step by 90.*interval"),
+        ("0 */36 * * *", "does not step by 36"),
+        ("0 0 */45 * *", "does not step by 45"),
+        ("0 0 * * Mondays", "'Mondays' is not a value"),
+        ("0 0 * * mon-fry", "'mon-fry' is not a value"),
+        ("0 0 * * mon-fri,Wed", "Wednesday is given twice in 'mon-fri,Wed'"),
+        ("0 0 * * mon-fri#2", "'mon-fri#2' is not one weekday"),
         ("60 * * * *", "minute field, 60 is not between 0 and 59"),
         ("0 22-2 * * *", "hour field, the range 22-2 runs backwards"),
-        ("0 0 * * sat-sun", "7 for Sunday"),
         ("*/0 * * * *", "step must be at least 1"),
         ("0 0 15W * *", "W and L-1 are not supported"),
         ("0 0 31 2,4 *", "no day 31 in February or April"),
-        ("0 0 * january *", "three letters"),
-        ("0 0 * * 0,7", "0 is given twice"),
+        ("0 0 * Januar1 *", "as jan or January"),
+        ("0 0 * * 0,7", "Sunday is given twice in '0,7'"),
+        ("0 0 1 * 1#2", r"\* as the day of the month"),
         ("0 0 * * 1#6", "from 1 to 5"),
         ("٣ * * * *", "not a value"),
         (None, "is text"),

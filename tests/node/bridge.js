@@ -2,8 +2,11 @@
 // Usage: node bridge.js PACKAGE, where PACKAGE is one of the BullMQ versions in package.json.
 const { randomUUID } = require("node:crypto");
 const Redis = require("ioredis");
-const { CronExpressionParser } = require("cron-parser");
 const bullmq = require(process.argv[2]);
+// The cron parser that this BullMQ uses: version 4 or 5.
+const parser = require(require.resolve("cron-parser", { paths: [require.resolve(process.argv[2])] }));
+const parseCron = (...given) =>
+  parser.CronExpressionParser?.parse(...given) ?? parser.parseExpression(...given);
 const { behaviours } = require("./behaviours");
 
 // Everything that one test opened. `close` ends it.
@@ -29,7 +32,9 @@ function settings({ url, prefix }) {
 }
 
 function queueAt({ options, ...at }) {
-  const create = () => quiet(new bullmq.Queue(at.queue, { ...settings(at), ...options }));
+  // `repeatAfter` stands for a custom repeatStrategy: so many ms on, whatever the pattern says.
+  const strategy = options?.repeatAfter && { settings: { repeatStrategy: (ms) => ms + options.repeatAfter } };
+  const create = () => quiet(new bullmq.Queue(at.queue, { ...settings(at), ...options, ...strategy }));
   return once(["queue", at, options], create);
 }
 
@@ -125,7 +130,7 @@ const operations = {
         // Parsed afresh for each run, as a scheduler does.
         for (let time = after; times.length < count; times.push(time)) {
           const options = { currentDate: new Date(time), tz };
-          time = CronExpressionParser.parse(pattern, options).next().getTime();
+          time = parseCron(pattern, options).next().getTime();
         }
         return { times };
       } catch (error) {
