@@ -21,6 +21,7 @@ from queuecore import (
     reading,
     retention,
     scheduler_records,
+    scheduler_saving,
     schedulers,
     status,
     sweeping,
@@ -132,7 +133,8 @@ class BaseQueue(QueueRef):
     get_retention = operation(retention.get_retention)
     apply_retention = operation(retention.apply_retention)
 
-    upsert_job_scheduler = operation(schedulers.upsert_job_scheduler)
+    upsert_job_scheduler = operation(scheduler_saving.upsert_job_scheduler)
+    edit_job_scheduler = operation(scheduler_saving.edit_job_scheduler)
     remove_job_scheduler = operation(schedulers.remove_job_scheduler)
     pause_job_scheduler = operation(schedulers.pause_job_scheduler)
     resume_job_scheduler = operation(schedulers.resume_job_scheduler)

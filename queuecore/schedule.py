@@ -55,7 +55,7 @@ class Schedule:
         if (pattern is None) == (every is None):
             raise InvalidInput("A scheduler needs either a cron pattern or an interval (every).")
         if pattern is not None:
-            pattern = _cron(check_text(pattern, "The cron pattern")).pattern
+            pattern = _cron(check_text(pattern, "The cron pattern"), seed=seed).pattern
         every_ms = None if every is None else times.to_ms(every, "every")
         if every_ms == 0:
             raise InvalidInput("every must be above 0.")
@@ -72,6 +72,28 @@ class Schedule:
         if schedule.start and schedule.end is not None and schedule.end < schedule.start:
             raise InvalidInput("The end is before the start.")
         return schedule
+
+    def edited(self, **changes: Any) -> "Schedule":
+        """With these arguments of `build` changed. The rest stays as another writer stored it."""
+        if changes.get("pattern") is not None or changes.get("every") is not None:
+            changes = {"pattern": None, "every": None, **changes}
+        given: dict[str, Any] = {
+            "pattern": self.pattern,
+            "every": self.every and times.duration_of(self.every),
+            "tz": self.tz,
+            "start": self.start and times.from_ms(self.start),
+            "end": self.end and times.from_ms(self.end),
+            "limit": self.limit,
+            **changes,
+        }
+        kept = {
+            name: value
+            for name in ("pattern", "tz")
+            if (value := getattr(self, name)) == given[name] and (value or name == "tz")
+        }
+        # Stand-ins, since what is stored may be more than a user may type.
+        given |= {name: {"pattern": "* * * * *", "tz": "UTC"}[name] for name in kept}
+        return replace(self.build(**given, seed=self.seed), **kept)
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any], seed: str) -> "Schedule":
@@ -101,6 +123,25 @@ class Schedule:
         }
         return {name: value for name, value in fields.items() if value is not None}
 
+    @property
+    def cron(self) -> Cron:
+        if not self.pattern:
+            raise InvalidInput("It has neither a cron pattern nor an interval.")
+        return _cron(self.pattern, seed=self.seed, stored=True)
+
+    def has_slots_of(self, old: "Schedule") -> bool:
+        """Whether it differs from `old` only in where it ends, or in spelling."""
+        if self.start != old.start or self.every != old.every:
+            return False
+        if self.every:
+            return self.offset in (None, old.offset)
+        try:
+            return self.tz == old.tz and (
+                self.pattern == old.pattern or self.cron.has_times_of(old.cron)
+            )
+        except InvalidInput:
+            return False
+
     def within_end(self, due: int | None) -> int | None:
         return None if due is None or (self.end is not None and due > self.end) else due
 
@@ -116,12 +157,9 @@ class Schedule:
         if self.every:
             missed = max(now - previous, 0) // self.every
             return self.within_end(previous + (missed + 1) * self.every)
-        if not self.pattern:
-            return None
         zone = times.zone(self.tz) if self.tz else times.local_zone()
-        since = max(previous, now, self.start or 0)
-        cron = _cron(self.pattern, seed=self.seed, stored=True)
-        return self.within_end(cron.next_after(since, zone))
+        since = max(previous, now, (self.start or 0) - 1)  # A run may fall on the start itself.
+        return self.within_end(self.cron.next_after(since, zone))
 
     def slots_from(self, due: int | None, count: int, now: int = 0) -> list[datetime]:
         slots: list[datetime] = []

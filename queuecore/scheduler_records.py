@@ -1,11 +1,13 @@
 """Reading schedulers, and judging whether each is still alive."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from hashlib import sha256
 from typing import Any
 
-from queuecore import jsontext
+from queuecore import jsontext, repeatables
 from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput, SchedulerNotFound
 from queuecore.integers import stored_number, whole
@@ -28,10 +30,15 @@ OVERDUE_MS = 60_000
 class Scheduler:
     queue: str
     id: str
+    # Its hash, and over that the `inherited` fields, which only its newest run holds.
     fields: dict[str, str]
+    inherited: dict[str, str]
+    # Changes with any field of the hash, so that a write can tell that it is not stale.
+    stamp: str
     schedule: Schedule
     # The newest run: its due time in ms, its state and its stored options.
     due: int
+    run_id: str
     run_state: str
     run_opts: dict[str, Any]
     # Redis's time when this was read.
@@ -86,8 +93,40 @@ class Scheduler:
         return "ext.paused" in self.fields
 
     @property
-    def run_id(self) -> str:
-        return f"repeat:{self.id}:{self.due}"
+    def version(self) -> str:
+        """Changes with each save and with its settings, but not with a run or a pause.
+
+        It is a plain digest of the data, so do not show it to someone who may not read that.
+        """
+        opts = {name: value for name, value in self.opts.items() if name != "tm"}  # A run's trace.
+        timing = self.schedule.stored(0)
+        parts = [self.name, timing, self.data_text, opts, self.fields.get("ext.savedOn")]
+        return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+    @property
+    def declaration(self) -> dict[str, Any]:
+        """Where in code it is declared, as `declared_schedules` records it. Else empty."""
+        return jsontext.load_object(self.fields.get("ext.declared"))
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether it is of the old style, made by BullMQ 5's `add` with `repeat`."""
+        return "ic" not in self.fields
+
+    @property
+    def run_prefix(self) -> str:
+        """What the ids of its runs have before their time."""
+        return self.run_id.rpartition(":")[0]
+
+    @property
+    def repeat_extras(self) -> dict[str, Any]:
+        """Options that BullMQ needs back in each run of an old-style repeatable."""
+        return jsontext.load_object(self.fields.get("ext.repeat")) if self.is_repeatable else {}
+
+    @property
+    def lag(self) -> int:
+        """How long after its slot a run is due."""
+        return repeatables.lag(self.repeat_extras, self.schedule.every)
 
     @property
     def count(self) -> int:
@@ -102,7 +141,7 @@ class Scheduler:
 
     @property
     def next_run_at(self) -> datetime | None:
-        return from_ms(self.due) if self.pending_job_id else None
+        return from_ms(self.due + self.lag) if self.pending_job_id else None
 
     @property
     def remembered_runs(self) -> list[str]:
@@ -114,7 +153,38 @@ class Scheduler:
         """When the run after the newest is due, or None if the schedule ends with the newest."""
         if self.limit and self.count >= self.limit:
             return None
-        return self.schedule.after(self.due, self.now)
+        return self.schedule.after(self.due, self.now - self.lag)
+
+    @property
+    def newest_has_started(self) -> bool:
+        """False if that run is yet to come, or was taken away unrun so that its number is free."""
+        if self.run_state != "unknown":
+            return not self.pending_job_id
+        is_withdrawn = self.paused or self.fields.get("ext.unrun") == str(self.due)
+        return not is_withdrawn and self.health == "ended"
+
+    @property
+    def next_count(self) -> int:
+        return self.count + self.newest_has_started
+
+    def next_slot(self, schedule: Schedule) -> int | None:
+        """When the next run would be due by `schedule`, which has the same slots."""
+        now = self.now - self.lag
+        if self.pending_job_id or (self.due > now and not self.newest_has_started):
+            return schedule.within_end(self.due)
+        return schedule.after(self.due, now)
+
+    @property
+    def problem(self) -> str | None:
+        """Why our workers cannot make the next run, if they cannot."""
+        try:
+            self.following()
+        except InvalidInput as error:
+            return (
+                f"Queuedeck cannot compute its next run. {error} If BullMQ computes it with a "
+                "custom repeatStrategy, only workers that have that strategy can continue it."
+            )
+        return None
 
     @property
     def health(self) -> str:
@@ -122,7 +192,7 @@ class Scheduler:
         if self.paused:
             return "paused"
         if self.pending_job_id:
-            return "overdue" if self.now - self.due > OVERDUE_MS else "ok"
+            return "overdue" if self.now - self.due - self.lag > OVERDUE_MS else "ok"
         try:
             if self.following() is None:
                 return "ended"
@@ -140,19 +210,32 @@ def read_schedulers(
     now = 0
     while len(found) < len(ids):
         part = ids[len(found) : len(found) + SLICE_SCHEDULERS]
-        now, rows = yield from SCHEDULERS(queue, *part)
-        for scheduler_id, (due, flat, state, opts) in zip(part, rows, strict=False):
-            fields, run_opts = pairs(flat), jsontext.load_object(opts)
-            parts = (
-                fields,
-                Schedule.parse(fields, scheduler_id),
-                int(due or 0),
-                state,
-                run_opts,
-                now,
-            )
-            found.append(Scheduler(queue.name, scheduler_id, *parts) if due else None)
+        asked = (text for one in part for text in (one, repeatables.likely_run_prefix(one)))
+        now, rows = yield from SCHEDULERS(queue, *asked)
+        for scheduler_id, row in zip(part, rows, strict=False):
+            found.append(_from_row(queue, scheduler_id, row, now) if row else None)
     return now, found
+
+
+def _from_row(queue: QueueRef, scheduler_id: str, row: list[Any], now: int) -> Scheduler:
+    due, flat, stamp, run_id, run_state, run_flat = row
+    stored, run = pairs(flat), pairs(run_flat)
+    run_opts = jsontext.load_object(run.get("opts"))
+    inherited = repeatables.inherited_fields(scheduler_id, stored, run_id, run, run_opts)
+    fields = stored | inherited
+    return Scheduler(
+        queue=queue.name,
+        id=scheduler_id,
+        fields=fields,
+        inherited=inherited,
+        stamp=stamp,
+        schedule=Schedule.parse(fields, scheduler_id),
+        due=int(due),
+        run_id=run_id,
+        run_state=run_state,
+        run_opts=run_opts,
+        now=now,
+    )
 
 
 def get_job_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Scheduler | None]:
@@ -199,11 +282,11 @@ def next_runs(queue: QueueRef, scheduler_id: str, count: int = 5) -> Steps[list[
     """The coming runs. For a paused scheduler, those that resuming now would give."""
     count = whole(count, "count", 1, queue.limits.page_rows)
     scheduler = yield from require_scheduler(queue, scheduler_id)
-    is_ahead = scheduler.pending_job_id or (scheduler.paused and scheduler.due > scheduler.now)
-    if scheduler.limit:
-        count = min(count, scheduler.limit - scheduler.count + bool(is_ahead))
-    due = scheduler.due if is_ahead else scheduler.following()
-    return scheduler.schedule.slots_from(due, count, scheduler.now)
+    schedule, lag = scheduler.schedule, scheduler.lag
+    if schedule.limit:
+        count = min(count, schedule.limit - scheduler.next_count + 1)
+    slots = schedule.slots_from(scheduler.next_slot(schedule), count, scheduler.now - lag)
+    return [slot + duration_of(lag) for slot in slots]
 
 
 def recent_runs(queue: QueueRef, scheduler_id: str, count: int = 10) -> Steps[list[Job]]:
@@ -214,7 +297,7 @@ def recent_runs(queue: QueueRef, scheduler_id: str, count: int = 10) -> Steps[li
         slots = [scheduler.due, *scheduler.schedule.slots_before(scheduler.due, 2 * count)]
     except InvalidInput:
         slots = [scheduler.due]
-    ids = {*scheduler.remembered_runs, *(f"repeat:{scheduler.id}:{slot}" for slot in slots)}
+    ids = {*scheduler.remembered_runs, *(f"{scheduler.run_prefix}:{slot}" for slot in slots)}
     jobs = yield from read_jobs(queue, list(ids - {scheduler.pending_job_id or ""}), 16384)
     runs = [job for job in jobs if job and not job.problem]
     runs.sort(key=lambda job: job.started_at or job.created_at or from_ms(0), reverse=True)

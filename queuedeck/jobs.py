@@ -7,15 +7,18 @@ from typing import Any, NamedTuple, TypeVar, Unpack
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-from queuecore.schedule import Schedule
+from queuecore.declared_schedules import Declaration
+from queuecore.errors import InvalidInput
+from queuecore.names import check_queue_name
+from queuecore.scheduler_saving import Definition
+from queuecore.times import check_zone, zone
 from queuecore.worker.handler import Function, Handler, HandlerOptions
+from queuedeck.connections import get_limits, split_name
 from queuedeck.producer import get_queue
 
 __all__ = ["get_queue", "handler", "schedule"]
 
 F = TypeVar("F", bound=Function)
-
-TIMING = ("pattern", "every", "tz", "start", "end", "limit")
 
 
 class Declared(NamedTuple):
@@ -24,13 +27,8 @@ class Declared(NamedTuple):
     options: HandlerOptions
 
 
-class Scheduled(NamedTuple):
-    module: str
-    arguments: dict[str, Any]  # Of `Queue.upsert_job_scheduler`.
-
-
 handlers: list[Declared] = []
-schedules: dict[tuple[str, str], Scheduled] = {}  # By queue and id.
+schedules: dict[tuple[str, str], Declaration] = {}  # By queue and id.
 
 
 def handler(queue: str, **options: Unpack[HandlerOptions]) -> Callable[[F], F]:
@@ -45,22 +43,34 @@ def handler(queue: str, **options: Unpack[HandlerOptions]) -> Callable[[F], F]:
 
 
 def schedule(id: str, target: Any, **options: Any) -> None:
-    """Declare a schedule, which workers store when they start.
+    """Declare a schedule, which workers keep stored.
 
     `target` is a task, which takes `args` and `kwargs`, or the name of a queue. The other options
     are those of `Queue.upsert_job_scheduler`, and `tz` is TIME_ZONE unless given.
     """
-    options.setdefault("tz", settings.TIME_ZONE or "UTC")
-    Schedule.build(**{name: options[name] for name in TIMING if name in options})
-    if isinstance(target, str):
-        queue, options = target, {"name": id, **options}
-    elif hasattr(backend := target.get_backend(), "job_for"):
-        queue = backend.full_name(target.queue_name)
-        job = backend.job_for(target, options.pop("args", ()), options.pop("kwargs", {}))
-        options = {**job, **options}
-    else:
-        return  # Such as the immediate backend in tests, which has no later time to run it at.
     module = sys._getframe(1).f_globals["__name__"]
-    declared = Scheduled(module, options)
-    if schedules.setdefault((queue, id), declared) != declared:
-        raise ImproperlyConfigured(f"The schedule {id!r} of queue {queue!r} is declared twice.")
+    try:
+        tz = options.pop("tz", zone(settings.TIME_ZONE or "UTC"))
+        queue, template = _template(target, options)
+        definition = Definition.build(id, get_limits(), **template, tz=check_zone(tz or "UTC"))
+    except InvalidInput as error:
+        raise type(error)(f"The schedule {id!r} in {module} is not valid. {error}") from None
+    declared = Declaration(module, definition)
+    if queue and (other := schedules.setdefault((queue, id), declared)) != declared:
+        raise ImproperlyConfigured(
+            f"The schedule {id!r} of queue {queue!r} is declared twice: "
+            f"in {other.module} and in {module}."
+        )
+
+
+def _template(target: Any, options: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The queue, if there is one, and the options with those that the target implies."""
+    if isinstance(target, str):
+        check_queue_name(split_name(target)[1])
+        return target, options
+    if not hasattr(target, "get_backend"):
+        raise InvalidInput(f"Its target must be a task or a queue's name, not {target!r:.60}.")
+    args, kwargs = options.pop("args", ()), options.pop("kwargs", {})
+    if not hasattr(backend := target.get_backend(), "job_for"):
+        return None, options  # Such as the immediate backend in tests, which runs nothing later.
+    return backend.full_name(target.queue_name), backend.job_for(target, args, kwargs) | options

@@ -1,6 +1,6 @@
 """Commands for job schedulers."""
 
-from queuecore import scheduler_records, schedulers
+from queuecore import scheduler_records, scheduler_saving, schedulers
 from queuecore.base import QueueRef
 from queuecore.commands.arguments import Arguments
 from queuecore.commands.registry import command
@@ -15,7 +15,7 @@ _REPEAT = ("pattern", "every", "tz", "startDate", "endDate", "limit", "immediate
 def upsert_job_scheduler(queue: QueueRef, message: Arguments) -> Steps[Job | None]:
     repeat = Arguments.of("repeat", message.require("repeat"), *_REPEAT)
     template = message.part("template", "name", "data", "opts")
-    return schedulers.upsert_job_scheduler(
+    return scheduler_saving.upsert_job_scheduler(
         queue,
         message.text("schedulerId"),
         pattern=repeat.get("pattern"),

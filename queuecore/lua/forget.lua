@@ -12,6 +12,6 @@ if call('EXISTS', keys({'wait', 'paused', 'active', 'prioritized', 'delayed', 'w
   'completed', 'failed', 'ext:cancelled', 'repeat'})) > 0 then return 0 end
 call('UNLINK', keys({'meta', 'id', 'pc', 'marker', 'stalled', 'stalled-check', 'limiter', 'events',
   'metrics:completed', 'metrics:completed:data', 'metrics:failed', 'metrics:failed:data',
-  'ext:bands', 'ext:expiry', 'ext:receipts', 'ext:workers', 'ext:event-bytes', 'ext:window',
+  'ext:bands', 'ext:expiry', 'ext:receipts', 'ext:workers', 'ext:declared', 'ext:declarers', 'ext:event-bytes', 'ext:window',
   'ext:staged-edit', 'ext:batches'}))
 return 1

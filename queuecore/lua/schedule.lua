@@ -1,18 +1,21 @@
 #!lua flags=allow-oom
 -- Changes a scheduler and its pending run in one step. The client computes due times from what
--- it read, so nothing happens if the scheduler has moved on since.
+-- it read, so nothing happens if the scheduler has moved on or changed since.
 -- ARGV: sender, call number, scheduler id, order as JSON, the run's name, data and opts,
 --   then fields of the scheduler to set. The order:
---   seen        the due time that the client read, or ''     was_paused   whether it read a pause
+--   seen        the due time that the client read, or ''     stamp        of the hash that it read
+--   prefix      of its runs' ids                             declared     list it as declared in code
 --   withdraw    delete the newest run if it has not started
 --   unset       fields to delete                             remove       delete the scheduler
 --   due         the next run's time                          plan         its priority
+--   lag         how long after `due` that run is to start
 --   idle        list the scheduler at `due` without a run    advance      count one more run
 -- Returns {word}: 'done', 'moved', 'taken' (a job for that time exists), or a priority refusal.
 --#include receipt
 --#include state
 --#include priority
 --#include delete
+--#include stamp
 
 local earlier = earlier_reply()
 if earlier then return earlier end
@@ -23,16 +26,16 @@ local q = open_queue(base)
 
 local newest = call('ZSCORE', index, id)
 newest = newest and text(newest) or ''
-if newest ~= order.seen or (try('HEXISTS', key, 'ext.paused') == 1) ~= order.was_paused then
+if newest ~= order.seen or newest ~= '' and select(2, stamped_fields(key)) ~= order.stamp then
   return {'moved'}
 end
 local refusal = order.plan and not order.advance and priority_refusal(q, order.plan)
 if refusal then return {refusal} end
 
-local old = 'repeat:' .. id .. ':' .. newest
+local old = order.prefix .. ':' .. newest
 local old_state = order.withdraw and newest ~= '' and state_of(old, 'delayed')
 local withdrawn = old_state == 'delayed' or old_state == 'prioritized' or old_state == 'waiting'
-local run = order.due and not order.idle and 'repeat:' .. id .. ':' .. text(order.due)
+local run = order.due and not order.idle and order.prefix .. ':' .. text(order.due)
 if run and not (withdrawn and run == old) and call('EXISTS', base .. run) == 1 then return {'taken'} end
 
 -- A run that is ready and keeps its time also keeps its place in the line.
@@ -51,9 +54,13 @@ end
 
 if order.remove then
   call('ZREM', index, id)
+  call('SREM', base .. 'ext:declared', id)
   call('DEL', key)
 else
   ensure_queue(q)
+  -- Not what an earlier scheduler of this id left, when BullMQ removed only its listing.
+  if newest == '' then call('DEL', key) end
+  if order.declared then call('SADD', base .. 'ext:declared', id) end
   if order.unset then call('HDEL', key, unpack(order.unset)) end
   if ARGV[8] then call('HSET', key, unpack(ARGV, 8)) end
   if order.due then call('ZADD', index, text(order.due), id) end
@@ -64,12 +71,12 @@ if in_place then
   call('HSET', base .. run, 'name', ARGV[5], 'data', ARGV[6], 'opts', ARGV[7])
 elseif run then
   note_named_priority(q, order.plan)
-  local priority = choose_priority(q, order.plan)
+  local priority, starts = choose_priority(q, order.plan), order.due + order.lag
   call('INCR', base .. 'id')
   call('ZREM', base .. 'ext:cancelled', run)
   call('HSET', base .. run, 'name', ARGV[5], 'data', ARGV[6], 'opts', ARGV[7], 'timestamp', now_text,
-    'delay', text(math.max(order.due - now, 0)), 'priority', text(priority), 'rjk', id)
-  place_new(q, run, ARGV[5], order.due > now and order.due, priority, order.plan.lifo)
+    'delay', text(math.max(starts - now, 0)), 'priority', text(priority), 'rjk', id)
+  place_new(q, run, ARGV[5], starts > now and starts, priority, order.plan.lifo)
 end
 close_queues()
 return keep_reply({'done'})

@@ -1,21 +1,53 @@
 #!lua flags=no-writes
--- Reads schedulers until a budget of bytes is spent. ARGV: their ids.
--- Returns {now, rows}. A row is {due time of the newest run ('' if there is no such scheduler),
---   the scheduler's fields, that run's state, that run's opts}.
+-- Reads schedulers until a budget of bytes is spent.
+-- ARGV: for each, its id, and the likely prefix of its runs' ids if BullMQ 5.7 made it, else ''.
+-- Returns {now, rows}. A row is empty if there is no such scheduler, and otherwise
+--   {the newest run's due time, the scheduler's fields, their stamp, that run's id, state, fields}.
 --#include state
+--#include stamp
+
+local MAX_SEARCHED = 1000
+
+-- BullMQ 5.7 keeps no hash, and names runs by a digest or by a key that only they hold.
+local function find_unnamed_run(id, due, likely)
+  local tail = ':' .. due
+  if call('EXISTS', base .. likely .. tail) == 1 then return likely .. tail end
+  local earliest = tonumber(due) * 4096
+  for _, ids in ipairs({
+    call('ZRANGEBYSCORE', base .. 'delayed', text(earliest), '+inf', 'LIMIT', 0, MAX_SEARCHED),
+    call('LRANGE', base .. 'active', 0, MAX_SEARCHED),
+    call('LRANGE', base .. 'wait', 0, MAX_SEARCHED),
+  }) do
+    for _, run in ipairs(ids) do
+      if run:sub(-#tail) == tail and try('HGET', base .. run, 'rjk') == id then return run end
+    end
+  end
+  return likely .. tail
+end
+
+local function read(id, likely)
+  local score = call('ZSCORE', base .. 'repeat', id)
+  if not score then return {}, 0 end
+  local fields, stamp = stamped_fields(base .. 'repeat:' .. id)
+  local due, named, size = text(score), {}, 0
+  for i = 1, #fields, 2 do named[fields[i]], size = fields[i + 1], size + #fields[i + 1] end
+
+  local run = (named['ext.runPrefix'] or 'repeat:' .. id) .. ':' .. due
+  if likely ~= '' and not named.name then run = find_unnamed_run(id, due, likely) end
+  local run_fields = {}
+  for _, name in ipairs(named.ic and {'opts'} or {'opts', 'name', 'data'}) do
+    local value = try('HGET', base .. run, name)
+    if type(value) == 'string' then
+      run_fields[#run_fields + 1], run_fields[#run_fields + 2], size = name, value, size + #value
+    end
+  end
+  return {due, fields, stamp, run, (state_of(run, 'delayed')), run_fields}, size
+end
 
 local rows, budget = {}, 1048576
-for i, id in ipairs(ARGV) do
-  local due, key = call('ZSCORE', base .. 'repeat', id), base .. 'repeat:' .. id
-  local fields = due and try('HGETALL', key) or {}
-  rows[i] = {'', {}, 'unknown', ''}
-  if due then
-    local run = 'repeat:' .. id .. ':' .. text(due)
-    local opts = try('HGET', base .. run, 'opts')
-    rows[i] = {text(due), fields.err and {} or fields, (state_of(run, 'delayed')),
-      type(opts) == 'string' and opts or ''}
-  end
-  for _, value in ipairs(fields) do budget = budget - #value end
+for i = 1, #ARGV, 2 do
+  local row, size = read(ARGV[i], ARGV[i + 1])
+  rows[#rows + 1], budget = row, budget - size
   if budget <= 0 then break end
 end
 return {now, rows}

@@ -1,62 +1,106 @@
-"""Brings the schedulers in Redis into line with those declared in code."""
+"""Keeps the schedulers in Redis in line with those that this process's code declares."""
 
 import logging
+import secrets
 import sys
-from collections.abc import Collection
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 
-from queuecore import RedisUnavailable, Worker
+from django.conf import settings
+
+from queuecore import Connection, Worker, declared_schedules
+from queuecore.declared_schedules import Declaration, Release, digest
+from queuecore.errors import QueueError
+from queuecore.times import to_ms
 from queuedeck import jobs
-from queuedeck.connections import get_queue
+from queuedeck.connections import get_connection, split_name
 
 logger = logging.getLogger("queuedeck.schedules")
 
-# An option of the scheduler's jobs, which tells ours from those that people or programs made.
-MARK = "declaredIn"
-SYNC_RETRY_SECONDS = 5
+INTERVAL_SECONDS = 15.0
+# A worker that was killed stops counting as alive after this long.
+ALIVE_SECONDS = 60.0
+REMOVAL_SECONDS = 300.0
+# How many queues are looked at in each interval, so that idle ones add no cost.
+MAX_QUEUES = 100
 
 
 class ScheduleSync:
-    """Tried once before the worker starts, and then by the worker until Redis has answered."""
+    """Called once before the worker starts, and then by each of its processes at intervals."""
 
     def __init__(self, queues: Collection[str], modules: Collection[str] = ()) -> None:
-        self.queues = queues
-        self.modules = modules
-        self.done = False
+        """`modules` are those that the command line named."""
+        self._id = secrets.token_hex(6)
+        self._declared: dict[str, dict[str, dict[str, Declaration]]] = defaultdict(dict)
+        self._served: dict[str, list[str]] = defaultdict(list)
+        for (name, scheduler_id), declaration in jobs.schedules.items():
+            alias, queue = split_name(name)
+            self._declared[alias].setdefault(queue, {})[scheduler_id] = declaration
+        for alias, queue in sorted(map(split_name, queues)):
+            if queue not in self._declared[alias]:
+                self._served[alias].append(queue)
+        project = digest([(settings.SETTINGS_MODULE or "").partition(".")[0], sorted(modules)])
+        versions = sorted((*key, one.module, one.version) for key, one in jobs.schedules.items())
+        self._release = Release(
+            digest([project, versions]), project, _is_known, to_ms(REMOVAL_SECONDS)
+        )
+        self._started: set[str] = set()
+        self._problems: dict[tuple[str, ...], str] = {}
 
     def __call__(self) -> None:
-        try:
-            if not self.done:
-                sync_schedules(self.queues)
-                self.done = True
-        except RedisUnavailable as error:
-            logger.warning("The schedules are not stored yet. %s", error)
+        for alias in list(self._declared):
+            try:
+                self._sync(alias, get_connection(alias))
+                self._problems.pop((alias,), None)
+            except QueueError as error:
+                self._report((alias,), f"The declared schedules are not up to date. {error}")
 
     def continue_in(self, worker: Worker) -> None:
-        if not self.done:
-            worker.every(SYNC_RETRY_SECONDS, self)
+        worker.every(INTERVAL_SECONDS, self)
 
     def leave(self) -> None:
         """Called when the command ends, but not when one of its processes is replaced."""
-        self.done = True
+        for alias, declared in self._declared.items():
+            with suppress(QueueError):  # Then its silence says the same, a little later.
+                connection = get_connection(alias)
+                connection.run(declared_schedules.withdraw(connection, declared, self._id))
+
+    def _sync(self, alias: str, connection: Connection) -> None:
+        declared, served, release = self._declared[alias], self._served[alias], self._release
+        lapsed = connection.run(
+            declared_schedules.announce(
+                connection, declared, self._id, release.id, to_ms(ALIVE_SECONDS)
+            )
+        )
+        if is_start := alias not in self._started:
+            queues, interval = [*declared, *served], 0
+        else:
+            # After an outage the others seem dead too, until they have had an interval to speak.
+            queues = _in_turn([name for name in declared if name not in lapsed]) + _in_turn(served)
+            interval = to_ms(INTERVAL_SECONDS * 0.9)
+        found = connection.run(declared_schedules.survey(connection, queues, release.id, interval))
+        for name, survey in found.items():
+            steps = declared_schedules.reconcile(
+                connection.ref(name), declared.get(name, {}), release, survey, adopt=is_start
+            )
+            for scheduler_id, error in connection.run(steps).items():
+                message = f"The schedule {scheduler_id!r} of queue {name!r} is not stored. {error}"
+                self._report((alias, name, scheduler_id), message)
+        self._started.add(alias)
+
+    def _report(self, about: tuple[str, ...], message: str) -> None:
+        if self._problems.get(about) != message:
+            self._problems[about] = message
+            logger.error("%s", message, extra={"action": "schedule_not_stored"})
 
 
-def sync_schedules(served: Collection[str] = ()) -> None:
-    """Store every declared schedule, and remove those whose declaration has been deleted."""
-    for (name, id), (module, arguments) in jobs.schedules.items():
-        opts = {**arguments.get("opts", {}), MARK: module}
-        get_queue(name).upsert_job_scheduler(id, **{**arguments, "opts": opts})
-    for name in {*served, *(name for name, _ in jobs.schedules)}:
-        queue = get_queue(name)
-        for scheduler in queue.all_job_schedulers():
-            id, marked = scheduler.id, scheduler.opts.get(MARK)
-            if isinstance(marked, str) and (name, id) not in jobs.schedules and _is_known(marked):
-                queue.remove_job_scheduler(id)
-                logger.warning(
-                    "Removed the schedule %r of queue %r: %s no longer declares it.",
-                    *(id, name, marked),
-                    extra={"action": "schedule_removed"},
-                )
+def _in_turn(queues: Sequence[str]) -> list[str]:
+    """This interval's share. By the clock, so that a replaced process does not start over."""
+    shares = max(-(-len(queues) // MAX_QUEUES), 1)
+    return list(queues[int(time.time() / INTERVAL_SECONDS) % shares :: shares])
 
 
 def _is_known(module: str) -> bool:

@@ -66,6 +66,9 @@ end
 local function scheduler_waiting_on(id)
   if id:sub(1, 7) ~= 'repeat:' then return nil end
   local scheduler, due = id:match('^repeat:(.*):(%d+)$')
+  -- BullMQ 5.7 lists a repeatable under another name than its runs' ids have.
+  local named = scheduler and try('HGET', base .. id, 'rjk')
+  if type(named) == 'string' then scheduler = named end
   if scheduler and tonumber(call('ZSCORE', base .. 'repeat', scheduler)) == tonumber(due) then
     return scheduler
   end

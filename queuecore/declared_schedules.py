@@ -1,0 +1,205 @@
+"""Reconciling a queue's schedulers with the schedules that live workers declare in code.
+
+A release is one set of declarations. Of two releases, the newer is the one that Redis saw later.
+Each declared scheduler records, in `ext.declared`, the release that holds it and what was stored:
+
+    module, project   where it is declared
+    release, on       the holder, and since when
+    version           the declaration that was stored, and `saved`, the `ext.savedOn` of that save
+    newest            when the newest release that has held it was first seen
+    missed            since when it is known that no live worker declares it
+"""
+
+import json
+import logging
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from hashlib import sha256
+from typing import Any
+
+from queuecore import jsontext
+from queuecore.base import QueueRef
+from queuecore.connection import BaseConnection
+from queuecore.errors import InvalidInput
+from queuecore.scheduler_records import Scheduler, all_job_schedulers, read_schedulers
+from queuecore.scheduler_saving import Definition, saving
+from queuecore.scheduler_writes import Write, change_scheduler, removal
+from queuecore.scripts import Script
+from queuecore.status import for_each_queue
+from queuecore.steps import Request, Steps, pairs
+
+logger = logging.getLogger("queuecore.schedules")
+
+BEAT = Script("declarer_beat")
+SURVEY = Script("declarers")
+# The job option by which version 0.1.0 marked a declared schedule. It names the module.
+OLD_MARK = "declaredIn"
+
+
+def digest(value: object) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    module: str
+    definition: Definition
+
+    @cached_property
+    def version(self) -> str:
+        given = self.definition
+        return digest([given.fields(0), given.schedule.offset, given.immediately])
+
+
+@dataclass(frozen=True)
+class Release:
+    id: str
+    # Workers with the same `project` load the same modules, as of their own release.
+    project: str
+    # Whether this process would know it if that module declared something.
+    knows: Callable[[str], bool]
+    # For how long no live worker must have declared a schedule before it is removed.
+    removal_ms: int
+
+
+@dataclass(frozen=True)
+class Survey:
+    now: int
+    live: dict[str, int]  # When each live release was first seen.
+    declared_ids: list[str]
+
+
+def announce(
+    connection: BaseConnection, queues: Iterable[str], worker: str, release: str, alive_ms: int
+) -> Steps[set[str]]:
+    """Returns the queues on which this worker did not count as alive until now."""
+    replies = yield from for_each_queue(connection, queues, BEAT, worker, release, alive_ms)
+    return {queue.name for queue, reply in replies.items() if reply == "new"}
+
+
+def withdraw(connection: BaseConnection, queues: Collection[str], worker: str) -> Steps[None]:
+    refs = [connection.ref(name) for name in queues]
+    commands = [("HDEL", queue.key("ext:declarers"), f"worker {worker}") for queue in refs]
+    if commands:
+        yield Request(commands, [queue.base for queue in refs], keep_errors=True)
+
+
+def survey(
+    connection: BaseConnection, queues: Iterable[str], release: str, interval_ms: int
+) -> Steps[dict[str, Survey]]:
+    """Leaves out queues with nothing declared, and those that this release surveyed just now.
+
+    An interval of 0 is for a start, and also finds queues that have any scheduler at all.
+    """
+    replies = yield from for_each_queue(connection, queues, SURVEY, release, interval_ms)
+    return {
+        queue.name: Survey(now, pairs(live), ids) for queue, (now, live, ids) in replies.items()
+    }
+
+
+def reconcile(
+    queue: QueueRef,
+    declared: Mapping[str, Declaration],
+    release: Release,
+    found: Survey,
+    adopt: bool = False,
+) -> Steps[dict[str, InvalidInput]]:
+    """Returns why Redis refused any declaration. `adopt` also looks for those of version 0.1.0."""
+    ids = {*declared, *found.declared_ids}
+    if adopt:
+        ids |= {one.id for one in (yield from all_job_schedulers(queue)) if _old_module(one)}
+    ordered, refused = sorted(ids), {}
+    now, schedulers = yield from read_schedulers(queue, ordered)
+    for scheduler_id, scheduler in zip(ordered, schedulers, strict=True):
+        declaration = declared.get(scheduler_id)
+        decide = partial(_decide, declaration, release, found)
+        try:
+            if decide(scheduler, now) is None:
+                continue
+            write = yield from change_scheduler(queue, scheduler_id, decide)
+        except InvalidInput as error:
+            refused[scheduler_id] = error
+        else:
+            if write and scheduler and write.order.get("remove"):
+                logger.warning(
+                    "Removed the schedule %r of queue %r: %s no longer declares it.",
+                    *(scheduler_id, queue.name, scheduler.declaration.get("module")),
+                    extra={"action": "schedule_removed", "queue": queue.name},
+                )
+    return refused
+
+
+def _old_module(scheduler: Scheduler) -> str | None:
+    module = scheduler.opts.get(OLD_MARK)
+    return module if isinstance(module, str) else None
+
+
+def _decide(
+    declaration: Declaration | None,
+    release: Release,
+    found: Survey,
+    current: Scheduler | None,
+    now: int,
+) -> Write | None:
+    record = current.declaration if current else {}
+    holder = record.get("release")
+    if holder not in found.live and record.get("on", 0) > found.now:
+        return None  # A release that has started since the survey.
+    if declaration is None:
+        return None if current and holder in found.live else _let_go(release, current, now)
+    first_seen = found.live.get(release.id, 0)
+    if holder != release.id and found.live.get(holder or "", -1) >= first_seen:
+        return None
+    return _hold(declaration, release, first_seen, current, now)
+
+
+def _hold(
+    declaration: Declaration, release: Release, first_seen: int, current: Scheduler | None, now: int
+) -> Write | None:
+    old = current.declaration if current else {}
+    is_stored = current and old.get("version") == declaration.version and not _old_module(current)
+    if is_stored and old["release"] == release.id and "missed" not in old:
+        return None
+    write = Write({})
+    if not is_stored:
+        given = declaration.definition
+        # Neither a rollback nor the adoption of a running schedule is a first run.
+        is_news = current is None or (
+            first_seen > old.get("newest", now) and old["version"] != declaration.version
+        )
+        given = replace(given, immediately=given.immediately and is_news)
+        goes_on = current and given.schedule.has_slots_of(current.schedule)
+        write = saving(given, current, now, current.next_count if current and goes_on else 1)
+    record = {
+        "module": declaration.module,
+        "project": release.project,
+        "release": release.id,
+        "on": now,
+        "version": declaration.version,
+        "saved": old["saved"] if is_stored else now,
+        "newest": max(first_seen, old.get("newest", 0)),
+    }
+    return _recorded(write, record)
+
+
+def _let_go(release: Release, current: Scheduler | None, now: int) -> Write | None:
+    if current is None:
+        return removal()  # BullMQ has removed it, which leaves its id listed as declared.
+    record = current.declaration or {"module": _old_module(current)}
+    # Otherwise it may be another project's, whose workers are only down.
+    can_tell = record.get("project") == release.project or (
+        record["module"] and release.knows(record["module"])
+    )
+    if not can_tell:
+        return None
+    # Counted from now, not from its last declaration: after an outage, any release may start first.
+    if "missed" not in record:
+        return _recorded(Write({}), {**record, "missed": now})
+    return removal() if now - record["missed"] >= release.removal_ms else None
+
+
+def _recorded(write: Write, record: Mapping[str, Any]) -> Write:
+    write.order["declared"] = True
+    write.fields["ext.declared"] = jsontext.dump_text(record)
+    return write
