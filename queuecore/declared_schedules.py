@@ -86,13 +86,14 @@ def withdraw(connection: BaseConnection, queues: Collection[str], worker: str) -
 
 
 def survey(
-    connection: BaseConnection, queues: Iterable[str], release: str, interval_ms: int
+    connection: BaseConnection, queues: Iterable[str], release: str, interval_ms: int | None
 ) -> Steps[dict[str, Survey]]:
     """Leaves out queues with nothing declared, and those that this release surveyed just now.
 
-    An interval of 0 is for a start, and also finds queues that have any scheduler at all.
+    With no interval it is a start, which also finds queues that have any scheduler at all.
     """
-    replies = yield from for_each_queue(connection, queues, SURVEY, release, interval_ms)
+    interval = "" if interval_ms is None else interval_ms
+    replies = yield from for_each_queue(connection, queues, SURVEY, release, interval)
     return {
         queue.name: Survey(now, pairs(live), ids) for queue, (now, live, ids) in replies.items()
     }

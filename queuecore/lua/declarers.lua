@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Surveys who declares schedules on this queue, and forgets those long gone. See declarer_beat.lua.
--- ARGV: the caller's release, and the ms for which one survey serves all its workers, or 0 at a start.
+-- ARGV: the caller's release, and the ms for which one survey serves all its workers, or '' at a start.
 -- Returns nil if the caller has nothing to do here, else
 --   {now, the live releases and when each was first seen, the ids of declared schedulers}.
 --#include base
@@ -10,9 +10,9 @@ local key, own, interval = base .. 'ext:declarers', 'release ' .. ARGV[1], tonum
 
 local first_seen, surveyed = string.match(call('HGET', key, own) or '', '^(%d+) (%d+)$')
 if first_seen then
-  if interval > 0 and now - surveyed < interval then return nil end
+  if interval and now - surveyed < interval then return nil end
   call('HSET', key, own, first_seen .. ' ' .. now_text)
-elseif call('EXISTS', base .. (interval > 0 and 'ext:declared' or 'repeat')) == 0 then
+elseif call('EXISTS', base .. (interval and 'ext:declared' or 'repeat')) == 0 then
   return nil
 end
 

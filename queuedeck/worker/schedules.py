@@ -76,11 +76,11 @@ class ScheduleSync:
             )
         )
         if is_start := alias not in self._started:
-            queues, interval = [*declared, *served], 0
+            queues, interval = [*declared, *served], None
         else:
             # After an outage the others seem dead too, until they have had an interval to speak.
             queues = _in_turn([name for name in declared if name not in lapsed]) + _in_turn(served)
-            interval = to_ms(INTERVAL_SECONDS * 0.9)
+            interval = int(INTERVAL_SECONDS * 900)  # In ms, and short of the next call.
         found = connection.run(declared_schedules.survey(connection, queues, release.id, interval))
         for name, survey in found.items():
             steps = declared_schedules.reconcile(
