@@ -103,6 +103,10 @@ def _slices(entries: list[Entry]) -> Iterator[list[Entry]]:
         yield part[first:]
 
 
+def takes_several_calls(entries: list[Entry]) -> bool:
+    return len(next(_slices(entries))) < len(entries)
+
+
 def _once_key(queue: QueueRef, key: str, number: int) -> str:
     digest = sha256(check_text(key, "An idempotency key").encode()).hexdigest()[:32]
     return queue.key(f"ext:once-{digest}-{number}")
@@ -140,6 +144,8 @@ def refusal(queue: QueueRef, word: str, plan: Mapping[str, Any]) -> QueueError:
         return InvalidInput(f"The queue {queue.name} has bands. Give a band, not a priority name.")
     if word == "no_parent":
         return JobNotFound(f"The parent job {plan['parent']['key']} does not exist.")
+    if word == "parent_cancelled":
+        return WrongState(f"The parent job {plan['parent']['key']} is cancelled. Retry it first.")
     if word == "other_parent":
         return WrongState(f"The job {plan['id']} exists already, and has another parent.")
     if word == "key_reused":

@@ -1,22 +1,15 @@
-"""Flows: trees of jobs in which a parent waits for its children."""
+"""Reading a flow: a tree of jobs in which a parent waits for its children."""
 
-import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, product
 from typing import Any, NamedTuple
 
-from redis.crc import key_slot
-
 from queuecore import jsontext
-from queuecore.adding import add_entries
 from queuecore.base import QueueRef
-from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.integers import whole
 from queuecore.job import Job, JobRef
 from queuecore.names import check_job_id
-from queuecore.options import check_options
-from queuecore.plans import Entry, make_entry, plan_for, prepared, split_item
 from queuecore.steps import Command, Request, Steps, command, next_slice, pairs
 
 
@@ -57,74 +50,6 @@ class Children:
     counts: dict[str, int]
 
 
-@dataclass(slots=True)
-class _Node:
-    item: object
-    # Its parent's queue until the item has been read.
-    queue: QueueRef
-    path: str = ""
-    parent: "_Node | None" = None
-    is_last: bool = False
-    id: str = ""
-    added: FlowNode | None = None
-
-
-def add_flow(queue: QueueRef, tree: Mapping[str, Any]) -> Steps[FlowNode]:
-    """Adds a tree, level by level. A node is as in add_bulk, with `queue` and `children`."""
-    nodes, entries = [_Node(tree, queue)], []
-    keys: set[str] = set()
-    for node in nodes:
-        try:
-            entry, children = _plan_node(queue, node, keys)
-        except InvalidInput as error:
-            raise type(error)(f"Flow job {node.path[:200] or 'at the root'}: {error}") from None
-        entries.append(entry)
-        for number, child in enumerate(children):
-            path = f"{node.path}.children[{number}]".lstrip(".")
-            nodes.append(_Node(child, node.queue, path, node, number == len(children) - 1))
-
-    added = [FlowNode(job) for job in (yield from add_entries(queue, entries))]
-    for node, flow_node in zip(nodes, added, strict=True):
-        node.added, flow_node.job.queue = flow_node, node.queue.name
-        if node.parent and node.parent.added:
-            node.parent.added.children.append(flow_node)
-    return added[0]
-
-
-def _plan_node(home: QueueRef, node: _Node, keys: set[str]) -> tuple[Entry, Sequence[object]]:
-    if node.path.count(".") >= home.limits.nesting:
-        raise LimitExceeded(f"The flow is deeper than the limit of {home.limits.nesting}.")
-    name, data, options = split_item(node.item)
-    node.queue = queue = node.queue.sibling(options.pop("queue", None) or node.queue.name)
-    children = options.pop("children", None) or []
-    if isinstance(children, str) or not isinstance(children, Sequence):
-        raise InvalidInput("children must be a list.")
-    _check_same_slot(home, queue)
-    stored = check_options(options)
-    if "de" in stored and (children or node.parent):
-        raise InvalidInput("A job with a parent or children cannot be deduplicated.")
-    node.id = stored.setdefault("jobId", str(uuid.uuid4()))
-    if queue.key(node.id) in keys:
-        raise InvalidInput(f"The id {node.id!r} is used twice in this flow.")
-    keys.add(queue.key(node.id))
-
-    if node.parent:
-        stored["parent"] = {"id": node.parent.id, "queue": node.parent.queue.base[:-1]}
-    plan = plan_for(stored, options)
-    if node.parent:
-        plan["parent"] |= {"in_flow": True, "last_child": node.is_last}
-    if children:
-        plan["has_children"] = True
-    if queue.base != home.base:
-        plan["queue"] = queue.base
-    return make_entry(queue, name, data, prepared(stored, plan)), children
-
-
-def _check_same_slot(home: QueueRef, other: QueueRef) -> None:
-    if home.is_clustered and key_slot(home.base.encode()) != key_slot(other.base.encode()):
-        raise InvalidInput("On a cluster the queues of a flow must share one hash tag.")
-
-
 def job_ref(queue: QueueRef, key: str) -> JobRef:
     """The job behind a job key. One under another prefix keeps that prefix in its queue's name."""
     if key.startswith(f"{queue.prefix}:"):
@@ -150,8 +75,11 @@ def get_children(queue: QueueRef, job_id: str, limit: int | None = 100) -> Steps
     """A job's children by their fate, up to `limit` of each, with the full counts."""
     job_id, limit = check_job_id(job_id), None if limit is None else whole(limit, "limit")
     sizes = [(size, queue.key(f"{job_id}:{tail}")) for tail, size, *_ in _LISTS.values()]
-    replies = yield Request(sizes, queue.base, keep_errors=True)
+    key = queue.key(job_id)
+    hold = ("SISMEMBER", f"{key}:dependencies", key + _HOLD)
+    *replies, is_held = yield Request([*sizes, hold], queue.base, keep_errors=True)
     counts = {fate: n if isinstance(n, int) else 0 for fate, n in zip(_LISTS, replies, strict=True)}
+    counts["pending"] -= is_held == 1
     listed: dict[str, list[JobRef]] = {}
     for fate, count in counts.items():
         kind = _LISTS[fate]

@@ -14,6 +14,7 @@ from queuecore import (
     drafts,
     editing,
     events,
+    flow_adding,
     flows,
     forecast,
     leases,
@@ -63,7 +64,7 @@ class BaseQueue(QueueRef):
     create_job = drafts.create_job
     add_job = operation(drafts.add_job)
 
-    add_flow = operation(flows.add_flow)
+    add_flow = operation(flow_adding.add_flow)
     get_children = operation(flows.get_children)
     children_results = operation(flows.children_results)
     children_failures = operation(flows.children_failures)

@@ -13,12 +13,17 @@
 
 -- Lua builds every function anew on each call, so those that a plain add does not need are
 -- built only once a plan asks for them.
-local deduplicate_job, check_parent, join_parent, wait_for_children
+local deduplicate_job, check_parent, join_parent, wait_for_children, skip_child
 local function prepare_links()
 --#include deduplicate
 --#include adopt
   deduplicate_job, check_parent, join_parent, wait_for_children =
     deduplicate, adoption_refusal, adopt, await_children
+  function skip_child(key, parent)
+    if not is_done_with(key, parent) then return false end
+    note_last_child(parent)
+    return true
+  end
 end
 
 local earlier = earlier_reply()
@@ -80,6 +85,7 @@ end
 local function add_job(q, id, name, data, opts, plan)
   local key = q.base .. id
   if plan.id then
+    if plan.parent and skip_child(key, plan.parent) then return id, '' end
     if call('EXISTS', key) == 1 then
       if plan.parent then join_parent(q, id, plan.parent, true) end
       emit(q, 'duplicated', 'jobId', id)
@@ -105,7 +111,7 @@ local function add_job(q, id, name, data, opts, plan)
   write_hash(key, plan, name, data, opts, plan.timestamp and text(created) or now_text,
     due and text(delay) or '0', priority > 0 and text(priority) or '0')
   if plan.dedup then call('HSET', key, 'deid', plan.dedup.id) end
-  local state = plan.has_children and wait_for_children(q, id, name)
+  local state = plan.has_children and wait_for_children(q, id, name, plan.seed)
     or place_new(q, id, name, due, priority, plan.lifo)
   if plan.parent then join_parent(q, id, plan.parent, false) end
   return id, state, priority, due
@@ -136,6 +142,7 @@ for number = 1, count do
     local added, state, priority, due = add_job(plan.queue and opened[plan.queue] or home,
       id, name, arguments[at + 1], arguments[at + 2], plan)
     if plan.staged then call('UNLINK', plan.staged) end
+    if plan.ends_flow then call('HDEL', plan.ends_flow, 'ext.flowSeed', 'ext.note', 'ext.notedOn') end
     if state ~= 'waiting' or plan.id or plan.timestamp then
       local size = #exceptions
       exceptions[size + 1], exceptions[size + 2], exceptions[size + 3] = number, added, state
