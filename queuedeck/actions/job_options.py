@@ -68,7 +68,9 @@ class Share(Argument):
 
     def clean(self, value: Any) -> float:
         try:
-            number = exactjson.plain(RawJson(value) if isinstance(value, str) else value)
+            number = exactjson.plain(
+                RawJson(value.replace(",", ".")) if isinstance(value, str) else value
+            )
         except InvalidInput:
             number = None
         if type(number) not in (int, float) or not 0 <= number <= 1:

@@ -64,7 +64,7 @@ def as_new(job: dict[str, Any]) -> tuple[dict[str, Any], Origin | None]:
         new["opts"] = {name: value for name, value in opts.items() if name not in _BOUND_OPTIONS}
         if opts.get("repeatJobKey") or opts.get("repeat"):
             new["opts"].pop("jobId", None)
-    if new.get("priority") in (0, "0"):
+    if str(new.get("priority")) in ("0", "0.0", "0.00"):
         del new["priority"]
     return new, _origin(job, opts)
 

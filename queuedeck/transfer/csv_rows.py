@@ -17,6 +17,7 @@ MAX_TITLE_LINES = 20
 MAX_HEADER_CHARACTERS = 10_000
 SPREADSHEET_CELL = 32_767  # Excel cuts a longer one short.
 DELIMITERS = ",;\t|"
+_FOOTER = re.compile(r"(?i:(?:grand |sub)?totals?:?)|`+")
 
 # A column's name with its text. A cell beyond the header's end has no name.
 Row = list[tuple[str, str]]
@@ -71,6 +72,10 @@ def read_row(row: Row, columns: frozenset[str]) -> dict[str, Any]:
         if name:
             text = unguard(cell)
             job[name] = _value(name, text) if name in columns else text
+    if "name" in job and "state" not in job:  # Only an export's spaces are surely meant.
+        job["name"] = job["name"].strip()
+    if _FOOTER.fullmatch(job.get("name", "")) and not dict(row).get("data", "").strip():
+        raise InvalidInput("This looks like a footer. Delete it, or if it is a job give it data.")
     return job
 
 

@@ -147,8 +147,12 @@ def _link_flows(plan: Plan) -> Iterator[tuple[int, str]]:
     """Gives each child its parent, and yields what keeps a flow from being rebuilt."""
     copies = [(line, line.origin) for line in plan.lines if line.origin]
     by_key = {(origin.queue.rpartition(":")[2], origin.id): line for line, origin in copies}
+    # For a parent whose line names no queue, or whose queue someone has changed in the file.
+    by_id = {origin.id: line for line, origin in copies if origin.children or not origin.queue}
     for line, origin in copies:
-        parent = origin.parent and (by_key.get(origin.parent) or by_key.get(("", origin.parent[1])))
+        parent = origin.parent and by_key.get(origin.parent)
+        if origin.parent and not parent and origin.parent[1] != origin.id:
+            parent = by_id.get(origin.parent[1])
         if not parent:
             plan.orphans += bool(origin.parent)
             line.drop_options(*FAILURE_OPTIONS, *(["jobId"] if origin.parent else []))
@@ -242,6 +246,7 @@ def describe(plan: Plan, queue: str) -> list[str]:
             bool(line.origin and _has_run(line) and any(line.origin.times[1:]))
             for line in plan.lines
         ),
+        "will have no name": sum(not line.item["name"] for line in plan.lines),
         "will run alone, since the parent is not in the file": plan.orphans,
         "will have a priority in place of a band, since the queue has no bands": sum(
             not line.has_band for line in plan.lines

@@ -196,6 +196,14 @@ def test_a_parent_without_all_its_children_is_refused(caller, queue, copy):
     assert load(caller, children).count == 3
 
 
+def test_a_flow_survives_a_change_of_its_queue_in_the_file(caller, queue, connection):
+    queue.add_flow(TREE)
+    content = exported(caller, format="csv").replace(b'\n"jobs",', b'\n"moved",')
+    load(caller, content.replace(b',"0","0",', b',"0.0","0.0",'), keep_queues=True)
+    assert nonzero_counts(connection.queue("moved")) == {"waiting": 3, "waiting-children": 2}
+    assert "priority" not in connection.queue("moved").get_job("own").opts
+
+
 def test_a_flow_that_is_its_own_ancestor_is_refused(caller):
     job = {"queue": "q", "id": "a", "name": "n", "state": "waiting"}
     with pytest.raises(BadImport, match="circle"):
@@ -290,7 +298,7 @@ def test_bullmqs_json_of_jobs_imports(caller, node, raw, queue, copy):
     [
         '{\n  "name": "a",\n  "data": {"s": "}{"}\n}\n',
         '{\r\n"name": "a", "data": {"s": "}{"}},\r\n',
-        'sep=;\r\n Name ; Data \r\n\r\na;"{""s"": ""}{""}"\r\n;\r\n',
+        'sep=;\r\n Name ; Data \r\n\r\n a ;"{""s"": ""}{""}"\r\n;\r\n',
         'Jobs to add\n\nname, data, lifo\na, "{""s"": ""}{""}", FALSE',
     ],
     ids=["pretty", "comma", "semicolons", "title"],
@@ -310,11 +318,12 @@ def test_one_job_as_people_write_it(caller, copy, content):
         ("name,data,Data\na,1,2", "two columns called 'data'"),
         ("id,state,name,data\n1,failed,a,", "data is missing"),
         ('name,data\na,"""' + "x" * 32_766 + '"', "spreadsheet has cut it short"),
+        ("name,data,priority\na,{},1\nTotal,,1", "Line 3: This looks like a footer"),
         ("user,city\n7,Köln", "column called name"),
         (b"PK\x03\x04\xff", "workbook"),
         ('{\n"name": "a",\n"data": }', "Line 1: Not valid JSON.*2 further down"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_file_is_explained(caller, copy, content, message):
     with pytest.raises(ValueError, match=message):
