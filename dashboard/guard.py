@@ -5,13 +5,10 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.conf import global_settings, settings
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
-from django.shortcuts import resolve_url
-from django.urls import NoReverseMatch, Resolver404, get_script_prefix, resolve, reverse
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_protect
 
@@ -21,6 +18,7 @@ from queuedeck.csp import content_security_policy
 from queuedeck.dashboard.preferences import zone_of
 from queuedeck.dashboard.responses import is_htmx, show_error
 from queuedeck.errors import NotAuthenticated
+from queuedeck.login_url import login_url
 
 View = Callable[..., HttpResponseBase]
 
@@ -59,23 +57,9 @@ def guarded(*methods: str) -> Callable[[View], View]:
 
 def _to_login(request: HttpRequest) -> HttpResponse:
     if not is_htmx(request):
-        return redirect_to_login(request.get_full_path(), _login_url())
+        return redirect_to_login(request.get_full_path(), login_url())
     # The session ended under an open page: come back to that page, not to its fragment.
     current = urlsplit(request.headers.get("HX-Current-URL", ""))
     back = current._replace(scheme="", netloc="").geturl()
-    login = redirect_to_login(back, _login_url())["Location"]
+    login = redirect_to_login(back, login_url())["Location"]
     return HttpResponse(status=401, headers={"HX-Redirect": login})
-
-
-def _login_url() -> str:
-    """LOGIN_URL, or the admin's form in a project that left LOGIN_URL pointing at nothing."""
-    url = resolve_url(settings.LOGIN_URL)
-    try:
-        if settings.LOGIN_URL == global_settings.LOGIN_URL:
-            resolve("/" + url.removeprefix(get_script_prefix()).lstrip("/"))
-    except Resolver404:
-        try:
-            return reverse("admin:login")
-        except NoReverseMatch:
-            pass
-    return url

@@ -84,6 +84,10 @@ def record(
     return entry
 
 
+def record_for_user(caller: Caller, action: str, name: str, detail: str) -> None:
+    record(caller, action, "user", name, detail, [name])
+
+
 def part_for(entry: AuditEntry, queue: str) -> AuditEntry:
     """The part of an entry that is about one queue. It is begun if there is none yet."""
     same = ("at", "actor", "user_id", "interface", "action", "arguments", "reason")

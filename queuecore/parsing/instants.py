@@ -22,6 +22,8 @@ _DATES = [
         _WEEKDAY + r"(?P<month>[a-z]{3,9})\.? (?P<day>[0-9]{1,2}),? (?P<year>[0-9]{4})",
     )
 ]
+# As the `date` command prints it: Thu Jan 31 09:00:00 UTC 2030.
+_YEAR_LAST = re.compile(r"^([A-Za-z]{3} [A-Za-z]{3} [0-9]{1,2}) ([0-9]+:.+) ([0-9]{4})$")
 _TIME = re.compile(
     r"(?:[T_]|,? (?:at )?)(?P<hour>[0-9]{2}|[0-9](?![0-9]))"
     r"(?:(:?)(?P<minute>[0-9]{2})(?:\2(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?)?"
@@ -45,7 +47,7 @@ def parse_instant(text: str, zone: tzinfo | None = None) -> datetime:
     """
     text = normalize(text)
     try:
-        day, rest = _read_date(text)
+        day, rest = _read_date(_YEAR_LAST.sub(r"\1 \3 \2", text))
         clock, rest = _read_time(text, rest)
     except InvalidInput:
         raise

@@ -143,7 +143,7 @@ def _guard_scopes(actor: Actor, key: str, before: State, after: State) -> None:
             f"The user {name} has no scope left, and so sees every queue."
         )
         logger.warning("%s", detail, extra={"action": "scopes_lifted"})
-        audit.record(actor.caller, "lift_scopes", "user", name, detail, [name])
+        audit.record_for_user(actor.caller, "lift_scopes", name, detail)
         return
     else:
         scope = str(QueueScope.objects.create(user_id=key, pattern=QueueScope.NO_QUEUE).pk)

@@ -12,7 +12,8 @@ urlpatterns = [
     path("logout", LogoutView.as_view(), name="logout"),
     path("password", views.ChangePassword.as_view(), name="password_change"),
     # In place of the admin's own form, which is not throttled.
-    path("admin/login/", views.Login.as_view()),
+    path("admin/login/", views.AdminLogin.as_view()),
+    path("admin/password_change/", RedirectView.as_view(pattern_name="password_change")),
     path("admin/", admin.site.urls),
     path("admin", RedirectView.as_view(pattern_name="admin:index")),
     path("favicon.ico", views.favicon),

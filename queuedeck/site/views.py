@@ -1,26 +1,35 @@
 """Signing in and out, and the error pages."""
 
+import time
 from typing import Any
 
 from django.conf import settings
-from django.contrib import auth, messages
+from django.contrib import auth
 from django.contrib.auth import views as auth_views
+from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, SetPasswordForm
 from django.core.exceptions import DisallowedHost, ValidationError
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, resolve_url
+from django.shortcuts import redirect, render, resolve_url
 from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET
+from django.views.decorators.csrf import csrf_protect
+from django.views.decorators.http import require_GET, require_http_methods
 
+from queuedeck import audit
+from queuedeck.access import Caller
 from queuedeck.site import links, throttle
+from queuedeck.sql import atomic
 
 THROTTLED = (
     f"Too many failed sign-ins. Try again in {throttle.WINDOW.seconds // 60} minutes, "
     "or use a login link."
 )
 SPENT_LINK = "That link has been used or has expired."
+# In the session. A login link proves as much as the old password does, but only for a while.
+RESET_UNTIL = "queuedeck_reset_until"
+RESET_SECONDS = 3600
 BEHIND_PROXY = "If the site is behind a proxy, start it with --public-url."
 
 
@@ -39,10 +48,13 @@ class LoginForm(AuthenticationForm):
 class Login(auth_views.LoginView):
     template_name = "queuedeck/site/login.html"
     form_class = LoginForm
+    next_page = "queuedeck:overview"
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
         return super().get_context_data(
-            notice=SPENT_LINK if "spent" in self.request.GET else "", **context
+            notice=SPENT_LINK if "spent" in self.request.GET else "",
+            has_links=settings.ROOT_URLCONF == "queuedeck.site.urls",
+            **context,
         )
 
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
@@ -58,12 +70,45 @@ class Login(auth_views.LoginView):
         return response
 
 
+class AdminLogin(Login):
+    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        """The admin also sends here those who are signed in, but are not staff."""
+        if request.user.is_authenticated and not request.user.is_staff:
+            message = (
+                f"You are signed in as {request.user.get_username()}, who is not staff. "
+                "The console does not need that."
+            )
+            return _account_page(request, "The admin is for staff", message, 403)
+        return super().get(request, *args, **kwargs)
+
+
+@login_not_required
+@never_cache
+@csrf_protect
+@require_http_methods(["GET", "HEAD", "POST"])
+def sign_out(request: HttpRequest) -> HttpResponse:
+    """For a project with no `logout` of its own. The admin's serves only staff."""
+    if request.method == "POST":
+        auth.logout(request)
+        return redirect("queuedeck:sign_out")
+    if request.user.is_authenticated:
+        name = request.user.get_username()
+        return _account_page(request, "Sign out", f"You are signed in as {name}.")
+    return _account_page(request, "Signed out", "You are signed out.")
+
+
+def _account_page(request: HttpRequest, title: str, text: str, status: int = 200) -> HttpResponse:
+    context = {"title": title, "message": text, "signed_in": request.user.is_authenticated}
+    return render(request, "queuedeck/site/account.html", context, status=status)
+
+
 @require_GET
 @never_cache
 def login_by_link(request: HttpRequest, token: str) -> HttpResponse:
     response = redirect(settings.LOGIN_REDIRECT_URL)
     if user := links.redeem(token):
         auth.login(request, user)
+        request.session[RESET_UNTIL] = time.time() + RESET_SECONDS
         throttle.remember_browser(response, user.get_username())
     elif not request.user.is_authenticated:
         return redirect(f"{resolve_url('login')}?spent")
@@ -73,14 +118,25 @@ def login_by_link(request: HttpRequest, token: str) -> HttpResponse:
 class ChangePassword(auth_views.PasswordChangeView):
     template_name = "queuedeck/site/password.html"
 
+    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if "done" in request.GET:
+            return _account_page(request, "Password saved", "Your password is set.")
+        return super().get(request, *args, **kwargs)
+
     def get_form_class(self) -> Any:
-        # Someone who came by a login link may have no old password to give.
+        came_by_link = self.request.session.get(RESET_UNTIL, 0) > time.time()
         has_one = self.request.user.has_usable_password()  # type: ignore[union-attr]
-        return PasswordChangeForm if has_one else SetPasswordForm
+        return PasswordChangeForm if has_one and not came_by_link else SetPasswordForm
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        caller = Caller.of(self.request, "dashboard")
+        self.request.session.pop(RESET_UNTIL, None)
+        with atomic():
+            audit.record_for_user(caller, "set_password", caller.name, "Has a new password.")
+            return super().form_valid(form)
 
     def get_success_url(self) -> str:
-        messages.success(self.request, "Your password is set.")
-        return resolve_url(settings.LOGIN_REDIRECT_URL)
+        return f"{resolve_url('password_change')}?done"
 
 
 def favicon(request: HttpRequest) -> HttpResponse:

@@ -21,8 +21,9 @@ def project(tmp_path):
 def test_a_view_enqueues_a_worker_runs_and_the_dashboard_shows(project, redis_url, prefix):
     where = {"cwd": project, "QUEUEDECK_REDIS_URL": redis_url, "QUEUEDECK_PREFIX": prefix}
     run(*MANAGE, "migrate", **where)
-    user = ("--noinput", "--username=boss", "--email=boss@example.com")
-    run(*MANAGE, "createsuperuser", *user, DJANGO_SUPERUSER_PASSWORD="a phrase", **where)
+    run(*MANAGE, "queuedeck_token", "ops", "--role=operator", **where)  # Who is not staff.
+    password = "u = User.objects.get(username='ops'); u.set_password('a phrase'); u.save()"
+    run(*MANAGE, "shell", "-c", password, **where)
     port = free_port()
     url, queue, browser = f"http://127.0.0.1:{port}", Queue("default", redis_url, prefix), Browser()
     with (
@@ -34,10 +35,13 @@ def test_a_view_enqueues_a_worker_runs_and_the_dashboard_shows(project, redis_ur
         (job,) = wait_until(lambda: queue.get_jobs(["completed"]))
         assert job.result == {"sent_to": "customer@example.com"}
 
-        browser.submit(browser.get(f"{url}/jobs/").url, username="boss", password="a phrase")
+        browser.submit(browser.get(f"{url}/jobs/").url, username="ops", password="a phrase")
         page = browser.get(f"{url}/jobs/jobs?queue=default&state=completed")
         assert "orders.tasks.send_receipt" in page.text
         assert queue.get_job_scheduler("count-orders").pattern == "0 6 * * *"
+        assert 'action="/jobs/sign-out"' in page.text
+        assert "You are signed out" in browser.submit(f"{url}/jobs/sign-out").text
+        assert "/jobs/sign-in" in browser.get(f"{url}/jobs/").url
 
 
 def test_its_own_tests_pass_without_redis(project):

@@ -142,6 +142,7 @@ def test_every_iana_name_is_itself_and_a_city_has_one_clock():
         *("2030-01-31 10:00 Europe/Berlin", "2030-01-31T10:00+01:00[Europe/Berlin]"),
         *("Thu, 31 Jan 2030 09:00:00 GMT", "January 31, 2030, 9:00 a.m. UTC"),
         *("2030-01-31 10:00", "2030-01-31 12:00 PM +03:00", "2030-01-31 12:00 AM -09:00"),
+        "Thu Jan 31 09:00:00 UTC 2030",
         "Thu Jan 31 2030 10:00:00 GMT+0100 (Central European Standard Time)",
     ],
 )

@@ -19,7 +19,7 @@ INSTALLED_APPS = [
 
 QUEUEDECK = {"REDIS_URL": os.environ.get("QUEUEDECK_REDIS_URL", "redis://localhost:6379/0")}
 TASKS = {"default": {"BACKEND": "queuedeck.tasks.RedisBackend"}}
-LOGIN_URL = "admin:login"
+LOGIN_URL = "queuedeck:sign_in"
 
 # The rest is as in any Django project.
 MIDDLEWARE = [

@@ -2,6 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
+from queuedeck import audit
+from queuedeck.access import Caller
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.accounts import add_role_argument, owner, user_with_role
 from queuedeck.site.links import login_link
@@ -25,4 +27,6 @@ class Command(SiteCommand):
             raise CommandError(f"No site has run in {address.parent}. Start `queuedeck serve`.")
         url = str(self.site.public_url or address.read_text())
         account = user_with_role(user, role, staff=True) if user else owner()
+        name = account.get_username()
+        audit.record_for_user(Caller.system(), "make_login_link", name, "Was given a login link.")
         self.stdout.write(login_link(url, account))

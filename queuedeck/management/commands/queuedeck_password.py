@@ -6,6 +6,8 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, CommandParser
 
+from queuedeck import audit
+from queuedeck.access import Caller
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.accounts import add_role_argument, user_with_role
 from queuedeck.sql import atomic
@@ -32,4 +34,5 @@ class Command(SiteCommand):
             account = user_with_role(user, role, staff=True)
             account.set_password(password)
             account.save(update_fields=["password"])
+            audit.record_for_user(Caller.system(), "set_password", user, "Has a new password.")
         self.stdout.write(f"The password of {user} is set.")
