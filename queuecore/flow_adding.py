@@ -76,9 +76,13 @@ def _explain(queue: QueueRef, nodes: list[_Node], error: PartlyAdded) -> Steps[N
     )
     error.args = (f"{error} {advice}",)
     waiting = dict.fromkeys([root.key, *(n.parent.key for n in nodes[stored:] if n.parent)])
-    # If Redis is out of reach, the root still has the note that it was added with.
+    yield from note_incomplete(queue, list(waiting), error)
+
+
+def note_incomplete(queue: QueueRef, parent_keys: list[str], error: PartlyAdded) -> Steps[None]:
+    # If Redis is out of reach, a flow's root still has the note that it was added with.
     with suppress(RedisUnavailable):
-        for keys in slices(list(waiting)):
+        for keys in slices(parent_keys):
             yield from FLOW_NOTE(queue, f"This flow is incomplete. {error}", *keys)
 
 
@@ -123,7 +127,7 @@ def _plan_node(
     children = options.pop("children", None) or []
     if isinstance(children, str) or not isinstance(children, Sequence):
         raise InvalidInput("children must be a list.")
-    _check_same_slot(home, queue)
+    check_same_slot(home, queue)
     stored = check_options(options)
     if "de" in stored and (children or node.parent):
         raise InvalidInput("A job with a parent or children cannot be deduplicated.")
@@ -144,6 +148,6 @@ def _plan_node(
     return make_entry(queue, name, data, prepared(stored, plan)), children
 
 
-def _check_same_slot(home: QueueRef, other: QueueRef) -> None:
+def check_same_slot(home: QueueRef, other: QueueRef) -> None:
     if home.is_clustered and key_slot(home.base.encode()) != key_slot(other.base.encode()):
         raise InvalidInput("On a cluster the queues of a flow must share one hash tag.")

@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
-
-from redis.crc import key_slot
 
 from queuecore.adding import add_entries
 from queuecore.base import QueueRef
-from queuecore.errors import InvalidInput, PartlyAdded, QueueError
+from queuecore.errors import PartlyAdded, QueueError
+from queuecore.flow_adding import check_same_slot, note_incomplete
 from queuecore.job import Job
 from queuecore.options import check_options
 from queuecore.plans import Entry, make_entry, plan_for, prepared, split_item
@@ -52,15 +52,34 @@ def import_jobs(home: QueueRef, jobs: Sequence[ImportedJob]) -> Steps[list[Job]]
         try:
             stored = yield from add_entries(home.sibling(name), [entries[job] for job in batch])
         except QueueError as error:
-            if not added:
+            if not added and not isinstance(error, PartlyAdded):
                 raise
-            if not isinstance(error, PartlyAdded):
-                raise PartlyAdded(error, [*added.values()], 0, len(jobs)) from error
-            cause = error.__cause__ if isinstance(error.__cause__, QueueError) else error
-            done = [*added.values(), *error.stored]
-            raise PartlyAdded(cause, done, error.uncertain, len(jobs)) from error
+            raise (yield from _stopped(home, order, [*added.values()], parents, error)) from error
         added.update(zip(batch, stored, strict=True))
     return [added[job] for job in jobs]
+
+
+def _stopped(
+    home: QueueRef,
+    order: list[ImportedJob],
+    stored: list[Job],
+    parents: set[ImportedJob],
+    error: QueueError,
+) -> Steps[PartlyAdded]:
+    """The error for the whole import, which is also noted on the parents that now wait in vain."""
+    uncertain = 0
+    if isinstance(error, PartlyAdded) and isinstance(error.__cause__, QueueError):
+        stored, uncertain, error = stored + error.stored, error.uncertain, error.__cause__
+    partly = PartlyAdded(error, stored, uncertain, len(order))
+    if parents:
+        partly.args = (f"{partly} Delete the incomplete flows before you import them again.",)
+    waiting = [
+        (job.queue, new.id) for job, new in zip(order, stored, strict=False) if job in parents
+    ]
+    for name, own in groupby(waiting, itemgetter(0)):
+        queue = home.sibling(name)
+        yield from note_incomplete(queue, [queue.key(job_id) for _, job_id in own], partly)
+    return partly
 
 
 def _entries(
@@ -76,11 +95,7 @@ def _entries(
             ids[job] = stored.setdefault("jobId", str(uuid.uuid4()))
         if job.parent:
             parents_queue = home.sibling(job.parent.queue)
-            if (
-                home.is_clustered
-                and len({key_slot(q.base.encode()) for q in (queue, parents_queue)}) > 1
-            ):
-                raise InvalidInput("On a cluster the queues of a flow must share one hash tag.")
+            check_same_slot(parents_queue, queue)
             stored["parent"] = {"id": ids[job.parent], "queue": parents_queue.base[:-1]}
         plan = plan_for(stored, options)
         if job.parent:
