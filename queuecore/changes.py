@@ -20,7 +20,7 @@ from queuecore.families import (
 from queuecore.flows import parents_among
 from queuecore.job import Job, JobRef
 from queuecore.locating import locate, visit_in_one_pass, without_record
-from queuecore.names import check_job_id, check_list
+from queuecore.names import check_job_id, check_list, check_text
 from queuecore.options import check_priority
 from queuecore.reading import get_job, no_such_job
 from queuecore.schedulers import advance_past
@@ -200,17 +200,21 @@ def change_jobs(
     delay: Duration | None = None,
     spread: Duration | None = None,
     priority: int | str | None = None,
+    batch: str | None = None,
 ) -> Steps[Changes]:
     """Applies one action to any number of jobs, each once, and says which it skipped and why.
 
     `state` and `finished_before` skip jobs that have moved on since they were chosen.
     `spread` spaces the due times of a retry or reschedule evenly over that long.
+    Under the name `batch`, Redis records which jobs were changed: see batches.py.
     """
     if not isinstance(action, str) or action not in ACTIONS:
         raise InvalidInput(f"The action must be one of {', '.join(ACTIONS)}.")
     ids = check_list(ids, "ids")
     valid = ACTIONS[action]
     options: dict[str, Any] = {"states": list(states_named(state, valid) if state else valid)}
+    if batch is not None:
+        options["batch"] = check_text(batch, "batch")
     if finished_before is not None:
         options["before"] = instant_ms(finished_before, "finished_before")
     if action in ("retry", "reschedule"):

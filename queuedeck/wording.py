@@ -1,5 +1,11 @@
 """Phrases that actions and pages share."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from django.utils.text import get_text_list
+
+QUEUES_NAMED = 10
 FOR_GOOD = "This cannot be undone."
 
 
@@ -11,3 +17,20 @@ def counted(count: int, noun: str) -> str:
 def jobs(count: int, kind: str = "") -> str:
     """As in "1 job" and "1,200 failed jobs"."""
     return counted(count, f"{kind} job".lstrip())
+
+
+def in_queues(counts: Mapping[str, int]) -> str:
+    """As in "in mail" and "(3 in parts and 1 in mail)". A queue called "" is not to be named."""
+    named = sorted(filter(None, counts), key=lambda queue: (-counts[queue], queue))[:QUEUES_NAMED]
+    if len(counts) == 1:
+        return f"in {named[0] if named else 'other queues'}"
+    parts: list[Any] = [f"{counts[queue]:,} in {queue}" for queue in named]
+    if rest := sum(counts.values()) - sum(counts[queue] for queue in named):
+        parts.append(f"{rest:,} in other queues")
+    return f"({get_text_list(parts, 'and')})"
+
+
+def descendants(counts: Mapping[str, int], name_queues: bool = True) -> str:
+    """An audit entry names no queue but its own, since its readers may see only that one."""
+    text = counted(sum(counts.values()), "descendant")
+    return f"{text} {in_queues(counts)}" if name_queues else text

@@ -5,7 +5,7 @@ from importlib import import_module
 from queuedeck.api.routing import ROUTES
 
 for _name in (
-    *("queues", "jobs", "adding", "operations", "schedulers", "workers"),
+    *("queues", "jobs", "adding", "operations", "confirmations", "schedulers", "workers"),
     *("insight", "transfer", "commands", "account", "description"),
 ):
     import_module(f"{__name__}.{_name}")

@@ -48,6 +48,7 @@ class OperationView:
     changed: int
     skipped: int
     reasons: dict[str, int]
+    descendants: dict[str, int]
     error: str
     created_at: datetime
     finished_at: datetime | None

@@ -63,6 +63,8 @@ def _urls(request: HttpRequest) -> dict[str, str]:
 
 def _show(form: ActionForm, status: int = 200) -> HttpResponseBase:
     request, preview = form.subject.request, form.safe_preview()
+    if status == 200 and form.is_bound and "problem" in preview:
+        status = 400
     if form.errors:
         preview.pop("problem", None)  # It is beside its field already.
     context = {"form": form, "preview": preview, "urls": _urls(request)}

@@ -7,6 +7,7 @@
 --   unlisted    the client has searched the lists in vain
 --   unscheduled the client has dealt with the scheduler
 --   with_parent the jobs follow their parent
+--   batch       a name under which `ext:batches` records the changed ids, a line for each call
 -- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', 'lost_child',
 --   'duplicate', the job's state if the action is not valid there, or a request to the client:
 --   'far' (find it in its list) or 'scheduled' (make the next run first).
@@ -107,6 +108,12 @@ local due = options.at or now + (options.delay or 0)
 for _, job in ipairs(jobs) do
   local spread = options.step and math.floor(options.turns[job.number] * options.step) or 0
   actions[action](q, job, options, due + spread)
+end
+if options.batch and jobs[1] then
+  local key, ids = base .. 'ext:batches', {}
+  for i, job in ipairs(jobs) do ids[i] = job.id end
+  call('HSET', key, options.batch, (call('HGET', key, options.batch) or '') .. '\n' .. cjson.encode(ids))
+  call('EXPIRE', key, '604800')
 end
 close_queues()
 return jobs[1] and keep_reply(words) or words

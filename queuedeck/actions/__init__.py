@@ -1,15 +1,24 @@
 """The one door for changes. Every module here is loaded for the actions it declares."""
 
-from queuedeck.actions.door import confirmation, perform
-from queuedeck.actions.registry import Action, Call, Result, action, all_actions, get_action
+from queuedeck.actions.door import ask_first, perform
+from queuedeck.actions.registry import (
+    Action,
+    Call,
+    Question,
+    Result,
+    action,
+    all_actions,
+    get_action,
+)
 
 __all__ = [
     "Action",
     "Call",
+    "Question",
     "Result",
     "action",
     "all_actions",
-    "confirmation",
+    "ask_first",
     "get_action",
     "perform",
 ]

@@ -17,6 +17,7 @@ from queuedeck.actions.arguments import (
     clean_arguments,
 )
 from queuedeck.actions.job_options import JOB, to_item
+from queuedeck.actions.priorities import default_report, sets_default
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.connections import split_name
 from queuedeck.errors import InvalidArgument
@@ -95,6 +96,7 @@ def added(call: Call, job: Job) -> JobDetail:
 def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
     """Add one job. This creates the queue if need be."""
     item = for_queue(call, call.queue_name, job)
+    also = default_report(call.queue_name) * sets_default(call.queue_name, job["priority"])
     if idempotency_key:
         [new] = _add(call, [item], idempotency_key)
     else:
@@ -102,7 +104,7 @@ def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
         remember(call.queue_name)
     if not new.state:
         return Result(f"Job {new.id} exists already, so nothing was added.", added(call, new), 0)
-    return Result(f"Added job {new.id}.", added(call, new), count=1, job_ids=[new.id])
+    return Result(f"Added job {new.id}.{also}", added(call, new), count=1, job_ids=[new.id])
 
 
 @action(

@@ -1,9 +1,13 @@
 """Actions on ticked jobs, or on all that match a search. They run as operations."""
 
+import re
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
+
+from django.utils.text import get_text_list
 
 from queuecore.clock import now_ms
 from queuecore.errors import InvalidInput, WrongState
@@ -12,21 +16,31 @@ from queuecore.states import ACTIONS, STATE_NAMES
 from queuecore.times import from_ms
 from queuedeck import audit, wording
 from queuedeck.access import Permission
+from queuedeck.actions import confirming
 from queuedeck.actions.arguments import Choice, Instant, Items, Milliseconds, Priority, Text, Zone
+from queuedeck.actions.consequences import (
+    conclude,
+    descendants_in_words,
+    effects_in_words,
+    require_same_fates,
+)
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.bulk import runner
 from queuedeck.bulk.selection import filter_for, states_for
-from queuedeck.bulk.snapshot import chunks_of_ticked
+from queuedeck.bulk.snapshot import chunks_of_ticked, match_some, store_chunks
 from queuedeck.connections import get_queue
 from queuedeck.errors import InvalidArgument
-from queuedeck.models.operations import Operation, OperationChunk
+from queuedeck.models.operations import Confirmation, Operation, OperationChunk
 from queuedeck.reads.matching import Scan
 from queuedeck.reads.operations import find_operation
 from queuedeck.reads.scope import open_queue
-from queuedeck.reads.search import count_jobs
 from queuedeck.sql import atomic, storable
 
-COUNT_SECONDS = 10
+CAUSE = re.compile(r"cause:\w+")
+WARNINGS = {
+    "delete": f" {wording.FOR_GOOD}",
+    "cancel": " A running Node handler cannot be interrupted, but its result is refused.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +77,7 @@ def _declare(kind: str, label: str, past: str, *more: Any) -> Callable[[Any], An
         arguments=[*SELECTION, *more],
         states=ACTIONS[kind],
         confirm=lambda call: _question(call, kind),
+        selects=[argument.name for argument in SELECTION],
         destructive=kind in ("cancel", "delete"),
     )
 
@@ -179,59 +194,113 @@ def _filter_arguments(call: Call) -> Mapping[str, Any]:
 
 
 def _question(call: Call, kind: str) -> str:
-    queue, least, matching = call.queue_name, "", ""
-    states = states_for(kind, call.arguments["state"])
-    state = states[0] if len(states) == 1 else ""
-    if ticked := _ticked(call, kind):
-        count, state = sum(map(len, ticked.values())), "selected"
-        where = repr(next(iter(ticked))) if len(ticked) == 1 else f"{len(ticked)} queues"
+    asked = call.asked
+    if not asked.is_complete:
+        _count_on(call, kind)
+    if not asked.is_complete:
+        return f"Counting… {wording.jobs(asked.total)} so far."
+    given, chosen = call.arguments, asked.facts["chosen"]
+    states, covered = states_for(kind, given["state"]), ""
+    if given["ids"] is not None or given["jobs"] is not None:
+        where = asked.queues[0] if len(asked.queues) == 1 else f"{len(asked.queues)} queues"
+        jobs = f"{wording.jobs(chosen, 'selected')} in {where}"
     else:
-        found = count_jobs(
-            call.caller, action=kind, seconds=COUNT_SECONDS, **_filter_arguments(call)
-        )
-        count, least = found.count, "" if found.complete else "at least "
-        where = repr(queue) if queue else "all queues"
-        matching = f" matching {q}" if (q := call.arguments["q"].strip()) else ""
-    warning = f" {wording.FOR_GOOD}" if kind == "delete" else ""
+        q = given["q"].strip()
+        jobs = wording.jobs(chosen, states[0] if len(states) == 1 else "")
+        jobs += " of this cause" if CAUSE.fullmatch(q) else q and f" matching “{q}”"
+        jobs += f" in {call.queue_name or 'all queues'}"
+        if len(states) > 1:
+            covered = f" That includes any that are {get_text_list(list(states), 'or')}."
+    if not chosen:
+        return f"There are {jobs}, so there is nothing to do."
+    if below := descendants_in_words(asked):
+        jobs = f"{wording.jobs(asked.total)}: {jobs}, and their {below}"
     verb = "Change the priority of" if kind == "prioritize" else kind.capitalize()
-    return f"{verb} {least}{wording.jobs(count, state)}{matching} in {where}?{warning}"
+    return f"{verb} {jobs}?{covered}{effects_in_words(asked)}{WARNINGS.get(kind, '')}"
 
 
-def _start(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) -> Result:
-    caller, given = call.caller, call.arguments
+def _count_on(call: Call, kind: str) -> None:
+    """Matches as an operation would, into the question's chunks."""
+    asked, deadline = call.asked, time.monotonic() + call.count_seconds
+    if asked.as_of:
+        draft = _operation(call, kind, asked.queues, asked.as_of)
+        draft.cursor, draft.total = asked.cursor, asked.total
+        if not asked.cursor:
+            draft.phase = Operation.Phase.CHANGING
+    else:
+        draft, chunks = _select(call, kind)
+        if chunks:
+            _save_progress(asked, draft, chunks)
+    while draft.phase == Operation.Phase.MATCHING:
+        _save_progress(asked, draft, match_some(call.caller, draft))
+        if draft.cursor and time.monotonic() >= deadline:
+            return
+    conclude(call, kind)
+
+
+def _save_progress(asked: Confirmation, draft: Operation, chunks: list[OperationChunk]) -> None:
+    for name in confirming.PROGRESS:
+        setattr(asked, name, getattr(draft, name))
+    confirming.save_chunks(asked, chunks)
+
+
+def _select(call: Call, kind: str) -> tuple[Operation, list[OperationChunk]]:
+    """An unsaved operation. For ticked jobs its chunks too, and else matching is still to do."""
     if ticked := _ticked(call, kind):
         queues = list(ticked)
-        first = get_queue(queues[0])
-        now = from_ms(first.run(now_ms(first)))
+        now = _redis_now(queues[0])
     else:
-        wanted = filter_for(caller, kind, **_filter_arguments(call))
+        wanted = filter_for(call.caller, kind, **_filter_arguments(call))
         queues = list(wanted.queues or ())
-        now = from_ms(Scan(caller, wanted, frozen=True).as_of_ms)  # It also checks the search.
-    if delay_ms is not None:
-        # One time for all, however long the operation takes and whenever it resumes.
-        settings["run_at"] = now + timedelta(milliseconds=delay_ms)
-    if "\0" in given["q"]:
+        now = from_ms(Scan(call.caller, wanted, frozen=True).as_of_ms)  # It checks the search too.
+    if "\0" in call.arguments["q"]:
         raise InvalidArgument("q", "q cannot hold a NUL character here.")
+    as_of = max(min(call.arguments["as_of"] or now, now), from_ms(1))
+    operation = _operation(call, kind, queues, as_of)
+    return operation, chunks_of_ticked(operation, ticked) if ticked else []
 
-    operation = Operation(
+
+def _redis_now(name: str) -> datetime:
+    queue = get_queue(name)
+    return from_ms(queue.run(now_ms(queue)))
+
+
+def _operation(call: Call, kind: str, queues: list[str], as_of: datetime) -> Operation:
+    caller, given = call.caller, call.arguments
+    ticked = given["jobs"] is not None
+    return Operation(
         action=kind,
         queue=queues[0] if ticked and len(queues) == 1 else call.queue_name,
         queues=queues,
         state=given["state"] or "",
         q=given["q"],
         zone=given["zone"],
-        as_of=max(min(given["as_of"] or now, now), from_ms(1)),
+        as_of=as_of,
         user=caller.user,
         by_system=caller.is_system,
         actor=storable(caller.name),
         interface=caller.interface,
-        audit_entry_id=call.entry.pk,
-        **settings,
     )
-    chunks = chunks_of_ticked(operation, ticked) if ticked else []
+
+
+def _start(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) -> Result:
+    if asked := call.confirmation:
+        require_same_fates(call, kind)
+        operation = _operation(call, kind, asked.queues, asked.as_of)
+        operation.phase, operation.total = Operation.Phase.CHANGING, asked.total
+    else:
+        operation, chunks = _select(call, kind)
+    if delay_ms is not None and operation.queues:
+        # One time for all, however long the operation takes and whenever it resumes.
+        settings["run_at"] = _redis_now(operation.queues[0]) + timedelta(milliseconds=delay_ms)
+    for name, value in {**settings, "audit_entry_id": call.entry.pk}.items():
+        setattr(operation, name, value)
     with atomic():
         operation.save()
-        OperationChunk.objects.bulk_create(chunks)
+        if asked:
+            confirming.hand_over(asked, operation)
+        else:
+            store_chunks(operation, chunks)
         call.entry.queue, call.entry.target = storable(operation.queue), str(operation.pk)
         call.entry.save(update_fields=["queue", "target"])
     runner.start(operation.pk)

@@ -9,12 +9,13 @@ from queuecore.commands import Command, Done, find_command, to_payload
 from queuecore.errors import InvalidInput
 from queuecore.scheduler_records import Scheduler
 from queuecore.states import STATES, check_state, states_named
+from queuecore.sweeping import drained_states
 from queuedeck import exactjson
 from queuedeck.access import Permission
 from queuedeck.actions.adding import check_new_job, new_ids
 from queuedeck.actions.arguments import Milliseconds, Object, check_request_jobs
-from queuedeck.actions.jobs import require_descendants
-from queuedeck.actions.protected_jobs import drained_states, require_each_job
+from queuedeck.actions.families import require_descendants
+from queuedeck.actions.protected_jobs import require_each_job
 from queuedeck.actions.queues import pause_for, permission_to_clean
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.known_queues import remember

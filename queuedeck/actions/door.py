@@ -3,18 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
-from queuecore.errors import InvalidInput, QueueError, RedisRefused, RedisUnavailable
+from queuecore.errors import Conflict, InvalidInput, QueueError, RedisRefused, RedisUnavailable
 from queuecore.scripts import require_supported
+from queuecore.teardown import StillArriving
 from queuedeck import audit
 from queuedeck.access import Caller, Permission
+from queuedeck.actions import confirming
 from queuedeck.actions.arguments import clean_arguments
-from queuedeck.actions.registry import REASON, Action, Call, Result, get_action
+from queuedeck.actions.registry import REASON, Action, Call, Question, Result, get_action
 from queuedeck.errors import Forbidden, ReadOnly
 from queuedeck.models import AuditEntry
 from queuedeck.reads.scope import open_job, open_queue
 from queuedeck.sql import storable
 
 IN_A_QUEUE = ("job", "queue", "scheduler")
+COUNT_SECONDS = 10
 
 
 def perform(
@@ -29,7 +32,7 @@ def perform(
     action = get_action(name)
     call = Call(caller, queue or "", str(target), {}, action.subject)
     try:
-        _prepare(action, call, {"reason": reason, **(arguments or {})})
+        token = _prepare(action, call, {"reason": reason, **(arguments or {})})
     except Forbidden as error:
         # Someone with no access at all must not be able to fill the log.
         if not isinstance(error, ReadOnly) and caller.may(Permission.VIEW):
@@ -42,32 +45,64 @@ def perform(
 
     call.entry = _begin(action, call, audit_name)
     try:
-        result = action.effect(call, **call.arguments)
+        result = _take_effect(action, call, token)
     except Exception as error:
-        audit.finish(call.entry, *_outcome_of(error))
+        audit.finish(call.entry, *_outcome_of(error), getattr(error, "changed", None))
         raise
     if result.finished:
         call.entry.target = call.entry.target or storable(result.target)
         audit.link_jobs(call.entry, call.queue_name, result.job_ids)
-        audit.finish(call.entry, AuditEntry.Outcome.DONE, result.message, result.count)
+        audit.finish(
+            call.entry, AuditEntry.Outcome.DONE, result.detail or result.message, result.count
+        )
     return result
 
 
-def confirmation(
+def _take_effect(action: Action, call: Call, token: str | None) -> Result:
+    if not token:
+        return action.effect(call, **call.arguments)
+    call.confirmation = confirming.find(action, call, token)
+    try:
+        result = action.effect(call, **call.arguments)
+    except (Conflict, StillArriving):
+        confirming.outdate(call.confirmation)
+        raise
+    confirming.discard(call.confirmation)
+    return result
+
+
+def ask_first(
     caller: Caller,
     name: str,
     queue: str | None = None,
     target: str | int = "",
     arguments: Mapping[str, Any] | None = None,
-) -> str | None:
-    """The question to ask first, with the queue's name and the count. Changes nothing."""
+    seconds: float = COUNT_SECONDS,
+) -> Question:
+    """The question to put before an action. It changes nothing in Redis.
+
+    With the `confirmation` of an earlier question among the arguments, it goes on with that one.
+    """
     action = get_action(name)
-    call = Call(caller, queue or "", str(target), {}, action.subject)
-    _prepare(action, call, arguments or {})
-    return action.confirm(call) if action.confirm else None
+    call = Call(caller, queue or "", str(target), {}, action.subject, count_seconds=seconds)
+    token = _prepare(action, call, arguments or {})
+    if action.confirm is None:
+        raise InvalidInput(f"{name} asks no question.")
+    if action.selects is None:
+        return Question(action.confirm(call))
+    asked = call.asked = confirming.begin(action, call, token)
+    try:
+        text = action.confirm(call)
+    except QueueError as error:
+        if not isinstance(error, Conflict):  # Then another request is using it.
+            confirming.discard(asked)
+        raise
+    percent = 100 if asked.is_complete else asked.scan_percent
+    return Question(text, asked.token, asked.total, asked.is_complete, percent)
 
 
-def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> None:
+def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> str | None:
+    """Returns the token of a confirmation, if one was given."""
     caller, queue = call.caller, call.queue_name or None
     # The right comes before validation, so that a refusal does not depend on the input.
     caller.require(Permission.VIEW if action.authorize else action.permission, queue)
@@ -96,6 +131,8 @@ def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> None:
     # The effect would be refused too, but only after a question, or as an operation that has begun.
     if queue and permission.writes and not action.creates:
         call.queue.run(require_supported(call.queue))
+    token: str | None = call.arguments.pop("confirmation", None)
+    return token
 
 
 def _begin(action: Action, call: Call, name: str) -> AuditEntry:
@@ -116,7 +153,7 @@ def _begin(action: Action, call: Call, name: str) -> AuditEntry:
 
 
 def _outcome_of(error: Exception) -> tuple[str, str]:
-    if isinstance(error, RedisUnavailable | RedisRefused):
+    if isinstance(error, RedisUnavailable | RedisRefused | StillArriving):
         return AuditEntry.Outcome.FAILED, str(error)
     if isinstance(error, Forbidden):
         return AuditEntry.Outcome.DENIED, str(error)

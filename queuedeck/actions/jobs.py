@@ -1,25 +1,36 @@
 """Actions on one job."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from queuecore import Job, RawJson
+from queuecore.changes import change_one
+from queuecore.editing import stale_job
 from queuecore.errors import InvalidInput, UnreadableJob
-from queuecore.families import descendants
+from queuecore.job import JobRef
 from queuecore.masking.jobs import FORMER_SECRETS
 from queuecore.options import long_names
 from queuecore.states import ACTIONS, STATES
 from queuedeck import exactjson, wording
-from queuedeck.access import Caller, Permission
+from queuedeck.access import Permission
 from queuedeck.actions.adding import added
-from queuedeck.actions.arguments import Boolean, Instant, Json, Milliseconds, Priority
+from queuedeck.actions.arguments import Boolean, Instant, Json, Milliseconds, Priority, Text
+from queuedeck.actions.consequences import (
+    effects_in_words,
+)
+from queuedeck.actions.families import (
+    as_many,
+    descendants_taken,
+    require_as_asked,
+    subject_of_question,
+    with_descendants,
+)
+from queuedeck.actions.priorities import default_report, sets_default
 from queuedeck.actions.registry import Call, Result, action
-from queuedeck.connections import get_queue
-from queuedeck.errors import Forbidden
 from queuedeck.masking import JobMask, check_repeats, restore, template_mask
-from queuedeck.reads.flows import child_counts
-from queuedeck.reads.job_detail import describe_job
-from queuedeck.reads.summaries import sibling_name
+from queuedeck.reads.job_detail import describe_job, version_of
 
 # What ties a job to its own id, time, schedule or flow.
 NOT_COPIED = {
@@ -30,8 +41,9 @@ NOT_COPIED = {
 }
 
 
-def _changed(call: Call, job: Job, message: str) -> Result:
-    return Result(message, describe_job(call.caller, call.queue_name, job), count=1)
+def _changed(call: Call, job: Job, message: str, along: Sequence[JobRef] = ()) -> Result:
+    detail = describe_job(call.caller, call.queue_name, job)
+    return replace(with_descendants(call, message, along), value=detail)
 
 
 @action(
@@ -44,18 +56,21 @@ def _changed(call: Call, job: Job, message: str) -> Result:
 )
 def retry_job(call: Call, reset_attempts: bool) -> Result:
     """Put a finished job back in its queue."""
+    along = descendants_taken(call, "retry")
     job = call.queue.retry_job(call.target, reset_attempts=reset_attempts)
-    return _changed(call, job, f"Job {call.target} is back in the queue.")
+    return _changed(call, job, f"Job {call.target} is back in the queue.", along)
 
 
 def _cancel_question(call: Call) -> str:
-    question = f"Cancel 1 job, {call.target}, in {call.queue_name}?"
-    if call.job.state != "active":
-        return f"{question} It will not run."
-    return (
-        f"{question} It is running. A Queuedeck worker stops it. A Node handler cannot be "
-        "interrupted: it runs to its end, and its result is refused."
-    )
+    question = f"Cancel {subject_of_question(call, 'cancel')}?"
+    if call.asked.facts["standing"].startswith("active"):
+        question += (
+            " It is running. A Queuedeck worker stops it. A Node handler cannot be "
+            "interrupted: it runs to its end, and its result is refused."
+        )
+    else:
+        question += " It will not run." if call.asked.total == 1 else " Any that run are stopped."
+    return question + effects_in_words(call.asked)
 
 
 @action(
@@ -65,11 +80,16 @@ def _cancel_question(call: Call) -> str:
     permission=Permission.CANCEL,
     states=ACTIONS["cancel"],
     confirm=_cancel_question,
+    selects=(),
     destructive=True,
 )
 def cancel_job(call: Call) -> Result:
-    """End an unfinished job, even a running one, without a further attempt."""
-    return _changed(call, call.queue.cancel_job(call.target), f"Job {call.target} is cancelled.")
+    """End an unfinished job and its descendants, even running ones, without a further attempt."""
+    queue, along = call.queue, descendants_taken(call, "cancel")
+    require_as_asked(call, "cancel", along)
+    along = as_many(along, queue.run(change_one(queue, "cancel", call.target)))
+    job = queue.get_job(call.target) or Job(queue.name, call.target, {}, "unknown")
+    return _changed(call, job, f"Job {call.target} is cancelled.", along)
 
 
 @action(
@@ -100,10 +120,13 @@ def reschedule_job(call: Call, run_at: datetime | None, delay_ms: int | None) ->
     if (run_at is None) == (delay_ms is None):
         raise InvalidInput("Give either run_at or delay_ms.")
     delay = None if delay_ms is None else timedelta(milliseconds=delay_ms)
+    along = descendants_taken(call, "reschedule")
     job = call.queue.reschedule_job(call.target, run_at=run_at, delay=delay)
     if job.state == "delayed" and job.run_at:
-        return _changed(call, job, f"Job {call.target} runs at {job.run_at:%Y-%m-%d %H:%M:%S %Z}.")
-    return _changed(call, job, f"Job {call.target} is ready now.")
+        when = f"runs at {job.run_at:%Y-%m-%d %H:%M:%S %Z}"
+    else:
+        when = "waits for its children" if job.state == "waiting-children" else "is ready now"
+    return _changed(call, job, f"Job {call.target} {when}.", along)
 
 
 @action(
@@ -119,8 +142,9 @@ def reschedule_job(call: Call, run_at: datetime | None, delay_ms: int | None) ->
 )
 def prioritize_job(call: Call, priority: int | str, lifo: bool) -> Result:
     """Give a job another priority."""
+    also = default_report(call.queue_name) * sets_default(call.queue_name, priority)
     job = call.queue.change_priority(call.target, priority, lifo=lifo)
-    return _changed(call, job, f"Job {call.target} has priority {job.priority}.")
+    return _changed(call, job, f"Job {call.target} has priority {job.priority}.{also}")
 
 
 def _with_secrets(call: Call, data: RawJson) -> RawJson:
@@ -137,17 +161,24 @@ def _with_secrets(call: Call, data: RawJson) -> RawJson:
     arguments=[
         Json(
             "data", "Masked values that are left in place are kept.", required=True, takes_null=True
-        )
+        ),
+        Text(
+            "version", "The job's, as you read it. A later edit is then a conflict.", audited=False
+        ),
     ],
 )
-def edit_job(call: Call, data: RawJson) -> Result:
+def edit_job(call: Call, data: RawJson, version: str | None) -> Result:
     """Replace a job's data."""
+    if version and version != version_of(call.queue_name, call.job):
+        raise stale_job(call.target)
     data = _with_secrets(call, data)
     edited = Job(call.job.queue, call.job.id, {"name": call.job.name, "data": data.text})
     former = JobMask(call.queue_name, call.job).values_in("data", FORMER_SECRETS)
     former -= JobMask(call.queue_name, edited).values_in("data")
     kept = {FORMER_SECRETS: exactjson.render(sorted(former))} if former else {}
-    job = call.queue.update_data(call.target, data, fields=kept)
+    job = call.queue.update_data(
+        call.target, data, fields=kept, version=version and call.job.version
+    )
     return _changed(call, job, f"The data of job {call.target} is saved.")
 
 
@@ -183,22 +214,9 @@ def duplicate_job(call: Call, data: RawJson | None) -> Result:
     return Result(message, added(call, copy), count=1, job_ids=[copy.id])
 
 
-def require_descendants(caller: Caller, queue: str, job_id: str) -> None:
-    """Deleting a job deletes its descendants, which may be in queues that are not the caller's."""
-    if not caller.is_limited:
-        return
-    opened = get_queue(queue)
-    for child in opened.run(descendants(opened, job_id)):
-        name = sibling_name(queue, child.queue)
-        job = get_queue(name).get_job(child.id) if caller.is_hooked else None
-        if not caller.may(Permission.DELETE, name, job):
-            raise Forbidden("Deleting this job would delete other jobs that you may not delete.")
-
-
 def _delete_question(call: Call) -> str:
-    children = sum(child_counts(call.caller, call.queue_name, call.target).values())
-    below = f", with its {wording.jobs(children, 'child')} and all below them" if children else ""
-    return f"Delete 1 job, {call.target}, from {call.queue_name}{below}? {wording.FOR_GOOD}"
+    subject = subject_of_question(call, "delete")
+    return f"Delete {subject}?{effects_in_words(call.asked)} {wording.FOR_GOOD}"
 
 
 @action(
@@ -208,13 +226,15 @@ def _delete_question(call: Call) -> str:
     permission=Permission.DELETE,
     states=ACTIONS["delete"],
     confirm=_delete_question,
+    selects=(),
     destructive=True,
 )
 def delete_job(call: Call) -> Result:
     """Delete a job with its logs and its descendants."""
-    require_descendants(call.caller, call.queue_name, call.target)
-    call.queue.remove_job(call.target)
-    return Result(f"Job {call.target} is deleted.", count=1)
+    along = descendants_taken(call, "delete")
+    require_as_asked(call, "delete", along)
+    along = as_many(along, call.queue.remove_job(call.target))
+    return with_descendants(call, f"Job {call.target} is deleted.", along)
 
 
 @action(

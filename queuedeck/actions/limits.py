@@ -4,16 +4,22 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from queuecore.errors import InvalidInput
+from queuecore.errors import Conflict, InvalidInput
+from queuecore.parsing import describe_duration
 from queuecore.states import FINISHED
+from queuedeck import wording
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Choice, Integer, Items, Milliseconds, Object, Priority, Text
+from queuedeck.actions.confirming import hold
+from queuedeck.actions.consequences import conclude, effects_in_words
+from queuedeck.actions.priorities import priority_in_words
 from queuedeck.actions.protected_jobs import require_each_job
 from queuedeck.actions.queues import queue_result
 from queuedeck.actions.registry import Call, Result, action
 
 setting = partial(action, subject="queue", permission=Permission.LIMITS)
 
+RETENTION = ("state", "age_ms", "count")
 BAND = (
     Text("name", required=True, max_length=100),
     Integer("bandwidth", "How many priorities it spans.", required=True, minimum=1),
@@ -50,7 +56,7 @@ def set_rate_limit(call: Call, max: int | None, duration_ms: int | None) -> Resu
     if max is None or duration_ms is None:
         raise InvalidInput("A rate limit needs both max and duration_ms.")
     call.queue.set_global_rate_limit(max, timedelta(milliseconds=duration_ms))
-    return queue_result(call, f"The rate limit is {max:,} in {_seconds(duration_ms)}.")
+    return queue_result(call, f"The rate limit is {max:,} in {describe_duration(duration_ms)}.")
 
 
 @setting(
@@ -61,7 +67,7 @@ def set_rate_limit(call: Call, max: int | None, duration_ms: int | None) -> Resu
 def hold_queue(call: Call, duration_ms: int) -> Result:
     """Start no job for a while, as if the rate limit were reached."""
     call.queue.rate_limit(timedelta(milliseconds=duration_ms))
-    return queue_result(call, f"{call.queue_name} is held for {_seconds(duration_ms)}.")
+    return queue_result(call, f"{call.queue_name} is held for {describe_duration(duration_ms)}.")
 
 
 @setting(label="Lift now", past="lifted the rate limit of")
@@ -71,18 +77,39 @@ def lift_rate_limit(call: Call) -> Result:
     return queue_result(call, "Jobs may start again.")
 
 
+def _past_retention(call: Call) -> int:
+    """How many jobs the policy would delete now."""
+    state, age_ms, count = (call.arguments[name] for name in RETENTION)
+    too_many = 0 if count is None else call.queue.counts()[state] - count
+    too_old = call.queue.count_cleanable(state, timedelta(milliseconds=age_ms)) if age_ms else 0
+    return max(too_many, too_old)
+
+
 def _retention_question(call: Call) -> str:
-    state, age_ms, count = (call.arguments[name] for name in ("state", "age_ms", "count"))
+    state, age_ms, count = (call.arguments[name] for name in RETENTION)
+    asked = call.asked
+    if not asked.is_complete:
+        due = _past_retention(call)
+        if due and state != "completed":  # A parent may still need these.
+            hold(call, call.queue.select_clean(state, limit=due), "retention")
+        asked.total = due
+        conclude(call, "retention")
     if age_ms is None and count is None:
         return f"Keep all {state} jobs of {call.queue_name}?"
-    too_many = 0 if count is None else call.queue.counts()[state] - count
-    too_old = 0
-    if age_ms is not None:
-        too_old = call.queue.count_cleanable(state, timedelta(milliseconds=age_ms))
+    most = "" if count is None else f"at most {count:,} "
+    age = f", each for {describe_duration(age_ms)}" if age_ms else ""
     return (
-        f"This policy deletes {max(too_many, too_old):,} of the {state} jobs in "
-        f"{call.queue_name} now, and more as they come. Set it?"
+        f"Keep {most}{state} jobs in {call.queue_name}{age}? This deletes {asked.total:,} of the "
+        f"{state} jobs now, and from then on every other that passes the limit."
+        f"{effects_in_words(asked)}"
     )
+
+
+def _require_as_asked(call: Call) -> None:
+    """Asks again once. On a busy queue the number never stands still, and the policy says why."""
+    asked = call.confirmation
+    if asked and not asked.is_repeated and (due := _past_retention(call)) > asked.total:
+        raise Conflict(f"The policy would now delete {wording.jobs(due)}, so it has not been set.")
 
 
 @setting(
@@ -94,6 +121,7 @@ def _retention_question(call: Call) -> str:
         Integer("count", "Keep this many. Leave both out to keep all."),
     ],
     confirm=_retention_question,
+    selects=RETENTION,
 )
 def set_retention(call: Call, state: str, age_ms: int | None, count: int | None) -> Result:
     """Say how long, or how many, jobs of a finished state are kept."""
@@ -102,6 +130,7 @@ def set_retention(call: Call, state: str, age_ms: int | None, count: int | None)
         require_each_job(call, Permission.LIMITS, [state])
     elif age_ms:
         require_each_job(call, Permission.LIMITS, [state], age_ms)
+    _require_as_asked(call)
     call.queue.set_retention(state, age=age, count=count)
     if age is None and count is None:
         return queue_result(call, f"All {state} jobs are kept.")
@@ -134,8 +163,5 @@ def set_bands(call: Call, bands: list[dict[str, Any]] | None) -> Result:
 def set_default_priority(call: Call, priority: int | str | None) -> Result:
     """Give a priority to later jobs that state none."""
     call.queue.set_default_priority(priority or None)
-    return queue_result(call, f"The default priority is {priority or 'removed'}.")
-
-
-def _seconds(milliseconds: int) -> str:
-    return f"{milliseconds / 1000:,.3f}".rstrip("0").rstrip(".") + " s"
+    now = priority_in_words(priority) if priority else "removed"
+    return queue_result(call, f"The default priority is {now}.")

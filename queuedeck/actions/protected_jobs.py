@@ -6,17 +6,12 @@ from datetime import timedelta
 from queuecore import Job, Queue
 from queuecore.clock import now_ms
 from queuecore.search.fetching import whole_jobs
-from queuecore.states import READY
 from queuecore.times import from_ms
 from queuedeck.access import Permission
 from queuedeck.actions.registry import Call
 from queuedeck.errors import Forbidden
 
 PAGE_IDS = 2000
-
-
-def drained_states(delayed: bool) -> tuple[str, ...]:
-    return (*READY, "delayed") if delayed else READY
 
 
 def require_each_job(

@@ -5,11 +5,16 @@ from datetime import timedelta
 from typing import Any
 
 from queuecore import pauses
+from queuecore.errors import Conflict
+from queuecore.parsing import describe_duration
 from queuecore.states import FINISHED, STATE_NAMES, STATES, check_state, states_named
+from queuecore.sweeping import drained_states
 from queuedeck import wording
 from queuedeck.access import Permission
 from queuedeck.actions.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
-from queuedeck.actions.protected_jobs import drained_states, require_each_job
+from queuedeck.actions.confirming import held, hold
+from queuedeck.actions.consequences import conclude, effects_in_words, require_same_fates
+from queuedeck.actions.protected_jobs import require_each_job
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.reads.pauses import pause_tag
 from queuedeck.reads.queues import get_queue_view
@@ -53,9 +58,17 @@ def permission_to_clean(arguments: Mapping[str, Any]) -> Permission:
 
 def _clean_question(call: Call) -> str:
     state, grace_ms, limit = (call.arguments[name] for name in ("state", "grace_ms", "limit"))
-    count = call.queue.count_cleanable(state, timedelta(milliseconds=grace_ms))
-    count = min(count, limit or count)
-    return f"Delete {wording.jobs(count, state)} from {call.queue_name}? {FOR_GOOD}"
+    if not call.asked.is_complete:
+        selection = call.queue.select_clean(state, timedelta(milliseconds=grace_ms), limit)
+        # No parent needs a completed child.
+        hold(call, selection, None if state == "completed" else "clean")
+        conclude(call, "clean")
+    age = f" older than {describe_duration(grace_ms)}" if grace_ms else ""
+    return _delete_question(call, f"{wording.jobs(call.asked.total, state)}{age}")
+
+
+def _delete_question(call: Call, jobs: str) -> str:
+    return f"Delete {jobs} from {call.queue_name}?{effects_in_words(call.asked)} {FOR_GOOD}"
 
 
 @action(
@@ -70,20 +83,23 @@ def _clean_question(call: Call) -> str:
         Integer("limit", "Delete at most this many. 0 is no limit.", default=0),
     ],
     confirm=_clean_question,
+    selects=("state", "grace_ms", "limit"),
     destructive=True,
 )
 def clean_queue(call: Call, state: str, grace_ms: int, limit: int) -> Result:
     """Delete the jobs of one state that are older than a grace period."""
     require_each_job(call, permission_to_clean(call.arguments), states_named(state), grace_ms)
-    count = call.queue.clean(state, timedelta(milliseconds=grace_ms), limit)
+    require_same_fates(call, "clean")
+    count = call.queue.clean(state, timedelta(milliseconds=grace_ms), limit, only=held(call))
     return queue_result(call, f"Deleted {wording.jobs(count, state)}.", count)
 
 
 def _drain_question(call: Call) -> str:
-    states = drained_states(call.arguments["delayed"])
-    count = sum(call.queue.count_cleanable(state, 0) for state in states)
+    if not call.asked.is_complete:
+        hold(call, call.queue.select_drain(call.arguments["delayed"]), "drain")
+        conclude(call, "drain")
     kind = "waiting and delayed" if call.arguments["delayed"] else "waiting"
-    return f"Delete {wording.jobs(count, kind)} from {call.queue_name}? {FOR_GOOD}"
+    return _delete_question(call, wording.jobs(call.asked.total, kind))
 
 
 @action(
@@ -93,18 +109,28 @@ def _drain_question(call: Call) -> str:
     permission=Permission.DRAIN,
     arguments=[Boolean("delayed", "Delete delayed jobs too.")],
     confirm=_drain_question,
+    selects=("delayed",),
     destructive=True,
 )
 def drain_queue(call: Call, delayed: bool) -> Result:
     """Delete the jobs that are waiting to run. Schedules go on."""
     require_each_job(call, Permission.DRAIN, drained_states(delayed))
-    count = call.queue.drain(delayed=delayed)
+    require_same_fates(call, "drain")
+    count = call.queue.drain(delayed=delayed, only=held(call))
     return queue_result(call, f"Deleted {wording.jobs(count)}.", count)
 
 
 def _obliterate_question(call: Call) -> str:
-    count = wording.jobs(sum(call.queue.counts().values()))
-    return f"Delete {call.queue_name} with its {count}, its schedulers and its settings? {FOR_GOOD}"
+    asked = call.asked
+    if not asked.is_complete:
+        hold(call, call.queue.select_all(), "obliterate")
+        conclude(call, "obliterate", schedulers=call.queue.get_job_schedulers_count())
+    count = asked.facts["schedulers"]
+    schedulers = f", its {wording.counted(count, 'scheduler')}" if count else ""
+    return (
+        f"Delete {call.queue_name} with its {wording.jobs(asked.total)}{schedulers} and its "
+        f"settings?{effects_in_words(asked)} {FOR_GOOD}"
+    )
 
 
 @action(
@@ -114,12 +140,17 @@ def _obliterate_question(call: Call) -> str:
     permission=Permission.OBLITERATE,
     arguments=[Boolean("force", "Even if jobs are running.")],
     confirm=_obliterate_question,
+    selects=(),
     destructive=True,
 )
 def obliterate_queue(call: Call, force: bool) -> Result:
     """Delete the queue and everything in it."""
     require_each_job(call, Permission.OBLITERATE, STATES)
-    count = call.queue.obliterate(force=force)
+    require_same_fates(call, "obliterate")
+    asked = call.confirmation
+    if asked and call.queue.get_job_schedulers_count() > asked.facts["schedulers"]:
+        raise Conflict(f"{call.queue_name} has gained a scheduler since. Nothing was deleted.")
+    count = call.queue.obliterate(force=force, only=held(call))
     return Result(f"Deleted {call.queue_name} and its {wording.jobs(count)}.", count=count)
 
 

@@ -10,8 +10,6 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, Literal, TypeVar
 
-from django import forms
-
 from queuecore import Job, Queue
 from queuecore.errors import NotFound
 from queuedeck.access import Caller, Permission
@@ -19,9 +17,16 @@ from queuedeck.actions.arguments import Argument, Text, object_schema
 from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
+from queuedeck.models.operations import Confirmation
 
 Subject = Literal["job", "queue", "scheduler", "worker", "token", "operation", ""]
 REASON = Text("reason", "Why, for the audit log.")
+CONFIRMATION = Text(
+    "confirmation",
+    "From `POST /confirmations`. The action then takes no other jobs than that counted.",
+    max_length=100,
+    audited=False,
+)
 
 
 @dataclass
@@ -35,6 +40,9 @@ class Call:
     subject: str = ""
     reason: str = ""
     audited: dict[str, Any] = field(default_factory=dict)  # For the log, beside the arguments.
+    confirmation: Confirmation | None = None  # The question that the caller answers, if any.
+    count_seconds: float = 0  # How long a question may count before it reports its progress.
+    asked: Confirmation = field(init=False, repr=False)  # Set while a question is being put.
     job: Job = field(init=False, repr=False)  # Unmasked. Set for actions on one job.
     entry: AuditEntry = field(init=False, repr=False)  # Set before the effect runs.
 
@@ -50,7 +58,17 @@ class Result:
     count: int | None = None  # How many jobs it touched.
     job_ids: Sequence[str] = ()  # Whose history should show it, besides the target.
     target: str = ""  # What it made, if it had no target.
+    detail: str = ""  # For the audit log, if the message names other queues.
     finished: bool = True  # If not, the effect completes `call.entry` itself, later.
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    confirmation: str | None = None  # Given to the action, it holds that to the jobs counted here.
+    count: int | None = None  # With their descendants.
+    complete: bool = True  # If not, ask again with the `confirmation` to count on.
+    percent: int = 100
 
 
 Effect = TypeVar("Effect", bound=Callable[..., Result])
@@ -69,6 +87,8 @@ class Action:
     arguments: Sequence[Argument] = ()
     states: Collection[str] | None = None  # Of the job; or of the queue, scheduler or worker.
     confirm: Callable[[Call], str] | None = None  # The question to ask before it runs.
+    # The arguments that decide which jobs it takes, if its question fixes those: see confirming.py.
+    selects: Sequence[str] | None = None
     destructive: bool = False
     creates: bool = False  # Its queue need not exist yet.
     # Replaces the usual check of the permission, for actions that span queues or have none.
@@ -84,17 +104,15 @@ class Action:
         """The OpenAPI schema of a request body."""
         return object_schema([*self.arguments, REASON])
 
-    def form_class(self) -> type[forms.Form]:
-        """A form whose `cleaned_data` can be given to `perform` as the arguments."""
-        fields = {entry.name: entry.form_field() for entry in (*self.arguments, REASON)}
-        return type("ActionForm", (forms.Form,), fields)
-
 
 _actions: dict[str, Action] = {}
 
 
 def action(**declaration: Any) -> Callable[[Effect], Effect]:
     """Declares `effect(call, **arguments)` as the action of that name. See Action's fields."""
+
+    if declaration.get("selects") is not None:
+        declaration["arguments"] = [*declaration.get("arguments", ()), CONFIRMATION]
 
     def register(effect: Effect) -> Effect:
         _actions[effect.__name__] = Action(name=effect.__name__, effect=effect, **declaration)

@@ -120,12 +120,15 @@ class ActionPage:
 
     def _preview(self, form: ActionForm) -> dict[str, Any]:
         try:
-            return form.safe_preview()
+            preview = form.safe_preview()
         except NotFound as error:
             if len(self.forms) == 1:
                 raise
-            # It has gone since the list was drawn. The others are still there.
-            return {"problem": str(error), "asked": form.fingerprint()}
+            preview = {"problem": str(error), "error": error}
+        # A row that has gone since the list was drawn does not hold up the others.
+        if isinstance(preview.get("error"), NotFound):
+            preview["asked"] = f"{form.fingerprint()}:gone"
+        return preview
 
     def _button(self, has_asked: bool) -> str:
         if self.action.confirm:

@@ -96,6 +96,7 @@ class JobAdmin(RedisAdmin):
         self, request: HttpRequest, name: str, what: str, ticked: list[str] | None = None
     ) -> HttpResponse:
         bulk, place = f"bulk_{name.removesuffix('_job')}", Place(_filters(request)["queue"], "")
+        caller_of(request).require(get_action(bulk).permission, place.queue)
         page = ActionPage(self, request, bulk, [place], request.get_full_path(), ticked)
         if page.perform() is None:
             return page.render(f"{page.action.label}: {what}")

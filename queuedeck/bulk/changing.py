@@ -5,64 +5,92 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 
+from queuecore.batches import changed_in_batch
 from queuecore.changes import Changes
-from queuecore.errors import InvalidInput, JobNotFound, QueueError, UnsupportedQueue
-from queuecore.flows import parents_among
+from queuecore.errors import InvalidInput, JobNotFound, QueueError, UnsupportedQueue, WrongState
 from queuecore.search.fetching import whole_jobs
 from queuecore.states import states_named
 from queuecore.times import from_ms, instant_ms
 from queuedeck.access import Caller, Permission
-from queuedeck.actions.jobs import require_descendants
+from queuedeck.actions.families import require_descendants
+from queuedeck.bulk.relatives import ids_by_queue, outgrown, read_trees, takes_descendants, trees_of
 from queuedeck.connections import get_queue
 from queuedeck.errors import Forbidden
 from queuedeck.models.operations import Operation, OperationChunk
+from queuedeck.reads.summaries import sibling_name
 
-INTERRUPTED = "The operation was interrupted at this job, and had probably just changed it."
+OUTGROWN = WrongState("The job has descendants that were not there when the jobs were counted.")
+LEFT_BEHIND = "Its ancestor was skipped, or the job had moved on."
+
+
+def batch_name(operation: Operation, chunk: OperationChunk) -> str:
+    """The time sets it apart from the operations of another site on the same Redis."""
+    return f"{instant_ms(operation.as_of)}-{operation.pk}-{chunk.pk}"
 
 
 def change_chunk(
     caller: Caller, operation: Operation, chunk: OperationChunk, repeated: bool
-) -> list[str]:
-    """Adds the outcome to `operation`'s counts, and returns the ids that were changed.
+) -> dict[str, list[str]]:
+    """Adds the outcome to `operation`'s counts, and returns the ids that were changed, by queue.
 
-    A chunk can be `repeated` without harm: the guards skip a job that was changed the first time.
+    If the chunk is `repeated`, Redis says which jobs were changed before the interruption.
     """
     caller.require(operation.action, chunk.queue)
+    queue, batch = get_queue(chunk.queue), batch_name(operation, chunk)
     ids: list[str] = json.loads(chunk.ids)
-    refused = _refused(caller, operation.action, chunk, ids) if caller.is_hooked else {}
-    if operation.action == "delete" and caller.is_limited:
-        refused = dict(_with_protected_children(caller, chunk.queue, ids)) | refused
+    trees = trees_of(chunk)
+    earlier = queue.run(changed_in_batch(queue, batch)) if repeated else []
+    along = _finish_trees(operation.action, ids_by_queue(trees, earlier))
+    done = set(earlier)
+    left = [job_id for job_id in ids if job_id not in done]
+    refused = dict(_refused_for_descendants(caller, operation.action, chunk, left))
+    if caller.is_hooked:
+        refused |= _refused(caller, operation.action, chunk, left)
 
     run_at, spread = operation.run_at, None
     if run_at and operation.spread_ms:
         each = timedelta(milliseconds=operation.spread_ms)
-        run_at += each * ((operation.changed + operation.skipped) / operation.total)
-        spread = each * (len(ids) / operation.total)
+        run_at += each * ((operation.changed + operation.skipped + len(done)) / operation.total)
+        spread = each * (len(left) / operation.total)
     # The jobs' own finish times are the stricter guard, and hold even if a worker's clock is slow.
     latest_ms = chunk.latest_ms if repeated else max(chunk.latest_ms, instant_ms(operation.as_of))
     # A job to be cancelled in any state is still to be cancelled once it has started.
     state = operation.state if operation.action == "cancel" else chunk.state
     try:
-        changes = get_queue(chunk.queue).change_jobs(
+        changes = queue.change_jobs(
             operation.action,
-            [job_id for job_id in ids if job_id not in refused],
+            [job_id for job_id in left if job_id not in refused],
             state=state or None,
             finished_before=from_ms(latest_ms),
             run_at=run_at,
             spread=spread,
             priority=operation.priority,
+            batch=batch,
         )
-    except UnsupportedQueue as error:
-        changes = Changes(skipped=dict.fromkeys(ids, error))
+    except UnsupportedQueue as refusal:
+        changes = Changes(skipped=dict.fromkeys(left, refusal))
 
-    reasons = Counter(operation.reasons)
-    for job_id, error in (refused | changes.skipped).items():
-        in_doubt = repeated and (job_id not in refused or isinstance(error, JobNotFound))
-        reasons[INTERRUPTED if in_doubt else _reason(job_id, error)] += 1
-    operation.reasons = dict(reasons)
-    operation.changed += len(changes.changed)
-    operation.skipped += len(ids) - len(changes.changed)
-    return changes.changed
+    along.update({sibling_name(chunk.queue, own): n for own, n in changes.descendants.items()})
+    reasons = Counter(_reason(*skip) for skip in (refused | changes.skipped).items())
+    # Below 0, a descendant was added in the instant after the check.
+    reasons[LEFT_BEHIND] = sum(map(len, trees.values())) - along.total()
+    operation.total -= min(reasons[LEFT_BEHIND], 0)
+    operation.changed += len(done) + len(changes.changed) + along.total()
+    operation.skipped += (+reasons).total()
+    operation.reasons = dict(Counter(operation.reasons) + (+reasons))
+    operation.descendants = dict(Counter(operation.descendants) + along)
+    operation.queues = list(dict.fromkeys([*operation.queues, *along]))
+    tops = earlier + changes.changed
+    changed = {name: found[: along[name]] for name, found in ids_by_queue(trees, tops).items()}
+    return changed | {chunk.queue: tops + changed.get(chunk.queue, [])}
+
+
+def _finish_trees(action: str, descendants: dict[str, list[str]]) -> Counter[str]:
+    """An interruption may have come between a job and its descendants."""
+    for name, ids in descendants.items():
+        if action in ("delete", "cancel"):
+            get_queue(name).change_jobs(action, ids)
+    return Counter({name: len(ids) for name, ids in descendants.items()})
 
 
 def _refused(
@@ -77,13 +105,16 @@ def _refused(
     return refused
 
 
-def _with_protected_children(
-    caller: Caller, name: str, ids: list[str]
+def _refused_for_descendants(
+    caller: Caller, action: str, chunk: OperationChunk, ids: list[str]
 ) -> Iterator[tuple[str, QueueError]]:
-    queue = get_queue(name)
-    for job_id in queue.run(parents_among(queue, ids)):
+    if not takes_descendants(action, chunk.state):
+        return
+    trees = read_trees(chunk.queue, action, ids)[1]
+    yield from ((job_id, OUTGROWN) for job_id in outgrown(chunk, trees))
+    for job_id in trees if caller.is_limited else ():
         try:
-            require_descendants(caller, name, job_id)
+            require_descendants(caller, chunk.queue, job_id, action)
         except Forbidden as error:
             yield job_id, error
 

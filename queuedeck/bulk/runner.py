@@ -13,18 +13,19 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from queuecore.batches import forget_batch
 from queuecore.clock import now_ms
 from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.states import past_tense
 from queuecore.times import from_ms
 from queuedeck import audit, wording
 from queuedeck.access import Caller
-from queuedeck.bulk.changing import change_chunk
-from queuedeck.bulk.snapshot import match_some
+from queuedeck.bulk.changing import batch_name, change_chunk
+from queuedeck.bulk.snapshot import match_some, store_chunks
 from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
-from queuedeck.models.operations import Operation, OperationChunk
+from queuedeck.models.operations import Operation
 from queuedeck.sql import atomic, on_commit, storable
 
 logger = logging.getLogger("queuedeck.bulk")
@@ -42,6 +43,8 @@ _PROGRESS = [
     "changed",
     "skipped",
     "reasons",
+    "descendants",
+    "queues",
     "run_at",
     "error",
 ]
@@ -89,9 +92,11 @@ def take_turn(operation_id: int, seconds: float) -> Operation | None:
         return None
 
 
-def describe(operation: Operation) -> str:
+def describe(operation: Operation, name_queues: bool = True) -> str:
     part = "" if operation.changed == operation.total else f"{operation.changed:,} of "
     text = f"{past_tense(operation.action).capitalize()} {part}{wording.jobs(operation.total)}"
+    if operation.descendants:
+        text += f", including {wording.descendants(operation.descendants, name_queues)}"
     if operation.skipped:
         text += f", skipped {operation.skipped:,}"
     endings = {"running": " so far.", "stopped": ", then stopped.", "failed": ", then failed."}
@@ -150,7 +155,7 @@ class _Run:
             self._caller.require(operation.action, operation.queue or None)
             chunks = match_some(self._caller, operation)
             with self._checkpoint():
-                OperationChunk.objects.bulk_create(chunks)
+                store_chunks(operation, chunks)
         else:
             self._change_next_chunk()
         return None
@@ -160,15 +165,18 @@ class _Run:
         with self._checkpoint():
             chunk = operation.chunks.earliest("position")
             operation.chunks.filter(pk=chunk.pk).update(begun=True)
+        queue = get_queue(chunk.queue)
         if operation.spread_ms and not operation.run_at:
-            queue = get_queue(chunk.queue)
             operation.run_at = from_ms(queue.run(now_ms(queue)))
-        entry = self._entry and audit.entry_in(self._entry, chunk.queue)
+        if self._entry:
+            audit.entry_in(self._entry, chunk.queue)  # No change goes unrecorded.
         changed = change_chunk(self._caller, operation, chunk, repeated=chunk.begun)
         with self._checkpoint():
             operation.chunks.filter(pk=chunk.pk).delete()
-            if entry:
-                audit.count_jobs(entry, chunk.queue, changed)
+            for name, ids in changed.items():
+                if self._entry:
+                    audit.count_jobs(audit.entry_in(self._entry, name), name, ids)
+        queue.run(forget_batch(queue, batch_name(operation, chunk)))
 
     @contextmanager
     def _checkpoint(self) -> Iterator[None]:
@@ -187,7 +195,8 @@ class _Run:
             if self._entry:
                 failed = status == Operation.Status.FAILED
                 outcome = AuditEntry.Outcome.FAILED if failed else AuditEntry.Outcome.DONE
-                audit.finish(self._entry, outcome, describe(operation), operation.changed)
+                detail = describe(operation, name_queues=False)
+                audit.finish(self._entry, outcome, detail, operation.changed)
                 past = past_tense(operation.action).capitalize()
                 for part in self._entry.parts.filter(outcome=AuditEntry.Outcome.STARTED):
                     detail = f"{past} {wording.jobs(part.count or 0)} in this queue."

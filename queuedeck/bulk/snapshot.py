@@ -1,6 +1,5 @@
 """The first phase of an operation: writing down which jobs it will change."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +10,7 @@ from queuecore.search.prefilter import Prefilter
 from queuecore.states import FINISHED
 from queuecore.times import instant_ms
 from queuedeck.access import Caller
+from queuedeck.bulk.relatives import compact, merge_trees, note_relatives, takes_descendants
 from queuedeck.bulk.selection import states_for
 from queuedeck.connections import get_queue, split_name
 from queuedeck.models.operations import Operation, OperationChunk
@@ -70,11 +70,23 @@ def _chunks(
     for first in range(0, len(ids), CHUNK_IDS):
         part = ids[first : first + CHUNK_IDS]
         operation.total += len(part)
-        yield OperationChunk(
-            operation=operation,
+        chunk = OperationChunk(
             position=direction * operation.total,
             queue=queue,
             state=state,
-            ids=json.dumps(part[::direction], separators=(",", ":")),
+            ids=compact(part[::direction]),
             latest_ms=latest_ms,
         )
+        if takes_descendants(operation.action, state):
+            note_relatives(chunk, operation.action)
+        yield chunk
+
+
+def store_chunks(operation: Operation, chunks: list[OperationChunk]) -> None:
+    """In the transaction that saves `operation`. After the last chunks, its total is final."""
+    for chunk in chunks:
+        chunk.operation = operation
+    OperationChunk.objects.bulk_create(chunks)
+    if operation.phase == Operation.Phase.CHANGING:
+        operation.total += merge_trees(operation.chunks.all())[0]
+        operation.save(update_fields=["total"])

@@ -1,9 +1,10 @@
-"""Resumes bulk operations whose process has died, and forgets old ones."""
+"""Resumes bulk operations whose process has died, and forgets old ones and old questions."""
 
 from datetime import timedelta
 
 from django.utils import timezone
 
+from queuedeck.actions import confirming
 from queuedeck.bulk import runner
 from queuedeck.duties import Duty, Turn
 from queuedeck.models.operations import Operation
@@ -18,6 +19,7 @@ def run(turn: Turn) -> None:
         operation = runner.take_turn(waiting.pop(0), runner.TURN_SECONDS)
         if operation and not operation.error:
             waiting.append(operation.pk)
+    confirming.prune()
     old = Operation.objects.filter(finished_at__lt=timezone.now() - KEPT_FOR)
     if old.exists():
         old.delete()

@@ -13,16 +13,16 @@ from django import forms
 from django.http import HttpRequest
 from django.utils import timezone
 
-from queuecore.errors import InvalidInput, NotFound, QueueError
+from queuecore.errors import InvalidInput, QueueError
 from queuecore.times import zone
 from queuedeck.access import Caller
-from queuedeck.actions import Action, Result, confirmation, perform
+from queuedeck.actions import Action, Result, ask_first, perform
 from queuedeck.actions.arguments import Argument, Instant, Integer, Json, Milliseconds, Priority
 from queuedeck.forms import fields
-from queuedeck.reads.search import STEP_SECONDS
 
 # Not one that is part of quoted input.
 ARGUMENT_NAME = re.compile(r"""(?<![\w'"“])[a-z_]+(?![\w'"”])""")
+COUNTING = "counting"
 FIELD_CLASSES = (
     (Milliseconds, fields.DurationField),
     (Integer, fields.IntegerField),
@@ -42,7 +42,7 @@ class Subject:
     queue: str | None
     target: str
     ticked: Sequence[str] | None = None  # The keys of the rows that a bulk action is for.
-    count_seconds: float = STEP_SECONDS  # How long one request may count jobs.
+    count_seconds: float = 0  # How long one request may go on counting jobs, after a first step.
 
 
 class ActionForm(forms.Form):
@@ -55,6 +55,8 @@ class ActionForm(forms.Form):
     folded_label = "More options"
     submit_label = ""
     is_download = False
+    previews_incomplete = False  # Whether it has something to say before all values are typed.
+    previews_last = False  # Below the folded fields, for a preview of one of those.
 
     def __init__(self, subject: Subject, data: Any = None, files: Any = None) -> None:
         super().__init__(data, files, auto_id="field-%s")
@@ -62,6 +64,7 @@ class ActionForm(forms.Form):
         self.queue, self.target = subject.queue, subject.target
 
         arguments = {argument.name: argument for argument in self.action.arguments}
+        arguments.pop("confirmation", None)  # It travels in `asked`, with its question.
         declared = self.fields
         self.fields = {
             name: declared[name] if name in declared else _field_for(arguments[name])
@@ -73,6 +76,8 @@ class ActionForm(forms.Form):
                 {"placeholder": "Optional, for the audit log", "maxlength": 1000}
             ),
         )
+        if "version" in self.fields:
+            self.fields["version"].widget = forms.HiddenInput()
         for name, (label, help_text) in self.labels.items():
             self.fields[name].label, self.fields[name].help_text = label, help_text
         for name in self.watched:
@@ -109,28 +114,42 @@ class ActionForm(forms.Form):
 
     def preview(self) -> dict[str, Any]:
         """What the values will do: a `question`, a `summary` with its `runs`, or a `warning`."""
-        if not self.action.confirm:
-            return {}
-        question = confirmation(
-            self.caller, self.action.name, self.queue, self.target, self.arguments()
+        return self.ask(self.arguments()) if self.action.confirm else {}
+
+    def ask(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        arguments, seconds = arguments | self._confirmation(), self.subject.count_seconds
+        found = ask_first(
+            self.caller, self.action.name, self.queue, self.target, arguments, seconds
         )
-        return {"question": question}
+        asked = f"{self.fingerprint() if found.complete else COUNTING}:{found.confirmation or ''}"
+        if not found.complete:
+            return {"counting": found, "asked": asked}
+        return {"question": found.text, "count": found.count, "asked": asked}
 
     def is_confirmed(self, live: bool = True) -> bool:
         """False if the question or warning on the screen was about other values than were sent.
 
         A `live` preview follows the fields, so it has shown its warning already.
         """
-        if self.action.confirm and (self.watched or "asked" in self.data):
-            return bool(self.data.get("asked") == self.fingerprint())
-        if live or self.data.get("asked") == self.fingerprint():
+        if self.asked_about() == self.fingerprint():
             return True
-        return "warning" not in self.safe_preview()
+        if self.action.confirm and (self.watched or "asked" in self.data):
+            return False
+        return live or "warning" not in self.safe_preview()
+
+    def asked_about(self) -> str:
+        """The fingerprint of the values that the preview on the screen was for."""
+        return str(self.data.get("asked", "")).partition(":")[0]
+
+    def _confirmation(self) -> dict[str, str]:
+        token = self.data.get("asked", "").partition(":")[2]
+        return {"confirmation": token} if token and self.action.selects is not None else {}
 
     def perform(self) -> Result:
         reason = self.cleaned_data["reason"]
         name = self.action.name
-        return perform(self.caller, name, self.queue, self.target, self.arguments(), reason)
+        arguments = self.arguments() | self._confirmation()
+        return perform(self.caller, name, self.queue, self.target, arguments, reason)
 
     def message(self, result: Result) -> str:
         return result.message
@@ -159,19 +178,19 @@ class ActionForm(forms.Form):
     def safe_preview(self) -> dict[str, Any]:
         """The preview of what is in the fields now. Bad input is part of it, not an error."""
         form = self._as_sent()
+        # While a value is being typed, the jobs that have been counted are kept.
+        kept = {"asked": f":{self._confirmation().get('confirmation', '')}"}
         for name in form.errors.keys() & set(self.watched):
-            is_missing = form.has_error(name, "required")
-            return {} if is_missing else {"problem": form.errors[name][0]}
+            if not form.has_error(name, "required"):
+                return {**kept, "problem": form.errors[name][0]}
+            if not self.previews_incomplete:
+                return kept
         try:
             return {"asked": form.fingerprint(), **form.preview()}
         except QueueError as error:
             if not self.is_bound and not isinstance(error, InvalidInput):
                 raise  # Nothing to ask about: the job is gone, or the action is forbidden.
-            problem = {"problem": self._in_own_words(error)}
-            # What is gone needs no new question. Going on reports it.
-            return (
-                problem | {"asked": form.fingerprint()} if isinstance(error, NotFound) else problem
-            )
+            return {**kept, "problem": self._in_own_words(error), "error": error}
 
     def refuse(self, error: QueueError) -> None:
         """Shows the door's refusal beside its field, if it has one."""

@@ -1,36 +1,29 @@
 """Forms for ticked rows, or for all that match. Each counts the jobs before it asks."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
 from django import forms
 from django.utils import timezone
-from django.utils.text import get_text_list
 
-from queuecore.errors import QueueError
-from queuedeck import urlnames, wording
-from queuedeck.actions import Result, confirmation
-from queuedeck.bulk.selection import states_for
-from queuedeck.forms.base import ActionForm
+from queuecore.errors import InvalidInput, QueueError
+from queuecore.parsing import describe_duration
+from queuedeck import urlnames
+from queuedeck.actions import Result
+from queuedeck.actions.priorities import default_warning, priority_in_words, sets_default
+from queuedeck.bulk.selection import filter_for
+from queuedeck.forms.base import COUNTING, ActionForm
 from queuedeck.forms.jobs import ToATime
 from queuedeck.reads.failures import cause_in_words
-from queuedeck.reads.search import count_jobs
-from queuedeck.templatetags.queuedeck_pages import span
-
-CAUSE = re.compile(r"cause:\w+")
-WARNINGS = {
-    "delete": f" {wording.FOR_GOOD}",
-    "cancel": " A running Node handler cannot be interrupted, but its result is refused.",
-}
 
 
 class Bulk(ActionForm):
     # The ticked rows, as one field: Django limits the number of fields in a request.
     ids = forms.CharField(required=False, widget=forms.HiddenInput)
     shown: ClassVar[Sequence[str]] = ("ids",)
+    previews_incomplete = True
 
     @property
     def verb(self) -> str:
@@ -73,53 +66,40 @@ class Bulk(ActionForm):
 
     def arguments(self) -> dict[str, Any]:
         own = {name: value for name, value in super().arguments().items() if name != "ids"}
-        selection = self.selection()
-        # Only the jobs that were there when they were counted.
-        counted = {} if "jobs" in selection else {"as_of": self.data["asked"]}
-        return {**own, **selection, **counted}
+        return own | self.selection()
 
     def preview(self) -> dict[str, Any]:
-        selection = self.selection()
-        if "jobs" in selection:
-            # The question does not depend on the priority, which is not typed yet.
-            needed = {"priority": 1} if self.verb == "prioritize" else {}
-            question = confirmation(self.caller, self.action.name, None, "", selection | needed)
-            return {"question": question, "asked": "ticked"}
-        cursor = self.data.get("asked", "").partition("cursor:")[2] or None
-        found = count_jobs(
-            self.caller,
-            queue=self.queue,
-            action=self.verb,
-            cursor=cursor,
-            seconds=self.subject.count_seconds,
-            **selection,
+        # Which jobs it takes does not depend on the priority, which may not be typed yet.
+        preview = self.ask(
+            self.selection() | ({"priority": 1} if "priority" in self.fields else {})
         )
-        if not found.complete:
-            return {"counting": found, "asked": f"cursor:{found.next}"}
-        states, q = states_for(self.verb, selection["state"]), selection["q"].strip()
-        jobs = wording.jobs(found.count, states[0] if len(states) == 1 else "")
-        jobs += " of this cause" if CAUSE.fullmatch(q) else q and f" matching “{q}”"
-        jobs += f" in {self.queue or 'all queues'}"
-        if not found.count:
-            return {"question": f"There are {jobs}, so there is nothing to do.", "nothing": True}
-        verb = "Change the priority of" if self.verb == "prioritize" else self.action.label
-        covered = ""
-        if len(states) > 1:
-            covered = f" That includes any that are {get_text_list(list(states), 'or')}."
-        return {
-            "question": f"{verb} {jobs}?{covered}{WARNINGS.get(self.verb, '')}",
-            "asked": found.as_of.isoformat(),
-        }
+        if "counting" in preview:
+            return preview
+        return preview | (self.describe_values() if preview["count"] else {"nothing": True})
+
+    def describe_values(self) -> dict[str, Any]:
+        return {}
+
+    def spread_in_words(self) -> str:
+        spread_ms = self.cleaned_data.get("spread_ms")
+        return f"spread evenly over {describe_duration(spread_ms)}" if spread_ms else ""
 
     def is_confirmed(self, live: bool = True) -> bool:
-        return not (self.data.get("asked") or "cursor:").startswith("cursor:")
+        """The fields do not change the set of jobs, so only a warning must have been seen."""
+        if self.asked_about() == COUNTING or not self._confirmation():
+            return False
+        if self.asked_about() == self.fingerprint():
+            return True
+        with suppress(InvalidInput):
+            return live and "warning" not in self.describe_values()
+        return False
 
     def message(self, result: Result) -> str:
         operation = result.value
         if operation.status == "running":
             return "Started. It goes on even if you close this tab."
         if operation.spread_ms and operation.changed:
-            spread = span(operation.spread_ms / 1000)
+            spread = describe_duration(operation.spread_ms)
             return f"{result.message} They wait as delayed jobs, spread over {spread}."
         return result.message
 
@@ -129,14 +109,44 @@ class BulkRetry(Bulk):
     labels = {
         "spread_ms": ("Spread over", "To spare a service that just recovered. Empty: all at once.")
     }
+    watched = ("spread_ms",)
+
+    def describe_values(self) -> dict[str, Any]:
+        spread = self.spread_in_words()
+        return {"summary": f"They will be {spread}."} if spread else {}
 
 
 class BulkReschedule(ToATime, Bulk):
     shown = ("ids", *ToATime.shown, "spread_ms")
+    watched = shown[1:]
+
+    def describe_values(self) -> dict[str, Any]:
+        if self.errors.keys() & {"run_at", "delay_ms"}:
+            return {}
+        timing = self.timing("the jobs")
+        if (spread := self.spread_in_words()) and "warning" in timing:
+            return {"warning": f"That is not in the future. The jobs will be {spread} from then."}
+        return timing | ({"summary": f"The jobs will be {spread}, from"} if spread else {})
 
 
 class BulkPrioritize(Bulk):
     shown = ("ids", "priority")
+    watched = ("priority",)
+
+    def describe_values(self) -> dict[str, Any]:
+        if (priority := self.cleaned_data.get("priority")) is None:
+            return {}
+        values = {"summary": f"Their priority will be {priority_in_words(priority)}."}
+        queues = [name for name in self._queues() if sets_default(name, priority)]
+        if queues:
+            named = queues[0] if len(queues) == 1 else f"up to {len(queues):,} queues"
+            values["warning"] = default_warning(named)
+        return values
+
+    def _queues(self) -> Collection[str]:
+        if (jobs := self.selection().get("jobs")) is not None:
+            return {job[0] for job in jobs if self.caller.may(self.verb, job[0])}
+        return filter_for(self.caller, self.verb, "", self.queue, None, "UTC").queues or ()
 
 
 FORMS: dict[str, type[ActionForm]] = {

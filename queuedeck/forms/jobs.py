@@ -11,6 +11,7 @@ from django.utils import timezone
 from queuecore.errors import InvalidInput, QueueError
 from queuedeck.actions import Result
 from queuedeck.actions.job_options import JOB
+from queuedeck.actions.priorities import default_warning, priority_in_words, sets_default
 from queuedeck.forms.base import ActionForm
 from queuedeck.forms.fields import ZoneField, switch
 from queuedeck.reads.job_detail import get_job
@@ -18,6 +19,17 @@ from queuedeck.reads.scope import visible_queues
 from queuedeck.templatetags.queuedeck_pages import stamp
 
 MOST_SUGGESTIONS = 500
+
+
+def priority_preview(form: ActionForm) -> dict[str, Any]:
+    if (priority := form.cleaned_data.get("priority")) is None:
+        return {}
+    preview = {"summary": f"Its priority will be {priority_in_words(priority)}."}
+    if form.queue:
+        form.caller.require(form.action.permission, form.queue)
+        if sets_default(form.queue, priority):
+            preview["warning"] = default_warning(form.queue)
+    return preview
 
 
 class InAnyQueue(ActionForm):
@@ -45,6 +57,11 @@ class AddJob(InAnyQueue):
     shown = ("queue_name", "name", "data")
     folded = tuple(argument.name for argument in JOB if argument.name not in ("name", "data"))
     halves = tuple(name for name in folded if name != "opts")
+    watched = ("queue_name", "priority")
+    previews_incomplete = previews_last = True
+
+    def preview(self) -> dict[str, Any]:
+        return priority_preview(self)
 
     def title(self) -> str:
         return f"Add a job to {self.subject.queue}" if self.subject.queue else "Add a job"
@@ -67,7 +84,7 @@ class NamingTheJob(ActionForm):
 class WithData(ActionForm):
     def current_values(self) -> dict[str, Any]:
         job = get_job(self.caller, self.queue or "", self.target)
-        return {"data": job.data or job.unreadable.get("data", "")}
+        return {"data": job.data or job.unreadable.get("data", ""), "version": job.version}
 
     def adjust(self) -> None:
         self.fields["data"].widget.attrs["rows"] = 14
@@ -85,6 +102,11 @@ class Retry(ActionForm):
 
 
 class Prioritize(ActionForm):
+    watched = ("priority",)
+
+    def preview(self) -> dict[str, Any]:
+        return priority_preview(self)
+
     def current_values(self) -> dict[str, Any]:
         return {"priority": get_job(self.caller, self.queue or "", self.target, False).priority}
 

@@ -22,8 +22,14 @@ def milliseconds(length: timedelta | None) -> int | None:
 
 
 class Clean(ActionForm):
-    shown = watched = halves = ("state", "grace_ms")
-    labels = {"state": ("State", ""), "grace_ms": ("Older than", "Leave it empty for any age.")}
+    shown = halves = ("state", "grace_ms")
+    folded = ("limit",)
+    watched = (*shown, *folded)
+    labels = {
+        "state": ("State", ""),
+        "grace_ms": ("Older than", "Leave it empty for any age."),
+        "limit": ("At most", "The oldest go first. Leave it empty for all."),
+    }
 
     def adjust(self) -> None:
         self.states = STATE_NAMES if self.caller.may(Permission.DRAIN, self.queue) else FINISHED
@@ -31,7 +37,7 @@ class Clean(ActionForm):
 
     def current_values(self) -> dict[str, Any]:
         state = self.subject.request.GET.get("state")
-        return {"state": state if state in self.states else "completed"}
+        return {"state": state if state in self.states else "completed", "limit": None}
 
 
 class Drain(ActionForm):

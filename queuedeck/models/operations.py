@@ -1,11 +1,17 @@
-"""Bulk operations, and the ids that each still has to change."""
+"""Bulk operations and open questions, with the ids of the jobs that each is about."""
 
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
 from queuedeck.models.base import PrimaryModel
-from queuedeck.models.fields import InstantField, QueueNameField, QueueNamesField, UtcInstantField
+from queuedeck.models.fields import (
+    ExactCharField,
+    InstantField,
+    QueueNameField,
+    QueueNamesField,
+    UtcInstantField,
+)
 
 
 class Operation(PrimaryModel):
@@ -48,6 +54,9 @@ class Operation(PrimaryModel):
     changed = models.BigIntegerField(default=0)
     skipped = models.BigIntegerField(default=0)
     reasons = models.JSONField(default=dict, help_text="How many were skipped, by reason.")
+    descendants = models.JSONField(
+        default=dict, help_text="How many of the changed jobs went with an ancestor, by queue."
+    )
     error = models.TextField(blank=True)
     created_at = InstantField(default=timezone.now)
     finished_at = InstantField(null=True)
@@ -72,14 +81,45 @@ class Operation(PrimaryModel):
         return 100 * (self.changed + self.skipped) // max(self.total, 1)
 
 
+class Confirmation(PrimaryModel):
+    """A question that was asked before an action, and the jobs that it counted."""
+
+    token = models.CharField(max_length=32, unique=True)
+    scope = models.CharField(max_length=64, help_text="A digest of who asked about what.")
+    actor = ExactCharField(max_length=255)
+    created_at = UtcInstantField(default=timezone.now, db_index=True)
+
+    queues = QueueNamesField(default=list)
+    as_of = UtcInstantField(null=True)
+    cursor = models.TextField(blank=True, help_text="Where counting goes on.")
+    steps = models.PositiveIntegerField(default=0)
+    scan_percent = models.PositiveSmallIntegerField(default=0)
+    total = models.BigIntegerField(default=0)
+    facts = models.JSONField(default=dict, help_text="What else the question said.")
+
+    is_complete = models.BooleanField(default=False)
+    is_outdated = models.BooleanField(default=False, help_text="Its answer was refused.")
+    is_repeated = models.BooleanField(default=False, help_text="It replaces an outdated one.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Confirmation {self.pk}"
+
+
 class OperationChunk(PrimaryModel):
     """Up to a thousand matched ids of one queue. The row goes once they have been dealt with."""
 
-    operation = models.ForeignKey(Operation, on_delete=models.CASCADE, related_name="chunks")
+    # One or the other. An operation takes over the chunks of its confirmation.
+    operation = models.ForeignKey(Operation, models.CASCADE, null=True, related_name="chunks")
+    confirmation = models.ForeignKey(Confirmation, models.CASCADE, null=True, related_name="chunks")
     position = models.BigIntegerField()
     queue = QueueNameField()
     state = models.CharField(max_length=20, blank=True)
     ids = models.TextField(help_text="A JSON array, as text: jsonb refuses some ids.")
+    members = models.TextField(default="", help_text="Those of the ids that are in flows.")
+    trees = models.TextField(default="", help_text="The descendants that go with each, by its id.")
     latest_ms = models.BigIntegerField(help_text="None of these jobs finished later.")
     # Set before Redis is asked. If it is found set, some of the jobs may have been changed.
     begun = models.BooleanField(default=False)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from django.utils.crypto import salted_hmac
+
 from queuecore import Job, RawJson
 from queuecore.errors import RedisRefused
 from queuecore.jsonspans import Walk, is_json, splice
@@ -54,6 +56,7 @@ class JobDetail(JobSummary):
     unreadable: dict[str, str]  # The text of those four fields that are not valid JSON.
     omitted: dict[str, int]  # The size of those that were left out.
     masked: bool
+    version: str  # Of its data. An edit that gives it is refused if the data has changed since.
     failures: list[Attempt]
     timeline: list[Moment]
     logs: JobLogs
@@ -95,6 +98,7 @@ def describe_job(
         opts=valid.get("opts"),
         unreadable={name: text for name, text in shown.items() if name not in valid},
         omitted=omitted,
+        version=version_of(queue, job),
         masked=mask.hides_something,
         failures=list(_failures(caller, queue, job, mask)),
         timeline=_timeline(job),
@@ -108,6 +112,12 @@ def describe_job(
         children=child_counts(caller, queue, job.id),
         history=job_history(caller, queue, job.id),
     )
+
+
+def version_of(queue: str, job: Job) -> str:
+    """Keyed and tied to this job, since a plain digest would confirm a guess at a masked value."""
+    subject = ascii((queue, job.id, job.version))
+    return salted_hmac("queuedeck.job.version", subject, algorithm="sha256").hexdigest()[:32]
 
 
 def job_logs(

@@ -18,6 +18,11 @@ BODIES = {
     "obliterate_queue": {"force": True},
     "export_revealed": {"queue": QUEUE},
     "set_worker_concurrency": {"concurrency": 2},
+    "create_confirmation": {
+        "action": "clean_queue",
+        "queue": QUEUE,
+        "arguments": {"state": "failed"},
+    },
 }
 BULK = {"reschedule": {"delay_ms": 1}, "prioritize": {"priority": 1}}
 ARGUMENTS = {

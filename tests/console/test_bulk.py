@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from queuecore import Queue
 from queuecore.errors import InvalidInput, NotFound, RedisUnavailable, WrongState
-from queuedeck.actions import confirmation, perform
+from queuedeck.actions import ask_first, perform
 from queuedeck.bulk import changing, runner, snapshot
 from queuedeck.duties import Turn, operations
 from queuedeck.errors import Forbidden, ReadOnly
@@ -46,9 +46,11 @@ def change_one_chunk(operation):
 def test_the_confirmation_says_three_and_seven_remain(caller, raw, queue):
     store(raw, queue, failures(7, "timeout") | failures(3, "smtp down", "s"))
     arguments = {"state": "failed", "q": "smtp"}
-    question = confirmation(caller, "bulk_delete", "jobs", arguments=arguments)
-    assert question.startswith("Delete 3 failed jobs matching smtp in 'jobs'?")
-    operation = bulk(caller, "delete", reason="noise", **arguments)
+    question = ask_first(caller, "bulk_delete", "jobs", arguments=arguments)
+    assert question.text.startswith("Delete 3 failed jobs matching “smtp” in jobs?")
+    operation = bulk(
+        caller, "delete", reason="noise", confirmation=question.confirmation, **arguments
+    )
     assert (operation.status, operation.changed, operation.percent) == ("done", 3, 100)
     assert nonzero_counts(queue) == {"failed": 7}
     entry = AuditEntry.objects.get()
@@ -205,7 +207,7 @@ def test_a_parent_is_not_deleted_with_children_that_are_not_the_callers(
     queue.add_flow({"name": "parent", "children": [{"name": "child", "queue": "billing"}]})
     queue.add("plain")
     operation = bulk(caller_for(make_user("admin", queues=["jobs"])), "delete")
-    assert (operation.changed, operation.skipped) == (1, 1)
+    assert (operation.changed, operation.skipped) == (1, 2)  # The parent and its child.
     assert nonzero_counts(queue) == {"waiting-children": 1}
 
 
@@ -317,6 +319,7 @@ def test_it_resumes_after_a_kill_and_retries_no_job_twice(
     Operation.objects.update(held_until=timezone.now() - timedelta(seconds=1))
     operations.run(Turn())
     operation.refresh_from_db()
-    assert (operation.status, operation.changed) == ("done", 20)
-    assert operation.reasons == {changing.INTERRUPTED: 10}
+    assert (operation.status, operation.changed) == ("done", 30)
+    assert (operation.skipped, operation.reasons) == (0, {})
+    assert not raw.exists(queue.key("ext:batches"))
     assert queue.list_ids("waiting").items == [f"f{n}" for n in range(20, 30)]

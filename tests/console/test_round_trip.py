@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 
 from queuecore import RawJson, outcomes
-from queuedeck.actions import confirmation, perform
+from queuedeck.actions import ask_first, perform
 from queuedeck.errors import Forbidden
 from queuedeck.models import AuditEntry
 from queuedeck.reads.export import export_jobs
@@ -53,7 +53,7 @@ def load(caller, content, queue="copy", **options):
 
 
 def ask(caller, content, queue="copy", **options):
-    return str(confirmation(caller, "import_jobs", queue, "", {"content": content, **options}))
+    return ask_first(caller, "import_jobs", queue, "", {"content": content, **options}).text
 
 
 def through_a_spreadsheet(content, delimiter, encoding):

@@ -5,9 +5,10 @@ from django.db import DatabaseError
 
 from queuecore import InvalidInput, LimitExceeded, NotFound, Queue, RawJson, WrongState
 from queuecore.commands import COMMANDS
-from queuedeck.actions import all_actions, confirmation, get_action, perform
+from queuedeck.actions import all_actions, ask_first, get_action, perform
 from queuedeck.duties import Turn, audit_retention, retention
 from queuedeck.errors import NotRecorded
+from queuedeck.forms import FORMS, Subject
 from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.reads.audit import list_audit
 from queuedeck.reads.job_detail import get_job
@@ -120,7 +121,7 @@ def test_confirmations_name_the_queue_and_the_count(do, caller, queue):
     fill(queue, 4, delay=60)
 
     def ask(name, **arguments):
-        return confirmation(caller, name, "jobs", "", arguments)
+        return ask_first(caller, name, "jobs", "", arguments).text
 
     assert "3 failed jobs from jobs" in ask("clean_queue", state="failed")
     assert "0 failed jobs" in ask("clean_queue", state="failed", grace_ms=3_600_000)
@@ -144,7 +145,9 @@ def test_queue_settings_are_set_and_removed(do, queue):
     queue.add("n")
     assert do("set_concurrency", concurrency=3).value.concurrency == 3
     assert do("set_concurrency").value.concurrency is None
-    assert do("set_rate_limit", max=5, duration_ms=1500).message.endswith("5 in 1.5 s.")
+    assert do("set_rate_limit", max=5, duration_ms=1500).message.endswith(
+        "5 in 1 second 500 milliseconds."
+    )
     assert do("hold_queue", duration_ms=60_000).value.blockers[0].code == "rate_limited"
     assert do("lift_rate_limit").value.rate_limited_for is None
     assert do("set_rate_limit").value.rate_limit is None
@@ -254,9 +257,9 @@ def test_long_and_odd_names_stay_apart_in_the_log():
     assert all(len(text) <= 255 and b"\0" not in text.encode() for text in stored)
 
 
-def test_a_derived_form_feeds_its_action(caller, queue):
+def test_a_derived_form_feeds_its_action(caller, queue, rf):
     typed = {"name": "n", "data": '{"a": 1.0}', "run_at": "2099-01-01T09:00", "priority": "7"}
-    form = get_action("add_job").form_class()(typed)
+    form = FORMS["add_job"](Subject(rf.get("/"), caller, get_action("add_job"), "jobs", ""), typed)
     assert form.is_valid()
-    job = perform(caller, "add_job", "jobs", arguments=form.cleaned_data).value
+    job = form.perform().value
     assert (job.data.text, job.priority, job.run_at.year) == ('{"a":1.0}', 7, 2099)

@@ -83,7 +83,7 @@ def test_retrying_a_cause_names_it_and_says_where_spread_jobs_went(console, queu
     console.goto("/failures")
     button(console, "Retry these 2").click()
     console.get_by_label("Spread over").fill("10m")
-    confirm(console, "disk <n> is full", "delayed jobs, spread over 10m")
+    confirm(console, "disk <n> is full", "delayed jobs, spread over 10 minutes")
 
 
 @pytest.mark.parametrize("grouped", [False, True])

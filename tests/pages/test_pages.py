@@ -195,7 +195,7 @@ def test_a_count_that_was_shown_for_other_values_confirms_nothing(web, queue):
     finish_all(queue)
 
     def asked(response):
-        return re.search(r'name="asked" value="(\w+)"', response.content.decode())[1]
+        return re.search(r'name="asked" value="([\w:]+)"', response.content.decode())[1]
 
     for_failed = asked(web.get(action_url("set_retention", "jobs", state="failed"), headers=HTMX))
     fields = {"state": "completed", "age_ms": "7d", "count": 1}
