@@ -17,7 +17,7 @@ from queuecore.search.prefilter import Prefilter
 from queuedeck.reads.failures import failure_groups
 from queuedeck.reads.job_detail import get_job
 from queuedeck.reads.jobs import list_jobs
-from tests.console.helpers import failures, find, store
+from tests.console.helpers import bulk, failures, find, store
 from tests.support import wait_until
 
 REQUESTS = (
@@ -118,6 +118,14 @@ def test_a_plain_word_finds_a_stored_class_and_leaves_traces_unread(caller, raw,
     assert queue.run(Prefilter(parse("jsondecode"))(queue, ["1", "f0"])).ids == ["1"]
 
 
+def test_the_failures_of_one_class_and_name_can_be_retried(caller, queue, run):
+    for name, error in [("mail", 0), ("mail", 1), ("report", 0)]:
+        queue.add(name, [error])
+    run(raising)
+    assert bulk(caller, "retry", state="failed", q="error:ValueError name:mail").changed == 1
+    assert [job.id for job in queue.get_jobs("waiting")] == ["1"]
+
+
 def test_an_error_of_a_node_worker_is_found_with_its_type(caller, node, queue):
     queue.add("job", {"error": "bad zip"})
     node.queue("jobs").worker("fail")
@@ -179,6 +187,7 @@ FIELDS = {
 }
 HITS = [
     *("after:2027-01-04 00:01", "after:2027-01-04 10:59:59 welcome", "before:2027-01-04 11:01"),
+    *("after:2027-01-04 11:59:00 CET", "before:2027-01-04 1 pm", "after:1h 30m", "after:2 hours"),
     *("after:2h ago", "Name:wel", "NAME:=welcome", "Data.Who:zoë", "After:2h", "-Name:x"),
     *("data.total>1000", "data.total >= 1500", "data.total:> 1000", "data.total=1500"),
     *("data.total==1500", "data.total!=7", "attempts>2", "Attempts = 3", "priority<1"),
