@@ -109,6 +109,12 @@ class Scheduler:
         return jsontext.load_object(self.fields.get("ext.declared"))
 
     @property
+    def overrides_declaration(self) -> bool:
+        """Whether it has been saved in some other way since its declaration was stored."""
+        saved = self.declaration.get("saved")
+        return saved is not None and str(saved) != self.fields.get("ext.savedOn")
+
+    @property
     def is_repeatable(self) -> bool:
         """Whether it is of the old style, made by BullMQ 5's `add` with `repeat`."""
         return "ic" not in self.fields
@@ -168,11 +174,22 @@ class Scheduler:
         return self.count + self.newest_has_started
 
     def next_slot(self, schedule: Schedule) -> int | None:
-        """When the next run would be due by `schedule`, which has the same slots."""
+        """When the next run would be due by `schedule`, its own or one to be saved.
+
+        A save must neither shift an interval nor drop a run that is due.
+        """
+        if not schedule.has_slots_of(self.schedule):
+            return schedule.first(self.now)
         now = self.now - self.lag
         if self.pending_job_id or (self.due > now and not self.newest_has_started):
             return schedule.within_end(self.due)
         return schedule.after(self.due, now)
+
+    def coming_runs(self, schedule: Schedule, count: int) -> list[datetime]:
+        if schedule.limit:
+            count = min(count, schedule.limit - self.next_count + 1)
+        slots = schedule.slots_from(self.next_slot(schedule), count, self.now - self.lag)
+        return [slot + duration_of(self.lag) for slot in slots]
 
     @property
     def problem(self) -> str | None:
@@ -282,11 +299,7 @@ def next_runs(queue: QueueRef, scheduler_id: str, count: int = 5) -> Steps[list[
     """The coming runs. For a paused scheduler, those that resuming now would give."""
     count = whole(count, "count", 1, queue.limits.page_rows)
     scheduler = yield from require_scheduler(queue, scheduler_id)
-    schedule, lag = scheduler.schedule, scheduler.lag
-    if schedule.limit:
-        count = min(count, schedule.limit - scheduler.next_count + 1)
-    slots = schedule.slots_from(scheduler.next_slot(schedule), count, scheduler.now - lag)
-    return [slot + duration_of(lag) for slot in slots]
+    return scheduler.coming_runs(scheduler.schedule, count)
 
 
 def recent_runs(queue: QueueRef, scheduler_id: str, count: int = 10) -> Steps[list[Job]]:

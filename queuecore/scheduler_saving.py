@@ -95,11 +95,8 @@ def saving(definition: Definition, current: Scheduler | None, now: int, count: i
     endless = replace(schedule, end=None)
     if definition.immediately and schedule.pattern:
         due: int | None = now
-    elif current and schedule.has_slots_of(current.schedule):
-        # A save must neither shift an interval nor drop a run that is due.
-        due = current.next_slot(endless)
     else:
-        due = endless.first(now)
+        due = current.next_slot(endless) if current else endless.first(now)
     if due is None:
         raise InvalidInput("The schedule has no run before the end of the calendar.")
     is_ended = schedule.within_end(due) is None or count > (schedule.limit or count)
@@ -122,8 +119,6 @@ def _as_repeatable(definition: Definition, current: Scheduler) -> tuple[Definiti
             extras.pop("offset", None)
         return definition, extras | {"key": current.id}
     kept = replace(old, start=new.start, limit=new.limit)
-    if new.tz == "UTC" and not old.tz:  # The default, rather than a choice.
-        new = replace(new, tz=None)
     if definition.name != current.name or new.end != old.end or not new.has_slots_of(kept):
         raise InvalidInput(
             "BullMQ 5.7 finds this repeatable by its name, timing, zone and end, so changing "

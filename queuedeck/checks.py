@@ -11,9 +11,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connections, router
 
 from queuecore import Connection
-from queuecore.errors import QueueError, UnsupportedServer
+from queuecore.errors import InvalidInput, QueueError, UnsupportedServer
 from queuedeck.conf import get_config
-from queuedeck.connections import all_connections, connection_settings
+from queuedeck.connections import all_connections, connection_settings, get_queue
 from queuedeck.models import AuditEntry
 from queuedeck.reads.health import PERSISTENCE_ADVICE, PERSISTENCE_RISK, lacks_persistence
 from queuedeck.sql import database_alias, is_configured
@@ -62,6 +62,33 @@ def check_project(**_: Any) -> list[CheckMessage]:
         message = f"{users._meta.label} has no has_perm(), so nobody may use Queuedeck's console."
         hint = "Add PermissionsMixin, or a has_perm() that answers for 'queuedeck.view' and so on."
         found.append(Warning(message, hint, id="queuedeck.W006"))
+    return found
+
+
+@checks.register("queuedeck")
+def check_declarations(**_: Any) -> list[CheckMessage]:
+    """Loads what a worker would, since a bad declaration would otherwise show only at its start."""
+    from queuedeck import jobs
+    from queuedeck.worker.declarations import discover
+
+    if check_settings():
+        return []
+    try:
+        discover()
+    except (ImproperlyConfigured, InvalidInput) as error:
+        return [Error(str(error), id="queuedeck.E007")]
+    except Exception as error:  # It may need a table, so it must not stop `migrate`.
+        message = (
+            f"An app's tasks or jobs module cannot be imported, so no worker starts: {error!r}"
+        )
+        return [Warning(message, id="queuedeck.W007")]
+    found: list[CheckMessage] = []
+    for (queue, scheduler_id), declared in jobs.schedules.items():
+        try:
+            get_queue(queue)
+        except QueueError as error:
+            message = f"The schedule {scheduler_id!r} in {declared.module} is not valid. {error}"
+            found.append(Error(message, id="queuedeck.E007"))
     return found
 
 

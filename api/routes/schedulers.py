@@ -5,7 +5,7 @@ from typing import Any
 from queuecore.errors import NotFound
 from queuedeck.access import Permission
 from queuedeck.actions import get_action
-from queuedeck.actions.arguments import Integer
+from queuedeck.actions.arguments import Integer, Text
 from queuedeck.actions.schedulers import SCHEDULE
 from queuedeck.api.paging import CURSOR, QUEUE, Limit, Page, page
 from queuedeck.api.routing import Ask, Reply, Section
@@ -35,7 +35,12 @@ def list_queue_schedulers(ask: Ask, **wanted: Any) -> Page[SchedulerView]:
     return list_schedulers(ask, **wanted)
 
 
-@section.read("/schedulers/preview", Preview, *SCHEDULE)
+@section.read(
+    "/schedulers/preview",
+    Preview,
+    *SCHEDULE,
+    Text("scheduler_id", "The id that it will have, which picks each H of the pattern."),
+)
 def preview_schedule(ask: Ask, **schedule: Any) -> Preview:
     """Put a schedule into words and list its next runs, without saving it."""
     return schedulers.preview_schedule(**schedule)

@@ -34,6 +34,8 @@ class Argument:
     label: str = ""
     # Whether the audit log may keep the value. Never for what can hold job data.
     audited: bool = True
+    # For an edit: if it is left out, the effect does not get it, while a blank one is None.
+    omittable: bool = False
 
     json_type: ClassVar[dict[str, Any]] = {}
 
@@ -308,10 +310,11 @@ def clean_arguments(declared: Sequence[Argument], given: Mapping[str, Any]) -> d
             cleaned[argument.name] = argument.clean(value)
         elif argument.required:
             raise argument.invalid("is required")
-        else:
+        elif argument.name in given or not argument.omittable:
             cleaned[argument.name] = argument.default
     for name in given.keys() - cleaned.keys():
-        takes = f"The known ones are {', '.join(cleaned)}." if cleaned else "None is taken."
+        known = ", ".join(argument.name for argument in declared)
+        takes = f"The known ones are {known}." if known else "None is taken."
         raise InvalidArgument(name, f"Unknown argument {name[:100]!r}. {takes}")
     return cleaned
 

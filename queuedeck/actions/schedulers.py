@@ -1,14 +1,15 @@
 """Actions on one scheduler."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from queuecore import RawJson
-from queuecore.errors import InvalidInput
+from queuecore.errors import Conflict, InvalidInput
 from queuecore.options import long_names
 from queuecore.scheduler_records import Scheduler
+from queuecore.scheduler_saving import changed_meanwhile
 from queuedeck import exactjson
 from queuedeck.access import Permission
 from queuedeck.actions.adding import added, check_new_job
@@ -16,22 +17,26 @@ from queuedeck.actions.arguments import Boolean, Instant, Integer, Json, Millise
 from queuedeck.actions.registry import Call, Result, action
 from queuedeck.known_queues import remember
 from queuedeck.masking import check_repeats, restore, template_mask
-from queuedeck.reads.schedulers import get_scheduler, open_scheduler
+from queuedeck.reads.schedulers import get_scheduler, open_scheduler, public_version
 
 on_scheduler = partial(action, subject="scheduler", permission=Permission.SCHEDULERS)
 
 SCHEDULE = (
     Text("pattern", "A cron pattern. With six fields, seconds come first.", max_length=500),
     Milliseconds("every_ms", "Or an interval.", minimum=1, label="Every (ms)"),
-    Text("tz", "The pattern's time zone.", default="UTC", max_length=100, label="Time zone"),
-    Instant("start", "No run before this."),
-    Instant("end", "No run after this."),
-    Integer("limit", "How many runs in all.", minimum=1),
+    Text("tz", "The pattern's time zone. UTC for a new one.", max_length=100, label="Time zone"),
+    Instant("start", "No run before this.", omittable=True),
+    Instant("end", "No run after this.", omittable=True),
+    Integer("limit", "How many runs in all.", minimum=1, omittable=True),
 )
+# For a save without a version, which is merged again if another gets in between.
+MAX_TRIES = 5
 
 
-def _result(call: Call, happened: str) -> Result:
+def _result(call: Call, happened: str, if_ended: str = "") -> Result:
     view = get_scheduler(call.caller, call.queue_name, call.target)
+    if view.health == "ended":
+        happened = f"{if_ended or happened}. It has ended, as its end or limit leaves no run"
     return Result(f"Scheduler {call.target} {happened}.", view)
 
 
@@ -42,47 +47,51 @@ def _result(call: Call, happened: str) -> Result:
     arguments=[
         *SCHEDULE,
         Boolean("immediately", "Run once now, then follow the pattern."),
-        Text("name", "Of its jobs. If left out it stays, or is the id.", label="Job name"),
-        Json("data", "Of its jobs. If left out it stays, as do masked values left in place."),
-        Object(
-            "opts", "Of its jobs, in BullMQ's spelling. If left out they stay.", label="Options"
+        Text("name", "Of its jobs. The id for a new one.", label="Job name"),
+        Json("data", "Of its jobs. Masked values that are left in place are kept."),
+        Object("opts", "Of its jobs, in BullMQ's spelling.", label="Options"),
+        Text(
+            "version",
+            "As it was read. The save is a conflict if it has changed since.",
+            max_length=100,
+            audited=False,
         ),
     ],
 )
-def save_scheduler(
-    call: Call,
-    pattern: str | None,
-    every_ms: int | None,
-    tz: str,
-    start: datetime | None,
-    end: datetime | None,
-    limit: int | None,
-    immediately: bool,
-    name: str | None,
-    data: RawJson | None,
-    opts: dict[str, Any] | None,
-) -> Result:
-    """Create a scheduler, or change it and replace its pending run. A pause stays."""
-    every = None if every_ms is None else timedelta(milliseconds=every_ms)
-    if old := call.queue.get_job_scheduler(call.target):
-        name = name or old.name
-        data, opts = _template(call.queue_name, old, name, data, opts)
-    check_new_job(call, call.queue_name, name or call.target, data, opts)
-    call.queue.upsert_job_scheduler(
-        call.target,
-        pattern=pattern,
-        every=every,
-        tz=tz,
-        start=start,
-        end=end,
-        limit=limit,
-        immediately=immediately,
-        name=name,
-        data=data,
-        opts=opts or {},
-    )
+def save_scheduler(call: Call, version: str | None, every_ms: int | None, **given: Any) -> Result:
+    """Create a scheduler, or change it and replace its pending run.
+
+    What is left out stays, and so does a pause. Null removes a start, end or limit.
+    """
+    given["every"] = None if every_ms is None else timedelta(milliseconds=every_ms)
+    removable = ("start", "end", "limit")
+    given = {key: value for key, value in given.items() if value is not None or key in removable}
+    for tries_left in reversed(range(MAX_TRIES)):
+        old = call.queue.get_job_scheduler(call.target)
+        if version and not (old and version == public_version(call.queue_name, old)):
+            raise changed_meanwhile(call.target, old)
+        try:
+            _edit(call, old, given) if old else _create(call, given)
+            break
+        except Conflict:
+            if not tries_left:
+                raise
     remember(call.queue_name)
     return _result(call, "is saved")
+
+
+def _create(call: Call, given: dict[str, Any]) -> None:
+    name = given.get("name", call.target)
+    check_new_job(call, call.queue_name, name, given.get("data"), given.get("opts"))
+    call.queue.upsert_job_scheduler(call.target, **given)
+
+
+def _edit(call: Call, old: Scheduler, given: dict[str, Any]) -> None:
+    name = given.get("name", old.name)
+    data, opts = _template(call.queue_name, old, name, given.get("data"), given.get("opts"))
+    check_new_job(call, call.queue_name, name, data, opts)
+    restored = {key: value for key, value in (("data", data), ("opts", opts)) if key in given}
+    call.queue.edit_job_scheduler(call.target, old.version, **given | restored)
 
 
 def _template(
@@ -122,7 +131,7 @@ def pause_scheduler(call: Call) -> Result:
 def resume_scheduler(call: Call) -> Result:
     """Go on with the next slot."""
     call.queue.resume_job_scheduler(call.target)
-    return _result(call, "is running again")
+    return _result(call, "is running again", if_ended="is no longer paused")
 
 
 @on_scheduler(label="Run now", past="ran")
@@ -140,8 +149,14 @@ def repair_scheduler(call: Call) -> Result:
 
 
 def _delete_question(call: Call) -> str:
-    open_scheduler(call.caller, call.queue_name, call.target)
-    return f"Delete 1 scheduler, {call.target}, from {call.queue_name}, with its pending run?"
+    declaration = open_scheduler(call.caller, call.queue_name, call.target).declaration
+    question = f"Delete 1 scheduler, {call.target}, from {call.queue_name}, with its pending run?"
+    if declaration and "missed" not in declaration:
+        return (
+            f"{question} It is declared in {declaration['module']}, so a worker will store it "
+            "again as declared. To stop it, pause it instead."
+        )
+    return question
 
 
 @on_scheduler(label="Delete", past="deleted", confirm=_delete_question, destructive=True)

@@ -69,6 +69,12 @@ class SchedulerAdmin(RedisAdmin):
                 "Queue": cells.link(self.url("queue", Place(view.queue, "")), view.queue),
                 "Job name": view.name,
                 "Health": cells.badge(view.health),
+                **({"Problem": view.problem} if view.problem else {}),
+                **(
+                    {"Declared in": f"{view.declared_in} ({view.declaration})"}
+                    if view.declaration
+                    else {}
+                ),
                 "Schedule": view.description,
                 "Pattern": view.pattern,
                 "Time zone": view.tz,

@@ -1,18 +1,19 @@
 """Schedulers, and what a schedule would do."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
+from django.utils.crypto import salted_hmac
+
 from queuecore import Connection, RawJson
-from queuecore.cron import Cron
 from queuecore.errors import InvalidInput
 from queuecore.jsonspans import is_json
 from queuecore.names import escape_surrogates
 from queuecore.options import long_names
 from queuecore.schedule import Schedule
 from queuecore.scheduler_records import Scheduler, no_such_scheduler
-from queuecore.times import to_ms
 from queuedeck import exactjson
 from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
@@ -46,6 +47,11 @@ class SchedulerView:
     masked: bool
     paused: bool
     health: str  # "ok", "paused", "ended", "overdue" or "lost"
+    problem: str | None  # Why our workers cannot make its next run.
+    declared_in: str | None  # The module, if it is declared in code.
+    # "stored", "edited" (since it was stored) or "dropped" (from the code, so it is about to go)
+    declaration: str | None
+    version: str  # To send back with an edit.
     actions: tuple[str, ...]
     # Only for one scheduler, not in lists:
     next_runs: list[datetime] = field(default_factory=list)
@@ -117,26 +123,46 @@ def preview_schedule(
     start: datetime | None = None,
     end: datetime | None = None,
     limit: int | None = None,
+    scheduler_id: str | None = None,
+    edited: Scheduler | None = None,
 ) -> Preview:
-    """Raises InvalidInput naming what is wrong. Needs no Redis."""
+    """Of a new scheduler, or of an edit to that one. Raises InvalidInput naming what is wrong."""
     every = None if every_ms is None else timedelta(milliseconds=every_ms)
+    given = {"pattern": pattern or None, "every": every, "start": start, "end": end, "limit": limit}
+    if edited:
+        schedule = edited.schedule.edited(**given, tz=tz or edited.tz)
+        return Preview(describe_schedule(schedule), edited.coming_runs(schedule, RUNS_AHEAD))
     schedule = Schedule.build(
-        pattern=pattern or None, every=every, tz=tz or "UTC", start=start, end=end, limit=limit
+        pattern or None, every, tz, start, end, limit, seed=scheduler_id or ""
     )
-    return Preview(
-        describe_schedule(pattern, every), schedule.upcoming(datetime.now(UTC), RUNS_AHEAD)
-    )
+    words = describe_schedule(schedule)
+    if not scheduler_id and pattern and re.search(r"\bH\b", pattern):
+        words += " (for example: each H is picked by the scheduler's id)"
+    return Preview(words, schedule.upcoming(datetime.now(UTC), RUNS_AHEAD))
 
 
-def describe_schedule(pattern: str | None, every: timedelta | None) -> str:
-    if every:
-        length = to_ms(every)
+def public_version(queue: str, scheduler: Scheduler) -> str:
+    """Keyed, or whoever may not see a masked value could test guesses against it."""
+    what = ascii((queue, scheduler.id, scheduler.version))
+    return salted_hmac("queuedeck.scheduler", what, algorithm="sha256").hexdigest()[:24]
+
+
+def describe_schedule(schedule: Schedule) -> str:
+    if length := schedule.every:
         unit, size = next((unit for unit in UNITS if length % unit[1] == 0), ("millisecond", 1))
         return f"Every {unit}" if length == size else f"Every {length // size:,} {unit}s"
     try:
-        return Cron(pattern or "", stored=True).describe()
-    except InvalidInput as error:
-        return f"Not readable: {error}"
+        return schedule.cron.describe()
+    except InvalidInput:
+        return "Not readable by Queuedeck"
+
+
+def _declaration(scheduler: Scheduler) -> str | None:
+    if not scheduler.declaration:
+        return None
+    if "missed" in scheduler.declaration:
+        return "dropped"
+    return "edited" if scheduler.overrides_declaration else "stored"
 
 
 def _place(queue: str, scheduler_id: str) -> tuple[str, str, str]:
@@ -148,6 +174,8 @@ def _view(caller: Caller, queue: str, scheduler: Scheduler, reveal: bool = False
     mask = template_mask(queue, scheduler.name, stored[0], stored[1], reveal)
     texts = [mask.data or "", mask.opts or ""]
     data, opts = (RawJson(escape_surrogates(t)) if is_json(t) else None for t in texts)
+    health, problem = scheduler.health, scheduler.problem
+    actions = offered(caller, "scheduler", queue, health)
     return SchedulerView(
         queue=queue,
         id=scheduler.id,
@@ -158,14 +186,18 @@ def _view(caller: Caller, queue: str, scheduler: Scheduler, reveal: bool = False
         start=scheduler.start,
         end=scheduler.end,
         limit=scheduler.limit,
-        iterations=scheduler.iterations,
+        iterations=scheduler.iterations or scheduler.count,
         next_run_at=scheduler.next_run_at,
         pending_job_id=scheduler.pending_job_id,
-        description=describe_schedule(scheduler.pattern, scheduler.every),
+        description=describe_schedule(scheduler.schedule),
         data=data,
         opts=opts,
         masked=texts != stored,
         paused=scheduler.paused,
-        health=scheduler.health,
-        actions=offered(caller, "scheduler", queue, scheduler.health),
+        health=health,
+        problem=problem,
+        declared_in=scheduler.declaration.get("module"),
+        declaration=_declaration(scheduler),
+        version=public_version(queue, scheduler),
+        actions=tuple(name for name in actions if not (problem and name == "repair_scheduler")),
     )
