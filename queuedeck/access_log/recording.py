@@ -7,9 +7,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.db.models import QuerySet
+
 from queuedeck import audit
 from queuedeck.access import Caller
-from queuedeck.access_log.states import READERS, State, read_untracked
+from queuedeck.access_log.states import READERS, State, States, read_untracked
 from queuedeck.access_log.wording import Change, describe
 from queuedeck.models import QueueScope
 from queuedeck.models.access import AccessSnapshot
@@ -77,31 +79,39 @@ def take_first_snapshots() -> None:
 
 def record_all(actor: Actor) -> None:
     for subject, read in READERS.items():
-        known = dict(AccessSnapshot.objects.filter(subject=subject).values_list("key", "state"))
-        states = read(None)
-        for key in sorted(known.keys() | states.keys()):
-            if known.get(key) != states.get(key):
-                record_one(actor, subject, key)
+        # A look with no lock comes first, since there is usually no difference.
+        if _known(AccessSnapshot.objects.filter(subject=subject)) != read(None):
+            record_subject(actor, subject)
 
 
-def record_one(actor: Actor, subject: str, key: str) -> None:
+def record_subject(actor: Actor, subject: str, key: str | None = None) -> None:
+    """Records how one row of this subject differs from its snapshot, or with no key each row."""
+    snapshots = AccessSnapshot.objects.filter(subject=subject, **({"key": key} if key else {}))
     with atomic(), postponed():
         # The lock comes before the read, so that two processes cannot record one change twice.
-        snapshots = AccessSnapshot.objects.filter(subject=subject, key=key)
-        before: State = snapshots.select_for_update().values_list("state", flat=True).first() or {}
-        after = READERS[subject](key).get(key, {})
-        if before == after:
-            return
-        if not after:
-            snapshots.delete()
-            after = read_untracked(subject, key)
-        elif not snapshots.update(state=after):
-            AccessSnapshot.objects.create(subject=subject, key=key, state=after)
-        change = describe(subject, before, after)
-        if change and subject != actor.records:
-            _write(actor, subject, key, change, before, after)
-        if subject == "user" and after:
-            _guard_scopes(actor, key, before, after)
+        known = _known(snapshots.select_for_update())
+        states = READERS[subject](key)
+        for each in sorted(known.keys() | states.keys()):
+            if known.get(each) != states.get(each):
+                _record_change(actor, subject, each, known.get(each, {}), states.get(each, {}))
+
+
+def _known(snapshots: QuerySet[AccessSnapshot]) -> States:
+    return dict(snapshots.values_list("key", "state"))
+
+
+def _record_change(actor: Actor, subject: str, key: str, before: State, after: State) -> None:
+    latest = after or read_untracked(subject, key)
+    change = describe(subject, before, latest)
+    if change and subject != actor.records:
+        _write(actor, subject, key, change, before, latest)
+    if subject == "user" and latest and (scopes := _guard_scopes(actor, key, before, latest)):
+        after = {**latest, "scopes": scopes}
+    snapshot = AccessSnapshot.objects.filter(subject=subject, key=key)
+    if not after:
+        snapshot.delete()
+    elif not snapshot.update(state=after):
+        AccessSnapshot.objects.create(subject=subject, key=key, state=after)
 
 
 def _write(actor: Actor, subject: str, key: str, change: Change, *states: State) -> None:
@@ -126,33 +136,33 @@ def _users_of(subject: str, key: str, state: State) -> list[str]:
     return [user["name"] for user in users if owner in user["groups"]]
 
 
-def _guard_scopes(actor: Actor, key: str, before: State, after: State) -> None:
-    """A user with no scope sees every queue. Only deleting their last scope itself may do that."""
-    if not before.get("scopes"):
-        return
-    name = after["name"]
-    empty = QueueScope.objects.filter(user=key, pattern=QueueScope.NO_QUEUE)
-    if len(after["scopes"]) > 1 and (unneeded := empty.first()):
-        scope = str(unneeded.pk)
-        unneeded.delete()
-        actor.warnings.pop(name, None)
-    elif after["scopes"]:
-        return
-    elif _deleted_outright(before, after):
-        actor.warnings[name] = detail = (
-            f"The user {name} has no scope left, and so sees every queue."
-        )
-        logger.warning("%s", detail, extra={"action": "scopes_lifted"})
-        audit.record_for_user(actor.caller, "lift_scopes", name, detail)
-        return
-    else:
-        scope = str(QueueScope.objects.create(user_id=key, pattern=QueueScope.NO_QUEUE).pk)
-        actor.warnings[name] = (
-            f"The user {name} has lost their last queue scope, and now sees no queue. Give them "
-            "another, or delete their scope “no queue” to let them see every queue."
-        )
-    record_one(actor, "scope", scope)
-    record_one(actor, "user", key)
+def _guard_scopes(actor: Actor, key: Any, before: State, after: State) -> list[int]:
+    """A user with no scope sees every queue, so only deleting the last one itself may leave none.
+
+    Returns the scopes that the user has afterwards.
+    """
+    name, scopes = after["name"], list(after["scopes"])
+    if not before.get("scopes") or len(scopes) == 1:
+        return scopes
+    if scopes:
+        for unneeded in QueueScope.objects.filter(user=key, pattern=QueueScope.NO_QUEUE)[:1]:
+            scopes.remove(pk := unneeded.pk)
+            unneeded.delete()
+            record_subject(actor, "scope", str(pk))
+            actor.warnings.pop(name, None)
+        return scopes
+    if _deleted_outright(before, after):
+        actor.warnings[name] = f"The user {name} has no scope left, and so sees every queue."
+        logger.warning("%s", actor.warnings[name], extra={"action": "scopes_lifted"})
+        audit.record_for_user(actor.caller, "lift_scopes", name, actor.warnings[name])
+        return []
+    pk = QueueScope.objects.create(user_id=key, pattern=QueueScope.NO_QUEUE).pk
+    record_subject(actor, "scope", str(pk))
+    actor.warnings[name] = (
+        f"The user {name} has lost their last queue scope, and now sees no queue. Give them "
+        "another, or delete their scope “no queue” to let them see every queue."
+    )
+    return [pk]
 
 
 def _deleted_outright(before: State, after: State) -> bool:

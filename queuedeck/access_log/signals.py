@@ -100,12 +100,12 @@ def _compare(instance: Model, is_before: bool = False, deleted: bool = False) ->
     try:
         with atomic():
             if isinstance(instance, Token):
-                recording.record_one(actor, "token", key)
-                recording.record_one(recording.unknown_actor(), "user", str(instance.user_id))
+                recording.record_subject(actor, "token", key)
+                recording.record_subject(recording.unknown_actor(), "user", str(instance.user_id))
             elif isinstance(instance, Group | Permission | QueueScope):
                 recording.record_all(actor)
             elif not deleted:
-                recording.record_one(actor, "user", key)
+                recording.record_subject(actor, "user", key)
             elif recording.has_snapshot("user", key):
                 recording.record_all(actor)
     except (DatabaseError, NotRecorded):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from itertools import islice
 from typing import Any
 
 from django.contrib import messages
@@ -10,6 +11,8 @@ from django.http import HttpRequest
 
 from queuedeck.access_log.recording import acting_as
 from queuedeck.admin.rows import caller_of
+
+MAX_WARNINGS = 5
 
 
 def attribute_changes(site: AdminSite) -> None:
@@ -23,10 +26,12 @@ def attribute_changes(site: AdminSite) -> None:
         def attributed(request: HttpRequest, *route: Any, **named: Any) -> Any:
             with acting_as(caller_of(request)) as actor:
                 response = view(request, *route, **named)
-            for warning in actor.warnings.values():
+            for warning in islice(actor.warnings.values(), MAX_WARNINGS):
                 messages.warning(request, warning)
+            if (more := len(actor.warnings) - MAX_WARNINGS) > 0:
+                messages.warning(request, f"The audit log names {more:,} more such users.")
             return response
 
         return protect(attributed, *args, **options)
 
-    site.admin_view = admin_view  # type: ignore[method-assign, assignment]
+    site.admin_view = admin_view  # type: ignore[method-assign]
