@@ -1,6 +1,8 @@
 """Forms for a whole queue, its settings and its workers."""
 
+from contextlib import suppress
 from datetime import timedelta
+from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
@@ -65,15 +67,26 @@ class Import(ActionForm):
     watched = ("content", "keep_queues")
     labels = {
         "content": ("File", "An export, or JSON or CSV with a name and data for each job."),
-        "keep_queues": ("Keep the queues: add each job to the one it was exported from", ""),
+        "keep_queues": ("Keep the queues", "Each job goes to the queue it was exported from."),
     }
 
     def adjust(self) -> None:
         # A server cannot fill in a file, so the browser keeps this field when the form comes back.
         self.fields["content"].widget.attrs["hx-preserve"] = True
 
+    def preview(self) -> dict[str, Any]:
+        return self._preview
+
+    @cached_property
+    def _preview(self) -> dict[str, Any]:
+        return super().preview()
+
     def fingerprint(self) -> str:
+        """With the question itself, whose count depends on the ids that the queue has now."""
         digest = sha256(super().fingerprint().encode())
+        if self.is_bound and "content" in self.cleaned_data:
+            with suppress(QueueError):
+                digest.update(ascii(self.preview()["question"]).encode())
         for file in self.files.getlist("content") if self.files else ():
             for chunk in file.chunks():
                 digest.update(chunk)

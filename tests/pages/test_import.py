@@ -40,6 +40,18 @@ def test_queues_are_not_merged_before_the_question_was_shown(console, caller, co
     confirm(console, MERGED, "Imported 3 jobs")
 
 
+def test_a_question_whose_count_has_changed_is_asked_again(console, caller, connection):
+    file = open_import(console, caller, connection)
+    copy = connection.queue("copy")
+    copy.add("old", job_id="own")
+    rows = b"id,state,name,data,opts,queue\n" + b'own,failed,a,{},"{""jobId"":""own""}",one\n'
+    console.set_input_files("#field-content", file | {"buffer": rows + b"2,failed,b,{},{},two"})
+    expect(console.locator("#question")).to_contain_text("Import 1 job into copy?")
+    copy.remove_job("own")
+    console.click("#confirm")
+    confirm(console, "Import 2 jobs into copy?", "Imported 2 jobs")
+
+
 def test_the_form_takes_every_option(client, administrator, deck, queue):
     typed = {name: str(value) for name, value in EVERY_OPTION.items()}
     typed |= {"timeout_ms": "5s", "backoff_ms": "2s", "result_ttl_ms": "1m"}
