@@ -79,9 +79,13 @@ def any_has(stored, ids, *fields):
 
 
 def retry_differs(stored, job_id):
-    """It waits for the child that failed it, or takes its deduplication id back."""
+    """It takes its deduplication id back, waits for children, or makes its parent wait again."""
     job = stored.jobs.get(job_id, {})
-    return job.get("failedReason", "").startswith("child ") or "deid" in job
+    parent = job.get("parentKey", "").removeprefix(stored.base)
+    needs_children = {f"{job_id}:dependencies", f"{job_id}:unsuccessful"} & stored.keys.keys()
+    # A parent in the child's own state is retried with it by retryJobs.
+    unblocked = stored.ids(*CLAIMABLE, "completed" if "returnvalue" in job else "failed")
+    return "deid" in job or bool(needs_children) or parent in unblocked
 
 
 def failed_parents(stored, job_id):

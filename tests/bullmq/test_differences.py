@@ -94,6 +94,14 @@ CASES = {
         {"waiting": 1},
         {"failed": 1},
     ),
+    "a retried child's parent waits again": (
+        [
+            *(flow(child={"ignoreDependencyOnFailure": True}), CLAIM, fail("child")),
+            cmd("retryJob", jobId="child", state="failed"),
+        ],
+        {"waiting": 2},
+        {"waiting": 1, "waiting-children": 1},
+    ),
     "a retried job takes its deduplication id back": (
         [
             *(add(deduplication={"id": "d"}), CLAIM, fail("1")),

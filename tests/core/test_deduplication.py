@@ -1,5 +1,7 @@
-from queuecore import outcomes
-from tests.core.helpers import claim, complete_next, finish, nonzero_counts
+import pytest
+
+from queuecore import WrongState, outcomes
+from tests.core.helpers import claim, complete_next, fail_next, finish, nonzero_counts
 
 
 def test_an_id_is_taken_until_its_job_ends(queue):
@@ -52,3 +54,27 @@ def test_a_held_job_keeps_its_run_at(queue):
     queue.add("held", deduplication=rule, run_at="2040-01-01T00:00:00+00:00")
     finish(queue, outcomes.completed(owner, None))
     assert [job.run_at.isoformat() for job in queue.get_delayed()] == ["2040-01-01T00:00:00+00:00"]
+
+
+def test_a_retry_is_refused_while_another_job_holds_the_id(queue):
+    for _ in range(3):
+        queue.add("x", deduplication="d")
+        fail_next(queue)
+    assert queue.retry_jobs() == 1
+    with pytest.raises(WrongState, match="deduplication id of another job"):
+        queue.retry_job("3")
+    assert nonzero_counts(queue) == {"waiting": 1, "failed": 2}
+    complete_next(queue)
+    assert queue.change_jobs("retry", ["3", "2"]).changed == ["3"]
+
+
+@pytest.mark.parametrize("has_run_out", [False, True])
+def test_a_throttle_bars_no_retry_and_keeps_its_ttl(queue, raw, has_run_out):
+    rule = {"id": "d", "ttl": 600}
+    job = queue.add("x", deduplication=rule)
+    fail_next(queue)
+    if has_run_out:
+        raw.delete(queue.key("de:d"))
+    queue.retry_job(job.id)
+    assert queue.add("x", deduplication=rule).id == job.id
+    assert raw.ttl(queue.key("de:d")) > 0

@@ -5,12 +5,10 @@
 
 local FINISHED = {completed = true, failed = true, cancelled = true}
 
--- A parent that was cancelled, or failed by a child, has not run: it still needs its children.
+-- A parent cannot complete before its children, so it does not run again before them either.
 local function needs_children(id, key, state)
-  if state == 'cancelled' then return has_needed_children(key) end
-  -- The jobs of a flow never have a counted id, which spares all others the lookups.
-  if state ~= 'failed' or id:find('^%d+$') then return false end
-  return has_needed_children(key) and (call('HGET', key, 'failedReason') or ''):sub(1, 6) == 'child '
+  -- The jobs of a flow never have a counted id, which spares retry-all the lookups.
+  return (state == 'cancelled' or not id:find('^%d+$')) and has_needed_children(key)
 end
 
 local function has_lost_a_child(key)
@@ -18,20 +16,25 @@ local function has_lost_a_child(key)
   return culprits[1] and try('EXISTS', unpack(culprits)) ~= #culprits
 end
 
+-- Jobs of this batch that have taken their id back. They may still look finished.
+local retaken = {}
+
 -- An unfinished job holds its deduplication id, so one that runs again takes it back.
 -- Returns false if another job holds it. A key with a TTL only throttles adds, and bars no retry.
 local function retake_deduplication(id, dedup_id)
   local key = base .. 'de:' .. dedup_id
   local owner = try('GET', key)
+  retaken[id] = owner == id
   if owner == id or owner and call('PTTL', key) ~= -1 then return true end
   if type(owner) == 'string' then
     local fields = try('HMGET', base .. owner, 'timestamp', 'finishedOn')
-    if fields[1] and not fields[2] then return false end
+    if retaken[owner] or fields[1] and not fields[2] then return false end
   end
   local rule = decode_object(call('HGET', base .. id, 'opts')).de
   if type(rule) ~= 'table' then rule = {} end
   local ttl = tonumber(rule.ttl)
   take_key(key, id, {ttl = ttl and ttl >= 1 and ttl, keepLastIfActive = rule.keepLastIfActive})
+  retaken[id] = true
   return true
 end
 

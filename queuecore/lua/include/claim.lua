@@ -86,6 +86,12 @@ local function field_of(fields, name)
   return nil
 end
 
+-- For a parent whose child was retried after its release: see recall in parents.lua.
+local function needs_child_again(key)
+  call('HDEL', key, 'ext.recalled')
+  return call('EXISTS', key .. ':dependencies') == 1
+end
+
 -- Returns the claimed ids, and each one's fields as they were before the claim.
 local function claim_jobs(q, count, token, lease, worker)
   local ids, jobs, claimed, partial = {}, {}, 0, {}
@@ -97,6 +103,9 @@ local function claim_jobs(q, count, token, lease, worker)
     if not fields then
       -- Not a hash. It is set aside where an operator will see it.
       call('ZADD', base .. 'failed', now_text, id)
+    elseif type(fields) == 'table' and field_of(fields, 'ext.recalled') and needs_child_again(key) then
+      call('ZADD', base .. 'waiting-children', now_text, id)
+      emit(q, 'waiting-children', 'jobId', id)
     elseif #fields > 0 then
       local started = '1'
       if type(fields) == 'table' then

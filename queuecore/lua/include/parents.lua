@@ -68,10 +68,47 @@ local function child_failed(key, parent_key, parent_json, reason)
   release(prefix, id, 'child ' .. key .. ' failed')
 end
 
+-- Takes a job out of the ready or the delayed, unless it is deep in a long list.
+local function withdraw(q, id)
+  write_arrivals(q)
+  if call('ZREM', q.base .. 'prioritized', id) + call('ZREM', q.base .. 'delayed', id) > 0 then
+    return true
+  end
+  for _, list in ipairs({q.base .. 'wait', q.base .. 'paused'}) do
+    for _, side in ipairs({'-1', '1'}) do
+      if call('LPOS', list, id, 'RANK', side, 'MAXLEN', '200') then return call('LREM', list, side, id) end
+    end
+  end
+end
+
+-- A parent that has been released, but has not started, waits for its children again.
+local function recall(prefix, id, is_doomed)
+  local key = prefix .. id
+  local fields = try('HMGET', key, 'timestamp', 'finishedOn')
+  if not fields[1] or fields[2] or call('ZSCORE', prefix .. 'waiting-children', id) then return end
+  local q = open_queue(prefix)
+  local due = call('ZSCORE', prefix .. 'delayed', id)
+  if withdraw(q, id) then
+    if is_doomed then call('HDEL', key, 'defa') end
+    if due then call('HSET', key, 'ext.rescheduledTo', text(math.floor(due / 4096))) end
+    call('ZADD', prefix .. 'waiting-children', now_text, id)
+    emit(q, 'waiting-children', 'jobId', id)
+  elseif not is_doomed then
+    call('HSET', key, 'ext.recalled', '1')  -- Its claim sends it back: see claim.lua.
+  end
+end
+
 -- A finished child runs again, so its parent depends on it again.
 local function child_revived(key, parent_key)
+  local was_free = not has_needed_children(parent_key)
   local doomed = try('ZREM', parent_key .. ':unsuccessful', key) == 1
   local ignored = try('HDEL', parent_key .. ':failed', key) == 1
   local completed = try('HDEL', parent_key .. ':processed', key) == 1
-  if doomed or ignored or completed then try('SADD', parent_key .. ':dependencies', key) end
+  if not (doomed or ignored or completed) then return end
+  try('SADD', parent_key .. ':dependencies', key)
+  local prefix, id = parent_of(parent_key, call('HGET', key, 'parent'))
+  -- Otherwise it was released for another child's sake, and that stands.
+  if prefix and (was_free or doomed and call('EXISTS', parent_key .. ':unsuccessful') == 0) then
+    recall(prefix, id, doomed)
+  end
 end

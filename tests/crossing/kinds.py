@@ -1,0 +1,139 @@
+"""The kinds of job. To add one, write a class here and its column in expected.py."""
+
+from datetime import UTC, datetime, timedelta
+
+from tests.core.helpers import complete_next
+
+HOUR = 3600
+NAME = "subject"
+
+
+class Plain:
+    """Puts one job into `queue`. Its relatives, if it has any, are in `others`."""
+
+    options = {}
+
+    def __init__(self, connection, raw):
+        self.queue, self.others = connection.queue("jobs"), connection.queue("others")
+        self.raw = raw
+        self.id = None
+
+    def configure(self):
+        """The settings that the queue needs."""
+
+    def add(self, **options):
+        self.id = self.queue.add(NAME, **self.options, **options).id
+
+    def make_ready(self):
+        """Whatever must happen before a worker can take the job."""
+
+    def ties(self):
+        """In a few words, what has become of whatever makes this kind special."""
+        return "-"
+
+    @property
+    def job(self):
+        return self.queue.get_job(self.id)
+
+
+class Prioritized(Plain):
+    options = {"priority": 7}
+
+    def ties(self):
+        return f"priority {self.job.priority}" if self.job else "-"
+
+
+class Banded(Plain):
+    options = {"band": "pro"}
+
+    def configure(self):
+        self.queue.set_bands([("vip", 10), ("pro", 10), ("free", 10)])
+
+    def ties(self):
+        return ["vip", "pro", "free"][(self.job.priority - 1) // 10] if self.job else "-"
+
+
+class Delayed(Plain):
+    options = {"delay": 5 * HOUR}
+
+    def make_ready(self):
+        self.raw.zadd(self.queue.key("delayed"), {self.id: 4096}, xx=True)  # As if time had passed.
+
+    def ties(self):
+        if not self.job or self.job.state != "delayed":
+            return "-"
+        return f"in {round((self.job.run_at - datetime.now(UTC)) / timedelta(hours=1))} h"
+
+
+class Deduplicated(Plain):
+    options = {"deduplication": "only-one"}
+
+    def ties(self):
+        return "id free" if self.queue.add("again", **self.options).state else "id held"
+
+
+class Scheduled(Delayed):
+    def add(self, **options):
+        start = datetime.now(UTC) + timedelta(hours=5)
+        self.queue.upsert_job_scheduler("s", every=24 * HOUR, start=start, name=NAME, **options)
+        (self.id,) = self.queue.list_ids("delayed").items
+
+    def ties(self):
+        due = self.raw.zscore(self.queue.key("repeat"), "s")
+        if due is None:
+            return "no schedule"
+        run = f"repeat:s:{due:.0f}"
+        if self.queue.get_job_state(run) != "delayed":
+            return "schedule lost"
+        return "still next" if run == self.id else "next made"
+
+
+class Parent(Plain):
+    def add(self, **options):
+        child = {"name": "child", "queue": "others", "job_id": "child"}
+        self.id = self.queue.add_flow({"name": NAME, "children": [child], **options}).job.id
+
+    def make_ready(self):
+        complete_next(self.others)
+
+    def ties(self):
+        child = self.others.get_job("child")
+        return f"child {child.state if child else 'gone'}"
+
+
+class Child(Plain):
+    def add(self, **options):
+        child = {"name": NAME, "queue": "jobs", **self.options, **options}
+        flow = self.others.add_flow({"name": "parent", "job_id": "parent", "children": [child]})
+        self.id = flow.children[0].job.id
+
+    def ties(self):
+        parent = self.others.get_job("parent")
+        if parent.state == "failed":
+            assert self.queue.key(self.id) in parent.error, "A failed parent names the child."
+            return "parent failed"
+        if parent.deferred_failure:
+            return "parent to fail"
+        return {"waiting-children": "parent waits", "waiting": "parent runs"}[parent.state]
+
+
+class IgnoredChild(Child):
+    options = {"on_failure": "ignore"}
+
+
+class VitalChild(Child):
+    options = {"on_failure": "fail_parent"}
+
+
+KINDS = {
+    "plain": Plain,
+    "prioritized": Prioritized,
+    "banded": Banded,
+    "delayed": Delayed,
+    "deduplicated": Deduplicated,
+    "scheduled": Scheduled,
+    "parent": Parent,
+    "child": Child,
+    "child:ignore": IgnoredChild,
+    "child:fail_parent": VitalChild,
+}
