@@ -1,14 +1,18 @@
-"""Finds a pattern's next run: first the wall-clock times that match, then their instants.
+"""Finds a pattern's next run: croniter gives the wall-clock times, and we their instants.
 
 When the clocks change, a pattern that names all 24 hours follows the clock: it runs in both
 passes of a repeated hour and not in a skipped one. Any other pattern runs once for each time
 that it names: in the first pass, or later by the length of the jump.
 """
 
-import calendar
-from bisect import bisect_left
+import heapq
 from collections.abc import Iterator
-from datetime import MAXYEAR, UTC, date, datetime, time, timedelta, tzinfo
+from copy import copy
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+from itertools import groupby
+
+from croniter import croniter
 
 from queuecore.cron.fields import Fields
 
@@ -50,35 +54,47 @@ def _offset(moment: datetime) -> timedelta:
 
 
 def _wall_times(fields: Fields, start: datetime) -> Iterator[datetime]:
-    for day in _dates(fields, start.date()):
-        earliest = start.time() if day == start.date() else time()
-        for hour in _from(fields.hours, earliest.hour):
-            first_minute = earliest.minute if hour == earliest.hour else 0
-            for minute in _from(fields.minutes, first_minute):
-                same_minute = (hour, minute) == (earliest.hour, earliest.minute)
-                for second in _from(fields.seconds, earliest.second if same_minute else 0):
-                    yield datetime(day.year, day.month, day.day, hour, minute, second)
+    # Seconds are added here: near a clock change, croniter would step through an hour of them.
+    before = start.replace(second=0) - timedelta(minutes=1)
+    rules = (_minutes_after(rule, before) for rule in _rules(fields))
+    for minute, _ in groupby(heapq.merge(*rules)):
+        times = (minute.replace(second=second) for second in fields.seconds)
+        yield from (time for time in times if time >= start)
 
 
-def _dates(fields: Fields, start: date) -> Iterator[date]:
-    # The rarest pattern that parses, a fifth Monday in February, recurs within 40 years.
-    for year in range(start.year, MAXYEAR + 1):
-        for month in _from(fields.months, start.month if year == start.year else 1):
-            length = calendar.monthrange(year, month)[1]
-            first = start.day if (year, month) == (start.year, start.month) else 1
-            dates = (date(year, month, day) for day in range(first, length + 1))
-            yield from (day for day in dates if _is_due(fields, day, length))
+def _minutes_after(rule: str, minute: datetime) -> Iterator[datetime]:
+    while following := _next_minute(rule, minute):
+        yield (minute := following)
 
 
-def _is_due(fields: Fields, day: date, month_length: int) -> bool:
-    weekday = day.isoweekday() % 7
-    return (
-        day.day in fields.days
-        or (fields.last_day and day.day == month_length)
-        or (weekday in fields.weekdays and fields.week in (None, (day.day + 6) // 7))
-        or (weekday in fields.last_weekdays and day.day + 7 > month_length)
-    )
+@lru_cache(maxsize=4096)
+def _next_minute(rule: str, after: datetime) -> datetime | None:
+    """Cached, since the schedulers of a list tend to share their patterns."""
+    try:
+        # A croniter remembers its place, so threads cannot share one.
+        return copy(_parsed(rule)).get_next(datetime, start_time=after)
+    except ValueError:  # The end of the calendar.
+        return None
 
 
-def _from(values: list[int], least: int) -> list[int]:
-    return values[bisect_left(values, least) :]
+@lru_cache(maxsize=1024)
+def _parsed(rule: str) -> croniter:
+    # The rarest pattern, a fifth Monday in February, recurs within 40 years.
+    return croniter(rule, EPOCH, max_years_between_matches=41)
+
+
+def _rules(fields: Fields) -> list[str]:
+    """One pattern for each kind of day, in plain lists: croniter's own dialect is not BullMQ's."""
+    days = [(_listed(fields.days), "*")] if fields.days else []
+    days += [("L", "*")] * fields.last_day
+    days += [("*", f"L{weekday}") for weekday in fields.last_weekdays]
+    if fields.week:
+        days += [("*", f"{weekday}#{fields.week}") for weekday in fields.weekdays]
+    elif fields.weekdays:
+        days.append(("*", _listed(fields.weekdays)))
+    time, months = f"{_listed(fields.minutes)} {_listed(fields.hours)}", _listed(fields.months)
+    return [f"{time} {day} {months} {weekday}" for day, weekday in days]
+
+
+def _listed(values: list[int]) -> str:
+    return ",".join(map(str, values))
