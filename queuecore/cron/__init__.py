@@ -38,4 +38,4 @@ class Cron:
         return words.describe(self._fields)
 
     def __repr__(self) -> str:
-        return f"Cron({self.pattern!r})"
+        return f"Cron({self._typed!r})"

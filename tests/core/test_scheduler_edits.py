@@ -21,6 +21,15 @@ def test_a_run_may_fall_on_the_start(queue):
     assert queue.upsert_job_scheduler("monthly", "0 0 1 * *", start=START).run_at == START
 
 
+def test_bullmq_skips_a_run_on_the_start_but_continues_ours(queue, node):
+    theirs = node.queue("theirs")
+    rule = {"pattern": "0 0 1 * *", "tz": "UTC", "startDate": int(START.timestamp() * 1000)}
+    second = theirs.upsertJobScheduler("monthly", rule)["id"]
+    queue.promote_job(queue.upsert_job_scheduler("monthly", "0 0 1 * *", start=START).id)
+    node.queue("jobs").claim()
+    assert queue.get_job_scheduler("monthly").pending_job_id == second
+
+
 def test_a_hashed_pattern_is_stored_as_the_time_that_it_stands_for(queue):
     run = queue.upsert_job_scheduler("spread", "H H * * *")
     assert (

@@ -133,7 +133,7 @@ def test_what_we_store_runs_at_the_same_times_on_node(peer_processes, package):
     typed += ["0 9 */1 * 1", "0 9 5 * 0-6", "0 9 5 * 1-7", "0 9 1-30 4 1", "0 9 1-29 2 1"]
     typed += ["0 9 31 2 sun", "0 9 31,L 2 *", "0 9 1-29,L 2 1", "0 9 1-30,L * 1"]
     crons = []
-    for text in [*typed, *(pattern() for _ in range(3000))]:
+    for text in [*typed, *(pattern() for _ in range(5000))]:
         with suppress(InvalidInput):
             crons.append(Cron(text, seed=text))
     cases = [{"pattern": cron.pattern, "tz": "UTC", "after": AFTER, "count": 3} for cron in crons]

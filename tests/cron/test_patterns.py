@@ -68,6 +68,22 @@ def test_rarest_pattern_is_found():
     assert runs("0 0 * 2 1#5", "2072-03-01 00:00Z", count=1) == ["2112-02-29 00:00+00:00"]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "after", "days"),
+    [
+        ("0 0 */15 * *", "2020-02-18", ["2020-03-01", "2020-03-16", "2020-03-31"]),
+        ("0 0 29 2 *", "2016-02-29", ["2020-02-29", "2024-02-29", "2028-02-29"]),
+        ("0 0 L * *", "2015-09-30", ["2015-10-31", "2015-11-30", "2015-12-31"]),
+        ("0 0 31,L * 5L", "2025-01-30", ["2025-01-31", "2025-02-28", "2025-03-28"]),
+        ("0 0 1 * 1#2", "2026-01-01", ["2026-01-12", "2026-02-01", "2026-02-09"]),
+        ("0 0 * * 1/2", "2026-01-01", ["2026-01-02", "2026-01-04", "2026-01-05"]),
+    ],
+)
+def test_days_at_the_ends_of_months_and_under_several_rules(pattern, after, days):
+    found = runs(Cron(pattern, stored=True), f"{after} 00:00Z")
+    assert [run[:10] for run in found] == days
+
+
 def test_next_run_is_strictly_later():
     cron = Cron("@secondly")
     assert [cron.next_after(ms, UTC) for ms in (999, 1000, 1001)] == [1000, 2000, 2000]
