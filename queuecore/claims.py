@@ -1,12 +1,13 @@
 """A worker's side of the queue: finishing jobs and claiming more, in one call."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from queuecore import outcomes
+from queuecore import jsontext, outcomes
 from queuecore.base import QueueRef
 from queuecore.errors import RedisFull, RedisUnavailable
+from queuecore.integers import stored_number
 from queuecore.job import Job
 from queuecore.jsontext import byte_size
 from queuecore.outcomes import Finish
@@ -21,9 +22,17 @@ MOST_JOBS = 500
 _unanswered: dict[str, tuple[Ticket, list[Finish]]] = {}
 
 
+class JobWrites(NamedTuple):
+    """What a claimed job has to say. It is stored only while the job's lease holds."""
+
+    job: Job
+    lines: list[str]
+    progress: list[str]  # JSON texts
+
+
 @dataclass(slots=True)
 class Exchange:
-    jobs: list[Any]
+    jobs: list[Job]
     # Finishes that were not stored, each with "cancelled" or "lost".
     refused: dict[str, str]
     # Until the next delayed job is due or the rate limit lifts.
@@ -39,20 +48,21 @@ def exchange(
     claim: int,
     lease_ms: int,
     worker: str,
-    job_class: Callable[[str, str, dict[str, str], str], Job] = Job,
     token: str | None = None,
+    writes: Sequence[JobWrites] = (),
 ) -> Steps[Exchange]:
-    """Stores the finishes, then claims up to `claim` jobs, all under one lease token.
+    """Stores the writes and finishes, then claims up to `claim` jobs under one lease token.
 
     After RedisUnavailable, repeat the call with the same `token` and finishes to get the jobs
     that it may have claimed. Otherwise those run again once their lease has expired.
+    With `writes`, the caller sees to it that the finishes fit in one script.
     """
     refused: dict[str, str] = {}
     last = finishes
     characters = 0
     for _, value, plan in finishes:
         characters += len(value) + len(plan)
-    if len(finishes) > MOST_JOBS or characters > LUA_CHARACTERS:
+    if not writes and (len(finishes) > MOST_JOBS or characters > LUA_CHARACTERS):
         *parts, last = _split(finishes)
         for part in parts:
             refused |= pairs((yield from _call(queue, part, 0, lease_ms, worker, Ticket.take()))[1])
@@ -62,7 +72,8 @@ def exchange(
         ticket = Ticket.take()
     lease_token = token or f"{ticket.sender}:{ticket.number}"
     try:
-        reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token)
+        written = _dump_writes(writes) if writes else ""
+        reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token, written)
         now, turned_down, wait, unfinished, ids, rows, partial = reply
         for index, row in enumerate(rows):
             if type(row) is str:
@@ -72,7 +83,7 @@ def exchange(
                     partial.append(index + 1)
         for number in partial:
             rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
-        jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token, job_class)
+        jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token)
         if partial:  # One that was cancelled and deleted before its fetch must not run empty.
             jobs = [job for job in jobs if "processedOn" in job.fields]
         for job in jobs:
@@ -88,6 +99,15 @@ def exchange(
         raise
     ticket.give_back()
     return Exchange(jobs, refused, None if wait < 0 else wait, bool(unfinished), now)
+
+
+def _dump_writes(writes: Sequence[JobWrites]) -> str:
+    rows = [(job.id, job.token, _kept_lines(job), lines, values) for job, lines, values in writes]
+    return jsontext.dump_text(rows, "A job's log")
+
+
+def _kept_lines(job: Job) -> int:
+    return '"kl"' in job.fields.get("opts", "") and stored_number(job.opts.get("kl")) or 0
 
 
 def _split(finishes: Sequence[Finish]) -> Iterator[list[Finish]]:
@@ -111,9 +131,11 @@ def _call(
     worker: str,
     ticket: Ticket,
     token: str = "",
+    writes: str = "",
     is_full: bool = False,
 ) -> Steps[list[Any]]:
-    arguments = [ticket.sender, ticket.number, token, lease_ms, worker, min(claim, MOST_JOBS)]
+    wanted = min(claim, MOST_JOBS)
+    arguments = [ticket.sender, ticket.number, token, lease_ms, worker, wanted, writes]
     commands: list[Command] = []
     for job, value, plan in finishes:
         if len(value) > LUA_CHARACTERS and byte_size(value) > LUA_BYTES:
@@ -130,7 +152,9 @@ def _call(
         if len(commands) == 1:
             raise
         # Slower for Redis, but the script is let through, and the queue must keep moving.
-        return (yield from _call(queue, finishes, claim, lease_ms, worker, ticket, token, True))
+        return (
+            yield from _call(queue, finishes, claim, lease_ms, worker, ticket, token, writes, True)
+        )
     return reply
 
 
@@ -142,14 +166,13 @@ def _claimed(
     now: int,
     worker: str,
     token: str,
-    job_class: Callable[[str, str, dict[str, str], str], Job],
 ) -> list[Job]:
     """The script sends each hash as it was before the claim. Fetched ones are up to date."""
     jobs, name, started = [], queue.name, str(now)
     for job_id, row in zip(ids, rows, strict=True):
         items = iter(row)
         fields = dict(zip(items, items, strict=False))
-        job = job_class(name, job_id, fields, "active")
+        job = Job(name, job_id, fields, "active")
         job.token = token
         jobs.append(job)
         if not fetched or len(jobs) not in fetched:

@@ -7,10 +7,11 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from queuecore.base import QueueRef
-from queuecore.errors import RedisFull
+from queuecore.errors import QueueError, RedisFull
 from queuecore.integers import whole
 from queuecore.job import Job
 from queuecore.names import check_job_id, check_list
+from queuecore.pipelining import call_each
 from queuecore.schedulers import keep_schedule_going
 from queuecore.scripts import Change, Script
 from queuecore.status import for_each_queue
@@ -21,9 +22,12 @@ if TYPE_CHECKING:
     from queuecore.connection import BaseConnection
 
 RENEW = Script("renew")
+HELD = Script("held")
+RETAKE = Script("retake")
 LEASES = Script("leases")
 RECOVER = Change("recover")
 SLICE_JOBS = 2000
+RETAKE_JOBS = 100  # Each may search the list of active jobs.
 LONG_ACTIVE_LIST = 1000
 FEW_JOBS = 25
 _FIELDS = ("name", "pb", "processedOn", "ats", "stc")
@@ -55,11 +59,57 @@ def renew_leases(
 
     Returns those that are no longer held, each with "cancelled" or "lost".
     """
-    gone: dict[str, str] = {}
-    for start in range(0, len(leases), SLICE_JOBS):
-        part = chain.from_iterable(leases[start : start + SLICE_JOBS])
-        gone |= pairs((yield from RENEW(queue, lease_ms or "", *part)))
+    (gone,) = yield from renew_many([(queue, leases)], lease_ms)
+    if isinstance(gone, QueueError):
+        raise gone
     return gone
+
+
+def renew_many(
+    held: Sequence[tuple[QueueRef, Sequence[tuple[str, str]]]], lease_ms: int | None
+) -> Steps[list[dict[str, str] | QueueError]]:
+    """As `renew_leases` for several queues, each with its answer or its error."""
+    calls, owners = [], []
+    for index, (queue, leases) in enumerate(held):
+        for start in range(0, len(leases), SLICE_JOBS):
+            part = chain.from_iterable(leases[start : start + SLICE_JOBS])
+            calls.append((queue, RENEW.command(queue, lease_ms or "", *part)))
+            owners.append(index)
+    answers: list[dict[str, str] | QueueError] = [{} for _ in held]
+    for index, reply in zip(owners, (yield from call_each(calls)), strict=True):
+        if isinstance(reply, QueueError):
+            answers[index] = reply
+        elif isinstance(gone := answers[index], dict):
+            gone |= pairs(reply)
+    return answers
+
+
+def retake_leases(queue: QueueRef, jobs: Sequence[Job], lease_ms: int) -> Steps[set[str]]:
+    """After an outage. Returns the ids of the jobs whose lease is held again, or still."""
+    held: set[str] = set()
+    for start in range(0, len(jobs), RETAKE_JOBS):
+        part = jobs[start : start + RETAKE_JOBS]
+        claims = ((job.id, job.token, job.attempts_started, job.stalls) for job in part)
+        held.update((yield from RETAKE(queue, lease_ms, *chain.from_iterable(claims))))
+    return held
+
+
+def find_leases(
+    queues: Iterable[QueueRef], token_prefix: str
+) -> Steps[list[tuple[QueueRef, list[tuple[str, str]]]]]:
+    """A worker's leases, where only its tokens are known. A queue that fails is left out."""
+    found: dict[QueueRef, dict[str, str]] = {}
+    pending, start = list(queues), 0
+    while pending:
+        calls = [(one, HELD.command(one, token_prefix, start, SLICE_JOBS)) for one in pending]
+        replies, pending = (yield from call_each(calls)), []
+        for (queue, _), reply in zip(calls, replies, strict=True):
+            has_more, leases = (0, []) if isinstance(reply, QueueError) else reply
+            pending += [queue] * has_more
+            if leases:
+                found.setdefault(queue, {}).update(pairs(leases))
+        start += SLICE_JOBS // 2  # Overlapping: ids move up the list as newer jobs finish.
+    return [(queue, list(leases.items())) for queue, leases in found.items()]
 
 
 def _slices(queue: QueueRef, *fields: str) -> Steps[list[Any]]:

@@ -25,7 +25,8 @@ def _leave_links_to_parent() -> None:
         pool.idle.clear()
 
 
-os.register_at_fork(after_in_child=_leave_links_to_parent)
+if hasattr(os, "fork"):
+    os.register_at_fork(after_in_child=_leave_links_to_parent)
 
 
 def not_sent(error: Exception) -> Exception:

@@ -19,6 +19,8 @@ MAX_TRACE = 16_000
 KEPT_TRACES = 25
 # In all, whatever the limit: they are sent through Lua again at each failure.
 MAX_TRACES = 500_000
+# A job's field, set when its worker died with no sign of which job was the cause.
+CRASH_GROUP = "ext.crashGroup"
 
 
 class Finish(NamedTuple):
@@ -107,9 +109,15 @@ def postponed(job: Job, delay_ms: int, note: str) -> Finish:
     return Finish(job, note, jsontext.dump_text(plan))
 
 
-def handed_back(job: Job) -> Finish:
+def handed_back(job: Job, crash_group: int | None = None) -> Finish:
     """Returns the job to the front of the line without spending an attempt."""
-    return Finish(job, "", '{"to":"queue","delay":0,"front":true}')
+    mark = "" if crash_group is None else f',"crash_group":"{crash_group}"'
+    return Finish(job, "", f'{{"to":"queue","delay":0,"front":true{mark}}}')
+
+
+def set_aside(job: Job, reason: str) -> Finish:
+    """Fails a job for good, and relies on nothing that it holds."""
+    return Finish(job, reason, f'{{"to":"failed","atm":"{job.attempts_made + 1}"}}')
 
 
 def _bounded(ms: float) -> int:

@@ -12,26 +12,29 @@ A report covers the process and that one queue, so reading some queues shows not
 import base64
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
 from queuecore.clock import now_ms
 from queuecore.connection import BaseConnection
-from queuecore.errors import InvalidInput, NotFound
+from queuecore.errors import InvalidInput, NotFound, QueueError
 from queuecore.integers import whole
+from queuecore.pipelining import call_each
 from queuecore.scripts import Script
-from queuecore.steps import Request, Steps, command, pairs
+from queuecore.steps import Request, Steps, pairs
 from queuecore.times import from_ms
 
 KEY = "ext:workers"
 COMMANDS = ("pause", "resume", "stop", "concurrency")
 MAX_CONCURRENCY = 10_000
 SILENCE_MS = 15_000  # A worker that has not been heard for this long is gone.
+
+OTHER_JOB = "a job of another queue"
 
 _BEAT = Script("worker_beat")
 _CONTROL = Script("worker_control")
@@ -65,6 +68,8 @@ class QueueLoad:
     failed: int
     overrunning: list[str]  # Ids of jobs that were told to stop and still hold a slot.
     handlers: list[HandlerInfo]
+    problem: str | None = None  # What keeps it from working, or from using all of its slots.
+    can_work: bool = True
 
 
 @dataclass
@@ -77,7 +82,7 @@ class WorkerInfo:
     host: str
     queues: list[str]
     started_at: datetime
-    state: str = "running"  # or "paused" or "stopping"
+    state: str = "running"  # or "paused", "stopping" or "unwell"
     pid: int | None = None
     seen_at: datetime | None = None
     lease_ms: int | None = None
@@ -86,6 +91,7 @@ class WorkerInfo:
     cpu_percent: float | None = None
     queue_count: int = 1  # Includes queues that were not asked about.
     loads: list[QueueLoad] = field(default_factory=list)
+    running_in_all: int | None = None  # Over all of its queues, asked about or not.
 
     @property
     def controllable(self) -> bool:
@@ -99,6 +105,12 @@ class WorkerInfo:
     def concurrency(self) -> int | None:
         slots = sum(load.concurrency for load in self.loads)
         return min(slots, self.max_concurrency or slots) or None
+
+    @property
+    def problem(self) -> str | None:
+        """The most specific one: only a job's own queue is told which job it is."""
+        problems = [load.problem for load in self.loads if load.problem]
+        return min(problems, key=lambda problem: OTHER_JOB in problem, default=None)
 
     @property
     def overrunning(self) -> int:
@@ -119,12 +131,14 @@ def list_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[list
         if first is not worker:
             first.queues += worker.queues
             first.loads += worker.loads
+        if worker.problem and first.state == "running":
+            first.state = "unwell"
     others = yield from _bullmq_workers(connection, names, now)
     return sorted([*found.values(), *others], key=lambda worker: (worker.name, worker.id))
 
 
 def count_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[dict[str, int]]:
-    """How many workers would take a job from each queue: not those paused or stopping."""
+    """How many workers would take a job from each queue: not the paused, stopping or unwell."""
     counts = dict.fromkeys(names, 0)
     now, beats = yield from _read_beats(connection, list(counts))
     for queue, _, _, state, _ in beats:
@@ -154,21 +168,56 @@ def check_concurrency(value: object) -> int:
     return whole(value, "concurrency", 1, MAX_CONCURRENCY)
 
 
-def beat(
-    queue: QueueRef, worker_id: str, state: str, process: dict[str, Any], load: QueueLoad
-) -> Steps[list[str]]:
-    """Publish a heartbeat. Returns the latest mode and concurrency controls, "" for none.
+class BeatReply(NamedTuple):
+    mode: str  # The latest controls, "" for none.
+    concurrency: str
+    claim_in_ms: int  # Until a claim is worth trying, or -1.
+    may_have_expired_leases: int
+    is_retention_due: int
+    has_cancelled_jobs: int
+
+
+def dump_load(load: QueueLoad) -> str:
+    # The rest has its own place in a report, where an older release does not trip over it.
+    fields = {k: v for k, v in asdict(load).items() if k not in ("problem", "can_work")}
+    return jsontext.dump_text(fields)
+
+
+def dump_report(process: str, load: str, problem: str | None = None, running: int = 0) -> str:
+    """From JSON texts, which a worker with many queues reuses.
 
     `process` has the process's fields of WorkerInfo, and `uptime_ms`.
     """
-    report = jsontext.dump({"process": process, "load": asdict(load)})
-    controls: list[str] = yield from _BEAT(queue, worker_id, state, report, SILENCE_MS)
-    return controls
+    more = f',"problem":{jsontext.dump_text(problem)}' if problem else ""
+    return f'{{"process":{process},"load":{load},"running":{running}{more}}}'
 
 
-def leave(queue: QueueRef, worker_id: str) -> Steps[None]:
+def beat(
+    worker_id: str, reports: Iterable[tuple[QueueRef, str, str]]
+) -> Steps[list[BeatReply | QueueError]]:
+    """Publish a heartbeat on each (queue, state, report)."""
+    calls = [
+        (q, _BEAT.command(q, worker_id, state, text, SILENCE_MS)) for q, state, text in reports
+    ]
+    replies = yield from call_each(calls)
+    return [reply if isinstance(reply, QueueError) else BeatReply(*reply) for reply in replies]
+
+
+def report_unwell(
+    connection: BaseConnection, names: list[str], worker_id: str, problem: Callable[[str], str]
+) -> Steps[None]:
+    """Repeat the last heartbeats of a worker that cannot, with each queue's problem."""
+    reports = []
+    for queue, other_id, _, _, text in (yield from _read_beats(connection, names))[1]:
+        if other_id == worker_id:
+            report = jsontext.load_object(text) | {"problem": problem(queue)}
+            reports.append((connection.ref(queue), "unwell", jsontext.dump_text(report)))
+    yield from beat(worker_id, reports)
+
+
+def leave(queues: Iterable[QueueRef], worker_id: str) -> Steps[None]:
     fields = worker_id, f"{worker_id} mode", f"{worker_id} concurrency"
-    yield from command(queue, "HDEL", queue.key(KEY), *fields)
+    yield from call_each([(queue, ("HDEL", queue.key(KEY), *fields)) for queue in queues])
 
 
 _Beat = tuple[str, str, int, str, str]  # queue, worker id, expiry, state, report
@@ -208,7 +257,8 @@ def _read_report(queue: str, worker_id: str, expiry: int, state: str, report: An
         state=state,
         seen_at=from_ms(seen),
         started_at=from_ms(seen - process.pop("uptime_ms")),
-        loads=[QueueLoad(**load)],
+        loads=[QueueLoad(**load, problem=report.get("problem"), can_work=state != "unwell")],
+        running_in_all=report.get("running"),
         **process,
     )
 

@@ -95,7 +95,8 @@ class Ticket:
 
 
 _free_tickets: list[Ticket] = []
-os.register_at_fork(after_in_child=_free_tickets.clear)
+if hasattr(os, "fork"):
+    os.register_at_fork(after_in_child=_free_tickets.clear)
 
 
 class Change(Script):

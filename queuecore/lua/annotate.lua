@@ -5,8 +5,7 @@
 --   'progress', JSON
 -- Returns {lines in the log, or 0}, or {-1} if there is no such job.
 --#include receipt
---#include queue
---#include event_bytes
+--#include notes
 
 local id, what = ARGV[3], ARGV[4]
 local key = base .. id
@@ -17,16 +16,10 @@ if earlier then return earlier end
 
 local count = 0
 if what == 'log' then
-  count = call('RPUSH', key .. ':logs', unpack(ARGV, 6))
   local keep = tonumber(ARGV[5]) or tonumber(decode_object(call('HGET', key, 'opts')).kl) or 0
-  if keep > 0 and count > keep then
-    call('LTRIM', key .. ':logs', text(-keep), '-1')
-    count = keep
-  end
+  count = append_log(id, {unpack(ARGV, 6)}, keep)
 else
-  call('HSET', key, 'progress', ARGV[5])
-  emit(open_queue(base), 'progress', 'jobId', id, 'data', ARGV[5])
-  if #ARGV[5] > LARGE_EVENT_BYTES then bound_events(open_queue(base), #ARGV[5]) end
+  set_progress(open_queue(base), id, {ARGV[5]})
   close_queues()
 end
 return keep_reply({count})

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- A worker's one call: stores what it has finished, then claims jobs for its free slots.
 -- It runs on a full Redis too, because finishing jobs is what frees memory.
--- ARGV: sender, call number, token, lease ms, worker, jobs wanted, then the finishes.
+-- ARGV: sender, call number, token, lease ms, worker, jobs wanted, writes, then the finishes.
+--   The writes are '' or JSON: [id, token, lines to keep, log lines, progress values] for each.
 -- Returns {now, refused finishes, ms to wait or -1, 1 if work remains, ids, their fields
 --   (a list, or one string with NUL between), numbers of the jobs that the client must fetch}.
 --#include classic
@@ -9,12 +10,12 @@
 --#include finish
 --#include claim
 
-local token, wanted = ARGV[3], tonumber(ARGV[6])
+local token, wanted, writes, FIRST_FINISH = ARGV[3], tonumber(ARGV[6]), ARGV[7], 8
 
 local earlier = earlier_reply()
 if earlier then
   -- A large result was written again beside this repeat, perhaps onto a job that is gone.
-  for at = 7, #ARGV, 4 do
+  for at = FIRST_FINISH, #ARGV, 4 do
     if ARGV[at + 3]:find('"written":true}', -15, true) then withdraw_result(ARGV[at]) end
   end
   if earlier.err then return earlier end
@@ -31,7 +32,18 @@ end
 local q = open_queue(base)
 local refusal = not q.max_events and classic_refusal(base)
 if refusal then return refusal end
-local refused = ARGV[7] and finish_jobs(q, 7) or {}
+if writes ~= '' then
+  local notes = uncommon()
+  for _, write in ipairs(cjson.decode(writes)) do
+    local id, holder, keep, lines, progress = unpack(write)
+    -- Fenced like a result. A key of the wrong type costs only its own job's writes.
+    if try('GET', base .. id .. ':lock') == holder then
+      if lines[1] then pcall(notes.append_log, id, lines, keep) end
+      if progress[1] then pcall(notes.set_progress, q, id, progress) end
+    end
+  end
+end
+local refused = ARGV[FIRST_FINISH] and finish_jobs(q, FIRST_FINISH) or {}
 write_arrivals(q)
 
 local ids, jobs, partial, wait = {}, {}, {}, -1
@@ -66,5 +78,5 @@ end
 close_queues()
 
 -- A poll that changed nothing leaves no trace.
-if ids[1] or ARGV[7] then keep_reply({refused, ids}) end
+if ids[1] or ARGV[FIRST_FINISH] or writes ~= '' then keep_reply({refused, ids}) end
 return {now, refused, wait, unfinished, ids, jobs, partial}

@@ -1,8 +1,11 @@
 #!lua flags=allow-oom
 -- Publish one worker's heartbeat, and forget workers that have fallen silent.
 -- ARGV: worker id, state, report, ms of silence after which a worker is gone.
--- Returns the worker's mode and concurrency controls, '' where there is none.
+-- Returns {the worker's mode and concurrency controls ('' for none), ms until a claim is worth
+--   trying or -1, and 1 or 0 for each of: a lease may have expired, retention is due, jobs are
+--   cancelled}.
 --#include tidy
+--#include upkeep
 
 local workers = base .. 'ext:workers'
 local id, state, report, silence = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
@@ -26,4 +29,5 @@ for i = 1, #sample, 2 do
 end
 
 local controls = call('HMGET', workers, id .. ' mode', id .. ' concurrency')
-return {controls[1] or '', controls[2] or ''}
+return {controls[1] or '', controls[2] or '', next_claim(q), may_have_expired_leases() and 1 or 0,
+  is_retention_due() and 1 or 0, call('EXISTS', base .. 'ext:cancelled')}

@@ -9,8 +9,7 @@ from queuecore.worker.exceptions import (
 )
 from queuecore.worker.job import RunningJob, current_job
 from queuecore.worker.logs import JsonFormatter
-from queuecore.worker.supervisor import supervise
-from queuecore.worker.worker import Worker
+from queuecore.worker.worker import Worker, supervise
 
 __all__ = [
     "DoNotRetry",

@@ -13,7 +13,10 @@ class Controls:
     grace: float
     cap: int | None  # Slots for the whole process.
     slots: dict[str, int] = field(default_factory=dict)  # By queue, over what handlers state.
+    inherited: dict[str, int] = field(default_factory=dict)  # In use by a predecessor.
+    problems: tuple[str, ...] = ()  # While it has any, it claims nothing.
     paused: bool = False
+    was_signalled: bool = False
     stop_reason: str | None = None
     deadline: float = math.inf  # When running jobs are handed back, on the monotonic clock.
     notify: Callable[[], None] = lambda: None
@@ -22,9 +25,13 @@ class Controls:
     def state(self) -> str:
         return "stopping" if self.stop_reason else "paused" if self.paused else "running"
 
-    def is_overdue(self) -> bool:
-        """Whether the event loop has had time to hand jobs back."""
-        return time.monotonic() > self.deadline + 1
+    @property
+    def may_claim(self) -> bool:
+        return not (self.paused or self.stop_reason or self.problems)
+
+    def reset(self) -> None:
+        """For the worker's next run."""
+        self.stop_reason, self.deadline, self.was_signalled = None, math.inf, False
 
     def stop(self, reason: str, grace: float | None = None) -> None:
         if self.stop_reason in (None, "recycled"):
@@ -41,6 +48,12 @@ class Controls:
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
         self.notify()
+
+    def set_problem(self, problem: str, is_present: bool) -> None:
+        if (problem in self.problems) != is_present:
+            others = (one for one in self.problems if one != problem)
+            self.problems = (*others, problem) if is_present else tuple(others)
+            self.notify()
 
     def set_concurrency(self, slots: int, queue: str | None) -> None:
         check_concurrency(slots)

@@ -43,5 +43,5 @@ class JobStopped(BaseException):
     """
 
 
-class Evicted(JobStopped):
-    """Raised inside an async handler that blocks the event loop past the grace period."""
+class TaskExited(Exception):
+    """Stands for a SystemExit or KeyboardInterrupt in a task that a handler started."""

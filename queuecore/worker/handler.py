@@ -11,11 +11,10 @@ from queuecore.errors import InvalidInput
 from queuecore.options import to_stored
 from queuecore.roster import HandlerInfo, check_concurrency
 from queuecore.times import Duration
-from queuecore.worker.attempts import Outcome, attempt
 from queuecore.worker.hooks import Hooks, check_plain
 from queuecore.worker.job import RunningJob
+from queuecore.worker.policy import Policy
 from queuecore.worker.validation import build_validator
-from queuecore.worker.writer import InlineWriter, Writer
 
 Function = Callable[[RunningJob], Any]
 CustomBackoff = Callable[[RunningJob, BaseException], Duration]
@@ -42,6 +41,7 @@ class Handler:
         self.concurrency = options.get("concurrency")
         self.isolated = options.get("isolation") is not None
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self.runs_in = "process" if self.isolated else "loop" if self.is_async else "thread"
         self.schema = options.get("validate")
         self.validator = None if self.schema is None else build_validator(self.schema)
         capture = options.get("capture_logs", False)
@@ -55,24 +55,23 @@ class Handler:
             backoff=None if callable(backoff) else backoff,
             timeout=options.get("timeout"),
         )
-        self.attempts: int | None = stored.get("attempts") or None
-        self.backoff: dict[str, Any] | None = stored.get("backoff")
-        self.timeout_ms: int | None = stored.get("timeout")
+        rules = (stored.get(name) or None for name in ("attempts", "backoff", "timeout"))
+        self.policy = Policy(*rules)._replace(has_custom_backoff=callable(backoff))
 
     def describe(self) -> HandlerInfo:
         backoff = None
         if self.custom_backoff:
             backoff = f"by {name_of(self.custom_backoff)}"
-        elif self.backoff:
-            how = "exponential from" if self.backoff["type"] == "exponential" else "fixed at"
-            backoff = f"{how} {self.backoff.get('delay', 0) / 1000:g} s"
+        elif rule := self.policy.backoff:
+            how = "exponential from" if rule["type"] == "exponential" else "fixed at"
+            backoff = f"{how} {rule.get('delay', 0) / 1000:g} s"
         return HandlerInfo(
             name=self.name,
             function=name_of(self.function),
-            runs_in="process" if self.isolated else "loop" if self.is_async else "thread",
-            attempts=self.attempts,
+            runs_in=self.runs_in,
+            attempts=self.policy.attempts,
             backoff=backoff,
-            timeout_ms=self.timeout_ms,
+            timeout_ms=self.policy.timeout_ms,
             validator=None if self.schema is None else name_of(self.schema),
         )
 
@@ -80,18 +79,15 @@ class Handler:
 class BoundHandler:
     """A handler for one run of a worker, wrapped in only what it uses."""
 
-    def __init__(
-        self, policy: Handler, hooks: Hooks, writer: Writer | InlineWriter, limits: Limits
-    ) -> None:
-        self.policy = policy
+    def __init__(self, declared: Handler, hooks: Hooks, limits: Limits) -> None:
+        self.declared = declared
+        self.policy = declared.policy
+        self.runs_in = declared.runs_in
         self.limits = limits
-        self.writer = writer
-        self.on_loop = policy.is_async and not policy.isolated
-        self.attempt: Callable[[RunningJob], Outcome] = attempt  # What its thread calls.
-        self._hooks = list(hooks.around_async if policy.is_async else hooks.around_def)
-        self.call = policy.function
-        if self._hooks or policy.validator:
-            self.call = self._call_async if policy.is_async else self._call
+        self._hooks = list(hooks.around_async if declared.is_async else hooks.around_def)
+        self.call = declared.function
+        if self._hooks or declared.validator:
+            self.call = self._call_async if declared.is_async else self._call
 
     def _call(self, job: RunningJob) -> Any:
         with ExitStack() as stack:
@@ -110,9 +106,9 @@ class BoundHandler:
             return await self._validate_and_call(job)
 
     def _validate_and_call(self, job: RunningJob) -> Any:
-        if self.policy.validator:
-            self.policy.validator(job)
-        return self.policy.function(job)
+        if self.declared.validator:
+            self.declared.validator(job)
+        return self.declared.function(job)
 
 
 def name_of(thing: Any) -> str:
@@ -134,3 +130,7 @@ def _check(function: Function, options: HandlerOptions) -> None:
         raise InvalidInput("capture_logs must be True, False or a level such as logging.DEBUG.")
     if options.get("concurrency") is not None:
         check_concurrency(options["concurrency"])
+
+
+# Of the attempts that are settled unrun.
+NO_HANDLER = BoundHandler(Handler(lambda job: None, {}), Hooks(), Limits())

@@ -1,21 +1,20 @@
 """The job that a handler receives."""
 
 import asyncio
+import threading
 import time
-from collections.abc import Generator
-from concurrent.futures import Future
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 from queuecore import jsontext
+from queuecore.annotating import MAX_LOG_LINE, cut_middle
 from queuecore.base import Limits
 from queuecore.job import Job
 from queuecore.scripts import LUA_BYTES
-from queuecore.times import to_ms
-from queuecore.worker.exceptions import JobStopped
-
-if TYPE_CHECKING:
-    from queuecore.worker.handler import BoundHandler
+from queuecore.worker.exceptions import DoNotRetry, JobStopped, RateLimited, RetryLater
+from queuecore.worker.policy import Policy
 
 _PROGRESS_LIMITS = Limits(data_bytes=LUA_BYTES)
 CURRENT: ContextVar["RunningJob | None"] = ContextVar("queuecore_job", default=None)
@@ -26,30 +25,89 @@ def current_job() -> "RunningJob | None":
     return CURRENT.get()
 
 
+def on_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
 class Pending:
     """A write that goes ahead by itself. Awaiting it waits until Redis has it."""
 
-    def __init__(self, future: Future[None] | None = None) -> None:
-        self._future = future
+    DONE: ClassVar["Pending"]
+
+    def __init__(self) -> None:
+        self._is_done = False
+        self._waiters: list[Callable[[], object]] = []
 
     def __await__(self) -> Generator[Any, None, None]:
-        if self._future is not None:
-            yield from asyncio.shield(asyncio.wrap_future(self._future)).__await__()
+        if self._is_done:
+            return
+        loop, thread = asyncio.get_running_loop(), threading.get_ident()
+        future = loop.create_future()
+
+        def wake() -> None:
+            if threading.get_ident() != thread:
+                with suppress(RuntimeError):  # Its loop has closed.
+                    loop.call_soon_threadsafe(wake)
+            elif not future.done():
+                future.set_result(None)
+
+        self._waiters.append(wake)
+        if not self._is_done:
+            yield from future
+
+    def wait(self) -> None:
+        """As awaiting it, for a thread."""
+        done = threading.Event()
+        self._waiters.append(done.set)
+        while not (self._is_done or done.wait(0.5)):
+            pass  # Between two waits, a stop can be raised.
+
+    def resolve(self) -> None:
+        self._is_done = True
+        for wake in self._waiters:
+            wake()
+
+
+Pending.DONE = Pending()
+Pending.DONE.resolve()
+
+
+class Writer(Protocol):
+    def write(self, job: Job, line: str | None = None, progress: str | None = None) -> Pending: ...
+    def children_results(self, job: Job) -> dict[str, Any]: ...
+
+
+class AttemptView(Protocol):
+    """What a running job may know of its attempt."""
+
+    job: Job
+    stop_reason: str | None
+
+    @property
+    def policy(self) -> Policy: ...
+    @property
+    def writer(self) -> Writer: ...
+    @property
+    def capture_level(self) -> int | None: ...
+    @property
+    def is_stopping_by_signal(self) -> bool: ...
 
 
 class RunningJob(Job):
-    """A claimed job. Its data is the validated value if its handler has a validator."""
+    """A claimed job. Its data is the validated value if its handler has a validator.
 
-    # Class-level defaults: a job that uses none of these pays for none of them.
-    stop_reason: str | None = None  # "cancelled", "timeout", "lost" (its lease) or "shutdown"
+    It is the handler's own copy: changing it, or hanging attributes on it, upsets nothing.
+    """
 
-    # The worker's own bookkeeping.
-    handler: "BoundHandler"
-    runner: asyncio.Task[None] | int | None = None  # Its task, or its thread's ident.
-    ended = False
-    watched = False  # Whether its end needs more than storing the outcome.
-    timer: asyncio.TimerHandle | None = None
-    last_write: Future[None] | None = None
+    def __init__(self, attempt: AttemptView) -> None:
+        claimed = attempt.job
+        Job.__init__(self, claimed.queue, claimed.id, claimed.fields.copy(), "active")
+        self.token = claimed.token
+        self.__attempt = attempt
 
     @property
     def attempt(self) -> int:
@@ -58,21 +116,35 @@ class RunningJob(Job):
 
     @property
     def is_last_attempt(self) -> bool:
-        return self.attempt >= (self.attempts or self.handler.policy.attempts or 1)
+        return self.__attempt.policy.is_last_attempt(self)
 
     @property
     def timeout_ms(self) -> int | None:
         """The timeout in force: the job's own, or else its handler's."""
-        return to_ms(self.timeout) if self.timeout else self.handler.policy.timeout_ms
+        return self.__attempt.policy.timeout_ms_of(self)
+
+    @property
+    def stop_reason(self) -> str | None:
+        """One of "cancelled", "timeout", "lost" (its lease) and "shutdown"."""
+        return self.__attempt.stop_reason
 
     @property
     def should_stop(self) -> bool:
         """Whether the handler should give up. Whatever it then returns or raises is ignored."""
         return self.stop_reason is not None
 
+    def is_ended_by(self, error: BaseException) -> bool:
+        """Whether the job is over for good if the handler raises this now."""
+        if reason := self.stop_reason:
+            return reason == "cancelled" or (reason == "timeout" and self.is_last_attempt)
+        if issubclass(type(error), DoNotRetry):
+            return True
+        is_free = issubclass(type(error), RetryLater | RateLimited)
+        return self.is_last_attempt and not (is_free or self.__attempt.is_stopping_by_signal)
+
     def raise_if_stopped(self) -> None:
-        if self.stop_reason is not None:
-            raise JobStopped(self.stop_reason)
+        if reason := self.stop_reason:
+            raise JobStopped(reason)
 
     def sleep(self, seconds: float) -> None:
         """`time.sleep` for `def` handlers, which raises JobStopped once the job should stop."""
@@ -84,14 +156,22 @@ class RunningJob(Job):
 
     def log(self, line: object) -> Pending:
         """Add a line to the job's log. In an async handler, `await` is optional."""
-        return self.handler.writer.log(self, str(line))
+        attempt = self.__attempt
+        return attempt.writer.write(attempt.job, cut_middle(str(line), MAX_LOG_LINE))
 
     def update_progress(self, progress: Any) -> Pending:
         """Store any JSON value as the job's progress. In an async handler, `await` is optional."""
         text = jsontext.dump_text(progress, "The progress", _PROGRESS_LIMITS)
         self.fields["progress"] = text
-        return self.handler.writer.progress(self, text)
+        return self.__attempt.writer.write(self.__attempt.job, progress=text)
 
     def children_results(self) -> Any:
         """The results of a flow's children, by job key. In an async handler, await it."""
-        return self.handler.writer.children_results(self)
+        read, job = self.__attempt.writer.children_results, self.__attempt.job
+        return asyncio.to_thread(read, job) if on_a_loop() else read(job)
+
+    def _get_attempt(self) -> AttemptView:
+        return self.__attempt
+
+
+attempt_of = RunningJob._get_attempt  # For the worker's own use.

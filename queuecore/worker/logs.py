@@ -1,11 +1,11 @@
-"""The worker's own log records, and copying a handler's records into its job's log."""
+"""The worker's own log records."""
 
 import json
 import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,11 +13,13 @@ from queuecore.errors import QueueError, RedisFull, RedisUnavailable
 from queuecore.job import Job
 from queuecore.masking.logs import mask_record
 from queuecore.worker.job import current_job
+from queuecore.worker.stacks import own_frames
 
 log = logging.getLogger("queuecore.worker")
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _REPEAT_AFTER = 300.0
+_OUTAGE_AFTERMATH = 3.0
 _ABOUT = "queuecore_job"  # Carries the job to the filter, which takes it off the record.
 
 
@@ -29,12 +31,22 @@ def report(
     error: BaseException | None = None,
     **fields: Any,
 ) -> None:
-    """Log with a stable `action` field. A message about a job continues "Job 7 (name) ..."."""
+    """Log with a stable `action` field. A message about a job continues "Job 7 (name) ...".
+
+    It never raises: a project's formatter, filter or handler must not be able to lose a job.
+    """
+    if not log.isEnabledFor(level):
+        return
     if job is not None:
         message = f"Job {job.id!r} ({job.name!r} on {job.queue!r}) {message}"
         fields |= _job_fields(job)
     extra = {"action": action, **fields, _ABOUT: job}
-    log.log(level, "%s", message, exc_info=error, extra=extra)
+    # Not the exception itself: logging would test its truth, which runs its code.
+    raised = None if error is None else (type(error), error, own_frames(error))
+    for exc_info in (raised, None) if raised else (None,):
+        with suppress(Exception):
+            log.log(level, "%s", message, exc_info=exc_info, extra=extra)
+            break
 
 
 def mask_secrets(record: logging.LogRecord) -> bool:
@@ -51,13 +63,27 @@ def _job_fields(job: Job) -> dict[str, Any]:
     return {"queue": job.queue, "job_id": job.id, "job_name": job.name}
 
 
-class Troubles:
+class RedisErrors:
     """Logs an outage when it starts and ends, and a refusal now and then, not at each try."""
 
     def __init__(self) -> None:
         self.unreachable: set[str] = set()  # Queues. On a cluster, only some may be.
         self._refusals: dict[tuple[str, str], float] = {}
         self._lock = threading.Lock()
+        self._aftermath_ends = 0.0
+
+    @property
+    def had_outage(self) -> bool:
+        """Whether leases may have run out whose workers are alive, and will take them again."""
+        return bool(self.unreachable) or time.monotonic() < self._aftermath_ends
+
+    @contextmanager
+    def reporting(self, queue: str, doing: str) -> Iterator[None]:
+        """Logs an error in the block, and goes on after it."""
+        try:
+            yield
+        except Exception as error:
+            self.failed(queue, doing, error)
 
     def failed(self, queue: str, doing: str, error: Exception) -> None:
         with self._lock:
@@ -76,7 +102,9 @@ class Troubles:
         with self._lock:
             if self.unreachable == {queue}:
                 report(logging.WARNING, "redis_back", "Redis is back.")
-            self.unreachable.discard(queue)
+            if queue in self.unreachable:
+                self._aftermath_ends = time.monotonic() + _OUTAGE_AFTERMATH
+                self.unreachable.remove(queue)
 
 
 class JsonFormatter(logging.Formatter):
@@ -97,45 +125,3 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info:
             entry["trace"] = record.exc_text
         return json.dumps(entry, default=str)
-
-
-class _JobLogHandler(logging.Handler):
-    def __init__(self, writer: object) -> None:
-        super().__init__()
-        self.writer = writer
-        self.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
-
-    def handle(self, record: logging.LogRecord) -> bool:
-        # Not emit(): that runs under a lock, which would queue every thread behind one write.
-        job = current_job()
-        if job is None or job.handler.writer is not self.writer:
-            return False
-        level = job.handler.policy.capture_level
-        if (
-            level is None
-            or record.levelno < level
-            or record.name.startswith(("queuecore", "redis"))
-        ):
-            return False
-        try:
-            job.log(self.format(record))
-        except Exception:
-            self.handleError(record)
-        return True
-
-
-@contextmanager
-def capturing_logs(writer: object, level: int) -> Iterator[None]:
-    """Send records to the log of the running job, for the handlers bound to `writer`."""
-    root = logging.getLogger()
-    handlers: list[logging.Handler] = [_JobLogHandler(writer)]
-    with ExitStack() as undo:
-        if not root.handlers and logging.lastResort:
-            # Logging is not set up: let the records be made, and keep warnings on stderr.
-            handlers.append(logging.lastResort)
-            undo.callback(root.setLevel, root.level)
-            root.setLevel(min(level, root.level))
-        for handler in handlers:
-            root.addHandler(handler)
-            undo.callback(root.removeHandler, handler)
-        yield

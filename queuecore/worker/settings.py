@@ -7,6 +7,15 @@ from queuecore.integers import whole
 
 SHORTEST_LEASE_MS = 100
 
+# Seconds from when a handler is told to stop. See background/watchdog.py.
+INTERRUPT_AFTER = 1.0
+KILL_AFTER = 2.0
+GIVE_UP_AFTER = 2.2
+# Seconds from the end of the grace period. The process must be gone after five.
+STORE_BY = 3.0
+EXIT_BY = 3.6
+KILL_BY = 4.0
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -17,6 +26,12 @@ class Settings:
     unhandled_ms: int
     max_jobs: int | None
     max_memory: int | None
+    token_prefix: str = ""  # Of every lease that one run of the worker takes.
+
+    @property
+    def stale_after(self) -> float:
+        """Seconds after which a claim's reply may be out of date."""
+        return min(self.lease_ms / 2000, 1)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.isprintable():

@@ -1,41 +1,41 @@
 """The worker as its user sees it: handlers, hooks, and starting and stopping."""
 
-import asyncio
-import gc
 import logging
-import math
 import os
 import secrets
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
-from typing import Any, Literal, Unpack
-
-import uvloop
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from queuecore import jsontext
 from queuecore.base import Limits
 from queuecore.connection import Connection
 from queuecore.errors import InvalidInput, WrongState
+from queuecore.integers import whole
 from queuecore.job import Job
 from queuecore.names import check_list
 from queuecore.queue import DEFAULT_URL
 from queuecore.roster import check_concurrency
 from queuecore.times import Duration, to_ms
-from queuecore.worker.attempts import call_handler
 from queuecore.worker.controls import Controls
-from queuecore.worker.eviction import evict_if_overdue, signalling_when_overdue
+from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.executors.calling import call_handler
+from queuecore.worker.executors.inline import Detached, NoWriter
 from queuecore.worker.handler import BoundHandler, Handler, HandlerOptions
 from queuecore.worker.hooks import F, Hook, Hooks, JobHook, check_plain
-from queuecore.worker.job import RunningJob
+from queuecore.worker.job import on_a_loop
 from queuecore.worker.logs import report
-from queuecore.worker.runtime import Runtime
 from queuecore.worker.settings import Settings
-from queuecore.worker.signals import handling_stop_signals
-from queuecore.worker.writer import InlineWriter, on_a_loop
+from queuecore.worker.supervision import SupervisorLink
+
+# What runs a worker needs Unix, so it is imported only by the methods that do.
+if TYPE_CHECKING:
+    from queuecore.worker.resources import Resources
 
 
 class Worker:
@@ -148,32 +148,14 @@ class Worker:
 
         Returns why it ended: "drained", "stopped", "dismissed" (by an operator) or "recycled".
         """
-        if on_a_loop():
-            raise WrongState("An event loop is running in this thread. Use `await worker.serve()`.")
-        with self._prepare(burst) as runtime, handling_stop_signals(self._on_signal):
-            runtime.open()
-            loop = uvloop.new_event_loop()
-            # A full collection would walk every imported module, and stall all jobs for 20 ms.
-            gc.freeze()
-            try:
-                with signalling_when_overdue(self._controls):
-                    return loop.run_until_complete(runtime.serve())
-            finally:
-                gc.unfreeze()
-                _close_loop(loop)
-                runtime.close()
+        return self._run(burst, None)
 
     async def serve(self, burst: bool = False) -> str:
         """`run` on the caller's event loop. It takes no signals; cancelling it hands jobs back."""
-        with self._prepare(burst) as runtime:
-            opening = asyncio.ensure_future(asyncio.to_thread(runtime.open))
-            try:
-                await asyncio.shield(opening)
-                return await runtime.serve()
-            finally:
-                self.stop(0)
-                await asyncio.wait([opening])
-                await asyncio.to_thread(runtime.close)
+        with self._prepare(burst, None) as resources:
+            from queuecore.worker.running import run_on_this_loop
+
+            return await run_on_this_loop(resources)
 
     def stop(self, grace: Duration | None = None) -> None:
         """Claim no more, give running jobs the grace period, and hand back the rest."""
@@ -185,6 +167,13 @@ class Worker:
 
     def resume(self) -> None:
         self._controls.set_paused(False)
+
+    def report_problem(self, problem: str) -> None:
+        """Claim no more until `clear_problem`, and show this sentence to operators as the cause."""
+        self._controls.set_problem(problem, True)
+
+    def clear_problem(self, problem: str) -> None:
+        self._controls.set_problem(problem, False)
 
     def set_concurrency(self, concurrency: int, queue: str | None = None) -> None:
         """Change one queue's slots, or the cap for the whole process."""
@@ -199,23 +188,28 @@ class Worker:
         if handler is None:
             raise InvalidInput(f"No handler for {job.name!r} on queue {job.queue!r}.")
         limits = self._connection.limits
-        running = RunningJob(job.queue, job.id, dict(job.fields), "active")
-        running.handler = BoundHandler(handler, self.hooks, InlineWriter(), limits)
-        result = copy_context().run(call_handler, running)
+        attempt = Attempt(job, BoundHandler(handler, self.hooks, limits), Detached(NoWriter()))
+        result = copy_context().run(call_handler, attempt)
         jsontext.dump_text(result, "The result", limits)  # A worker could not store it otherwise.
         return result
 
-    def _on_signal(self, at_once: bool) -> None:
-        if not self._controls.is_overdue():
-            self.stop(0 if at_once else None)
-        evict_if_overdue(self._controls)
+    def _run(self, burst: bool, supervisor: SupervisorLink | None) -> str:
+        if on_a_loop():
+            raise WrongState("An event loop is running in this thread. Use `await worker.serve()`.")
+        with self._prepare(burst, supervisor) as resources:
+            from queuecore.worker.running import run_on_own_loop
+
+            return run_on_own_loop(resources)
 
     def _identity(self) -> dict[str, Any]:
         name = self._given_name or f"{socket.gethostname()}:{os.getpid()}"
         return {"id": secrets.token_hex(6), "name": name}
 
     @contextmanager
-    def _prepare(self, burst: bool) -> Iterator[Runtime]:
+    def _prepare(self, burst: bool, supervisor: SupervisorLink | None) -> Iterator["Resources"]:
+        _check_platform()
+        from queuecore.worker.resources import Resources
+
         if not self._handlers:
             raise InvalidInput("The worker has no handlers. Add one with @worker.handler(QUEUE).")
         if not self._running.acquire(blocking=False):
@@ -224,11 +218,18 @@ class Worker:
             if self._pid != os.getpid():  # Made before a fork: each child is a worker of its own.
                 self._settings, self._pid = replace(self._settings, **self._identity()), os.getpid()
             self._warn_of_differing_concurrency()
-            yield Runtime(
-                self._target, self._handlers, self.hooks, self._settings, self._controls, burst
+            settings = replace(self._settings, token_prefix=secrets.token_urlsafe(9))
+            yield Resources(
+                self._target,
+                self._handlers,
+                self.hooks,
+                settings,
+                self._controls,
+                burst,
+                supervisor,
             )
         finally:
-            self._controls.stop_reason, self._controls.deadline = None, math.inf
+            self._controls.reset()
             self._running.release()
 
     def _warn_of_differing_concurrency(self) -> None:
@@ -239,11 +240,32 @@ class Worker:
                 report(logging.WARNING, "concurrency_differs", message, queue=queue)
 
 
-def _close_loop(loop: asyncio.AbstractEventLoop) -> None:
-    """As asyncio.run would, except that a task that ignores cancellation is left behind."""
-    if tasks := asyncio.all_tasks(loop):
-        for task in tasks:
-            task.cancel()
-        loop.run_until_complete(asyncio.wait(tasks, timeout=1))
-    loop.run_until_complete(loop.shutdown_asyncgens())
-    loop.close()
+def supervise(factory: Callable[[], Worker], processes: int = 1, burst: bool = False) -> int:
+    """Run `factory()`'s worker in each of `processes` forked children. Returns an exit code.
+
+    Call it on the main thread, before starting other threads.
+    """
+    _check_platform()
+    from queuecore.worker.supervisor import Supervisor
+
+    def run(link: SupervisorLink) -> str:
+        worker = factory()
+        worker.hooks.after_fork()
+        return worker._run(burst, link)
+
+    return Supervisor(run, whole(processes, "processes", 1), burst).run()
+
+
+def _check_platform() -> None:
+    if not hasattr(os, "fork"):
+        raise WrongState("A worker needs Linux, macOS or another Unix. On Windows, use WSL.")
+    for library, module, check in (
+        ("gevent", "gevent.monkey", "is_module_patched"),
+        ("eventlet", "eventlet.patcher", "is_monkey_patched"),
+    ):
+        is_patched = getattr(sys.modules.get(module), check, None)
+        if is_patched and any(map(is_patched, ("thread", "threading", "socket", "select", "time"))):
+            raise WrongState(
+                f"A worker cannot run in a process that {library} has patched: it needs real "
+                "threads. Start it without the patch, and use async handlers for many at once."
+            )

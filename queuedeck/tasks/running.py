@@ -1,19 +1,21 @@
 """Handlers that run tasks."""
 
 import logging
-import traceback
 from collections.abc import Callable
 from functools import wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from django.utils import timezone
 
 from queuecore import jsontext
 from queuecore.errors import UnreadableJob
-from queuecore.worker import DoNotRetry, RateLimited, RetryLater, RunningJob
+from queuecore.worker import DoNotRetry, RunningJob
+from queuecore.worker.stacks import format_error
 from queuedeck.tasks import compat
 from queuedeck.tasks.results import Status, arguments_of, result_of
+from queuedeck.worker.outages import may_be_outage, postponement_for
 
 started, finished = compat.signals.task_started, compat.signals.task_finished
 task_log = logging.getLogger(compat.PACKAGE)
@@ -29,6 +31,8 @@ def handler_for(task: Any) -> Callable[[RunningJob], Any]:
         try:
             return attempt.succeeded(function(*attempt.args, **attempt.kwargs))
         except BaseException as error:
+            if later := postponement_for(error):
+                raise later from None
             attempt.failed(error)
             raise
 
@@ -41,6 +45,8 @@ def handler_for(task: Any) -> Callable[[RunningJob], Any]:
         try:
             value = attempt.succeeded(await function(*attempt.args, **attempt.kwargs))
         except BaseException as error:
+            if may_be_outage(error) and (later := await sync_to_async(postponement_for)(error)):
+                raise later from None
             attempt.failed(error)
             await attempt.announce_end()
             raise
@@ -84,20 +90,25 @@ class Attempt:
     def succeeded(self, value: Any) -> Any:
         self.job.raise_if_stopped()
         if value is not None:
-            value = compat.normalize_json(value)
+            try:
+                value = compat.normalize_json(value)
+                if self.observed:
+                    jsontext.dump(value, "It")  # Or a failure would be announced as a success.
+            except (TypeError, ValueError, RecursionError) as error:
+                # The work is done. A retry would do it again, and return the same.
+                raise DoNotRetry(f"The result cannot be stored. {error}") from None
         if self.observed:
-            jsontext.dump(value)  # What cannot be stored must not be announced as a success.
             object.__setattr__(self.result, "_return_value", value)
             self._end(Status.SUCCESSFUL)
         return value
 
     def failed(self, error: BaseException) -> None:
-        if self._is_final(error):
+        if self.job.is_ended_by(error):
             kind = type(error)
             self.result.errors.append(
                 compat.base.TaskError(
                     exception_class_path=f"{kind.__module__}.{kind.__qualname__}",
-                    traceback="".join(traceback.format_exception(error)),
+                    traceback=format_error(error),
                 )
             )
             self._end(Status.FAILED)
@@ -105,13 +116,6 @@ class Attempt:
     async def announce_end(self) -> None:
         if self._result and self._result.is_finished:
             await finished.asend_robust(self.sender, task_result=self.result)
-
-    def _is_final(self, error: BaseException) -> bool:
-        if reason := self.job.stop_reason:
-            return reason == "cancelled" or (reason == "timeout" and self.job.is_last_attempt)
-        if isinstance(error, RetryLater | RateLimited):
-            return False
-        return isinstance(error, DoNotRetry) or self.job.is_last_attempt
 
     def _end(self, status: Any) -> None:
         object.__setattr__(self.result, "status", status)

@@ -3,25 +3,33 @@
 import threading
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
-from asgiref.sync import SyncToAsync, sync_to_async
+from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
 from django.db import connections
+from django.db.backends.signals import connection_created
 
-from queuecore.worker import Worker
+from queuecore.worker import RunningJob, Worker, current_job
+from queuedeck.worker.outages import may_be_outage, postponement_for, watch_for_outages
 
 # What a forked child got from its parent. Closing one, or letting it be collected, could end the
 # parent's session or transaction.
 _inherited: list[object] = []
 
 
+# The connections that an async job has opened.
+_opened: ContextVar[list[Any] | None] = ContextVar("queuedeck_opened", default=None)
+
+
 def manage_connections(worker: Worker) -> None:
-    per_thread, shared = _ThreadConnections(), _SharedConnections()
+    per_thread = _ThreadConnections()
     worker.around_job(lambda job: per_thread, only="def")
-    worker.around_job(lambda job: shared.around_job(), only="async")
+    worker.around_job(_own_thread, only="async")
     worker.on_fork(_disown)
-    worker.on_fork(shared.reset)
+    connection_created.connect(_note_opened)
+    watch_for_outages(worker)
 
 
 def close_connections() -> None:
@@ -48,53 +56,64 @@ def _check_on_next_use(connection: Any) -> None:
     connection.health_check_done = False
 
 
-def _refresh(wrappers: Sequence[Any], may_close: bool = True) -> None:
+def _refresh(wrappers: Sequence[Any]) -> None:
     for connection in wrappers:
         if connection.connection is not None:
-            if may_close:
-                connection.close_if_unusable_or_obsolete()
-                connection.queries_log.clear()
+            connection.close_if_unusable_or_obsolete()
+            connection.queries_log.clear()
             _check_on_next_use(connection)
+        connection.errors_occurred = False
+
+
+def _discard(wrappers: Sequence[Any]) -> None:
+    """A stop can land in the middle of a query, so not even a pool may use these again."""
+    for connection in wrappers:
+        if connection.connection is not None:
+            with suppress(Exception):
+                connection.connection.close()
+            with suppress(Exception):
+                connection.close()
 
 
 class _ThreadConnections(threading.local):
     """Around `def` jobs. Each thread looks its connections up once, since that is slow."""
 
-    wrappers: Sequence[Any] | None = None
+    wrappers: Sequence[Any] = ()
 
     def __enter__(self) -> None:
-        if self.wrappers is None:
-            self.wrappers = connections.all()
+        self.wrappers = self.wrappers or connections.all()
         _refresh(self.wrappers)
 
-    def __exit__(self, *exception: object) -> None:
-        _refresh(self.wrappers or [])
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if (job := current_job()) and job.should_stop:
+            return _discard(self.wrappers)
+        postponement = None if error is None else postponement_for(error)
+        with suppress(Exception):  # The job's work is done, whatever becomes of its connection.
+            _refresh(self.wrappers)
+        if postponement:
+            raise postponement
+        return None
 
 
-class _SharedConnections:
-    """Around `async def` jobs, whose queries all run on one thread and its connections."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.wrappers: Sequence[Any] | None = None
-        self.running = 0
-
-    @asynccontextmanager
-    async def around_job(self) -> AsyncIterator[None]:
-        await self._refresh()
-        self.running += 1
+@asynccontextmanager
+async def _own_thread(job: RunningJob) -> AsyncIterator[None]:
+    """Around async jobs. Each has a thread for its queries, as a request has under ASGI."""
+    opened: list[Any] = []
+    _opened.set(opened)
+    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
         try:
             yield
+        except Exception as error:
+            if may_be_outage(error) and (later := await sync_to_async(postponement_for)(error)):
+                raise later from None
+            raise
         finally:
-            self.running -= 1
-            await self._refresh()
+            # This also waits for a call that a stop has left running in that thread.
+            if opened or job.should_stop:
+                with suppress(Exception):
+                    await sync_to_async(connections.close_all)()
 
-    async def _refresh(self) -> None:
-        if self.wrappers is None:
-            self.wrappers = await sync_to_async(connections.all)()
-        wrappers = self.wrappers
-        if any(connection.connection is not None for connection in wrappers):
-            # Another job may be halfway through reading a cursor.
-            await sync_to_async(lambda: _refresh(wrappers, may_close=not self.running))()
+
+def _note_opened(connection: Any, **_: Any) -> None:
+    if (opened := _opened.get()) is not None:
+        opened.append(connection)

@@ -9,6 +9,7 @@ from queuedeck.known_queues import remember
 from queuedeck.models import AuditEntry, Token
 from queuedeck.models.operations import Operation
 from tests.core.helpers import claim, fail_next
+from tests.worker.helpers import publish_heartbeat
 
 QUEUE = "payroll"
 WORKER = "payroll-worker"
@@ -43,7 +44,7 @@ def build_world(connection, raw, user):
 def beat(queue):
     load = roster.QueueLoad(queue.name, 1, 0, 0, 0, [], [])
     process = {"name": WORKER, "host": "box", "pid": 1, "queue_count": 1, "uptime_ms": 1}
-    queue.connection.run(roster.beat(queue, WORKER, "running", process, load))
+    publish_heartbeat(queue, WORKER, process, load)
 
 
 def target_of(name, world):

@@ -13,7 +13,7 @@ PLANTS = {
     "no-receipts": (ADD, "redis.call('HDEL', KEYS[1] .. 'ext:receipts', ARGV[1])"),
     "no-fencing": (
         EXCHANGE,
-        "for at = 7, #ARGV, 4 do"
+        "for at = 8, #ARGV, 4 do"
         "  ARGV[at + 1] = redis.call('GET', KEYS[1] .. ARGV[at] .. ':lock') or ARGV[at + 1] "
         "end",
     ),

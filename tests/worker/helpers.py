@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 from queuecore import roster
@@ -20,6 +21,11 @@ def add_many(queue, count, name="job", **options):
 
 def workers_of(queue):
     return queue.connection.run(roster.list_workers(queue.connection, [queue.name]))
+
+
+def publish_heartbeat(queue, worker_id, process, load):
+    report = roster.dump_report(json.dumps(process), roster.dump_load(load), running=load.running)
+    queue.run(roster.beat(worker_id, [(queue, "running", report)]))
 
 
 def runs_of(queue, job, count=1):

@@ -135,7 +135,7 @@ def test_any_exception_fails_only_its_job(worker, queue, caplog, error, reason):
 
 
 def test_exit_in_a_thread_fails_only_its_job(worker, queue):
-    assert run_one(worker, queue, lambda job: sys.exit("bye")).error == "bye"
+    assert run_one(worker, queue, lambda job: sys.exit("bye")).error == "SystemExit: bye"
 
 
 @pytest.mark.parametrize(

@@ -84,14 +84,15 @@ def test_a_frozen_workers_result_is_refused(spawn, make_worker, queue, release):
 
 def test_a_killed_workers_jobs_run_again_and_its_children_die(spawn, queue, release):
     jobs = [queue.add(name, str(release)) for name in ("hold", "isolated hold")]
-    killed = spawn(lease=1)
+    killed = spawn(lease=600)  # Its monitor hands them back.
     _, child = (runs_of(queue, job)[0] for job in jobs)
     killed.kill()
     wait_until(lambda: not is_alive(child))
+    wait_for_count(queue, "waiting", 2)
     release.touch()
-    assert spawn(lease=1, burst=True).wait(30) == 0
+    assert spawn(burst=True).wait(30) == 0
     done = queue.read_jobs([job.id for job in jobs])
-    assert {(job.state, job.stalls, job.attempts_made) for job in done} == {("completed", 1, 1)}
+    assert {(job.state, job.stalls, job.attempts_made) for job in done} == {("completed", 0, 1)}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The guard reads /proc.")
@@ -140,7 +141,8 @@ def test_the_supervisor_replaces_the_crashed_but_not_the_dismissed(spawn, queue)
     wait_until(lambda: len(workers_of(queue)) == 2)
     crashed = workers_of(queue)[0].pid
     os.kill(crashed, signal.SIGKILL)
-    wait_until(lambda: len(workers_of(queue)) == 3)
+    wait_until(lambda: len({one.pid for one in workers_of(queue)} - {crashed}) == 2)
+    wait_until(lambda: len(workers_of(queue)) == 2)
     for worker in workers_of(queue):
         queue.connection.run(roster.control_worker(queue, worker.id, "stop"))
     assert supervisor.wait(30) == 0

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from queuecore import InvalidInput, roster
-from queuecore.worker.lane import Lane, share_slots
+from queuecore.worker.engine.consumer import QueueConsumer, share_slots
 from tests.support import wait_until
 from tests.worker.helpers import add_many, wait_for, wait_for_count, workers_of
 
@@ -118,9 +118,9 @@ def test_a_python_bullmq_worker_counts_once_and_only_in_its_database(redis_serve
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 15)), min_size=1), st.integers(0, 99))
 def test_shares_never_pass_a_limit_and_favour_the_least_loaded(queue, sizes, free):
-    lanes = [Lane(queue, {}, lambda lane: None) for _ in sizes]
+    lanes = [QueueConsumer(queue, {}, None, None, None, None) for _ in sizes]
     for lane, (running, room) in zip(lanes, sizes, strict=True):
-        lane.running = running
+        lane.reserved, lane.may_have_jobs = running, True
         lane.resize(running + room)
     shares = share_slots(lanes, free)
     assert sum(shares.values()) <= free

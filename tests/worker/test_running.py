@@ -104,7 +104,7 @@ def test_a_result_does_not_wait_for_a_slow_neighbour(worker, start, queue):
 
 
 def test_markers_and_timers_wake_it_without_polling(worker, start, connection, monkeypatch):
-    monkeypatch.setattr("queuecore.worker.runtime.pace_for", lambda queues: 3600)
+    monkeypatch.setattr("queuecore.worker.background.heartbeat.MIN_INTERVAL", 3600)
     queues = [connection.queue(f"q{i}") for i in range(40)]
     for queue in queues:
         worker.register(queue.name, echo_async)

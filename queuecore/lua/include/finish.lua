@@ -11,9 +11,9 @@ local built
 local function uncommon()
   if built then return built end
 --#include outcome
---#include event_bytes
+--#include notes
   built = {store = store, delete_jobs = delete_jobs, trim_finished = trim_finished,
-    bound_events = bound_events}
+    bound_events = bound_events, append_log = append_log, set_progress = set_progress}
   return built
 end
 

@@ -19,6 +19,7 @@ end
 local function requeue(q, id, note, plan)
   local key = base .. id
   if plan.noted then call('HSET', key, 'ext.note', note, 'ext.notedOn', plan.noted) end
+  if plan.crash_group then call('HSET', key, 'ext.crashGroup', plan.crash_group) end
   if plan.atm then call('HSET', key, 'atm', plan.atm, 'failedReason', note) end
   if plan.delay > 0 then
     call('HSET', key, 'delay', text(plan.delay))

@@ -33,7 +33,7 @@ class Command(SiteCommand):
         add("modules", nargs="*", metavar="MODULE", help="Such as shop.jobs, or shop/jobs.py.")
         add("--queue", action="append", default=[], help="Serve only this queue. Repeatable.")
         add("--concurrency", type=count, metavar="N", help="Jobs at a time in each process.")
-        add("--processes", type=count, metavar="N", help="Run so many supervised processes.")
+        add("--processes", type=count, metavar="N", help="Worker processes. By default 1.")
         add("--max-jobs", type=count, metavar="N", help="Replace a process after so many jobs.")
         add("--max-memory", type=count, metavar="MIB", help="Replace a process at this size.")
         add(
@@ -86,9 +86,8 @@ class Command(SiteCommand):
             elif has_duties and options["burst"]:
                 outbox.sweep_all()
             close_connections()
-            if options["processes"] or tuning.keys() & {"max_jobs", "max_memory"}:
-                sys.exit(supervise(build, options["processes"] or 1, options["burst"]))
-            build().run(burst=options["burst"])
+            if code := supervise(build, options["processes"] or 1, options["burst"]):
+                sys.exit(code)
 
 
 def _load(name: str) -> ModuleType:

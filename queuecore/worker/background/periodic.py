@@ -8,18 +8,25 @@ from queuecore.worker.logs import report
 
 
 class Periodic:
-    def __init__(self, name: str, interval: float, function: Callable[[], object]) -> None:
+    """With no interval, it runs only at the start and when it is woken."""
+
+    def __init__(self, name: str, interval: float | None, function: Callable[[], object]) -> None:
+        self.is_stopped = False
         self._name = name
         self._interval = interval
         self._function = function
-        self._stopped = threading.Event()
+        self._woken = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"queuecore-{name}", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
+    def wake(self) -> None:
+        self._woken.set()
+
     def stop(self) -> None:
-        self._stopped.set()
+        self.is_stopped = True
+        self.wake()
 
     def join(self, timeout: float) -> None:
         if self._thread.is_alive():
@@ -29,8 +36,11 @@ class Periodic:
         while True:
             try:
                 self._function()
-            except Exception as error:
-                message = f"The periodic duty {self._name} failed: {error}"
+            except BaseException as error:
+                message = f"The periodic duty {self._name} failed with {type(error).__name__}."
                 report(logging.ERROR, "duty_failed", message, error=error, duty=self._name)
-            if self._stopped.wait(self._interval):
+            if not self.is_stopped:
+                self._woken.wait(self._interval)
+                self._woken.clear()
+            if self.is_stopped:
                 return

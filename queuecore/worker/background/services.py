@@ -1,0 +1,78 @@
+"""The threads that keep a worker's leases and presence alive, and its queues in order."""
+
+from collections.abc import Callable
+from functools import partial
+from time import monotonic
+
+from queuecore.queue import Queue
+from queuecore.roster import BeatReply
+from queuecore.worker.background.health import Health
+from queuecore.worker.background.heartbeat import Heartbeat
+from queuecore.worker.background.lease_renewer import LeaseRenewer
+from queuecore.worker.background.maintenance import QueueDuty, recover
+from queuecore.worker.background.periodic import Periodic
+from queuecore.worker.background.watchdog import Watchdog
+from queuecore.worker.engine.consumer import QueueConsumer
+from queuecore.worker.engine.dispatcher import Dispatcher
+from queuecore.worker.resources import Resources
+
+_STOP_WITHIN = 0.5
+
+
+class Services:
+    def __init__(
+        self,
+        run: Resources,
+        dispatcher: Dispatcher,
+        watchdog: Watchdog,
+        on_loop: Callable[..., None],
+    ) -> None:
+        self._run = run
+        self._on_loop = on_loop
+        consumers, settings, errors = list(dispatcher.consumers.values()), run.settings, run.errors
+        health = Health(watchdog, run.controls)
+        self._heartbeat = Heartbeat(
+            run.connection, consumers, health, settings, run.controls, errors, self._act_on
+        )
+        leases = LeaseRenewer(
+            run.connection, dispatcher.busy, settings, errors, lambda: watchdog.loop_is_slow
+        )
+        take_back = partial(recover, max_stalls=settings.max_stalls)
+        self._recoverer = QueueDuty("recover jobs", take_back, errors)
+        self._janitor = QueueDuty("trim jobs", Queue.apply_retention, errors)
+        self._sweep_every = 5 + len(consumers) / 10
+        self._sweep_at: dict[str, float] = {}
+        self._threads = [
+            Periodic("leases", leases.interval, leases.tick),
+            Periodic("heartbeat", self._heartbeat.interval, self._heartbeat.beat),
+            self._recoverer.thread,
+            self._janitor.thread,
+        ]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        for thread in self._threads:
+            thread.stop()
+        deadline = monotonic() + _STOP_WITHIN
+        for thread in self._threads:
+            thread.join(max(deadline - monotonic(), 0))
+        if not self._run.errors.unreachable:
+            self._heartbeat.leave()
+
+    def _act_on(self, consumer: QueueConsumer, reply: BeatReply) -> None:
+        name = consumer.name
+        if reply.claim_in_ms == 0:
+            self._on_loop(consumer.wake)
+        elif 0 < reply.claim_in_ms < 2000 * self._heartbeat.interval:
+            self._on_loop(consumer.wake_in, reply.claim_in_ms / 1000)
+        # After an outage, the workers that lived through it first get to take their leases again.
+        if reply.may_have_expired_leases and not self._run.errors.had_outage:
+            self._recoverer.request(self._run.queues[name])
+        # BullMQ can delete a cancelled job and leave its entry, which only a look can tell.
+        may_be_stale = reply.has_cancelled_jobs and monotonic() > self._sweep_at.get(name, 0)
+        if reply.is_retention_due or may_be_stale:
+            self._sweep_at[name] = monotonic() + self._sweep_every
+            self._janitor.request(self._run.queues[name])

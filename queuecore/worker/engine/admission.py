@@ -1,0 +1,84 @@
+"""Making an attempt of each claimed job, and starting it or settling it unrun."""
+
+from typing import Protocol
+
+from queuecore import outcomes
+from queuecore.job import Job
+from queuecore.worker.background.activity import job_key
+from queuecore.worker.controls import Controls
+from queuecore.worker.engine import outcome
+from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.engine.consumer import QueueConsumer
+from queuecore.worker.engine.outcome import Setback
+from queuecore.worker.engine.suspects import Suspects
+from queuecore.worker.handler import NO_HANDLER
+from queuecore.worker.settings import Settings
+
+
+class Executor(Protocol):
+    def start(self, attempt: Attempt) -> None:
+        """Runs the handler, and then calls `attempt.end` on the event loop."""
+
+
+class Admission:
+    def __init__(
+        self,
+        executors: dict[str, Executor],
+        suspects: Suspects,
+        settings: Settings,
+        controls: Controls,
+        queue_numbers: dict[str, int],
+    ) -> None:
+        self.claimed = self.started = 0
+        self._executors = executors
+        self._suspects = suspects
+        self._settings = settings
+        self._controls = controls
+        self._queue_numbers = queue_numbers
+
+    def jobs_left(self) -> int | None:
+        """Until `max_jobs`."""
+        return self._settings.max_jobs and self._settings.max_jobs - self.started
+
+    def admit(self, consumer: QueueConsumer, jobs: list[Job], room: int) -> None:
+        self.claimed += len(jobs)
+        room = room if self._controls.may_claim else 0
+        # A repeated call can bring more than there is room for. Each goes back to the front.
+        for job in jobs[room:][::-1]:
+            consumer.held.add(attempt := Attempt(job, NO_HANDLER, consumer))
+            attempt.end(Setback(outcomes.handed_back(job)))
+
+        handlers, fallback = consumer.handlers, consumer.handlers.get(None, NO_HANDLER)
+        number, executors = self._queue_numbers[consumer.name], self._executors
+        hold, take_slot = consumer.held.add, consumer.running.add
+        for job in jobs[:room]:
+            fields = job.fields
+            handler = handlers.get(fields.get("name"), fallback)
+            hold(attempt := Attempt(job, handler, consumer, job_key(number, job.id)))
+            try:
+                is_plain = handler is not NO_HANDLER and _NEEDS_SCREENING.isdisjoint(fields)
+                if not is_plain and (setback := self._screen(attempt, consumer)):
+                    attempt.end(setback)
+                    continue
+                take_slot(attempt)
+                executors[handler.runs_in].start(attempt)
+                self.started += 1
+            except Exception as error:
+                attempt.end(_not_started(job, error))
+
+    def _screen(self, attempt: Attempt, consumer: QueueConsumer) -> Setback | None:
+        job = attempt.job
+        if reason := job.deferred_failure:
+            return outcome.refusal(job, reason)
+        if attempt.handler is NO_HANDLER:
+            return outcome.unhandled(job, self._settings.unhandled_ms)
+        return self._suspects.screen(attempt, consumer.concurrency)
+
+
+_NEEDS_SCREENING = frozenset(("defa", "stc", outcomes.CRASH_GROUP))
+
+
+def _not_started(job: Job, error: Exception) -> Setback:
+    if isinstance(error, RuntimeError | MemoryError):  # Such as no thread to be had.
+        return outcome.postponement(job, 1000, f"The worker could not start it: {error}")
+    return outcome.internal_error(job, error)

@@ -1,0 +1,134 @@
+"""One run of one claimed job. It owns the job's slot and its lease, and gives each up once.
+
+    handler   PENDING -> RUNNING -> RETURNED     changed by the executor
+    lease     HELD -> SETTLED -> RELEASED        changed on the event loop
+
+The two move apart when a job is settled unrun, and when a stuck handler is given up on.
+"""
+
+import asyncio
+import math
+import threading
+import traceback
+from contextlib import suppress
+from enum import Enum, auto
+from time import monotonic
+from typing import Any, Protocol
+
+from queuecore.job import Job
+from queuecore.outcomes import Finish
+from queuecore.worker.engine.outcome import Outcome
+from queuecore.worker.handler import BoundHandler
+from queuecore.worker.job import RunningJob, Writer
+from queuecore.worker.policy import Policy
+from queuecore.worker.stacks import stack_of_task, stack_of_thread
+
+
+class HandlerState(Enum):
+    PENDING = auto()
+    RUNNING = auto()
+    RETURNED = auto()
+
+
+class LeaseState(Enum):
+    HELD = auto()
+    SETTLED = auto()  # The outcome is decided, and on its way to Redis.
+    RELEASED = auto()
+
+
+PENDING, RUNNING, RETURNED = HandlerState
+HELD, SETTLED, RELEASED = LeaseState
+
+_stop_lock = threading.RLock()  # Reentrant, since a signal handler stops attempts too.
+
+
+class Owner(Protocol):
+    """The consumer of the attempt's queue."""
+
+    @property
+    def was_signalled(self) -> bool: ...
+    @property
+    def writes(self) -> Writer: ...
+    def accept_outcome(self, attempt: "Attempt", outcome: Outcome) -> None: ...
+    def free_slot(self, attempt: "Attempt") -> None: ...
+    def watch_stopped(self, attempt: "Attempt") -> None: ...
+
+
+class Attempt:
+    # Class-level defaults: an attempt that is never timed or stopped pays for none of these.
+    handler_state = PENDING
+    lease_state = HELD
+    finish: Finish | None = None  # From SETTLED on.
+
+    task: asyncio.Task[Any] | None = None
+    thread_id = 0  # Set only while the handler's own code is executing in that thread.
+    deadline = math.inf  # Of its timeout, on its executor's clock.
+
+    stop_reason: str | None = None
+    stopped_at = math.inf
+    stack: traceback.StackSummary | None = None  # Where the handler was when it timed out.
+    blocked_loop = False  # Whether it kept the event loop to itself for much of its timeout.
+    was_interrupted = False  # JobStopped is raised once, so that `finally` blocks can run.
+
+    def __init__(self, job: Job, handler: BoundHandler, owner: Owner, key: int = 0) -> None:
+        self.job = job
+        self.handler = handler
+        self.owner = owner
+        self.key = key  # Names it to the monitor process.
+        self.may_time_out = handler.policy.timeout_ms or '"timeout"' in job.fields.get("opts", "")
+
+    @property
+    def policy(self) -> Policy:
+        return self.handler.policy
+
+    @property
+    def writer(self) -> Writer:
+        return self.owner.writes
+
+    @property
+    def capture_level(self) -> int | None:
+        return self.handler.declared.capture_level
+
+    @property
+    def is_stopping_by_signal(self) -> bool:
+        return self.owner.was_signalled
+
+    def view(self) -> RunningJob:
+        """A copy of the job for the user's code, which cannot upset the attempt by changing it."""
+        return RunningJob(self)
+
+    def stop(self, reason: str) -> None:
+        """Tell the handler to stop. Any thread may call it, and the first reason holds."""
+        with _stop_lock:
+            if self.stop_reason or self.handler_state is RETURNED:
+                return
+            if reason == "timeout":
+                self.stack = self._where_it_is()
+            self.stopped_at, self.stop_reason = monotonic(), reason
+        self.owner.watch_stopped(self)
+        if task := self.task:
+            with suppress(RuntimeError):  # Its loop has closed.
+                task.get_loop().call_soon_threadsafe(self._cancel_task)
+
+    def end(self, outcome: Outcome) -> None:
+        """The handler has returned, or will never start."""
+        self.handler_state, self.task = RETURNED, None
+        self.owner.free_slot(self)
+        self.settle(outcome)
+
+    def settle(self, outcome: Outcome) -> None:
+        """The one way for a claimed job to leave the worker. The first outcome holds."""
+        if self.lease_state is HELD:
+            self.lease_state = SETTLED
+            self.owner.accept_outcome(self, outcome)
+
+    def _cancel_task(self) -> None:
+        # A task that has yet to start must do so, to end the attempt. It sees the stop first.
+        if self.task and self.handler_state is RUNNING:
+            self.task.cancel(f"The job was stopped: {self.stop_reason}")
+
+    def _where_it_is(self) -> traceback.StackSummary | None:
+        if thread_id := self.thread_id:
+            return stack_of_thread(thread_id)
+        task = self.task
+        return stack_of_task(task) if task else None

@@ -1,0 +1,85 @@
+"""Making one call to Redis for a queue, and acting on its reply."""
+
+import logging
+from contextlib import suppress
+from time import monotonic
+
+from queuecore.claims import Exchange
+from queuecore.errors import QueueError, RedisUnavailable
+from queuecore.job import Job
+from queuecore.leases import retake_leases
+from queuecore.throttling import extend_hold
+from queuecore.worker.engine.admission import Admission
+from queuecore.worker.engine.consumer import Call, QueueConsumer
+from queuecore.worker.logs import RedisErrors, log, report
+from queuecore.worker.settings import Settings
+
+_REFUSALS = {
+    "cancelled": "it was cancelled",
+    "lost": "its lease was lost",
+    "children": "it has unfinished or failed children",
+}
+
+
+class Exchanger:
+    def __init__(self, admission: Admission, settings: Settings, errors: RedisErrors) -> None:
+        self.token_prefix = settings.token_prefix
+        self._admission = admission
+        self._settings = settings
+        self._errors = errors
+
+    async def exchange(self, consumer: QueueConsumer, call: Call, claim: int) -> None:
+        try:
+            reply = await self._send(consumer, call, claim)
+        except Exception as error:
+            self._errors.failed(consumer.name, "finish or claim jobs", error)
+            consumer.refusal = None if isinstance(error, RedisUnavailable) else error
+            return
+        consumer.complete_call(call)
+        consumer.is_unfinished = reply.unfinished
+        if claim:
+            consumer.has_backlog = len(reply.jobs) >= claim
+        if claim and (consumer.has_backlog or reply.wait_ms == 0):
+            consumer.may_have_jobs = True
+        elif reply.wait_ms is not None:
+            consumer.wake_in(reply.wait_ms / 1000)
+        self._admission.admit(consumer, reply.jobs, claim)
+        if self._errors.unreachable:
+            self._errors.worked(consumer.name)
+        if reply.refused or log.isEnabledFor(logging.DEBUG):
+            _log_outcomes(call, reply.refused)
+
+    async def _send(self, consumer: QueueConsumer, call: Call, claim: int) -> Exchange:
+        queue, settings = consumer.queue, self._settings
+        if call.attempts and self._errors.had_outage:
+            jobs = [attempt.job for attempt in call.attempts]
+            await queue.run(retake_leases(queue, jobs, settings.lease_ms))
+        if hold_ms := consumer.hold_ms:
+            await queue.run(extend_hold(queue, hold_ms / 1000))
+            if consumer.hold_ms == hold_ms:  # Else a longer one was asked for meanwhile.
+                consumer.hold_ms = 0
+        writes = [batch.writes for batch in call.batches]
+        reply = await queue.exchange(
+            call.finishes, claim, settings.lease_ms, settings.name, call.token, writes
+        )
+        if reply.jobs and monotonic() - consumer.calls[call.token] > settings.stale_after:
+            reply.jobs = await self._still_ours(consumer, reply.jobs)
+        return reply
+
+    async def _still_ours(self, consumer: QueueConsumer, jobs: list[Job]) -> list[Job]:
+        """A reply that was read late may list jobs that have since been cancelled or recovered."""
+        with suppress(QueueError):
+            leases = [(job.id, job.token) for job in jobs]
+            gone = await consumer.queue.renew_leases(leases, self._settings.lease_ms)
+            consumer.may_have_jobs = True
+            return [job for job in jobs if job.id not in gone]
+        return jobs
+
+
+def _log_outcomes(call: Call, refused: dict[str, str]) -> None:
+    for attempt in call.attempts:
+        if why := refused.get(attempt.job.id):
+            message = f"had its outcome refused: {_REFUSALS[why]}."
+            report(logging.WARNING, "result_refused", message, attempt.job)
+        else:
+            report(logging.DEBUG, "job_finished", "has its outcome stored.", attempt.job)

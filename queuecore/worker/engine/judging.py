@@ -1,0 +1,91 @@
+"""Turning what a handler returned or raised into an outcome."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+from queuecore import outcomes
+from queuecore.errors import InvalidInput, UnreadableJob
+from queuecore.times import to_ms
+from queuecore.worker.engine import outcome
+from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.engine.outcome import Outcome, Setback
+from queuecore.worker.exceptions import DoNotRetry, RateLimited, RetryLater
+from queuecore.worker.logs import report
+from queuecore.worker.stacks import format_error, format_stack
+
+STUCK = "Its handler could not be stopped, so it is not tried again."
+
+
+def judge(attempt: Attempt, result: Any = None, error: BaseException | None = None) -> Outcome:
+    """Never raises. A handler that was told to stop has no say."""
+    try:
+        if attempt.stop_reason:
+            return judge_stop(attempt)
+        if error is not None:
+            return _judge_error(attempt, error)
+        try:
+            return outcomes.completed(attempt.job, result, attempt.handler.limits)
+        except InvalidInput as invalid:
+            # The work is done. A retry would do it again, and return the same.
+            return outcome.refusal(attempt.job, str(invalid))
+    except BaseException as unexpected:
+        return outcome.internal_error(attempt.job, unexpected)
+
+
+def judge_stop(attempt: Attempt, is_stuck: bool = False) -> Setback:
+    """`is_stuck`: the handler runs on, and so will its process."""
+    if attempt.stop_reason == "shutdown":
+        return outcome.hand_back(attempt.job)
+    if attempt.stop_reason != "timeout":
+        return outcome.taken_away(attempt.job, attempt.stop_reason or "lost")
+    reason, trace = describe_timeout(attempt, STUCK if is_stuck else "")
+    return _failure(attempt, TimeoutError(reason), reason, trace, is_final=is_stuck)
+
+
+def describe_timeout(attempt: Attempt, remark: str = "") -> tuple[str, str]:
+    """The reason and the trace."""
+    words = [outcome.timed_out_after(attempt.job, attempt.handler.policy), remark]
+    if attempt.blocked_loop:
+        words.insert(1, "It blocked the worker's event loop.")
+    reason = " ".join(filter(None, words))
+    return reason, format_stack(attempt.stack, f"TimeoutError: {reason}")
+
+
+def _judge_error(attempt: Attempt, error: BaseException) -> Setback:
+    kind, job = type(error), attempt.job  # isinstance() would run the exception's own code.
+    if issubclass(kind, RetryLater):
+        return outcome.postponement(job, vars(error)["delay_ms"], str(error))
+    if issubclass(kind, RateLimited):
+        return outcome.rate_limit(job, vars(error)["duration_ms"], str(error))
+    is_final = issubclass(kind, DoNotRetry | UnreadableJob)
+    if attempt.is_stopping_by_signal and not is_final:
+        return outcome.hand_back(job, f"after a {kind.__name__} during the stop")
+    failure = _failure(attempt, error, _reason(error), format_error(error), is_final)
+    return failure._replace(may_be_from_stop=not is_final)
+
+
+def _failure(
+    attempt: Attempt, error: BaseException, reason: str, trace: str, is_final: bool
+) -> Setback:
+    job, policy, custom = attempt.job, attempt.policy, attempt.handler.declared.custom_backoff
+
+    def backoff_ms() -> int:
+        if custom and policy.uses_custom_backoff(job):
+            try:
+                return to_ms(custom(attempt.view(), error), "A backoff")
+            except BaseException as mistake:
+                report(logging.ERROR, "backoff_failed", "has a broken backoff.", job, mistake)
+        return policy.backoff_ms(job)
+
+    return outcome.failure(job, policy, reason, trace, error, is_final, backoff_ms)
+
+
+def _reason(error: BaseException) -> str:
+    """The message alone, as BullMQ stores it, unless that would say too little."""
+    kind = type(error)
+    with suppress(BaseException):
+        message = str(error)
+        is_bare = issubclass(kind, KeyError | SystemExit) or message.startswith(("(", "{"))
+        return f"{kind.__name__}: {message}" if is_bare and message else message or kind.__name__
+    return kind.__name__

@@ -1,0 +1,36 @@
+"""Attempts that no event loop of a worker looks after: isolated ones, and those of tests."""
+
+from typing import Any
+
+from queuecore.job import Job
+from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.engine.outcome import Outcome
+from queuecore.worker.job import Pending, Writer
+
+
+class NoWriter:
+    """Stands in where a job runs without Redis."""
+
+    def write(self, job: Job, line: str | None = None, progress: str | None = None) -> Pending:
+        return Pending.DONE
+
+    def children_results(self, job: Job) -> dict[str, Any]:
+        return {}
+
+
+class Detached:
+    """An owner whose caller takes the outcome itself."""
+
+    was_signalled = False
+
+    def __init__(self, writes: Writer) -> None:
+        self.writes = writes
+
+    def accept_outcome(self, attempt: Attempt, outcome: Outcome) -> None:
+        pass
+
+    def free_slot(self, attempt: Attempt) -> None:
+        pass
+
+    def watch_stopped(self, attempt: Attempt) -> None:
+        pass

@@ -1,0 +1,86 @@
+"""What a run of a worker has before its event loop starts, and until after it has ended."""
+
+import time
+from contextlib import ExitStack, closing
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any
+
+from queuecore.connection import Connection
+from queuecore.errors import LoginRefused, RedisUnavailable, UnsupportedServer
+from queuecore.worker.background.periodic import Periodic
+from queuecore.worker.controls import Controls
+from queuecore.worker.engine.writes import WriteBuffer
+from queuecore.worker.executors.processes import ProcessRunner
+from queuecore.worker.handler import BoundHandler, Handler, name_of
+from queuecore.worker.hooks import Hooks, call_all
+from queuecore.worker.log_capture import capturing_logs
+from queuecore.worker.logs import RedisErrors
+from queuecore.worker.settings import Settings
+from queuecore.worker.supervision import SupervisorLink
+
+
+@dataclass
+class Resources:
+    """Open and close it with no event loop running in the thread."""
+
+    target: dict[str, Any]  # The arguments of a connection.
+    declared: dict[str, dict[str | None, Handler]]
+    hooks: Hooks
+    settings: Settings
+    controls: Controls
+    burst: bool
+    supervisor: SupervisorLink | None = None
+
+    def __post_init__(self) -> None:
+        self.errors = RedisErrors()
+        self.connection = Connection(**self.target)
+        self.queues = {name: self.connection.queue(name) for name in self.declared}
+        self.writes = {name: WriteBuffer(q, self.errors) for name, q in self.queues.items()}
+        limits = self.connection.limits
+        self.handlers = {
+            queue: {name: BoundHandler(one, self.hooks, limits) for name, one in named.items()}
+            for queue, named in self.declared.items()
+        }
+        self.processes: ProcessRunner | None = None
+        self._undo = ExitStack()
+
+    def open(self) -> None:
+        handlers = [handler for named in self.declared.values() for handler in named.values()]
+        with ExitStack() as undo:
+            undo.enter_context(closing(self.connection))
+            self._reach_redis()
+            call_all(self.hooks.start)
+            undo.callback(call_all, self.hooks.stop)
+            self.context = copy_context()
+            if levels := [level for one in handlers if (level := one.capture_level)]:
+                undo.enter_context(capturing_logs(self.writes.values(), min(levels)))
+            if any(handler.isolated for handler in handlers):
+                self.processes = ProcessRunner(
+                    self.handlers, self.writes.__getitem__, self.hooks.after_fork
+                )
+                undo.callback(self.processes.server.close)
+            for interval, function in self.hooks.periodic:
+                duty = Periodic(name_of(function), interval, function)
+                duty.start()
+                undo.callback(duty.join, 2)
+                undo.callback(duty.stop)
+            self._undo = undo.pop_all()
+
+    def close(self) -> None:
+        self._undo.close()
+
+    def _reach_redis(self) -> None:
+        """Wait for a Redis that is down. A mistake in the set-up is raised instead."""
+        first = next(iter(self.queues))
+        while not self.controls.stop_reason:
+            try:
+                self.connection.ping()
+            except RedisUnavailable as error:
+                if self.burst or isinstance(error, UnsupportedServer | LoginRefused):
+                    raise
+                self.errors.failed(first, "connect", error)
+                time.sleep(0.5)
+            else:
+                return self.errors.worked(first)
+        return None

@@ -1,0 +1,75 @@
+"""What a supervised process and its supervisor tell each other."""
+
+import logging
+import multiprocessing
+import os
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from time import monotonic, sleep
+from typing import NoReturn
+
+# A child's exit code tells the supervisor why it ended. Any other code is a crash.
+DONE, REPLACE, CANNOT_START = 64, 75, 78
+
+Slots = dict[str, int]  # By queue.
+
+
+@dataclass
+class SupervisorLink:
+    """The child's end. A child that retires says which slots it still uses, and its successor
+    is told, so that the two together keep to the worker's concurrency."""
+
+    channel: Connection
+    inherited: Slots
+    crashed_at: float  # When its predecessor did, on the monotonic clock.
+    _reported: Slots | None = None
+
+    def retire(self, in_use: Slots) -> None:
+        if in_use != self._reported:
+            self._reported = in_use
+            with suppress(OSError):
+                self.channel.send(in_use)
+
+    def receive(self) -> Slots | None:
+        """None if the supervisor has died."""
+        try:
+            return self.channel.recv()  # type: ignore[no-any-return]
+        except (OSError, EOFError):
+            return None
+
+
+def exit_code_for(stop_reason: str | None) -> int:
+    return DONE if stop_reason in ("drained", "dismissed") else REPLACE
+
+
+def exit_now(code: int) -> NoReturn:
+    """Without waiting for the threads and processes that handlers have left running."""
+    with suppress(Exception):
+        for child in multiprocessing.active_children():
+            child.kill()
+        logging.shutdown()
+        sys.stdout.flush()
+    os._exit(code)
+
+
+def limit_exit(deadline: float, code: int, is_exiting: bool) -> None:
+    """Python waits for threads and child processes when it exits. This ends that wait."""
+
+    def wait() -> None:
+        sleep(max(deadline - monotonic(), 0))
+        if is_exiting or _interpreter_is_exiting():
+            exit_now(code)
+
+    threading.Thread(target=wait, name="queuecore-exit", daemon=True).start()
+
+
+def _interpreter_is_exiting() -> bool:
+    """A program that goes on after its worker has stopped is left alone."""
+    main = threading.main_thread()
+    frame = sys._current_frames().get(main.ident or 0)
+    while frame and frame.f_back:
+        frame = frame.f_back
+    return not (main.is_alive() and frame) or frame.f_code.co_filename == threading.__file__
