@@ -55,8 +55,8 @@ class Handler:
             backoff=None if callable(backoff) else backoff,
             timeout=options.get("timeout"),
         )
-        rules = (stored.get(name) or None for name in ("attempts", "backoff", "timeout"))
-        self.policy = Policy(*rules)._replace(has_custom_backoff=callable(backoff))
+        attempts, timeout_ms = stored.get("attempts") or None, stored.get("timeout")
+        self.policy = Policy(attempts, stored.get("backoff"), timeout_ms, callable(backoff))
 
     def describe(self) -> HandlerInfo:
         backoff = None

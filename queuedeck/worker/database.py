@@ -100,7 +100,7 @@ async def _own_thread(job: RunningJob) -> AsyncIterator[None]:
     """Around async jobs. Each has a thread for its queries, as a request has under ASGI."""
     opened: list[Any] = []
     _opened.set(opened)
-    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+    async with ThreadSensitiveContext():
         try:
             yield
         except Exception as error:

@@ -2,13 +2,14 @@
 
 from queuecore import roster
 from queuedeck.duties import Turn, holds
+from tests.worker.helpers import publish_heartbeat
 
 
 def beat(queue, running=0, concurrency=1, **process):
     """The heartbeat of one of our workers."""
     load = roster.QueueLoad(queue.name, concurrency, running, 0, 0, [], [])
     process |= {"name": "w", "host": "h", "uptime_ms": 1}
-    queue.run(roster.beat(queue, "w", "running", process, load))
+    publish_heartbeat(queue, "w", process, load)
 
 
 TIDIERS = {"duty": lambda queue: holds.run(Turn()), "worker": beat}

@@ -117,4 +117,4 @@ def _pack(outcome: Outcome) -> bytes:
 def _unpack(job: Job, packed: bytes) -> Outcome:
     stored, *rest = json.loads(packed)
     finish = stored and Finish(job, *stored)
-    return Setback(finish, *rest) if rest else finish  # type: ignore[no-any-return]
+    return Setback(finish, *rest) if rest else finish

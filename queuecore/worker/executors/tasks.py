@@ -146,7 +146,7 @@ class _Steps(Coroutine[Any, Any, Any]):
             if outer:
                 outer.thread_id, executor.keys[executor.slot] = executor.thread_id, outer.key
 
-    def throw(self, error: Any, *_: Any) -> Any:  # type: ignore[override]
+    def throw(self, error: Any, *_: Any) -> Any:
         if self._attempt.handler_state is PENDING:
             self._executor.end_unstarted(self._attempt)
         return self.send(error, self._work.throw)
