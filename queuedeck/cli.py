@@ -39,7 +39,7 @@ def main() -> None:
         return print(version("queuedeck"))
     if not arguments or arguments[0] in ("-h", "--help") or arguments == ["help"]:
         return print(USAGE, end="")
-    if sys.platform == "win32":
+    if not hasattr(os, "fork"):
         sys.exit("queuedeck: This needs Linux, macOS or WSL. On Windows, use a Django project.")
     name = arguments[0].removeprefix("queuedeck_")
     if name == "worker" and os.getenv("DJANGO_SETTINGS_MODULE", SETTINGS) != SETTINGS:

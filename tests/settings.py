@@ -64,7 +64,7 @@ DATABASES = {
 QUEUEDECK = {"REDIS_URL": f"unix://{SCRATCH}.sock", "REDIS_RETRY_FOR": 0}
 QUEUEDECK["PERSISTENCE_WARNING"] = False  # The tests' Redis keeps nothing.
 
-# What differs in other runs. See tests/matrix.py.
+# What differs in other runs. See tests/hosts/test_matrix.py.
 globals().update(json.loads(os.getenv("TEST_SETTINGS", "{}")))
 if "mysql" in DATABASES["default"].get("ENGINE", ""):
     import pymysql

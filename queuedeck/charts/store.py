@@ -53,6 +53,8 @@ def record(looks: Sequence[Look]) -> set[Bucket]:
 
     keys = spans.keys() | backlogs.keys()
     with atomic():
+        # A write comes first: SQLite waits for its lock then, but not after a read.
+        upsert(SampleMark, map(_mark_row, looks), ["queue"], ["time", "mark", "backlogs"])
         stored = Sample.objects.filter(
             queue__in=[look.queue for look in looks],
             step__in=[period.step for period in PERIODS.values()],
@@ -65,7 +67,6 @@ def record(looks: Sequence[Look]) -> set[Bucket]:
             for span in spans.get(key, ()):
                 _add_span(sample, span)
         _save([samples[key] for key in keys])
-        upsert(SampleMark, map(_mark_row, looks), ["queue"], ["time", "mark", "backlogs"])
     return {(step, start) for _, step, start in keys}
 
 

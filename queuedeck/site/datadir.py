@@ -4,16 +4,15 @@ import hashlib
 import os
 import secrets
 import stat
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
 from django.core.exceptions import ImproperlyConfigured
 
-if sys.platform != "win32":  # There a project's commands import this module, but never use it.
+with suppress(ImportError):  # On Windows a project's commands import this module, but never use it.
     import fcntl
 
 # The path of a Unix socket may have 103 bytes on macOS, and 107 on Linux.

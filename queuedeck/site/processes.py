@@ -109,7 +109,7 @@ def exit_on_signals() -> None:
 
     numbers = [signal.SIGINT, signal.SIGTERM]
     # Windows has no hangup, and under nohup it is ignored.
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     for number in numbers:
         signal.signal(number, stop)

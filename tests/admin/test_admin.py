@@ -228,12 +228,12 @@ def test_atomic_requests_cannot_roll_back_an_audit_entry(boss, queue, monkeypatc
 
 
 def test_a_host_without_time_zones(settings, boss, queue):
-    settings.USE_TZ = False
+    settings.USE_TZ, settings.TIME_ZONE = False, "Asia/Tokyo"
     queue.add("n")
     answer(boss, act(boss, "job", "reschedule_job", ("jobs", "1")), run_at="2099-01-01T09:00")
     answer(boss, boss.get(f"{ROOT}token/add/"), expires_at="2099-01-01T09:00")
     for page in ("job/jobs/1/change", "token"):
-        assert "2099-01-01 09:00:00 UTC" in boss.get(f"{ROOT}{page}/").text
+        assert "2099-01-01 09:00:00 JST" in boss.get(f"{ROOT}{page}/").text
 
 
 def test_changes_to_queue_scopes_are_recorded(admin_client, viewer):

@@ -1,4 +1,4 @@
-"""Database connections in real worker processes. Run from test_postgres.py."""
+"""Database connections in real worker processes. Run from tests/hosts/test_matrix.py."""
 
 import pytest
 from django.contrib.auth.models import Group

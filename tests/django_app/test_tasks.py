@@ -60,7 +60,7 @@ def test_run_after(shop, work):
     shop.note.using(run_after=later - timedelta(days=1)).enqueue("overdue")
     work()
     assert shop.calls == ["overdue"]
-    assert job_of(result).run_at == later
+    assert job_of(result).run_at.timestamp() == later.timestamp()
 
 
 def test_a_project_without_time_zones(shop, work, settings):

@@ -31,11 +31,14 @@ def new_database(transactional_db, tmp_path):
 
 @pytest.fixture
 def in_project(redis_url, prefix):
-    """`in_project(function, SETTING=...)` calls it in a process with those settings."""
+    """`in_project(function, SETTING=...)` calls it in a process with those settings.
 
-    def call(function, **settings):
+    `first` names a module to import before anything else.
+    """
+
+    def call(function, first="sys", **settings):
         code = (
-            "import django, importlib, sys; django.setup(); "
+            f"import {first}, django, importlib, sys; django.setup(); "
             "getattr(importlib.import_module(sys.argv[1]), sys.argv[2])()"
         )
         settings = {"QUEUEDECK": {"REDIS_URL": redis_url, "PREFIX": prefix}, **settings}

@@ -62,6 +62,7 @@ def test_a_search_that_ignores_case_still_does(db):
     assert not AuditEntry.objects.filter(queue="mail-eu").exists()
 
 
+@pytest.mark.django_db(transaction=True)
 def test_the_outbox_counts_and_dates_each_queue_apart(deck):
     with transaction.atomic(router.db_for_write(OutboxEntry)):
         for name in ALIKE:

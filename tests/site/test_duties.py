@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 from django.core.management import call_command
 from django.db.models.functions import Now
@@ -47,7 +49,7 @@ def test_a_long_run_learns_that_it_has_lost_the_duty():
 
     with DutyRunner({"long": Duty(run, every=60, missed="")}, lease=1):
         wait_until(lambda: steps)
-        DutyLease.objects.update(holder="another", held_until="2999-01-01T00:00Z")
+        DutyLease.objects.update(holder="another", held_until=Now() + timedelta(days=1))
         wait_until(lambda: "gave up" in steps)
 
 

@@ -1,0 +1,105 @@
+"""Runs the Django tests again in other host projects, each only those that it can affect.
+
+The main run is Django 5.2 on SQLite, with time zones and no routers. The other tests of this
+folder set up a project of their own for a bare user model and for each router alone.
+"""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.hosts import routers
+from tests.site.programs import environment
+from tests.support import ROOT, sql_servers
+
+pytestmark = pytest.mark.timeout(600)
+
+DJANGO_6 = ROOT / ".tools" / "django6" / "bin" / "python"
+WITHOUT_TIME_ZONES = {"USE_TZ": False, "TIME_ZONE": "Asia/Kolkata"}
+
+# What reads and writes Queuedeck's tables.
+TABLES = [
+    "accounts",
+    "admin/test_admin.py",
+    "api/test_authentication.py",
+    "api/test_console.py",
+    "console/test_bulk.py",
+    "console/test_charts.py",
+    "door/test_access.py",
+    "door/test_actions.py",
+    "door/test_reads.py",
+    "hosts/test_names.py",
+    "hosts/test_naive_times.py",
+    "pages/test_pages.py",
+    "site/test_duties.py",
+]
+# What needs a "default" database: the project's own transactions, and `migrate`.
+DEFAULT_DATABASE = [
+    "django_app/test_outbox.py",
+    "django_app/test_task_times.py",
+    "hosts/test_bare_user.py",
+    "hosts/test_migrations.py",
+]
+TIMES = ["api/test_jobs.py", "api/test_schedulers.py", "django_app/test_tasks.py"]
+# What else leans on Django: its tasks, forms, templates, checks and commands.
+FRAMEWORK = [
+    "admin/test_custom_host.py",
+    "api/test_bad_input.py",
+    "django_app/test_checks.py",
+    "django_app/test_example.py",
+    "django_app/test_schedules.py",
+    "django_app/test_testing.py",
+    "hosts/test_persistence.py",
+    "pages/test_bad_input.py",
+]
+# Tests among TABLES that themselves ask for the "default" database.
+NAMING_DEFAULT = [
+    "accounts/test_access_log.py::test_a_projects_other_users_stay_out_of_the_log",
+    "door/test_access.py::test_a_request_with_a_token_only_reads_three_times",
+    "door/test_reads.py::test_models_without_tables_do_not_break_dumpdata",
+]
+
+
+def run_tests(files, python=sys.executable, leave_out=(), **settings):
+    command = [python, "-m", "pytest", "-q", "--tb=short", "--show-capture=no", "--maxfail=10"]
+    command += ["-p", "no:cacheprovider", "-p", "tests.hosts.plugin"]
+    command += [f"--deselect=tests/{test}" for test in leave_out]
+    done = subprocess.run(
+        [*command, *(f"tests/{file}" for file in files)],
+        cwd=ROOT,
+        env=environment(TEST_SETTINGS=json.dumps(settings)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    print(done.stdout)
+    assert done.returncode == 0, "The run failed: see its output."
+    assert "skipped" not in done.stdout.splitlines()[-1]
+
+
+def test_mysql_without_time_zones():
+    with sql_servers.mysql() as database:
+        files = [*TABLES, *DEFAULT_DATABASE, *TIMES]
+        run_tests(files, DATABASES={"default": database}, **WITHOUT_TIME_ZONES)
+
+
+def test_postgresql_on_django_6():
+    assert DJANGO_6.exists(), "Django 6 is not installed. Run `make setup`."
+    version = subprocess.check_output([DJANGO_6, "-m", "django", "--version"], text=True)
+    assert version.startswith("6.")
+    with sql_servers.postgres() as database:
+        files = [*TABLES, *DEFAULT_DATABASE, *TIMES, *FRAMEWORK]
+        files.append("django_app/postgres_connections.py")
+        run_tests(files, DJANGO_6, DATABASES={"default": database})
+
+
+def test_routers_with_an_empty_default_and_a_replica_that_lags(tmp_path):
+    own = [f"{routers.__name__}.{name}" for name in ("Accounts", "PrimaryAndReplica")]
+    run_tests(
+        TABLES,
+        leave_out=NAMING_DEFAULT,
+        DATABASES=routers.databases(tmp_path),
+        DATABASE_ROUTERS=["queuedeck.routers.WithUsers", *own],
+    )
