@@ -1,8 +1,11 @@
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
 
 from queuedeck.models.base import PrimaryModel
+
+ONE_OWNER = "Choose either a user or a group."
 
 
 class QueueScope(PrimaryModel):
@@ -29,11 +32,15 @@ class QueueScope(PrimaryModel):
         constraints = (
             models.CheckConstraint(
                 name="queuedeck_scope_has_one_owner",
-                condition=Q(user__isnull=True, group__isnull=False)
-                | Q(user__isnull=False, group__isnull=True),
-                violation_error_message="Choose either a user or a group.",
+                # It may have none: on MySQL, Django clears the owner before deleting both.
+                condition=Q(user__isnull=True) | Q(group__isnull=True),
+                violation_error_message=ONE_OWNER,
             ),
         )
 
     def __str__(self) -> str:
         return f"{self.user or self.group}: {self.pattern or 'no queue'}"
+
+    def clean(self) -> None:
+        if self.user_id is None and self.group_id is None:
+            raise ValidationError(ONE_OWNER)

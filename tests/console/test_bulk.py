@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import connection as database
-from django.utils import timezone
+from django.db.models.functions import Now
 
 from queuecore import Queue
 from queuecore.errors import InvalidInput, NotFound, RedisUnavailable, WrongState
@@ -316,7 +316,7 @@ def test_it_resumes_after_a_kill_and_retries_no_job_twice(
     assert child.returncode == -9
     assert len(finish_all(queue, failing=True)) == 20
 
-    Operation.objects.update(held_until=timezone.now() - timedelta(seconds=1))
+    Operation.objects.update(held_until=Now() - timedelta(seconds=1))
     operations.run(Turn())
     operation.refresh_from_db()
     assert (operation.status, operation.changed) == ("done", 30)

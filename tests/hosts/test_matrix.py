@@ -30,7 +30,7 @@ TABLES = [
     "door/test_access.py",
     "door/test_actions.py",
     "door/test_reads.py",
-    "hosts/test_names.py",
+    "hosts/test_tables.py",
     "hosts/test_naive_times.py",
     "pages/test_pages.py",
     "site/test_duties.py",

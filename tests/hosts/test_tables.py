@@ -1,17 +1,19 @@
-"""Names that are distinct in Redis stay distinct in SQL, whatever the database's collation."""
+"""The tables behave alike on every database. Names that differ in Redis also differ in SQL."""
 
 import json
 from datetime import UTC, datetime, timedelta
 from io import StringIO
 
 import pytest
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.db import router, transaction
 
 from queuedeck import outbox
 from queuedeck.duties import Turn, find_duties, samples
 from queuedeck.jobs import get_queue
-from queuedeck.models import AuditEntry
+from queuedeck.models import AuditEntry, QueueScope
 from queuedeck.models.discovery import QueueScan
 from queuedeck.models.outbox import OutboxEntry
 from queuedeck.models.samples import SampleMark
@@ -102,3 +104,14 @@ def test_dumpdata_and_loaddata(api, queue, flags, tmp_path):
     (tmp_path / "dump.json").write_text(dump.getvalue())
     call_command("loaddata", tmp_path / "dump.json", database=database_alias(), verbosity=0)
     assert list(AuditEntry.objects.values_list("pk", "action")) == before
+
+
+def test_a_scope_has_one_owner_and_goes_with_it(make_user):
+    user, group = make_user(queues=["mail"]), Group.objects.create(name="team")
+    group.queue_scopes.create(pattern="mail")
+    for owners in ({}, {"user": user, "group": group}):
+        with pytest.raises(ValidationError, match="either a user or a group"):
+            QueueScope(pattern="mail", **owners).full_clean()
+    user.delete()
+    group.delete()
+    assert not QueueScope.objects.exists()
