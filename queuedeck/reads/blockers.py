@@ -52,6 +52,10 @@ NOT_MOVING = Blocker(
 )
 
 
+def has_live_lease(status: QueueStatus) -> bool:
+    return status.counts["active"] > status.expired_leases
+
+
 def limited_for(status: QueueStatus) -> timedelta | None:
     """For how long a hold, the rate limit or a BullMQ worker's own limiter lets no job start."""
     # That limiter's maximum is not stored. It must have been reached if nothing runs.
@@ -82,7 +86,7 @@ def explain_standstill(status: QueueStatus, workers: Sequence[WorkerInfo]) -> Bl
     """For a queue at a standstill that nothing else explains: long jobs, or something wrong."""
     ours = [w for w in workers if w.controllable and w.state == "running"]
     # BullMQ's workers do not say how many slots they have.
-    is_busy = bool(ours) or status.counts["active"] > status.expired_leases
+    is_busy = bool(ours) or has_live_lease(status)
     if not is_busy or any(_has_free_slot(worker, status.name) for worker in ours):
         return NOT_MOVING
     if rest := status.worker_limiter_for:

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 from queuecore import Connection, roster
 from queuecore.bands import Band
+from queuecore.bullmq_workers import lists_every_worker
 from queuecore.retention import Retention
 from queuecore.states import STATES
 from queuecore.status import QueueStatus
@@ -15,7 +16,13 @@ from queuecore.throttling import RateLimit
 from queuedeck.access import Caller, no_such_queue
 from queuedeck.actions.registry import offered
 from queuedeck.connections import join_name
-from queuedeck.reads.blockers import Blocker, explain_standstill, find_blockers, limited_for
+from queuedeck.reads.blockers import (
+    Blocker,
+    explain_standstill,
+    find_blockers,
+    has_live_lease,
+    limited_for,
+)
 from queuedeck.reads.listing import Listing
 from queuedeck.reads.scope import gather, open_queue
 
@@ -124,7 +131,15 @@ def _view(
 def _blockers(
     connection: Connection, statuses: dict[str, QueueStatus], counts: dict[str, int]
 ) -> dict[str, tuple[Blocker, ...]]:
-    found = {name: tuple(find_blockers(one, counts.get(name))) for name, one in statuses.items()}
+    # Where workers can go unlisted, a live lease proves that there is one.
+    unlisted = {name for name in counts if not counts[name] and has_live_lease(statuses[name])}
+    if unlisted:
+        is_complete = connection.run(lists_every_worker(connection))
+        unlisted = set() if is_complete else unlisted
+    found = {
+        name: tuple(find_blockers(status, None if name in unlisted else counts.get(name)))
+        for name, status in statuses.items()
+    }
     # Only these are worth reading the workers' whole reports for.
     unexplained = [name for name in counts if statuses[name].standstill and not found[name]]
     workers = connection.run(roster.list_workers(connection, unexplained))

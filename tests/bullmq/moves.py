@@ -232,6 +232,7 @@ class Moves:
         rule = self.one(
             {"every": self.one(2, 5) * HOUR}, {"pattern": self.one("30 2 * * *", "@hourly")}
         )
+        start += "pattern" in rule  # Off its slots: we alone would run at the start itself.
         rule |= {"tz": self.one("UTC", "Asia/Tokyo"), "startDate": start, **self.some(0.3, limit=2)}
         template = self.some(0.7, name="run", data=self.data(), opts=self.run_options())
         upsert = {"cmd": "upsertJobScheduler", "repeat": rule, "template": template}

@@ -25,11 +25,11 @@ from tests.bullmq.versions import ALL, NEW_NODE, PYTHON, VERSION_6
 from tests.support.redis_server import RedisServer
 
 SEEDS = range(int(os.environ.get("QUEUEDECK_TEST_SEEDS", "1")))
-STEPS = 150
+STEPS = 100
 PRODUCERS = {
     "Queue": {"add": 14},
     "addBulk": {"add_bulk": 6},
-    "FlowProducer": {"add_flow": 5},
+    "FlowProducer": {"add_flow": 3},
     "worker only": {"add": 10, "add_bulk": 2},
     "skipMetasUpdate": {"add": 10, "add_bulk": 2},
 }

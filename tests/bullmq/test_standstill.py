@@ -140,3 +140,24 @@ def test_a_queue_with_no_ready_job_is_never_at_a_standstill(queue, let_a_minute_
     claim(queue)
     let_a_minute_pass()
     assert not queue.status().standstill
+
+
+def test_delayed_jobs_that_nobody_promotes_are_not_moving(node, queue, raw, caller):
+    node.queue("jobs").worker(autorun=False)
+    job = queue.add("x", delay=3600)
+    raw.zincrby(queue.key("delayed"), -2 * HOUR * 4096, job.id)
+    assert codes(caller) == ["not_moving"]
+
+
+def test_a_working_node_worker_that_cannot_be_listed_is_not_missing(
+    node, queue, raw, redis_url, prefix, deck, caller, let_a_minute_pass
+):
+    """Some hosted servers have no CLIENT LIST."""
+    raw.execute_command("ACL", "SETUSER", prefix, "on", ">secret", "~*", "+@all", "-client")
+    deck(REDIS_URL=redis_url.replace("://", f"://{prefix}:secret@"))
+    fill(queue, 3)
+    assert codes(caller) == ["no_workers"]
+    wait_until(node.queue("jobs").worker("hold").ran)
+    assert codes(caller) == []
+    let_a_minute_pass()
+    assert codes(caller) == ["workers_busy"]
