@@ -1,12 +1,15 @@
 """Reconciling a queue's schedulers with the schedules that live workers declare in code.
 
 A release is one set of declarations. Of two releases, the newer is the one that Redis saw later.
+Those that differ only in starts and ends are one family, and as old as its first: an old release
+that declares `start=now()` must not become the newest by restarting.
+
 Each declared scheduler records, in `ext.declared`, the release that holds it and what was stored:
 
     module, project   where it is declared
     release, on       the holder, and since when
     version           the declaration that was stored, and `saved`, the `ext.savedOn` of that save
-    newest            when the newest release that has held it was first seen
+    newest            when the newest family that has held it was first seen
     missed            since when it is known that no live worker declares it
 """
 
@@ -27,7 +30,7 @@ from queuecore.scheduler_saving import Definition, saving
 from queuecore.scheduler_writes import Write, change_scheduler, removal
 from queuecore.scripts import Script
 from queuecore.status import for_each_queue
-from queuecore.steps import Request, Steps, pairs
+from queuecore.steps import Request, Steps
 
 logger = logging.getLogger("queuecore.schedules")
 
@@ -51,6 +54,17 @@ class Declaration:
         given = self.definition
         return digest([given.fields(0), given.schedule.offset, given.immediately])
 
+    @property
+    def undated(self) -> "Declaration":
+        schedule = replace(self.definition.schedule, start=None, end=None)
+        return replace(self, definition=replace(self.definition, schedule=schedule))
+
+
+def release_id(project: str, declared: Mapping[tuple[str, str], Declaration]) -> str:
+    family = sorted((*key, one.module, one.undated.version) for key, one in declared.items())
+    variant = sorted((*key, one.version) for key, one in declared.items())
+    return f"{digest([project, family])}.{digest(variant)}"
+
 
 @dataclass(frozen=True)
 class Release:
@@ -66,7 +80,8 @@ class Release:
 @dataclass(frozen=True)
 class Survey:
     now: int
-    live: dict[str, int]  # When each live release was first seen.
+    # For each live release, when its family and when it was first seen. The greater is newer.
+    live: dict[str, tuple[int, int]]
     declared_ids: list[str]
 
 
@@ -95,7 +110,8 @@ def survey(
     interval = "" if interval_ms is None else interval_ms
     replies = yield from for_each_queue(connection, queues, SURVEY, release, interval)
     return {
-        queue.name: Survey(now, pairs(live), ids) for queue, (now, live, ids) in replies.items()
+        queue.name: Survey(now, {name: (family, own) for name, family, own in live}, ids)
+        for queue, (now, live, ids) in replies.items()
     }
 
 
@@ -149,10 +165,10 @@ def _decide(
         return None  # A release that has started since the survey.
     if declaration is None:
         return None if current and holder in found.live else _let_go(release, current, now)
-    first_seen = found.live.get(release.id, 0)
-    if holder != release.id and found.live.get(holder or "", -1) >= first_seen:
+    rank = found.live.get(release.id, (0, 0))
+    if holder != release.id and holder in found.live and found.live[holder] >= rank:
         return None
-    return _hold(declaration, release, first_seen, current, now)
+    return _hold(declaration, release, rank[0], current, now)
 
 
 def _hold(

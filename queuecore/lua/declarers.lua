@@ -2,7 +2,8 @@
 -- Surveys who declares schedules on this queue, and forgets those long gone. See declarer_beat.lua.
 -- ARGV: the caller's release, and the ms for which one survey serves all its workers, or '' at a start.
 -- Returns nil if the caller has nothing to do here, else
---   {now, the live releases and when each was first seen, the ids of declared schedulers}.
+--   {now, the live releases, the ids of declared schedulers}.
+-- A release is named FAMILY.VARIANT, and given as {name, when its family was first seen, when it was}.
 --#include base
 
 local MAX_DEAD_RELEASES = 50
@@ -16,12 +17,14 @@ elseif call('EXISTS', base .. (interval and 'ext:declared' or 'repeat')) == 0 th
   return nil
 end
 
-local fields, is_live, releases = call('HGETALL', key), {}, {}
+local fields, is_live, releases, family_seen = call('HGETALL', key), {}, {}, {}
 for i = 1, #fields, 2 do
   local kind, name = string.match(fields[i], '^(%a+) (.*)$')
   local first, second = string.match(fields[i + 1], '^(%d+) (.*)$')
   if kind == 'release' then
-    releases[#releases + 1] = {name = name, first_seen = tonumber(first), surveyed = tonumber(second)}
+    local family, seen = string.match(name, '^[^.]*'), tonumber(first)
+    family_seen[family] = math.min(family_seen[family] or seen, seen)
+    releases[#releases + 1] = {name = name, family = family, seen = seen, surveyed = tonumber(second)}
   elseif tonumber(first) > now then
     is_live[second] = true
   else
@@ -34,7 +37,7 @@ table.sort(releases, function(a, b) return a.surveyed > b.surveyed end)
 local live, dead = {}, 0
 for _, release in ipairs(releases) do
   if is_live[release.name] then
-    live[#live + 1], live[#live + 2] = release.name, release.first_seen
+    live[#live + 1] = {release.name, family_seen[release.family], release.seen}
   else
     dead = dead + 1
     if dead > MAX_DEAD_RELEASES then call('HDEL', key, 'release ' .. release.name) end

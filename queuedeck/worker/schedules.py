@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from django.conf import settings
 
 from queuecore import Connection, Worker, declared_schedules
-from queuecore.declared_schedules import Declaration, Release, digest
+from queuecore.declared_schedules import Declaration, Release, digest, release_id
 from queuecore.errors import QueueError
 from queuecore.times import to_ms
 from queuedeck import jobs
@@ -43,9 +43,8 @@ class ScheduleSync:
             if queue not in self._declared[alias]:
                 self._served[alias].append(queue)
         project = digest([(settings.SETTINGS_MODULE or "").partition(".")[0], sorted(modules)])
-        versions = sorted((*key, one.module, one.version) for key, one in jobs.schedules.items())
         self._release = Release(
-            digest([project, versions]), project, _is_known, to_ms(REMOVAL_SECONDS)
+            release_id(project, jobs.schedules), project, _is_known, to_ms(REMOVAL_SECONDS)
         )
         self._started: set[str] = set()
         self._problems: dict[tuple[str, ...], str] = {}

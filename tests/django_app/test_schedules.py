@@ -1,5 +1,6 @@
 """Schedules declared in code. A release is played by a ScheduleSync made from its declarations."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -139,6 +140,29 @@ def test_the_newer_release_holds_until_it_is_rolled_back(parcels):
     start(**second)
     assert parcels.get_job_scheduler("report").data_text == '["new"]'
     assert finish_all(parcels) == []
+
+
+def test_a_time_computed_at_each_start_does_not_make_an_old_release_new(parcels):
+    def release(data, days):
+        end = datetime.now(UTC) + timedelta(days=days)
+        sale = {"pattern": YEARLY, "immediately": True, "end": end}
+        start(report={"pattern": YEARLY, "data": data}, sale=sale)
+        return end.date()
+
+    release(["old"], 400)
+    release(["new"], 401)
+    release(["old"], 402)
+    assert parcels.get_job_scheduler("report").data_text == '["new"]'
+    finish_all(parcels)
+    assert release(["new"], 403) == parcels.get_job_scheduler("sale").end.date()
+    assert finish_all(parcels) == []
+
+
+def test_workers_that_start_together_make_one_first_run(parcels):
+    schedule("warm-up", "parcels", pattern=YEARLY, immediately=True)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda sync: sync(), [ScheduleSync([]) for _ in range(8)]))
+    assert finish_all(parcels) == ["warm-up"]
 
 
 def test_after_an_outage_the_newer_release_is_not_taken_for_dead(parcels, raw):
