@@ -7,6 +7,7 @@ from typing import Any
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
+from queuecore.changed_jobs import report_changed
 from queuecore.clock import now_ms
 from queuecore.errors import InvalidInput, QueueError, UnreadableJob, WrongState
 from queuecore.families import (
@@ -298,7 +299,8 @@ def _ready_oldest(queue: QueueRef, state: str, highest: int | str) -> Steps[int]
     moved = refused = 0
     for left in range(total, 0, -SLICE_OLDEST):
         reply = yield from READY_OLDEST(queue, state, highest, min(left, SLICE_OLDEST), refused)
-        moved, refused = moved + reply[0], refused + reply[1]
+        moved, refused = moved + len(reply[0]), refused + reply[1]
+        report_changed(reply[0])
     return moved
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
+from queuecore.changed_jobs import report_changed
 from queuecore.clock import now_ms
 from queuecore.errors import InvalidInput
 from queuecore.events import free_events
@@ -76,6 +77,8 @@ def sweep(
             if into is not None:
                 into.ids.update(ids)
                 into.latest_ms = max(into.latest_ms, latest)
+            else:
+                report_changed(ids)
             if found:
                 found(ids)
     return total

@@ -1,14 +1,14 @@
 #!lua flags=allow-oom
 -- Makes one slice of the oldest failed, completed or delayed jobs ready: retry all, promote all.
 -- ARGV: sender, call number, the state, the highest score to take, count, how many jobs earlier
---   slices had to leave. Returns {jobs moved, jobs left}.
+--   slices had to leave. Returns {the ids moved, how many were left}.
 --#include receipt
 --#include actions
 
 local earlier = earlier_reply()
 if earlier then return earlier end
 
-local q, state, moved = open_queue(base), ARGV[3], 0
+local q, state, moved = open_queue(base), ARGV[3], {}
 local ids = call('ZRANGEBYSCORE', base .. state, '-inf', ARGV[4], 'LIMIT', ARGV[6], ARGV[5])
 local leaving = {}
 for i = 1, #ids do
@@ -24,7 +24,7 @@ for i = 1, #ids do
       make_ready(q, id, fields[1] == '0' and 0 or tonumber(fields[1]) or 0)
       emit(q, 'waiting', 'jobId', id, 'prev', state)
     end
-    leaving[#leaving + 1], moved = id, moved + 1
+    leaving[#leaving + 1], moved[#moved + 1] = id, id
   end
 end
 if ids[1] and #leaving == #ids then
@@ -33,6 +33,6 @@ else
   call_many('ZREM', base .. state, leaving)
 end
 -- One time for all of them, in place of a write to each job: see ready_since in status.lua.
-if moved > 0 and state ~= 'delayed' then call('HSET', base .. 'meta', 'ext.retriedOn', now_text) end
+if moved[1] and state ~= 'delayed' then call('HSET', base .. 'meta', 'ext.retriedOn', now_text) end
 close_queues()
 return keep_reply({moved, #ids - #leaving})

@@ -7,6 +7,7 @@ from typing import Any
 from queuecore import Job, RawJson
 from queuecore.commands import Command, Done, find_command, to_payload
 from queuecore.errors import InvalidInput
+from queuecore.families import descendants
 from queuecore.scheduler_records import Scheduler
 from queuecore.states import STATES, check_state, states_named
 from queuecore.sweeping import drained_states
@@ -14,7 +15,7 @@ from queuedeck import exactjson
 from queuedeck.access import Permission
 from queuedeck.actions.adding import check_new_job, new_ids
 from queuedeck.actions.arguments import Milliseconds, Object, check_request_jobs
-from queuedeck.actions.families import require_descendants
+from queuedeck.actions.families import require_descendants, with_descendants
 from queuedeck.actions.protected_jobs import require_each_job
 from queuedeck.actions.queues import pause_for, permission_to_clean
 from queuedeck.actions.registry import Call, Result, action
@@ -107,6 +108,8 @@ def run_command(call: Call, message: dict[str, Any]) -> Result:
         _require_each_job(call, command, exactjson.plain(message))
     if command.name == "pause":
         return Result(pause_for(call), True)
+    is_removal = command.name == "removeJob" and call.target
+    along = queue.run(descendants(queue, call.target, "delete")) if is_removal else []
     result = queue.run(command.run(queue, _with_exact_data(call, command, message)))
     if command.creates:
         remember(call.queue_name)
@@ -115,6 +118,8 @@ def run_command(call: Call, message: dict[str, Any]) -> Result:
         mask = JobMask(call.queue_name, job)
         result["logs"] = [safe_text(call.caller, call.queue_name, mask, t) for t in result["logs"]]
     payload = to_payload(queue, _masked(call, result), load=RawJson)
+    if along and result:
+        return replace(with_descendants(call, "Ran removeJob.", along), value=payload)
     count, job_ids = _touched(command, result)
     return Result(f"Ran {command.name}.", payload, count, job_ids)
 
@@ -198,7 +203,7 @@ def _touched(command: Command, result: Any) -> tuple[int | None, list[str]]:
     if isinstance(result, Done):
         return result.count, []
     if command.name == "clean":
-        return len(result), list(result)
+        return len(result), []
     if command.name == "stopAndRemoveAllJobs":
         return result["removed"], []
     if command.name == "removeJob":

@@ -1,8 +1,10 @@
 """Runs an action: check the right, validate, record, take effect, complete the record."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
+from queuecore.changed_jobs import on_jobs_changed
 from queuecore.errors import Conflict, InvalidInput, QueueError, RedisRefused, RedisUnavailable
 from queuecore.scripts import require_supported
 from queuecore.teardown import StillArriving
@@ -45,7 +47,8 @@ def perform(
 
     call.entry = _begin(action, call, audit_name)
     try:
-        result = _take_effect(action, call, token)
+        with on_jobs_changed(partial(audit.link_jobs, call.entry, call.queue_name)):
+            result = _take_effect(action, call, token)
     except Exception as error:
         audit.finish(call.entry, *_outcome_of(error), getattr(error, "changed", None))
         raise

@@ -3,6 +3,7 @@
 import pytest
 from django.urls import reverse
 
+from queuecore import roster
 from queuedeck import audit
 from queuedeck.actions import perform
 from queuedeck.known_queues import remember
@@ -101,3 +102,61 @@ def test_on_a_phone_a_token_shows_its_owner(signed_in, administrator, operator, 
     for part in (page.get_by_role("link", name="ops"), page.get_by_role("button", name="Revoke")):
         box = part.bounding_box()
         assert 0 <= box["x"] < box["x"] + box["width"] <= 375
+
+
+@pytest.fixture
+def flow(deck, connection):
+    """A parent in payroll, whose one child waits in mail."""
+    child = {"name": "child", "queue": "mail", "job_id": "kid"}
+    connection.queue("payroll").add_flow({"name": "n", "job_id": "top", "children": [child]})
+    for name in ("mail", "payroll"):
+        remember(name)
+
+
+@pytest.mark.parametrize(
+    ("action", "target", "arguments"),
+    [
+        ("delete_job", "top", {}),
+        ("cancel_job", "top", {}),
+        ("bulk_delete", "", {"ids": ["top"]}),
+        ("bulk_cancel", "", {"ids": ["top"]}),
+        ("clean_queue", "", {"state": "waiting-children"}),
+        ("run_command", "", {"message": {"cmd": "removeJob", "jobId": "top"}}),
+    ],
+)
+def test_a_child_changed_with_its_parent_has_an_entry_in_its_own_queue(
+    flow, caller, connection, limited, caller_for, action, target, arguments
+):
+    perform(caller, action, "payroll", target, arguments)
+    child = connection.queue("mail").get_job("kid")
+    found = list_audit(caller_for(limited), queue="mail", job_id="kid").items
+    assert len(found) == (child is None or child.state != "waiting")
+    assert "payroll" not in repr(found)
+    assert len(list_audit(caller, queue="payroll", job_id="top").items) == 1
+
+
+@pytest.mark.parametrize(
+    ("action", "arguments"),
+    [
+        ("drain_queue", {"delayed": True}),
+        ("clean_queue", {"state": "delayed"}),
+        ("obliterate_queue", {}),
+        ("run_command", {"message": {"cmd": "clean", "state": "delayed", "grace": 0}}),
+        ("run_command", {"message": {"cmd": "promoteJobs"}}),
+        ("run_command", {"message": {"cmd": "drain", "delayed": True}}),
+    ],
+)
+def test_an_action_on_a_whole_queue_is_found_from_its_jobs(caller, queue, action, arguments):
+    queue.add("n", delay=3600)
+    perform(caller, action, "jobs", arguments=arguments)
+    assert len(list_audit(caller, queue="jobs", job_id="1").items) == 1
+
+
+def test_an_order_to_a_worker_is_in_each_of_its_queues(two_queues, caller, connection):
+    process = {"name": "web-1", "host": "box", "pid": 1, "queue_count": 2, "uptime_ms": 1}
+    for name in ("mail", "payroll"):
+        load = roster.QueueLoad(name, 1, 0, 0, 0, [], [])
+        connection.run(roster.beat(connection.queue(name), "w", "running", process, load))
+    perform(caller, "pause_worker", target="w")
+    for name in ("mail", "payroll"):
+        assert [entry.headline for entry in queue_history(caller, name)] == ["paused worker web-1"]

@@ -84,7 +84,8 @@ def check(who, holds, entrance, world, response, content, changed):
     if entrance.permission == "anyone":
         assert (status, QUEUE in content) == (200, False)
     elif who == "anonymous":
-        assert status == 401 if entrance.front == "api" else to_login
+        is_page = entrance.front != "api" or entrance.url.endswith("/docs")
+        assert to_login if is_page else status == 401
         assert not changed
     elif entrance.permission not in holds:
         assert (status, changed) == (403, False)
