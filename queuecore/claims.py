@@ -88,7 +88,7 @@ def exchange(
             jobs = [job for job in jobs if "processedOn" in job.fields]
         for job in jobs:
             if "rjk" in job.fields:
-                yield from keep_schedule_going(queue, job.id, job.data_text)
+                yield from keep_schedule_going(queue, job.id)
         if turned_down:
             refused |= pairs(turned_down)
         if refused:

@@ -60,7 +60,7 @@ def advance_past(queue: QueueRef, run_id: str) -> Steps[None]:
         raise InvalidInput(problem)
 
 
-def keep_schedule_going(queue: QueueRef, run_id: str, _data: str = "") -> Steps[None]:
+def keep_schedule_going(queue: QueueRef, run_id: str) -> Steps[None]:
     """As advance_past, for a worker, which a scheduler that cannot be read must not stop."""
     try:
         yield from advance_past(queue, run_id)
