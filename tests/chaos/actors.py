@@ -93,13 +93,20 @@ class Producer:
         def add_one(items):
             return [connection.queue("slow").add(**items[0])]
 
-        def add_flow(items):
-            flow = connection.queue("flows").add_flow({**items[0], "children": items[1:]})
-            return [flow.job, *(child.job for child in flow.children)]
+        def add_flow(queue, **options):
+            children = [self.item(**options) for _ in range(2)]
+            parent = self.item({"children": [child["data"]["key"] for child in children]})
+
+            def send(_):
+                flow = connection.queue(queue).add_flow({**parent, "children": children})
+                return [flow.job, *(child.job for child in flow.children)]
+
+            self.add(queue, [parent, *children], send)
 
         for beat in itertools.takewhile(lambda _: not calm.is_set(), itertools.count()):
             self.add("slow", [self.item({"sleep": self.random.randint(500, 4000)})], add_one)
-            self.add("flows", [self.item() for _ in range(3)], add_flow)
+            add_flow("flows")
+            add_flow("trees", delay=1)
             self.add("capped", [self.item({"sleep": 20}) for _ in range(6)])
             if beat % 25 == 0:
                 self.add("limited", [self.item() for _ in range(12 * RATE_MAX)])
@@ -124,6 +131,10 @@ class Operator:
             lambda: self.change("retry", "main", "failed", 20, state="failed"),
             lambda: self.queue(self.random.choice(["main", "slow"])).recover(max_stalls=1000),
             lambda: upsert(self.stage.connection, self.random.choice(list(SCHEDULES))),
+            lambda: self.change("cancel", "trees", "waiting-children", 1),
+            lambda: self.change("delete", "trees", "waiting-children", 1),
+            lambda: self.change("delete", "trees", "delayed", 1),
+            self.clean_a_child,
             self.pause_and_meddle,
         ]
         while not calm.is_set():
@@ -131,6 +142,15 @@ class Operator:
                 with suppress(RedisUnavailable):
                     move()
                 self.stage.rest(BEAT)
+
+    def clean_a_child(self):
+        chosen = self.queue("trees").select_clean("delayed", limit=1)
+        entry = {"action": "clean", "queue": "trees", "ids": list(chosen), "outcome": "in doubt"}
+        try:
+            if self.queue("trees").clean("delayed", only=chosen):
+                entry["outcome"] = "done"
+        finally:
+            self.stage.ledger.write("acted", **entry)
 
     def pause_and_meddle(self):
         try:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from math import inf
 
 from tests.chaos.workload import (
     ALWAYS,
@@ -74,6 +75,8 @@ def one_final_state(evidence):
     cancelled, deleted = evidence.acted("cancel"), evidence.acted("delete")
     surely_deleted = evidence.acted("delete", outcomes=["done"])
     for queue, told in evidence.added("stored"):
+        if queue == "trees":  # What is right there depends on relatives: see flows_whole.
+            continue
         name = queue, told["id"]
         job, right = evidence.jobs.get(name), ["completed"]
         if told.get("failures") == ALWAYS:
@@ -105,7 +108,7 @@ def fenced(evidence):
         if len({start["run"] for start in starts}) < len(starts):
             yield f"{name} ran twice under one claim: {starts}"
     for name, job in evidence.jobs.items():
-        if job.states in (["completed"], ["failed"]):
+        if job.states in (["completed"], ["failed"]) and not job.outcome.startswith("child "):
             last = max((start["run"] for start in evidence.starts.get(name, ())), default=None)
             if last != job.claims or not job.outcome.endswith(f"run {last}"):
                 yield f"{name} last started as run {last}, and is {job}"
@@ -121,6 +124,38 @@ def cancelled_for_good(evidence):
         job = evidence.jobs.get(name)
         if job.states != ["cancelled"] if job else name not in deleted:
             yield f"{name} was cancelled, and is {job}"
+
+
+def flows_whole(evidence):
+    """No parent ran without a child unless that was removed by id, and none left a child behind"""
+    cancelled, deleted, cleaned = map(evidence.acted, ("cancel", "delete", "clean"))
+    surely_cancelled = evidence.acted("cancel", outcomes=["done"])
+    names = {told["key"]: (queue, told["id"]) for queue, told in evidence.added("stored")}
+    for _, told in evidence.added("stored"):
+        if "children" not in told:
+            continue
+        parent, children = names[told["key"]], [names[key] for key in told["children"]]
+        job, starts = evidence.jobs.get(parent), evidence.starts.get(parent, ())
+        lost = [name for name in children if name in cleaned and name not in evidence.jobs]
+        if job is None:
+            is_right = parent in deleted
+        elif job.states == ["failed"]:
+            is_right = any(f":{child_id} was cleaned" in job.outcome for _, child_id in lost)
+        else:
+            is_right = job.states == ["completed"] or parent in cancelled
+        if not is_right:
+            yield f"the parent {parent} is {job}"
+        for name in children:
+            child, runs = evidence.jobs.get(name), evidence.starts.get(name, ())
+            if child is None:
+                if name not in deleted and parent not in deleted and (starts or name not in lost):
+                    yield f"{name} is lost, and its parent is {job}"
+            elif child.states != ["completed"] and (starts or parent not in cancelled):
+                yield f"{name} is {child}, and its parent is {job}"
+            if any(run["claimed"] > start["claimed"] for run in runs for start in starts):
+                yield f"{name} was claimed after its parent"
+            if any(run["claimed"] > surely_cancelled.get(parent, inf) for run in runs):
+                yield f"{name} was claimed after its parent was cancelled"
 
 
 def limits_held(evidence):
@@ -179,7 +214,7 @@ def _due(name):
 
 
 CHECKS = (
-    *(one_final_state, added_once, fenced, cancelled_for_good),
+    *(one_final_state, added_once, fenced, cancelled_for_good, flows_whole),
     *(limits_held, never_early, schedules_live, bulk_resumed),
 )
 

@@ -102,6 +102,14 @@ def start_a_cancelled_job(evidence):
     start(evidence, name, answered + 1)
 
 
+@forgery(checker.flows_whole)
+def complete_a_parent_without_its_child(evidence):
+    child = next(
+        told for queue, told in evidence.added("stored") if queue == "flows" and len(told) == 2
+    )
+    del evidence.jobs["flows", child["id"]]
+
+
 @forgery(checker.limits_held)
 def run_one_too_many(evidence):
     for name in names_in(evidence, "capped")[: CONCURRENCY + 1]:

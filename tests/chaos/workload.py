@@ -1,7 +1,7 @@
 """The queues of a chaos run, and what their jobs do.
 
 A job's data has a `key` that no other job has, and may have `sleep` (ms), `failures` (how many
-attempts fail) and `not_before` (ms since 1970).
+attempts fail), `not_before` (ms since 1970) and `children` (their keys).
 """
 
 import time
@@ -17,6 +17,7 @@ SLOTS = {
     "capped": 5,
     "limited": 20,
     "flows": 10,
+    "trees": 10,  # Flows with delayed children, which the operator meddles with.
     "refunds": 50,  # Always fail, and are retried once by the web server.
     "ticks": 2,
 }
