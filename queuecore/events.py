@@ -89,8 +89,10 @@ def free_events(queue: QueueRef, cutoff: int | None = None) -> Steps[None]:
         for event in map(_event, page):
             size += sum(map(len, event.fields.values()))
             if size > KEPT_BYTES:
-                is_young = cutoff is not None and int(event.id.partition("-")[0]) > cutoff
-                yield from command(queue, "XTRIM", key, "MINID", cutoff if is_young else event.id)
+                oldest_kept = event.id
+                if cutoff is not None and cutoff < int(event.id.partition("-")[0]):
+                    oldest_kept = str(max(cutoff, 0))
+                yield from command(queue, "XTRIM", key, "MINID", oldest_kept)
                 return
         before, count, seen = f"({page[-1][0]}", _slice_after(page), seen + len(page)
 

@@ -46,7 +46,7 @@ if withdrawn and not in_place then
   elseif call('LREM', base .. 'wait', '1', old) == 0 then
     call('LREM', base .. 'paused', '1', old)
   end
-  delete_jobs(q, {old}, 'remove')
+  delete_jobs(q, {old}, 'replace')
   if not run then
     emit(q, 'removed', 'jobId', old, 'prev', old_state == 'waiting' and 'wait' or old_state)
   end

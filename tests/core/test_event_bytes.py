@@ -46,7 +46,7 @@ def test_small_results_leave_every_event_and_no_further_key(queue, raw):
     assert "ext:event-bytes" not in keys_of(raw, queue)
 
 
-@pytest.mark.parametrize(("grace", "is_freed"), [(0, True), (3600, False)])
+@pytest.mark.parametrize(("grace", "is_freed"), [(0, True), (3600, False), (10**10 // 4, False)])
 def test_clean_frees_the_events_of_any_worker(queue, node, raw, grace, is_freed):
     theirs = node.queue(queue.name)
     jobs = fill(queue, 12, remove_on_complete=True)

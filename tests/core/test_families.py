@@ -137,6 +137,15 @@ def test_a_child_that_deduplication_replaces_fails_its_parent(queue, parts):
     assert "was replaced by another job" in queue.get_job("p").error
 
 
+def test_a_running_parent_that_loses_a_child_cannot_complete(queue, parts):
+    parent = queue.add("p")
+    (running,) = claim(queue)
+    parts.add("c", opts={"parent": {"id": parent.id, "queue": queue.base[:-1]}})
+    parts.drain()
+    assert finish(queue, outcomes.completed(running, None)) == {parent.id: "children"}
+    assert queue.get_job_state(parent.id) == "failed"
+
+
 def test_siblings_finish_after_their_parent_has_failed_and_is_removed(queue, parts, raw):
     queue.add_flow(tree("p", part("a", on_failure="fail_parent"), part("b"), remove_on_fail=True))
     first, second = claim(parts, 2)
