@@ -9,17 +9,15 @@ The hash `ext:workers` of each queue holds, for each of our workers:
 A report covers the process and that one queue, so reading some queues shows nothing of the rest.
 """
 
-import base64
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from queuecore import jsontext
 from queuecore.base import QueueRef
+from queuecore.bullmq_workers import worker_clients
 from queuecore.clock import now_ms
 from queuecore.connection import BaseConnection
 from queuecore.errors import InvalidInput, NotFound, QueueError
@@ -266,51 +264,14 @@ def _read_report(queue: str, worker_id: str, expiry: int, state: str, report: An
 def _bullmq_workers(
     connection: BaseConnection, names: list[str], now: int
 ) -> Steps[list[WorkerInfo]]:
-    """BullMQ's workers show only as named connections. None if CLIENT is denied."""
-    if not names:
-        return []
-    plain = {name: name for name in names}  # As its Python client spells them.
-    encoded = {_in_base64(name): name for name in names}
-    ask = [("CLIENT", "INFO"), ("CLIENT", "LIST", "TYPE", "normal")]
-    found = []
-    per_node = yield Request(ask, everywhere=True, keep_errors=True)
-    for node, (own, listing) in enumerate(per_node):
-        if not isinstance(own, str) or not isinstance(listing, str):
-            continue
-        groups = defaultdict[tuple[str, str], list[dict[str, str]]](list)
-        for client in _clients(listing, f"{connection.prefix}:", _client_fields(own)["db"]):
-            groups[client["addr"].rpartition(":")[0], client["name"]].append(client)
-        for (host, full_name), clients in groups.items():
-            spelled, _, name = full_name[len(connection.prefix) + 1 :].partition(":w:")
-            queue = encoded.get(spelled) or plain.get(spelled)
-            if queue is None:
-                continue
-            for client in clients if spelled in encoded else _one_per_python_worker(clients):
-                worker_id = f"bullmq-{node}-{client['id']}"
-                started = from_ms(now - int(client["age"]) * 1000)
-                found.append(WorkerInfo(worker_id, "bullmq", name or host, host, [queue], started))
-    return found
-
-
-def _one_per_python_worker(clients: list[dict[str, str]]) -> list[dict[str, str]]:
-    """A Python worker names a whole pool of connections, and keeps one only to wait for jobs.
-
-    The last command on that one is the wait or, if it has never had to wait, its naming.
-    """
-    waiting = [client for client in clients if client["cmd"].startswith(("bzpopmin", "client"))]
-    return waiting or [min(clients, key=lambda client: int(client["id"]))]
-
-
-@lru_cache(maxsize=4096)
-def _in_base64(name: str) -> str:
-    return base64.b64encode(name.encode()).decode()
-
-
-def _clients(listing: str, name_start: str, database: str) -> Iterator[dict[str, str]]:
-    for line in listing.splitlines():
-        if f" name={name_start}" in line and f" db={database} " in line:
-            yield _client_fields(line)
-
-
-def _client_fields(line: str) -> dict[str, str]:
-    return {key: value for key, _, value in (pair.partition("=") for pair in line.split())}
+    return [
+        WorkerInfo(
+            f"bullmq-{client.id}",
+            "bullmq",
+            client.name or client.host,
+            client.host,
+            [client.queue],
+            from_ms(now - client.age * 1000),
+        )
+        for client in (yield from worker_clients(connection, names))
+    ]

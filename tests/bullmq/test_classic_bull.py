@@ -14,6 +14,7 @@ from tests.api.entrances import all_entrances
 from tests.api.permissions import READ_ONLY
 from tests.api.world import QUEUE, build_world
 from tests.bullmq.moves import HOUR
+from tests.bullmq.stored import Stored
 from tests.bullmq.versions import ALL
 from tests.core.helpers import claim, fail_next
 from tests.faults.helpers import working
@@ -43,9 +44,9 @@ def theirs(peer):
 
 
 def dump(raw, queue):
-    """Without Bull's own expiring key."""
-    keys = set(raw.scan_iter(f"{queue.base}*", count=10_000)) - {queue.key("stalled-check")}
-    return {key: raw.dump(key) for key in keys}
+    keys = Stored(raw, queue.base).keys
+    keys.pop("stalled-check", None)  # Bull's own, which expires.
+    return keys, raw.exists(queue.key("ext:receipts"))
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """A cluster of three primaries."""
 
+import subprocess
+from contextlib import ExitStack
+
 import pytest
 
 from queuecore import Connection, roster
@@ -7,7 +10,8 @@ from queuecore.errors import InvalidInput, RedisUnavailable, UnsupportedServer
 from tests.core.helpers import fill, finish_all, nonzero_counts
 from tests.faults.helpers import Producer, working
 from tests.faults.test_lost_replies import CHANGES, outcome, prepared
-from tests.support import wait_until
+from tests.support import find_program, wait_until
+from tests.support.node import DIRECTORY
 from tests.support.topologies import Cluster
 
 # One for each node.
@@ -34,6 +38,20 @@ def test_queues_on_every_node_are_found_and_counted(connect, cluster):
         zip(NAMES, [1, 2, 3], strict=True)
     )
     assert connection.server_info().clients >= 3
+
+
+def test_a_node_worker_is_listed_once_though_it_connects_to_every_node(connect, cluster, prefix):
+    connection, port = connect(cluster.url), str(cluster.nodes[0].port)
+    script = [find_program("node"), DIRECTORY / "cluster_worker.js", "bullmq", port, prefix]
+    with ExitStack() as stack:
+        for name in NAMES:
+            stack.enter_context(subprocess.Popen([*script, name], stdin=subprocess.PIPE))
+        for queue in map(connection.queue, NAMES):
+            queue.wait_for_result(queue.add("x").id, 30)
+        ones = dict.fromkeys(NAMES, 1)
+        wait_until(lambda: connection.run(roster.count_workers(connection, NAMES)) == ones)
+        clients = [client for node in cluster.nodes for client in node.client().client_list()]
+        assert sum(prefix in client["name"] for client in clients) > 3
 
 
 def test_every_change_gives_the_same_result_as_on_one_server(cluster, connection, prefix):
