@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from queuecore.worker import JsonFormatter, Worker, supervise
+from tests.worker import bad_handlers
 
 options = json.loads(sys.argv[1])
 processes, burst = options.pop("processes", None), options.pop("burst", False)
@@ -80,9 +81,19 @@ def describe(job):
 
 def build():
     worker = Worker(**{"concurrency": 10, **options})
-    for handler in (hold, hold_async, hold_the_loop, linger, kill, pid, hog, hold_the_gil):
+    for handler in (
+        hold,
+        hold_async,
+        hold_the_loop,
+        linger,
+        kill,
+        pid,
+        hog,
+        hold_the_gil,
+        *bad_handlers.IN_THE_WORKER,
+    ):
         worker.register("jobs", handler, name=handler.__name__)
-    for handler in (hold, spin, kill, fail, describe):
+    for handler in (hold, spin, kill, fail, describe, *bad_handlers.ISOLATED):
         worker.register("jobs", handler, name=f"isolated {handler.__name__}", isolation="process")
     worker.on_fork(lambda: forked.append(True))
     return worker

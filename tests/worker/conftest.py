@@ -56,6 +56,14 @@ def gate():
     event.set()
 
 
+def kill_family(pid):
+    """A supervised child leads a process group of its own."""
+    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout
+    for leader in (pid, *map(int, children.split())):
+        with suppress(ProcessLookupError):
+            os.killpg(leader, signal.SIGKILL)
+
+
 @pytest.fixture
 def spawn(redis_url, prefix, tmp_path):
     """Starts tests/worker/app.py as a real process, in a process group of its own."""
@@ -73,7 +81,12 @@ def spawn(redis_url, prefix, tmp_path):
 
     yield spawn
     for process in processes:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill_family(process.pid)
         process.wait()
         print(process.output())
+
+
+@pytest.fixture
+def run_python():
+    options = {"cwd": ROOT, "capture_output": True, "text": True, "timeout": 60}
+    return lambda code: subprocess.run([sys.executable, "-c", code], **options)

@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from queuecore import Connection, InvalidInput, RedisRefused, RedisUnavailable, UnsupportedServer
+from queuecore.leases import retake_leases
 from tests.support import wait_until
 from tests.support.redis_server import RedisServer
 from tests.worker.helpers import actions, add_many, wait_for, wait_for_count, workers_of
@@ -193,3 +194,33 @@ def test_mistakes_in_the_set_up_fail_at_the_start(make_worker, redis_server):
         pytest.raises(UnsupportedServer, match="7.0"),
     ):
         run(old.url)
+
+
+def test_outages_longer_than_the_lease_run_no_job_again_and_count_no_stall(
+    make_worker, start, queue, redis_server, gate, caplog
+):
+    ran, worker = [], make_worker(lease=2)
+    worker.register("jobs", lambda job: ran.append(job.id) or gate.wait(), concurrency=3)
+    jobs = add_many(queue, 3)
+    start(worker)
+    wait_until(lambda: len(ran) == 3)
+    for outages in (1, 2):
+        redis_server.stop()
+        wait_until(lambda: actions(caplog).count("redis_down") == outages)  # noqa: B023
+        redis_server.start()
+        wait_until(lambda: actions(caplog).count("redis_back") == outages)  # noqa: B023
+    gate.set()
+    wait_for_count(queue, "completed", 3)
+    done = queue.read_jobs([job.id for job in jobs])
+    assert (len(ran), {(job.stalls, job.attempts_started) for job in done}) == (3, {(0, 1)})
+
+
+def test_a_stall_is_taken_back_if_its_worker_was_only_cut_off(queue, raw):
+    queue.add_bulk([{"name": "recovered"}, {"name": "not yet"}])
+    recovered, spared = queue.exchange([], 2, 60_000, "cut off").jobs
+    raw.delete(queue.key(f"{recovered.id}:lock"), queue.key(f"{spared.id}:lock"))
+    queue.recover([recovered.id])
+    for _ in range(2):
+        assert queue.run(retake_leases(queue, [recovered, spared], 60_000)) == {spared.id}
+        assert queue.get_job(recovered.id).stalls == 0
+    assert queue.recover().requeued == []

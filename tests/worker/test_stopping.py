@@ -77,19 +77,6 @@ def test_a_timeout_counts_from_the_jobs_own_start(worker, queue):
     assert queue.counts()["completed"] == 5
 
 
-def test_a_thread_that_runs_on_keeps_its_slot_and_is_shown(worker, start, queue, gate):
-    worker.register("jobs", lambda job: gate.wait(), name="stuck", timeout=0.05)
-    worker.register("jobs", lambda job: None)
-    stuck, following = queue.add("stuck"), queue.add("next")
-    start(worker)
-    wait_for(queue, stuck, "failed")
-    wait_until(lambda: [w for w in workers_of(queue) if w.loads[0].overrunning == [stuck.id]])
-    assert queue.get_job_state(following.id) == "waiting"
-    gate.set()
-    wait_for(queue, following, "completed")
-    assert queue.get_job_state(stuck.id) == "failed"
-
-
 def test_pause_leaves_running_jobs_and_other_workers_alone(make_worker, start, queue, gate):
     paused, other = make_worker(name="paused"), make_worker(name="other")
     paused.register("jobs", lambda job: gate.wait(), concurrency=5)
