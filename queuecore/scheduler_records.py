@@ -139,7 +139,13 @@ class Scheduler:
         """The newest run's number since the last upsert, which `limit` bounds."""
         repeat = self.run_opts.get("repeat")
         counted = stored_number(repeat.get("count")) if isinstance(repeat, dict) else None
-        return counted or stored_number(self.fields.get("ext.count")) or self.iterations
+        if counted:
+            return counted
+        if not (ours := stored_number(self.fields.get("ext.count"))):
+            return self.iterations
+        # BullMQ's workers count their runs only in `ic`.
+        base = stored_number(self.fields.get("ext.countBase"))
+        return ours if base is None else max(ours, self.iterations - base)
 
     @property
     def pending_job_id(self) -> str | None:
@@ -197,11 +203,15 @@ class Scheduler:
         try:
             self.following()
         except InvalidInput as error:
-            return (
-                f"Queuedeck cannot compute its next run. {error} If BullMQ computes it with a "
-                "custom repeatStrategy, only workers that have that strategy can continue it."
-            )
-        return None
+            cause = str(error)
+        else:
+            return None
+        try:
+            self.schedule.cron  # noqa: B018  It raises if the pattern is the cause.
+        except InvalidInput:
+            rule = f"{self.pattern!r:.100} is not cron" if self.pattern else "It has no pattern"
+            cause = f"{rule}, so it needs a BullMQ worker with its custom repeatStrategy."
+        return f"Queuedeck cannot compute its next run. {cause}"
 
     @property
     def health(self) -> str:

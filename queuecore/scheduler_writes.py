@@ -118,6 +118,9 @@ def _send(
             write.run_id = None if order.get("idle") else f"{prefix}:{run.due}"
             if fields or (current and current.stamp):  # BullMQ 5.7 would leave a hash behind.
                 fields["ext.count"] = run.count
+            if run.repeat_extras is None:
+                iterations = (current.iterations if current else 1) + ("advance" in order)
+                fields["ext.countBase"] = iterations - run.count
             if order.get("idle"):
                 fields["ext.unrun"] = run.due
             else:

@@ -89,6 +89,14 @@ def test_a_limit_holds_on_our_worker(queue, theirs, keep):
     assert (only(queue).health, pending(queue)) == ("ended", [])
 
 
+def test_one_of_ours_that_their_worker_ran_to_its_limit_is_ended(queue, node):
+    queue.upsert_job_scheduler("s", every=60, limit=2, remove_on_complete=True)
+    for _ in range(2):
+        run_there(queue, node.queue("jobs"))
+    assert only(queue).health == "ended"
+    assert queue.edit_job_scheduler("s", data=[1]).health == "ended"
+
+
 def test_bullmq_can_still_remove_one_that_we_continued(queue, theirs, raw):
     repeat(theirs, YEARLY)
     run = run_here(queue)
