@@ -16,7 +16,7 @@ Each declared scheduler records, in `ext.declared`, the release that holds it an
 import json
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any
@@ -31,6 +31,7 @@ from queuecore.scheduler_writes import Write, change_scheduler, removal
 from queuecore.scripts import Script
 from queuecore.status import for_each_queue
 from queuecore.steps import Request, Steps
+from queuecore.times import check_zone
 
 logger = logging.getLogger("queuecore.schedules")
 
@@ -48,6 +49,8 @@ def digest(value: object) -> str:
 class Declaration:
     module: str
     definition: Definition
+    # As it was given. Whether text such as "EST" may stand depends on what is stored already.
+    tz: object = field(default="UTC", compare=False)
 
     @cached_property
     def version(self) -> str:
@@ -180,6 +183,7 @@ def _hold(
         return None
     write = Write({})
     if not is_stored:
+        check_zone(declaration.tz, current.tz if current else None)
         given = declaration.definition
         # Neither a rollback nor the adoption of a running schedule is a first run.
         is_news = current is None or (

@@ -11,7 +11,7 @@ from queuecore.declared_schedules import Declaration
 from queuecore.errors import InvalidInput
 from queuecore.names import check_queue_name
 from queuecore.scheduler_saving import Definition
-from queuecore.times import check_zone, zone
+from queuecore.times import zone
 from queuecore.worker.handler import Function, Handler, HandlerOptions
 from queuedeck.connections import get_limits, split_name
 from queuedeck.producer import get_queue
@@ -52,10 +52,10 @@ def schedule(id: str, target: Any, **options: Any) -> None:
     try:
         tz = options.pop("tz", zone(settings.TIME_ZONE or "UTC"))
         queue, template = _template(target, options)
-        definition = Definition.build(id, get_limits(), **template, tz=check_zone(tz or "UTC"))
+        definition = Definition.build(id, get_limits(), **template, tz=tz)
     except InvalidInput as error:
         raise type(error)(f"The schedule {id!r} in {module} is not valid. {error}") from None
-    declared = Declaration(module, definition)
+    declared = Declaration(module, definition, tz or "UTC")
     if queue and (other := schedules.setdefault((queue, id), declared)) != declared:
         raise ImproperlyConfigured(
             f"The schedule {id!r} of queue {queue!r} is declared twice: "

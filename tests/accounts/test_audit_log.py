@@ -12,6 +12,7 @@ from queuedeck.reads.audit import job_history, list_audit, queue_history
 from queuedeck.templatetags.queuedeck_links import link
 from tests.core.helpers import fail_next
 from tests.pages.helpers import said
+from tests.worker.helpers import publish_heartbeat
 
 
 @pytest.fixture
@@ -156,7 +157,7 @@ def test_an_order_to_a_worker_is_in_each_of_its_queues(two_queues, caller, conne
     process = {"name": "web-1", "host": "box", "pid": 1, "queue_count": 2, "uptime_ms": 1}
     for name in ("mail", "payroll"):
         load = roster.QueueLoad(name, 1, 0, 0, 0, [], [])
-        connection.run(roster.beat(connection.queue(name), "w", "running", process, load))
+        publish_heartbeat(connection.queue(name), "w", process, load)
     perform(caller, "pause_worker", target="w")
     for name in ("mail", "payroll"):
         assert [entry.headline for entry in queue_history(caller, name)] == ["paused worker web-1"]
