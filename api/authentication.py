@@ -6,8 +6,10 @@ from rest_framework.authentication import SessionAuthentication
 from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 
+from queuecore.errors import LimitExceeded
 from queuedeck.access import Caller
 from queuedeck.api.errors import CsrfFailed
+from queuedeck.bodies import FORMS, SMALL_BODY, stated_length
 from queuedeck.errors import NotAuthenticated
 from queuedeck.tokens import token_caller
 
@@ -28,5 +30,8 @@ class TokenOrSession(SessionAuthentication):
         return session[0], Caller(session[0], "api")
 
     def enforce_csrf(self, request: Request) -> None:
+        if request._request.content_type in FORMS and stated_length(request._request) > SMALL_BODY:
+            # The check would parse the form, before anyone has looked at the caller's rights.
+            raise LimitExceeded("The body is too large for a form. Send it as application/json.")
         # Django's own request: DRF's would parse the body to look for a form field.
         super().enforce_csrf(request._request)  # type: ignore[arg-type]

@@ -17,6 +17,7 @@ from queuedeck.api.authentication import TokenOrSession
 from queuedeck.api.errors import MethodNotAllowed, explain
 from queuedeck.api.links import Links
 from queuedeck.api.routing import Ask, Reply, Route
+from queuedeck.bodies import check_sender
 
 
 class Endpoint(APIView):
@@ -49,6 +50,10 @@ class Endpoint(APIView):
         route = self.routes["GET" if request.method == "HEAD" else str(request.method)]
         caller: Any = request.auth
         caller.require(Permission.VIEW)
+        target = path.get("id", "")
+        check_sender(
+            request._request, caller, route.permission, path.get("queue"), route.name, target
+        )
         try:
             return _answer(route, request._request, caller, path)
         except InvalidInput:

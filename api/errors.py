@@ -10,11 +10,11 @@ from django.core.exceptions import (
     SuspiciousOperation,
 )
 from django.core.signals import got_request_exception
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, UnreadablePostError
 from django.http.multipartparser import MultiPartParserError
 
 from queuecore.errors import InvalidInput, LimitExceeded, QueueError
+from queuedeck.database_errors import unavailable
 from queuedeck.errors import Forbidden, http_status
 
 logger = logging.getLogger("django.request")
@@ -34,19 +34,13 @@ class CsrfFailed(Forbidden):
     code = "csrf_failed"
 
 
-class DatabaseUnavailable(QueueError):
-    """The SQL database cannot be used. Check that it is up and migrated."""
-
-    code = "database_unavailable"
-
-
 class Unexpected(QueueError):
     """Something went wrong on the server. Its log has the details."""
 
     code = "server_error"
 
 
-STATUSES = {MethodNotAllowed: 405, LengthRequired: 411, DatabaseUnavailable: 503, Unexpected: 500}
+STATUSES = {MethodNotAllowed: 405, LengthRequired: 411, Unexpected: 500}
 
 
 @dataclass(frozen=True)
@@ -57,11 +51,13 @@ class Error:
 
 def explain(request: HttpRequest, raised: Exception) -> tuple[int, Error]:
     """Call it while the exception is being handled."""
-    error = raised if isinstance(raised, QueueError) else _translated(request, raised)
+    error = unavailable(raised) or _translated(request, raised)
     return STATUSES.get(type(error)) or http_status(error), Error(error.code, str(error))
 
 
 def _translated(request: HttpRequest, raised: Exception) -> QueueError:
+    if isinstance(raised, QueueError):
+        return raised
     if isinstance(raised, RequestDataTooBig):
         return LimitExceeded("The body is too large for a form. Send it as application/json.")
     if isinstance(raised, PermissionDenied):
@@ -73,5 +69,4 @@ def _translated(request: HttpRequest, raised: Exception) -> QueueError:
     # The host's error reporting still hears of it.
     got_request_exception.send(sender=None, request=request)
     logger.exception("Internal Server Error: %r", request.path, extra={"request": request})
-    is_database = isinstance(raised, OperationalError | InterfaceError)
-    return DatabaseUnavailable() if is_database else Unexpected()
+    return Unexpected()

@@ -33,7 +33,7 @@ class Ask:
     @cached_property
     def json(self) -> Any:
         schema = self.route.body if isinstance(self.route.body, dict) else {}
-        value = read_json(self.request, schema)
+        value = read_json(self.request)
         refuse_text_for_values(value, schema)
         return value
 

@@ -16,6 +16,7 @@ from queuedeck.reads.health import (
 )
 from queuedeck.reads.listing import page_rows
 from queuedeck.reads.operations import list_operations
+from queuedeck.reads.scope import awaits_first_scan, visible_queues
 from queuedeck.templatetags.queuedeck_pages import stamp
 from queuedeck.wording import counted
 
@@ -46,6 +47,9 @@ def site_notices(
         notices.append(
             Notice("bad", f"Queues of {alias or 'the main Redis'} may be missing.", problem)
         )
+    if awaits_first_scan() and not problems and visible_queues(caller):
+        advice = "The first scan of Redis is still running, so lists and totals are incomplete."
+        notices.append(Notice("warn", "Some queues may be missing.", advice))
     return [*notices, *_outbox(caller), *_duties(caller)]
 
 

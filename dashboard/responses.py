@@ -16,8 +16,8 @@ from queuedeck.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.dashboard.notices import running_operations, site_notices
 from queuedeck.dashboard.preferences import THEMES, theme_of
-from queuedeck.errors import http_status
-from queuedeck.reads.scope import visible_queues
+from queuedeck.errors import Discovering, http_status
+from queuedeck.reads.scope import awaits_first_scan, visible_queues
 from queuedeck.templatetags.queuedeck_links import link
 
 # The top bar: each page, and the key that follows "g" to reach it.
@@ -27,6 +27,7 @@ SECTIONS = (
 )
 REFRESH_SECONDS = 3
 QUEUES_PER_SECOND = 50
+DISCOVERING = "pages/discovering"
 ERRORS = {
     400: ("That cannot be shown", "Correct the address, or start again from the overview."),
     403: ("You do not have access", "Ask an administrator for a Queuedeck role that allows it."),
@@ -70,6 +71,9 @@ def page(
     if problems is not None and every >= REFRESH_SECONDS:
         # Such a read is what costs Redis time, so with more queues it is made less often.
         every += len(visible_queues(caller)) // QUEUES_PER_SECOND
+    if problems is not None and awaits_first_scan() and not visible_queues(caller):
+        # Its empty list would say that all is well.
+        context, template, every = {"section": template.removeprefix("pages/")}, DISCOVERING, 1
     healthy = status < 403
     has_access = caller.may(Permission.VIEW)
     context = {
@@ -121,6 +125,8 @@ def show_error(request: HttpRequest, caller: Caller, error: QueueError) -> HttpR
     status = http_status(error)
     if is_htmx(request) and not is_refresh(request):
         return toast(request, str(error)[:1000], status)
+    if isinstance(error, Discovering):
+        return page(request, caller, DISCOVERING, title="Looking for queues", every=1)
     title, advice = ERRORS.get(status, ("That did not work", ""))
     every = REFRESH_SECONDS if status == 503 else 0
     return page(

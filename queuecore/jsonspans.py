@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+from queuecore.jsonparts import STRING, validate
+
 # A value's first token with its key, if it has one, or a closing bracket.
 _STEP = re.compile(rf"[\s,]*+(?:({STRING})\s*+:\s*+)?({STRING}|[\[\]{{}}]|[^\s\]}},]++)|\s++")
 Path = tuple[str | int, ...]
@@ -81,7 +82,7 @@ def splice(text: str, spans: Iterable[tuple[int, int, str, *tuple[Any, ...]]]) -
 def is_json(text: str, strict: bool = True) -> bool:
     """Unless `strict`, NaN and Infinity pass."""
     try:
-        (_STRICT if strict else _LENIENT).decode(text)
+        validate(text, (_STRICT if strict else _LENIENT).decode)
     except (ValueError, RecursionError):
         return False
     return True

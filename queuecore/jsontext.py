@@ -3,16 +3,16 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Callable
 from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any, NoReturn
 
 from queuecore.base import Limits
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.jsonparts import max_depth, validate
 from queuecore.names import escape_surrogates
 
 DEFAULT_LIMITS = Limits()
-_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
-_BRACKET = re.compile(r"[\[\]{}]")
 # How the encoder writes a key that is a number, a bool or None.
 _CONVERTED_KEY = re.compile(r'"(?:[-0-9][-+.e0-9]*+|true|false|null)":')
 
@@ -72,13 +72,8 @@ def _check_limits(text: str, what: str, limits: Limits) -> None:
         raise LimitExceeded(
             f"{what} takes {size:,} bytes, over the limit of {limits.data_bytes:,} bytes."
         )
-    if text.count("[") + text.count("{") <= limits.nesting:
-        return
-    depth = 0
-    for bracket in _BRACKET.findall(_STRING.sub("", text)):
-        depth += 1 if bracket in "[{" else -1
-        if depth > limits.nesting:
-            raise _too_deep(what, limits)
+    if text.count("[") + text.count("{") > limits.nesting and max_depth(text) > limits.nesting:
+        raise _too_deep(what, limits)
 
 
 def dump_text(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS) -> str:
@@ -97,7 +92,7 @@ def dump_text(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMIT
     if len(text) > limits.nesting or 4 * len(text) > limits.data_bytes:
         _check_limits(text, what, limits)
     if type(value) is RawJson:
-        load(text, what)
+        check(text, what)
     return text
 
 
@@ -105,9 +100,14 @@ def dump(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS) ->
     return dump_text(value, what, limits).encode()
 
 
-def load(text: str, what: str = "The data") -> Any:
+def check(text: str, what: str = "The data") -> None:
+    """Raises what `load` would, and takes little memory."""
+    load(text, what, lambda whole: validate(whole, _decoder.decode))
+
+
+def load(text: str, what: str = "The data", decode: Callable[[str], Any] = _decoder.decode) -> Any:
     try:
-        return _decoder.decode(text)
+        return decode(text)
     except RecursionError:
         raise LimitExceeded(f"{what} is nested too deeply to read.") from None
     except ValueError as error:

@@ -83,6 +83,12 @@ def discover_queues(connection: "BaseConnection") -> Steps[list[str]]:
     return sorted(name for name in names if _is_usable(connection, name))
 
 
+def count_keys() -> Steps[int]:
+    """How many keys a scan for queues has to look at."""
+    sizes = yield Request([("DBSIZE",)], everywhere=True)
+    return sum(size for (size,) in sizes)
+
+
 def _is_usable(connection: "BaseConnection", name: str) -> bool:
     """The pattern also matches longer prefixes, and a job's keys."""
     try:

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from queuedeck.access import Caller
 from queuedeck.conf import get_config
+from queuedeck.database_errors import cause_of
 from queuedeck.errors import NotRecorded
 from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.models.audit import AuditedJobBatch, AuditedUser
@@ -52,7 +53,7 @@ def begin(
         )
     except DatabaseError as error:
         logger.exception("Could not record %s", action)
-        raise NotRecorded from error
+        raise NotRecorded(f"{NotRecorded()} {cause_of(error)}".strip()) from error
 
 
 def finish(entry: AuditEntry, outcome: str, detail: str = "", count: int | None = None) -> None:

@@ -36,6 +36,16 @@ class NotRecorded(QueueError):
     code = "audit_unavailable"
 
 
+class DatabaseUnavailable(QueueError):
+    """The SQL database cannot be used. Check that it is up and migrated."""
+
+    code = "database_unavailable"
+
+
+class Discovering(errors.RedisUnavailable):
+    """The scan for queues is still running. Try again in a moment."""
+
+
 STATUSES: dict[type, int] = {
     errors.InvalidInput: 400,
     NotAuthenticated: 401,
@@ -44,6 +54,7 @@ STATUSES: dict[type, int] = {
     errors.LimitExceeded: 413,
     errors.RedisUnavailable: 503,
     NotRecorded: 503,
+    DatabaseUnavailable: 503,
     # What is left is a conflict with what Redis holds or allows: a wrong state, a spoiled job.
     QueueError: 409,
 }

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.jsonparts import PART_SIZE, STRING, container_end, count_values, read_parts, validate
 from queuecore.jsontext import unique_keys
 from queuecore.names import escape_surrogates
 from queuedeck.conf import get_config
@@ -20,6 +23,12 @@ SURROGATE = re.compile(r"[\ud800-\udfff]")
 # A string (perhaps cut short), a bracket or separator, or a bare word such as a number.
 TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},:]|[^\s"\[\]{},:]++', re.DOTALL)
 DEEPEST_INDENT = 40
+MAX_INDENTED = 2 * 1024 * 1024  # Indenting takes many times the memory of the text.
+FEW_VALUES = 50_000  # So many take a few megabytes when parsed.
+VALUES_PER_JOB = 50  # In a request, on average and apart from the data.
+# The keys under which requests and files hold an array or object that is only passed on.
+_PAYLOAD = r'"(?:(?:data|jobData|result|returnvalue)"\s*+:\s*+(?=[\[{])|payload"\s*+:\s*+(?=\{))'
+_TO_PAYLOAD = re.compile(rf'(?:[^"]++|(?!{_PAYLOAD}){STRING})*+{_PAYLOAD}')
 _MILLISECOND = timedelta(milliseconds=1)
 # A value that holds itself is refused as too deep, so it needs no check of its own.
 _COMPACT: dict[str, Any] = {
@@ -30,20 +39,87 @@ _COMPACT: dict[str, Any] = {
 }
 
 
-def parse(text: str | bytes) -> Any:
-    """Strict JSON. A number that Python would write back differently comes as RawJson."""
+def parse(text: str) -> Any:
+    """Strict JSON. A number that Python would write back differently comes as RawJson.
+
+    In a text with many values, so does each job's data, which then takes no more than its size.
+    """
+    with _refusing_bad_json():
+        return _load(text, _EXACT)
+
+
+def compact(text: str) -> str:
+    """The same as `render(parse(text))`, for any number of values."""
+    with _refusing_bad_json():
+        _check_size(text)
+        if len(text) <= PART_SIZE:
+            return render(_decode(text, _EXACT))
+        parts = read_parts(text, lambda document: render(_decode(document, _EXACT)))
+        return "".join(whole[len(part.head) : len(whole) - len(part.tail)] for part, whole in parts)
+
+
+@contextmanager
+def _refusing_bad_json() -> Iterator[None]:
     try:
-        return json.loads(
-            text,
-            parse_float=_float,
-            parse_int=_integer,
-            parse_constant=_constant,
-            object_pairs_hook=unique_keys,
-        )
+        yield
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
+        if isinstance(error, InvalidInput):
+            raise
         raise InvalidInput(f"Not valid JSON: {error}.") from None
+
+
+def _decode(text: str, hooks: Mapping[str, Any]) -> Any:
+    return json.loads(text, **{"parse_constant": _constant, **hooks})
+
+
+def _load(text: str, hooks: Mapping[str, Any]) -> Any:
+    if len(text) <= FEW_VALUES or sum(map(text.count, ",[{")) <= FEW_VALUES:
+        return _decode(text, hooks)
+    outline, payloads = _without_payloads(text)
+    validate(text, _SYNTAX.decode)
+    return _decode(outline, {**hooks, "parse_constant": lambda _: payloads.popleft()})
+
+
+def _without_payloads(text: str) -> tuple[str, deque[RawJson]]:
+    """The text with NaN, which valid JSON cannot hold, in the place of each job's data."""
+    limit = max_values()
+    pieces: list[str] = []
+    payloads: deque[RawJson] = deque()
+    position = values = 0
+    while True:
+        before = _TO_PAYLOAD.match(text, position)
+        pieces.append(text[position : before.end() if before else None])
+        if (values := values + count_values(pieces[-1], limit) + 5) > limit:
+            raise too_many_values()
+        if not before:
+            return "NaN".join(pieces), payloads
+        position = container_end(text, before.end(), get_config().max_data_bytes + 1)
+        payloads.append(RawJson(text[before.end() : position]))
+        _check_size(payloads[-1].text)
+
+
+def _check_size(text: str) -> None:
+    """Refuses, before any work is spent on it, data that cannot fit."""
+    limit = get_config().max_data_bytes
+    # Storing it can only drop white space, and shorten an escape by up to five characters.
+    if len(text) > limit and (
+        len(text) - sum(map(text.count, " \t\r\n")) - 5 * text.count("\\") > limit
+    ):
+        raise LimitExceeded(f"The job's data is over the limit of {limit:,} bytes.")
+
+
+def max_values() -> int:
+    """In one request, apart from its jobs' data."""
+    return max(VALUES_PER_JOB * get_config().max_request_jobs, FEW_VALUES)
+
+
+def too_many_values() -> LimitExceeded:
+    return LimitExceeded(
+        f"A request takes at most {get_config().max_request_jobs:,} jobs (MAX_REQUEST_JOBS), "
+        f"and {max_values():,} values beside their data."
+    )
 
 
 def too_deep() -> LimitExceeded:
@@ -61,6 +137,10 @@ def _integer(text: str) -> int | RawJson:
 
 def _constant(word: str) -> None:
     raise ValueError(f"{word} is not a JSON value")
+
+
+_EXACT = {"parse_float": _float, "parse_int": _integer, "object_pairs_hook": unique_keys}
+_SYNTAX = json.JSONDecoder(parse_constant=_constant, parse_int=len)
 
 
 def render(value: Any) -> str:
@@ -92,10 +172,12 @@ def render(value: Any) -> str:
 
 
 def plain(value: Any) -> Any:
-    """The value with ordinary numbers in place of any RawJson."""
+    """The value with ordinary numbers in place of any RawJson. Large job data stays as it is."""
     text = render(value)
     try:
-        return json.loads(text)
+        return _load(text, {})
+    except LimitExceeded:
+        raise
     except ValueError:
         raise InvalidInput("A number has too many digits.") from None
 
@@ -110,6 +192,8 @@ def _as_dict(item: Any) -> dict[str, Any]:
 
 def pretty(text: str) -> str:
     """Indents JSON text. Only white space changes."""
+    if len(text) > MAX_INDENTED:
+        return escape_surrogates(text)
     lines: list[str] = []
     depth, previous = 0, ""
     for token in TOKEN.findall(text):

@@ -13,8 +13,10 @@ from prometheus_client.registry import Collector
 from queuecore.errors import QueueError
 from queuedeck.access import Caller, Permission
 from queuedeck.connections import connection_settings, get_queue
+from queuedeck.database_errors import unavailable
 from queuedeck.errors import error_body, http_status
 from queuedeck.reads.queues import QueueView, list_queues
+from queuedeck.reads.scope import require_first_scan
 from queuedeck.tokens import token_caller
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -41,6 +43,7 @@ class QueueCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         found = list_queues(self.caller)
+        require_first_scan()
         queues = found.items
 
         counts = GaugeMetricFamily(
@@ -107,7 +110,10 @@ def metrics(request: HttpRequest) -> HttpResponse:
         registry = CollectorRegistry()
         registry.register(QueueCollector(caller))
         return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE)
-    except QueueError as error:
+    except Exception as raised:
+        error = unavailable(raised) or raised
+        if not isinstance(error, QueueError):
+            raise
         status = http_status(error)
         challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
         return JsonResponse(error_body(error), status=status, headers=challenge)

@@ -42,6 +42,7 @@ class FailurePage:
     results: list[Group]
     next: str | None
     problems: dict[str, str]
+    discovering: bool
     other: int  # Jobs whose causes are too rare to list.
     trend_step: timedelta
     progress: Progress
@@ -68,7 +69,13 @@ def list_failures(
         rows = Page([], ask.links.again())
     progress = Progress(found.grouped, found.total, found.percent, found.complete)
     return FailurePage(
-        rows.results, rows.next, found.problems, found.other, found.trend_step, progress
+        rows.results,
+        rows.next,
+        found.problems,
+        found.discovering,
+        found.other,
+        found.trend_step,
+        progress,
     )
 
 

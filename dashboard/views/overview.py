@@ -67,7 +67,6 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
         title="Overview",
         every=1 if listing.discovering else REFRESH_SECONDS,
         problems=listing.problems,
-        discovering=listing.discovering,
         health=redis_health(caller),
         may_add=caller.may(Permission.ADD),
         name=name,

@@ -237,13 +237,15 @@ class Json(Argument):
         return value is None and not self.takes_null
 
     def clean(self, value: Any) -> Any:
-        return RawJson(exactjson.render(self._parsed(value)))
+        if not isinstance(value, RawJson):
+            return RawJson(exactjson.render(value))
+        return RawJson(self._parsed(value, exactjson.compact))
 
-    def _parsed(self, value: Any) -> Any:
+    def _parsed(self, value: Any, parse: Callable[[str], Any] = exactjson.parse) -> Any:
         if not isinstance(value, RawJson):
             return value
         try:
-            return exactjson.parse(value.text)
+            return parse(value.text)
         except LimitExceeded:
             raise
         except InvalidInput as error:

@@ -14,7 +14,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from queuecore.errors import Conflict, InvalidInput, NotFound, QueueError, RedisUnavailable
 from queuedeck.actions import Result, get_action
 from queuedeck.admin.rows import Place, caller_of
-from queuedeck.errors import Forbidden, http_status
+from queuedeck.errors import Forbidden, NotRecorded, http_status
 from queuedeck.forms import FORMS, ActionForm, Subject
 
 if TYPE_CHECKING:
@@ -72,9 +72,9 @@ class ActionPage:
                 self.done.append(form.message(results[-1]))
             except QueueError as error:
                 self.errors.append(error)
-                if isinstance(error, RedisUnavailable):
+                if isinstance(error, RedisUnavailable | NotRecorded):
                     break  # Each further row would only wait out the same timeout.
-        if not results and isinstance(self.errors[0], Forbidden | RedisUnavailable):
+        if not results and isinstance(self.errors[0], Forbidden | RedisUnavailable | NotRecorded):
             raise self.errors[0]
         if not results and isinstance(self.errors[0], InvalidInput | Conflict):
             self.form.refuse(self.errors[0])

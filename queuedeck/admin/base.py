@@ -12,8 +12,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.functional import lazy
+from django.views.decorators.csrf import csrf_exempt
 
-from queuecore.errors import NotFound, QueueError
+from queuecore.errors import LimitExceeded, NotFound, QueueError
 from queuedeck import urlnames
 from queuedeck.access import Permission
 from queuedeck.actions import Result, get_action
@@ -21,8 +22,11 @@ from queuedeck.admin.acting import run_add, run_on_rows
 from queuedeck.admin.cells import shown
 from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.audit import outside_transactions
+from queuedeck.bodies import check_form_size, check_sender
 from queuedeck.conf import get_config
-from queuedeck.errors import http_status
+from queuedeck.database_errors import reporting_database_errors
+from queuedeck.error_pages import error_page
+from queuedeck.errors import NotRecorded, http_status
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -178,6 +182,8 @@ class DoorAdmin(ModelAdmin):
                 caller_of(request).require(Permission.VIEW)
                 return view(request, **route)
             except QueueError as error:
+                if isinstance(error, NotRecorded):
+                    raise
                 status = http_status(error)
                 if status in (401, 403):
                     raise PermissionDenied(str(error)) from error
@@ -186,6 +192,20 @@ class DoorAdmin(ModelAdmin):
                 title = "Redis is not available" if status == 503 else "That did not work"
                 return self.render(request, "error", status, title=title, message=str(error))
 
-        wrapped: Any = self.admin_site.admin_view(guarded)
+        protected = self.admin_site.admin_view(guarded)
+
+        @csrf_exempt  # Only from the middleware, which would parse the body before we had a look.
+        @wraps(protected)
+        def checked(request: HttpRequest, **route: str) -> HttpResponse:
+            try:
+                check_sender(request, caller_of(request))
+                check_form_size(request)
+            except QueueError as error:
+                return error_page(
+                    413 if isinstance(error, LimitExceeded) else 403, "Refused", str(error)
+                )
+            return protected(request, **route)
+
+        wrapped: Any = reporting_database_errors(checked)
         wrapped.model_admin = self
         return wrapped  # type: ignore[no-any-return]

@@ -21,7 +21,7 @@ from queuedeck.charts.points import (
     point_of,
 )
 from queuedeck.models.samples import Sample, SampleMark
-from queuedeck.reads.scope import open_queue, visible_queues
+from queuedeck.reads.scope import open_queue, require_first_scan, visible_queues
 from queuedeck.sql import storable
 
 __all__ = ["PERIODS", "Chart", "Drain", "Point", "Spark", "chart", "sparklines"]
@@ -55,6 +55,8 @@ def chart(caller: Caller, queue: str | None = None, period: str = "hour") -> Cha
     if queue is not None:
         open_queue(caller, queue)
     marks = _marks(visible_queues(caller) if queue is None else [queue])
+    if queue is None and not marks:
+        require_first_scan()
     sampled = {mark.queue: mark.time for mark in marks}
     latest = max(sampled.values(), default=0)
     now = _now(latest)

@@ -9,6 +9,7 @@ from queuecore.names import check_job_id
 from queuecore.reading import no_such_job
 from queuedeck.access import Caller, Permission, no_such_queue
 from queuedeck.connections import all_connections, get_queue, join_name, split_name
+from queuedeck.errors import Discovering
 from queuedeck.known_queues import known_queues, remember
 from queuedeck.reads.listing import Listing
 
@@ -85,4 +86,15 @@ def require_all_queues(problems: Mapping[str, str], discovering: bool) -> None:
     for problem in problems.values():
         raise RedisUnavailable(f"{problem} Take one queue at a time.")
     if discovering:
-        raise RedisUnavailable("The scan for queues is still running. Try again in a moment.")
+        raise Discovering
+
+
+def awaits_first_scan() -> bool:
+    """Whether it is still unknown which queues some connection has. Ask after a read."""
+    return any(known_queues(alias).awaits_first_scan for alias in all_connections())
+
+
+def require_first_scan() -> None:
+    """For figures over all queues, in which a queue that is not yet found would count as zero."""
+    if awaits_first_scan():
+        raise Discovering

@@ -8,7 +8,7 @@ from queuedeck.access import Caller
 from queuedeck.actions.registry import offered
 from queuedeck.connections import join_name
 from queuedeck.reads.listing import Listing
-from queuedeck.reads.scope import gather
+from queuedeck.reads.scope import gather, require_first_scan
 
 
 @dataclass
@@ -36,6 +36,7 @@ def get_worker(caller: Caller, worker_id: str) -> WorkerView:
     for worker in list_workers(caller).items:
         if worker.id == worker_id:
             return worker
+    require_first_scan()
     raise roster.WorkerNotFound(f"There is no live worker {worker_id!r}.")
 
 

@@ -3,9 +3,13 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.middleware.gzip import GZipMiddleware
+from django.utils.deprecation import MiddlewareMixin
 
+from queuedeck.bodies import MAX_WITHOUT_DATA, stated_length
 from queuedeck.conf import MIB
 from queuedeck.csp import content_security_policy
+from queuedeck.database_errors import database_page, unavailable
+from queuedeck.error_pages import error_page
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -26,6 +30,20 @@ def guard(get_response: View) -> View:
         return response
 
     return middleware
+
+
+class LimitsAndOutages(MiddlewareMixin):
+    """For the views that are Django's own, such as signing in and the admin's users."""
+
+    def process_view(self, request: HttpRequest, view: Any, *_: Any) -> HttpResponse | None:
+        # Ours are exempt from the CSRF middleware, and check rights and sizes themselves.
+        if stated_length(request) > MAX_WITHOUT_DATA and not getattr(view, "csrf_exempt", False):
+            return error_page(413, "Too large", f"A form has at most {MAX_WITHOUT_DATA:,} bytes.")
+        return None
+
+    def process_exception(self, request: HttpRequest, raised: Exception) -> HttpResponse | None:
+        error = unavailable(raised)
+        return database_page(error) if error else None
 
 
 class Compress(GZipMiddleware):

@@ -6,17 +6,21 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.urls import NoReverseMatch, reverse
 from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
+from queuedeck.conf import MIB, get_config
+from queuedeck.site.config import standalone_site
+from queuedeck.site.gateway import Gateway
 from queuedeck.site.processes import exit_on_signals, stop_with_parent
 
-# Each holds a database connection, and at most one from each Redis pool.
-THREADS = 16
+MAX_REQUESTS = 8192  # Under way at once. One that waits for its client costs next to nothing.
 
 
 class Server:
@@ -51,12 +55,11 @@ class Server:
         server = Granian(
             f"{__name__}:load_application",
             factory=True,
-            interface=Interfaces.WSGI,
+            interface=Interfaces.ASGINL,
             address=self.address,
             port=self.port,
             workers=self.processes,
-            blocking_threads=THREADS,
-            blocking_threads_idle_timeout=600,  # A thread's database connection ends with it.
+            backpressure=MAX_REQUESTS,
             backpressure_timeout=10_000,
             websockets=False,
             respawn_failed_workers=True,
@@ -94,4 +97,13 @@ def load_application() -> Any:
     from django.core.servers.basehttp import get_internal_wsgi_application
 
     stop_with_parent()
-    return get_internal_wsgi_application()
+    application = get_internal_wsgi_application()
+    max_bytes = get_config().max_request_bytes + MIB
+    site = standalone_site()
+    health_paths = []
+    with suppress(NoReverseMatch):
+        health_paths.append(reverse("queuedeck:healthz"))
+    if site and site.public_url:
+        health_paths.append(f"{site.public_url.path}/healthz")
+    # A host project's own views may change something before they read their body.
+    return Gateway(application, max_bytes, ask_first=site is not None, health_paths=health_paths)

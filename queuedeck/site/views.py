@@ -11,7 +11,6 @@ from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, Se
 from django.core.exceptions import DisallowedHost, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render, resolve_url
-from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_protect
@@ -19,6 +18,7 @@ from django.views.decorators.http import require_GET, require_http_methods
 
 from queuedeck import audit
 from queuedeck.access import Caller
+from queuedeck.error_pages import error_page
 from queuedeck.site import links, throttle
 from queuedeck.sql import atomic
 
@@ -146,27 +146,22 @@ def favicon(request: HttpRequest) -> HttpResponse:
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     if isinstance(exception, DisallowedHost):
-        return _error(400, "Unknown host name", f"The site has another address. {BEHIND_PROXY}")
-    return _error(400, "Bad request", "The request is malformed or too large.")
+        return error_page(400, "Unknown host name", f"The site has another address. {BEHIND_PROXY}")
+    return error_page(400, "Bad request", "The request is malformed or too large.")
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _error(403, "Not allowed", "Your account may not do this. Ask an administrator.")
+    return error_page(403, "Not allowed", "Your account may not do this. Ask an administrator.")
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     advice = f"Nothing was changed. Reload the page and try again. {BEHIND_PROXY}"
-    return _error(403, "The form has expired", advice)
+    return error_page(403, "The form has expired", advice)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _error(404, "Not found", "There is no page at this address.")
+    return error_page(404, "Not found", "There is no page at this address.")
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    return _error(500, "Something went wrong", "The server's log has the details.")
-
-
-def _error(status: int, title: str, message: str) -> HttpResponse:
-    context = {"status": status, "title": title, "message": message}
-    return HttpResponse(render_to_string("queuedeck/site/error.html", context), status=status)
+    return error_page(500, "Something went wrong", "The server's log has the details.")

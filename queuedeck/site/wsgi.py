@@ -1,12 +1,10 @@
 """The WSGI application of the standalone site."""
 
 import gc
-from collections.abc import Iterable
 from typing import Any
 
 import django
 from django.core.handlers.wsgi import WSGIHandler
-from django.http import HttpResponse
 from django.urls import get_resolver
 
 from queuedeck.site.config import standalone_site
@@ -16,12 +14,7 @@ class Application(WSGIHandler):
     def __call__(self, environ: Any, start_response: Any) -> Any:
         if (site := standalone_site()) and site.public_url:
             site.public_url.rewrite(environ)
-        response: Iterable[bytes] = super().__call__(environ, start_response)
-        if not isinstance(response, HttpResponse):
-            return response
-        # granian sends a list in one piece, and anything else chunk by chunk.
-        response.close()
-        return [response.content]
+        return super().__call__(environ, start_response)
 
 
 django.setup(set_prefix=False)

@@ -1,14 +1,13 @@
 """Reads CSV, as an export writes it or as a spreadsheet saves it."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from itertools import islice, zip_longest
 from typing import Any
 
 from queuecore import RawJson
-from queuecore.errors import InvalidInput
+from queuecore.errors import InvalidInput, LimitExceeded
 from queuedeck import exactjson
 from queuedeck.transfer.cells import unguard
 from queuedeck.transfer.errors import BadImport
@@ -17,6 +16,8 @@ MAX_TITLE_LINES = 20
 MAX_HEADER_CHARACTERS = 10_000
 SPREADSHEET_CELL = 32_767  # Excel cuts a longer one short.
 DELIMITERS = ",;\t|"
+MAX_ROW_CELLS = 20_000  # More than a spreadsheet has columns.
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _FOOTER = re.compile(r"(?i:(?:grand |sub)?totals?:?)|`+")
 
 # A column's name with its text. A cell beyond the header's end has no name.
@@ -25,7 +26,7 @@ Row = list[tuple[str, str]]
 
 def split_rows(text: str) -> Iterator[tuple[int, Row]]:
     """Each row that is not empty, with the line on which it starts."""
-    lines = io.StringIO(text, newline="")
+    lines = (line[0] for line in _LINE.finditer(text))
     skipped, delimiter, header = _find_header(lines)
     columns = [_column(cell) for cell in header]
     if twice := next((name for name in columns if name and columns.count(name) > 1), None):
@@ -34,16 +35,28 @@ def split_rows(text: str) -> Iterator[tuple[int, Row]]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     is_padded = all(cell.startswith(" ") for cell in header[1:]) and len(header) > 1
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=is_padded)
-    line = skipped + 1
+    line, cells_left = skipped + 1, 2 * exactjson.max_values()
+    _refuse_long_rows(text, delimiter)
     try:
         for cells in reader:
             # Files that were joined repeat their header.
             if any(map(str.strip, cells)) and [_column(c[:100]) for c in cells] != columns:
+                if (cells_left := cells_left - max(len(cells), len(columns))) < 0:
+                    raise LimitExceeded(f"A file has at most {2 * exactjson.max_values():,} cells.")
                 yield line, list(zip_longest(columns, cells, fillvalue=""))
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         problem = f'Not valid CSV: {error}. A quote inside a quoted cell is written "".'
         raise BadImport([(line, problem)]) from None
+
+
+def _refuse_long_rows(text: str, delimiter: str) -> None:
+    """The reader would first make a list of a row's cells, however many they are."""
+    mark = re.escape(delimiter)
+    cell = rf'(?: *+"(?:[^"]++|"")*+"?)?+[^{mark}\r\n]*+'
+    row = rf"{cell}(?:{mark}{cell}){{0,{MAX_ROW_CELLS - 1}}}+"
+    if not re.fullmatch(rf"{row}(?:[\r\n]++{row})*+", text):
+        raise LimitExceeded(f"A row has at most {MAX_ROW_CELLS:,} cells.")
 
 
 def _column(cell: str) -> str:
@@ -86,7 +99,7 @@ def _value(name: str, text: str) -> Any:
         return RawJson("") if name == "data" else None
     if name in ("data", "opts") or (name == "deduplication" and text.startswith("{")):
         try:
-            return exactjson.parse(text)
+            return RawJson(exactjson.compact(text)) if name == "data" else exactjson.parse(text)
         except InvalidInput as error:
             is_cut = len(text) in (SPREADSHEET_CELL - 1, SPREADSHEET_CELL)
             hint = " A spreadsheet has cut it short: export as JSON Lines." if is_cut else ""

@@ -10,6 +10,7 @@ from typing import Any
 from queuecore import RawJson
 from queuecore.errors import InvalidInput
 from queuecore.importing import ImportedJob
+from queuecore.jsonparts import count_values
 from queuedeck import exactjson, wording
 from queuedeck.access import Permission
 from queuedeck.actions.adding import FLOW_DEPTH, for_queue
@@ -82,6 +83,7 @@ def plan_import(call: Call, content: bytes, keep_queues: bool) -> Plan:
         raise InvalidInput("The file has no jobs.")
 
     plan, problems = Plan(), []
+    values_left = exactjson.max_values()  # Options stay in memory as objects, unlike data.
     bands = cache(lambda queue: {band.name for band in get_queue(queue).get_bands()})
     for number, text in entries:
         try:
@@ -95,6 +97,10 @@ def plan_import(call: Call, content: bytes, keep_queues: bool) -> Plan:
             problems.append((number, str(error).removeprefix("Item 0: ")))
             if len(problems) == MAX_PROBLEMS:
                 break
+        else:
+            options = exactjson.render(plan.lines[-1].item.get("opts"))
+            if (values_left := values_left - count_values(options, values_left)) < 0:
+                raise exactjson.too_many_values()
     if problems := problems or [*_link_flows(plan), *_shared_ids(plan.lines)]:
         raise BadImport(sorted(problems)[:MAX_PROBLEMS])
     plan.sources.update(line.origin.queue for line in plan.lines if line.origin)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from queuecore.errors import InvalidInput
+from queuecore.jsonparts import container_end
 from queuedeck import exactjson
 from queuedeck.actions.job_options import JOB
+from queuedeck.conf import get_config
 from queuedeck.transfer.csv_rows import Row, read_row, split_rows
 from queuedeck.transfer.errors import BadImport
 from queuedeck.transfer.writing import FIELDS
@@ -19,8 +21,6 @@ COLUMNS = frozenset([*FIELDS, *(argument.name for argument in JOB)])
 _LINE = re.compile(r"\S[^\r\n]*")
 _SPACE = re.compile(r"[\s\ufeff]*")
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s,\]]*')
-# All up to the next bracket that is not in a string.
-_TO_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])')
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -73,12 +73,8 @@ def _end_of_value(text: str, at: int) -> int:
     if not text.startswith(("{", "["), at):
         scalar = _SCALAR.match(text, at)
         return max(scalar.end() if scalar else at, min(at + 1, len(text)))
-    depth = 0
-    while bracket := _TO_BRACKET.match(text, at):
-        at, depth = bracket.end(), depth + (1 if bracket[1] in "[{" else -1)
-        if depth == 0:
-            return at
-    return len(text)
+    # With more brackets than its data and result could hold, it is refused anyway.
+    return container_end(text, at, get_config().max_data_bytes * 2 + exactjson.FEW_VALUES)
 
 
 def _objects(text: str, at: int) -> Iterator[tuple[int, int]]:

@@ -63,7 +63,8 @@
     if (event.target !== main) return;
     const { headers, status } = event.detail.ctx.response;
     // Through an outage the page keeps what it shows, with its ticks and typed text.
-    showOutage(!headers.has("Queuedeck-Page") ? "server" : status === 503 && "redis");
+    const source = headers.get("Queuedeck-Outage") ?? (status === 503 && "redis");
+    showOutage(headers.has("Queuedeck-Page") ? source : "server");
     if (!offline.hidden) event.preventDefault();
   });
   main.addEventListener("htmx:error", (event) => event.target === main && showOutage("server"));
