@@ -12,7 +12,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from queuecore import parsing
-from queuecore.errors import InvalidInput
+from queuecore.errors import InvalidInput, NotFound
 from queuecore.options import PRIORITIES, parse_priority
 from queuecore.times import check_zone, zone
 from queuedeck.actions.arguments import JsonTextField
@@ -64,7 +64,7 @@ class ParsedField(forms.Field):
 
     def reading(self, text: str, zone_name: str) -> str:
         """Empty for text that is refused, or that would only be repeated."""
-        with suppress(InvalidInput), timezone.override(self._zone(zone_name)):
+        with suppress(InvalidInput, NotFound), timezone.override(self._zone(zone_name)):
             if (described := self.describe(self.parse(text))) != text.strip():
                 return f"Read as {described}"
         return ""
