@@ -224,3 +224,18 @@ def test_a_refused_obliterate_does_not_pause_the_queue(engines, queue):
     with pytest.raises(WrongState):
         queue.obliterate()
     assert (theirs.isPaused(), queue.is_paused()) == (True, False)
+
+
+def test_a_parent_completes_once_the_child_that_failed_it_is_removed(engines):
+    steps = [flow(child={"failParentOnFailure": True}), CLAIM, fail("child"), CLAIM, fail("parent")]
+    steps += [cmd("removeJob", jobId="child"), cmd("retryJob", jobId="parent", state="failed")]
+    for engine in engines:
+        play(engine, [*steps, CLAIM])
+    ending = cmd("complete", jobId="parent", result=None)
+    assert [engine.play(ending) == REFUSED for engine in engines] == [True, False]
+
+
+def test_a_changed_rate_limit_applies_to_the_open_window(engines):
+    steps = [add(), cmd("setGlobalRateLimit", max=1, duration=9 * HOUR), CLAIM]
+    steps += [cmd("setGlobalRateLimit", max=1, duration=HOUR), cmd("getRateLimitTtl")]
+    assert [round(play(engine, steps) / HOUR) for engine in engines] == [9, 1]
