@@ -9,6 +9,7 @@ from tests.support.redis_server import RedisServer
 
 PARTS = {
     "throughput": "Beside Node BullMQ",
+    "network": "Over a network, beside Node BullMQ",
     "sweeps": "Whole states, beside Node BullMQ",
     "python_queues": "Beside the Python queues",
     "console": "Beside bull-board",

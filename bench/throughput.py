@@ -25,9 +25,9 @@ def process(stage, contender, jobs, concurrency, scenario="process"):
 
 
 def processing(stage, runs, size):
-    best = Row("Process no-op async jobs, best concurrency", "jobs/s", target=2)
+    best = Row("Process no-op async jobs, best concurrency", "jobs/s", target=2.7)
     hundred = Row("The same at concurrency 100", "jobs/s", target=1)
-    single = Row("The same at concurrency 1", "jobs/s", target=1.2)
+    single = Row("The same at concurrency 1", "jobs/s")
     own_cpu = Row("Worker CPU per job at concurrency 1", "µs")
     cpu = Row("Redis CPU per processed job", "µs", target=2)
     for _ in range(runs):

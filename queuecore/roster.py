@@ -137,13 +137,22 @@ def list_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[list
 
 def count_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[dict[str, int]]:
     """How many workers would take a job from each queue: not the paused, stopping or unwell."""
-    counts = dict.fromkeys(names, 0)
+    return (yield from survey_workers(connection, names))[0]
+
+
+def survey_workers(
+    connection: BaseConnection, names: Iterable[str]
+) -> Steps[tuple[dict[str, int], dict[str, str]]]:
+    """The counts of `count_workers`, and for each queue with an unwell worker, one's problem."""
+    counts, problems = dict.fromkeys(names, 0), {}
     now, beats = yield from _read_beats(connection, list(counts))
-    for queue, _, _, state, _ in beats:
+    for queue, _, _, state, text in beats:
         counts[queue] += state == "running"
+        if state == "unwell":
+            problems[queue] = str(jsontext.load_object(text).get("problem"))
     for worker in (yield from _bullmq_workers(connection, list(counts), now)):
         counts[worker.queues[0]] += 1
-    return counts
+    return counts, problems
 
 
 def control_worker(
@@ -181,13 +190,16 @@ def dump_load(load: QueueLoad) -> str:
     return jsontext.dump_text(fields)
 
 
-def dump_report(process: str, load: str, problem: str | None = None, running: int = 0) -> str:
+def dump_report(
+    process: str, load: str, problem: str | None = None, running: int | None = None
+) -> str:
     """From JSON texts, which a worker with many queues reuses.
 
     `process` has the process's fields of WorkerInfo, and `uptime_ms`.
     """
     more = f',"problem":{jsontext.dump_text(problem)}' if problem else ""
-    return f'{{"process":{process},"load":{load},"running":{running}{more}}}'
+    more += "" if running is None else f',"running":{running}'
+    return f'{{"process":{process},"load":{load}{more}}}'
 
 
 def beat(

@@ -20,6 +20,7 @@ publish(
     "Worker",
     running=(int, lambda worker, _: worker.running),
     concurrency=(int | None, lambda worker, _: worker.concurrency),
+    problem=(str | None, lambda worker, _: worker.problem),
     url=(str, lambda worker, links: links.member("workers", worker.id)),
 )
 publish(

@@ -21,6 +21,18 @@ function serve(handler) {
   new Worker(settings.queue, handler, { connection, concurrency: settings.concurrency });
 }
 
+const seen = [];
+let start, usage;
+
+function count(job) {
+  start ??= seconds();
+  usage ??= process.cpuUsage();
+  if (seen.push(job.data.n) === settings.jobs) {
+    const { user, system } = process.cpuUsage(usage);
+    report({ seconds: seconds() - start, cpu: (user + system) / 1e6, distinct: new Set(seen).size });
+  }
+}
+
 const scenarios = {
   bulk_add: () => timed(async (queue) => {
     for (let first = 0; first < settings.jobs; first += settings.batch) {
@@ -33,18 +45,22 @@ const scenarios = {
     for (let n = 0; n < settings.jobs; n++) await queue.add('job', dataOf(n));
   }),
 
-  process() {
-    const seen = [];
-    let start, usage;
-    serve(async (job) => {
-      start ??= seconds();
-      usage ??= process.cpuUsage();
-      if (seen.push(job.data.n) === settings.jobs) {
-        const { user, system } = process.cpuUsage(usage);
-        report({ seconds: seconds() - start, cpu: (user + system) / 1e6, distinct: new Set(seen).size });
-      }
-    });
-  },
+  process: () => serve(async (job) => count(job)),
+
+  report_awaiting: () => serve(async (job) => {
+    await job.log('Fetched the order.');
+    await job.updateProgress(50);
+    await job.log('Sent the receipt.');
+    count(job);
+  }),
+
+  // One connection keeps these in order, and ahead of the job's outcome.
+  report_unawaited: () => serve(async (job) => {
+    job.log('Fetched the order.');
+    job.updateProgress(50);
+    job.log('Sent the receipt.');
+    count(job);
+  }),
 
   listen() {
     const delays = [];

@@ -60,6 +60,58 @@ def process_mixed():
     serve(handle)
 
 
+def report_awaiting():
+    async def handle(job):
+        await job.log("Fetched the order.")
+        await job.update_progress(50)
+        await job.log("Sent the receipt.")
+        count(job.data)
+
+    serve(handle)
+
+
+def write_notes(job):
+    job.log("Fetched the order.")
+    job.update_progress(50)
+    job.log("Sent the receipt.")
+    count(job.data)
+
+
+def report_unawaited():
+    async def handle(job):
+        write_notes(job)
+
+    serve(handle)
+
+
+def report_def():
+    serve(write_notes)
+
+
+def many_queues():
+    worker, delays = Worker(URL, lease=SETTINGS["lease"]), []
+
+    async def handle(job):
+        if job.name == "long":
+            await asyncio.sleep(2 * SETTINGS["lease"])
+            return
+        delays.append(time.monotonic() - job.data["sent"])
+        if len(delays) == JOBS:
+            report(delays=delays)
+
+    def measure_idling():
+        time.sleep(5)
+        report()
+        cpu = time.process_time()
+        time.sleep(SETTINGS["idle"])
+        report(cpu=time.process_time() - cpu)
+
+    for number in range(SETTINGS["queues"]):
+        worker.register(f"q{number}", handle)
+    worker.every(3600, measure_idling)
+    worker.run()
+
+
 def discard():
     """Keeps no tally, so that the worker's memory is its own."""
 

@@ -73,6 +73,7 @@ def workers(request: HttpRequest, caller: Caller) -> HttpResponse:
         problems=listing.problems,
         queue=queue,
         workers=shown,
+        unwell=[worker for worker in listing.items if worker.problem][:5],
         total=len(listing.items),
         **paging,
     )

@@ -59,7 +59,7 @@ on_worker = partial(
 )
 
 
-@on_worker(label="Pause", past="paused", states=["running"])
+@on_worker(label="Pause", past="paused", states=["running", "unwell"])
 def pause_worker(call: Call) -> Result:
     """Let a worker finish its jobs and take no new ones."""
     return _tell(call, "pause", "pause")
@@ -82,7 +82,7 @@ def _stop_question(call: Call) -> str:
 @on_worker(
     label="Stop",
     past="stopped",
-    states=["running", "paused"],
+    states=["running", "paused", "unwell"],
     confirm=_stop_question,
     destructive=True,
 )
@@ -94,7 +94,7 @@ def stop_worker(call: Call) -> Result:
 @on_worker(
     label="Set concurrency",
     past="set the concurrency of",
-    states=["running", "paused"],
+    states=["running", "paused", "unwell"],
     authorize=_one_queue,
     arguments=[Integer("concurrency", required=True, minimum=1, maximum=roster.MAX_CONCURRENCY)],
 )

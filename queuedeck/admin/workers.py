@@ -53,6 +53,7 @@ class WorkerAdmin(RedisAdmin):
             {
                 "Kind": worker.kind,
                 "State": cells.badge(worker.state),
+                "Problem": worker.problem,
                 "Host": worker.host,
                 "Process": worker.pid and str(worker.pid),
                 "Queues": cells.joined(worker.queues),

@@ -22,6 +22,7 @@ KINDS = {
     "rate_limited": Kind("Rate limited", "info"),
     "at_concurrency": Kind("At its cap", "info"),
     "no_workers": Kind("No workers", "bad"),
+    "workers_unwell": Kind("Workers unwell", "bad"),
     "workers_busy": Kind("Workers busy", "info"),
     "not_moving": Kind("Not moving", "bad"),
 }
@@ -63,8 +64,10 @@ def limited_for(status: QueueStatus) -> timedelta | None:
     return status.rate_limited_for or (status.worker_limiter_for if is_idle else None)
 
 
-def find_blockers(status: QueueStatus, worker_count: int | None) -> Iterator[Blocker]:
-    """What the queue's own state explains."""
+def find_blockers(
+    status: QueueStatus, worker_count: int | None, worker_problem: str | None = None
+) -> Iterator[Blocker]:
+    """What the queue's own state explains. `worker_count` leaves out those that are unwell."""
     if status.classic:
         yield Blocker("unsupported", str(UnsupportedQueue.named(status.name)))
         return
@@ -78,13 +81,17 @@ def find_blockers(status: QueueStatus, worker_count: int | None) -> Iterator[Blo
         yield Blocker("rate_limited", f"It is rate limited{by} for another {_seconds(rest)}.")
     if waits and status.concurrency and status.counts["active"] >= status.concurrency:
         yield Blocker("at_concurrency", f"It is at its concurrency cap of {status.concurrency:,}.")
-    if waits and worker_count == 0:
+    if worker_count == 0 and worker_problem:
+        yield Blocker(
+            "workers_unwell", f"None of its workers can work. One reports: {worker_problem}"
+        )
+    elif waits and worker_count == 0:
         yield NO_WORKERS
 
 
 def explain_standstill(status: QueueStatus, workers: Sequence[WorkerInfo]) -> Blocker:
     """For a queue at a standstill that nothing else explains: long jobs, or something wrong."""
-    ours = [w for w in workers if w.controllable and w.state == "running"]
+    ours = [w for w in workers if w.controllable and w.state in ("running", "unwell")]
     # BullMQ's workers do not say how many slots they have.
     is_busy = bool(ours) or has_live_lease(status)
     if not is_busy or any(_has_free_slot(worker, status.name) for worker in ours):
@@ -97,9 +104,9 @@ def explain_standstill(status: QueueStatus, workers: Sequence[WorkerInfo]) -> Bl
 
 def _has_free_slot(worker: WorkerInfo, queue: str) -> bool:
     (load,) = (load for load in worker.loads if load.queue == queue)
-    if worker.max_concurrency and worker.queue_count > 1:
-        return False  # Its other queues may be using them all.
-    return load.running < min(load.concurrency, worker.max_concurrency or load.concurrency)
+    cap, running = worker.max_concurrency, worker.running_in_all
+    is_full = cap and (running is None or running >= cap)  # An older worker does not say.
+    return load.can_work and load.running < load.concurrency and not is_full
 
 
 def _seconds(length: timedelta) -> str:

@@ -67,8 +67,9 @@ def list_queues(
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[QueueView]:
         statuses = connection.queue_statuses(names)
-        counts = connection.run(roster.count_workers(connection, statuses)) if workers else {}
-        blockers = _blockers(connection, statuses, counts)
+        surveyed = statuses if workers else ()
+        counts, problems = connection.run(roster.survey_workers(connection, surveyed))
+        blockers = _blockers(connection, statuses, counts, problems)
         for name, status in statuses.items():
             yield _view(caller, alias, status, counts.get(name), blockers[name])
 
@@ -129,15 +130,23 @@ def _view(
 
 
 def _blockers(
-    connection: Connection, statuses: dict[str, QueueStatus], counts: dict[str, int]
+    connection: Connection,
+    statuses: dict[str, QueueStatus],
+    counts: dict[str, int],
+    problems: dict[str, str],
 ) -> dict[str, tuple[Blocker, ...]]:
     # Where workers can go unlisted, a live lease proves that there is one.
-    unlisted = {name for name in counts if not counts[name] and has_live_lease(statuses[name])}
+    unserved = {name for name in counts if not counts[name]} - problems.keys()
+    unlisted = {name for name in unserved if has_live_lease(statuses[name])}
     if unlisted:
         is_complete = connection.run(lists_every_worker(connection))
         unlisted = set() if is_complete else unlisted
     found = {
-        name: tuple(find_blockers(status, None if name in unlisted else counts.get(name)))
+        name: tuple(
+            find_blockers(
+                status, None if name in unlisted else counts.get(name), problems.get(name)
+            )
+        )
         for name, status in statuses.items()
     }
     # Only these are worth reading the workers' whole reports for.

@@ -93,7 +93,7 @@ def test_jobs_whose_worker_died_do_not_count_as_busy(node, queue, raw, caller, l
         (1, {}, "workers_busy"),
         (2, {}, "not_moving"),
         (2, {"max_concurrency": 1}, "workers_busy"),
-        (2, {"max_concurrency": 2, "queue_count": 2}, "workers_busy"),
+        (2, {"max_concurrency": 2, "queue_count": 2}, "not_moving"),
     ],
 )
 def test_our_worker_is_busy_unless_it_has_a_free_slot(

@@ -8,12 +8,14 @@ from contextlib import suppress
 from queuecore import AsyncConnection
 from queuecore.errors import PartlyAdded, RedisUnavailable
 from queuecore.states import READY
+from tests.chaos.unruly import unruly_job
 from tests.chaos.workload import (
     CONCURRENCY,
     PREFIX,
     RATE_MAX,
     RATE_WINDOW_MS,
     SCHEDULES,
+    UNRULY,
     main_job,
 )
 
@@ -111,6 +113,13 @@ class Producer:
             if beat % 25 == 0:
                 self.add("limited", [self.item() for _ in range(12 * RATE_MAX)])
             self.stage.rest(BEAT)
+
+    def provoke(self, calm):
+        while not calm.is_set():
+            with suppress(RedisUnavailable):
+                if self.stage.connection.queue(UNRULY).counts()["waiting"] < 10:
+                    self.add(UNRULY, [self.item(**unruly_job(self.random)) for _ in range(2)])
+            self.stage.rest(2 * BEAT)
 
 
 class Operator:

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 from math import inf
 
+from tests.chaos.unruly import HARMLESS
 from tests.chaos.workload import (
     ALWAYS,
     CONCURRENCY,
@@ -158,6 +159,20 @@ def flows_whole(evidence):
                 yield f"{name} was claimed after its parent was cancelled"
 
 
+def never_beside_itself(evidence):
+    """No job overlapped itself while its worker lived"""
+    for entry in evidence.ledger["overlapped"]:
+        yield f"{entry['queue'], entry['id']} began run {entry['run']} beside an earlier one"
+
+
+def only_culprits_charged(evidence):
+    """No job spent an attempt on what another job's handler did"""
+    for queue, told in evidence.added("stored"):
+        job = evidence.jobs.get((queue, told["id"]))
+        if job and told.get("does") == HARMLESS and job.attempts != 1:
+            yield f"{queue, told['id']} is harmless, and made {job.attempts} attempts"
+
+
 def limits_held(evidence):
     """The concurrency limit and the rate limit held"""
     if (peak := evidence.peak_concurrency()) > CONCURRENCY:
@@ -215,6 +230,7 @@ def _due(name):
 
 CHECKS = (
     *(one_final_state, added_once, fenced, cancelled_for_good, flows_whole),
+    *(never_beside_itself, only_culprits_charged),
     *(limits_held, never_early, schedules_live, bulk_resumed),
 )
 

@@ -74,6 +74,10 @@ TRACKS = {
         "worker terminated": lambda f: f.restart(f.stage.ours, signal.SIGTERM),
         "worker frozen": lambda f: f.freeze(f.stage.ours),
     },
+    "supervised workers": {
+        "supervisor terminated": lambda f: f.restart(f.stage.supervisors, signal.SIGTERM),
+        "supervisor interrupted": lambda f: f.restart(f.stage.supervisors, signal.SIGINT),
+    },
     "Node's workers": {
         "Node worker killed": lambda f: f.restart(f.stage.nodes, signal.SIGKILL),
         "Node worker frozen": lambda f: f.freeze(f.stage.nodes),

@@ -3,6 +3,7 @@
 added      queue, jobs [{key, id, ...}], outcome "stored", "in doubt" or "refused"
 started    queue, id, run (the claim's number), claimed, worker
 ended      queue, id, run                       (on the capped queue)
+overlapped queue, id, run                       (a run that found its job's lock taken)
 acted      action, queue, ids, outcome "done" or "in doubt"
 operation  what the web server said of its bulk retry in the end
 fault      name

@@ -30,6 +30,7 @@ def figures(evidence):
             "in doubt and stored": len(stored.intersection(doubtful)),
         },
         "Faults": Counter(entry["name"] for entry in ledger["fault"]),
+        "Handlers": Counter(told["does"] for _, told in evidence.added("stored") if "does" in told),
         "Replies": {"dropped": sum(entry["dropped"] for entry in ledger["calm"])},
         "Operator": actions,
         "Runs by worker": Counter(start["worker"] for start in ledger["started"]),

@@ -1,5 +1,6 @@
 """One chaos run: set the stage, play the faults under load, let it settle, collect the evidence."""
 
+import signal
 import threading
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -12,7 +13,7 @@ from tests.chaos.plants import planted
 from tests.chaos.snapshot import take_snapshot
 from tests.chaos.stage import Aborted, Stage
 from tests.chaos.web import FEWEST_JOBS, BulkRetry
-from tests.chaos.workload import SCHEDULES, SLOTS, now_ms
+from tests.chaos.workload import QUEUES, SCHEDULES, now_ms
 
 
 def run_chaos(directory, jobs, rounds, seed, time_limit, plant=None, tracks=TRACKS, web=True):
@@ -32,6 +33,8 @@ def run_chaos(directory, jobs, rounds, seed, time_limit, plant=None, tracks=TRAC
             _settle(stage)
         for worker in stage.ours + stage.nodes:
             worker.end()
+        for worker in stage.supervisors:
+            worker.end(signal.SIGTERM)
         with stage.redis.client(socket_timeout=60) as client:
             return Evidence(read_ledger(directory), take_snapshot(client))
 
@@ -43,6 +46,7 @@ def _play(stage, pool, jobs, rounds, tracks, web):
         pool.submit(sync.flood, *share),
         pool.submit(awaited.flood_with_asyncio, *share),
         pool.submit(Producer(stage, "trickle").trickle, calm),
+        pool.submit(Producer(stage, "unruly").provoke, calm),
         pool.submit(Operator(stage).work, calm),
     ]
     if web:
@@ -73,6 +77,6 @@ def _settle(stage):
         ids = ticks.list_ids("completed", limit=10).items
         return any(i.startswith(f"repeat:{name}:") and int(i.split(":")[2]) > since for i in ids)
 
-    stage.until(lambda: not any(map(stage.is_busy, SLOTS.keys() - {"ticks"})))
+    stage.until(lambda: not any(map(stage.is_busy, set(QUEUES) - {"ticks"})))
     stage.until(lambda: all(map(has_fired, SCHEDULES)))
     stage.until(lambda: ticks.pause() or not ticks.counts()["active"])

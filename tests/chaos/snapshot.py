@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tests.chaos.workload import PREFIX, SLOTS
+from tests.chaos.workload import PREFIX, QUEUES
 
 LISTS = ("wait", "paused", "active")
 SETS = ("prioritized", "delayed", "waiting-children", "completed", "failed", "ext:cancelled")
@@ -24,7 +24,7 @@ class Stored:
 def take_snapshot(client):
     """Each job by queue and id: every hash with data, and every id that a state lists."""
     states = defaultdict(list)
-    for queue in SLOTS:
+    for queue in QUEUES:
         for state in LISTS + SETS:
             read = client.lrange if state in LISTS else client.zrange
             for job_id in read(f"{PREFIX}:{queue}:{state}", 0, -1):

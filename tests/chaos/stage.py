@@ -67,7 +67,7 @@ class Stage(ExitStack):
         self.directory, self._seed, self._plant = directory, seed, plant
         self._deadline = time.monotonic() + time_limit
         self.aborted = threading.Event()
-        self.ours, self.nodes = [], []
+        self.ours, self.nodes, self.supervisors = [], [], []
 
     def build(self):
         self.ledger = self.enter_context(closing(Ledger(self.directory)))
@@ -90,6 +90,11 @@ class Stage(ExitStack):
             given = {**shared, **options, "name": name, "url": self.proxy.url, "plant": self._plant}
             command = (sys.executable, "-m", "tests.chaos.worker", json.dumps(given))
             self.ours.append(self.start(name, *command))
+        for name in ("unruly-1", "unruly-2"):
+            given = json.dumps({**shared, "name": name, "url": self.proxy.url})
+            self.supervisors.append(
+                self.start(name, sys.executable, "-m", "tests.chaos.unruly", given)
+            )
         shared |= {"port": self.proxy.port, "prefix": PREFIX, "slots": SLOTS, "lease": LEASE_MS}
         for name in ("node-1", "node-2"):
             script, given = ROOT / "tests/chaos/worker.js", json.dumps({**shared, "name": name})

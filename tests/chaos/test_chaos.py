@@ -110,6 +110,17 @@ def complete_a_parent_without_its_child(evidence):
     del evidence.jobs["flows", child["id"]]
 
 
+@forgery(checker.never_beside_itself)
+def overlap(evidence):
+    evidence.ledger["overlapped"].append({"queue": "unruly", "id": "1", "run": 2})
+
+
+@forgery(checker.only_culprits_charged)
+def charge_a_neighbour(evidence):
+    for name in names_in(evidence, "unruly"):
+        evidence.jobs[name] = replace(evidence.jobs[name], attempts=2)
+
+
 @forgery(checker.limits_held)
 def run_one_too_many(evidence):
     for name in names_in(evidence, "capped")[: CONCURRENCY + 1]:

@@ -21,6 +21,8 @@ SLOTS = {
     "refunds": 50,  # Always fail, and are retried once by the web server.
     "ticks": 2,
 }
+UNRULY = "unruly"  # Its handlers misbehave. It has workers of its own: see unruly.py.
+QUEUES = (*SLOTS, UNRULY)
 CONCURRENCY = 4
 RATE_MAX, RATE_WINDOW_MS = 10, 200
 SCHEDULES = {"interval": {"every": 1}, "cron": {"pattern": "* * * * * *"}}

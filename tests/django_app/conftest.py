@@ -35,7 +35,7 @@ def work(shop):
 def manage(shop, settings):
     """Starts a management command in a process of its own, on this test's database and Redis."""
 
-    def start(*arguments, **overrides):
+    def start(*arguments, variables=None, **overrides):
         keys = ("ENGINE", "NAME", "USER", "HOST", "PORT", "OPTIONS")
         used = {key: database.settings_dict[key] for key in keys} | overrides
         return Program(
@@ -44,6 +44,7 @@ def manage(shop, settings):
             DJANGO_SETTINGS_MODULE=project.__name__,
             TEST_DATABASE=json.dumps(used),
             TEST_QUEUEDECK=json.dumps(settings.QUEUEDECK),
+            **(variables or {}),
         )
 
     return start

@@ -12,3 +12,5 @@ if database := os.getenv("TEST_DATABASE"):
     DATABASES = {"default": json.loads(database)}
 if redis := os.getenv("TEST_QUEUEDECK"):
     QUEUEDECK = json.loads(redis)
+if logging := os.getenv("TEST_LOGGING"):
+    LOGGING = json.loads(logging)

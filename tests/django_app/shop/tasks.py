@@ -1,10 +1,14 @@
 import asyncio
+import logging
 import os
+import threading
 import time
 
+from asgiref.sync import sync_to_async
 from django.contrib.auth.models import Group
-from django.db import connection
+from django.db import connection, transaction
 
+from queuecore.worker import current_job
 from queuedeck.jobs import get_queue
 from queuedeck.tasks import compat, job_options
 
@@ -91,6 +95,54 @@ async def query_async():
 @job_options(isolation="process")
 def query_isolated():
     return session()
+
+
+@task
+def query_and_wrap():
+    try:
+        return session()
+    except Exception as error:
+        raise OutOfStock from error
+
+
+@task
+def end_own_session():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+
+@task
+@transaction.atomic
+def loop_in_a_transaction():
+    Group.objects.create(name="uncommitted")
+    current_job().update_progress(session()[1])
+    while True:
+        time.sleep(0.001)
+
+
+three_threads = threading.Barrier(3, timeout=60)
+
+
+@task
+async def meet_in_a_thread():
+    await Group.objects.acount()
+    await sync_to_async(three_threads.wait)()
+    return await sync_to_async(threading.get_ident)()
+
+
+@task
+@job_options(attempts=3)
+def unstorable(kind):
+    calls.append(kind)
+    return {1, 2} if kind == "set" else float(kind)
+
+
+@task
+@job_options(capture_logs=True)
+def chatter():
+    logging.getLogger("shop").warning("from the %s", "shop")
+    logging.getLogger("library").info("from a %s", "library")
+    raise OutOfStock
 
 
 def undeclared():
