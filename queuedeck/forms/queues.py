@@ -12,6 +12,7 @@ from queuecore.errors import QueueError
 from queuecore.states import FINISHED, STATE_NAMES
 from queuecore.times import to_ms
 from queuedeck.access import Permission
+from queuedeck.actions import ask_first
 from queuedeck.forms.base import ActionForm
 from queuedeck.reads.queues import QueueView, get_queue_view, queue_bands
 from queuedeck.reads.workers import get_worker
@@ -75,18 +76,19 @@ class Import(ActionForm):
         self.fields["content"].widget.attrs["hx-preserve"] = True
 
     def preview(self) -> dict[str, Any]:
-        return self._preview
+        return {"question": self._question}
 
     @cached_property
-    def _preview(self) -> dict[str, Any]:
-        return super().preview()
+    def _question(self) -> str | None:
+        """Kept, since it takes reading the whole file."""
+        return ask_first(self.caller, self.action.name, self.queue, "", self.arguments()).text
 
     def fingerprint(self) -> str:
         """With the question itself, whose count depends on the ids that the queue has now."""
         digest = sha256(super().fingerprint().encode())
         if self.is_bound and "content" in self.cleaned_data:
             with suppress(QueueError):
-                digest.update(ascii(self.preview()["question"]).encode())
+                digest.update(ascii(self._question).encode())
         for file in self.files.getlist("content") if self.files else ():
             for chunk in file.chunks():
                 digest.update(chunk)
