@@ -157,11 +157,11 @@ class Section:
     def setting(self, path: str, name: str, answer: Any, example: Any, removal: str) -> None:
         """PUT sets it and DELETE removes it, for an action that removes what it is not given."""
         action = get_action(name)
-        names = [argument.name for argument in action.arguments]
+        names = [argument.name for argument in action.arguments if argument.name != "version"]
 
         def put(ask: Ask, **_: Any) -> Any:
             # A body that went missing must not pass for a wish to remove the setting.
-            if ask.body.keys() <= {REASON.name}:
+            if ask.body.keys() <= {REASON.name, "version"}:
                 raise InvalidInput(f"Give {' and '.join(names)}, or remove it with DELETE.")
             return ask.perform(name, ask.body).value
 

@@ -3,6 +3,7 @@
 from queuecore.base import Limits
 from queuecore.connection import AsyncConnection, Connection
 from queuecore.errors import (
+    Conflict,
     InvalidInput,
     JobFailed,
     JobNotFound,
@@ -31,6 +32,7 @@ from queuecore.worker import DoNotRetry, JobStopped, RateLimited, RetryLater, Ru
 __all__ = [
     "AsyncConnection",
     "AsyncQueue",
+    "Conflict",
     "Connection",
     "DoNotRetry",
     "InvalidInput",

@@ -52,12 +52,21 @@ def parse_bands(stored: str | None) -> list[tuple[str, int]]:
         return []
 
 
-def set_bands(queue: QueueRef, bands: Iterable[Any] | None) -> Steps[None]:
+def set_bands(
+    queue: QueueRef, bands: Iterable[Any] | None, version: str | None = None
+) -> Steps[None]:
     """Names and bandwidths, most urgent first. None removes them. Jobs keep their priorities."""
     if checked := _check_bands([] if bands is None else bands):
-        yield from configure(queue, "HSET", "ext.bands", jsontext.dump_text(checked))
+        yield from configure(
+            queue,
+            "HSET",
+            "ext.bands",
+            jsontext.dump_text(checked),
+            setting="bands",
+            version=version,
+        )
     else:
-        yield from configure(queue, "HDEL", "ext.bands")
+        yield from configure(queue, "HDEL", "ext.bands", setting="bands", version=version)
         yield from configure(queue, "DEL", "ext:bands")
 
 
@@ -77,12 +86,13 @@ def get_bands(queue: QueueRef) -> Steps[list[Band]]:
     return [Band(*band, count) for band, count in zip(ranges, counts, strict=True)]
 
 
-def set_default_priority(queue: QueueRef, priority: int | str | None) -> Steps[None]:
+def set_default_priority(
+    queue: QueueRef, priority: int | str | None, version: str | None = None
+) -> Steps[None]:
     """The priority of new jobs that give none and are not `lifo`. None or 0 removes it."""
-    if number := check_priority(0 if priority is None else priority):
-        yield from configure(queue, "HSET", "ext.defaultPriority", number)
-    else:
-        yield from configure(queue, "HDEL", "ext.defaultPriority")
+    number = check_priority(0 if priority is None else priority)
+    change = ("HSET", "ext.defaultPriority", number) if number else ("HDEL", "ext.defaultPriority")
+    yield from configure(queue, *change, setting="default priority", version=version)
 
 
 def get_counts_per_priority(

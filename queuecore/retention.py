@@ -37,7 +37,11 @@ def parse_retention(meta: Mapping[str, str | None]) -> dict[str, Retention]:
 
 
 def set_retention(
-    queue: QueueRef, state: str, age: Duration | None = None, count: int | None = None
+    queue: QueueRef,
+    state: str,
+    age: Duration | None = None,
+    count: int | None = None,
+    version: str | None = None,
 ) -> Steps[None]:
     """Keeps at most `count` jobs of a finished state, none older than `age`. Neither: keeps all."""
     field = _FIELDS[check_state(state, FINISHED)]
@@ -45,10 +49,13 @@ def set_retention(
         "age": None if age is None else to_ms(age, "age"),
         "count": None if count is None else whole(count, "count"),
     }
+    setting = f"retention of {state} jobs"
     if age is None and count is None:
-        yield from configure(queue, "HDEL", field)
+        yield from configure(queue, "HDEL", field, setting=setting, version=version)
     else:
-        yield from configure(queue, "HSET", field, jsontext.dump_text(rule))
+        yield from configure(
+            queue, "HSET", field, jsontext.dump_text(rule), setting=setting, version=version
+        )
 
 
 def get_retention(queue: QueueRef) -> Steps[dict[str, Retention]]:

@@ -11,6 +11,7 @@ from queuecore.errors import QueueError
 from queuecore.integers import MAX_SAFE, stored_number
 from queuecore.retention import Retention, parse_retention
 from queuecore.scripts import Script
+from queuecore.settings_versions import NO_SETTINGS, settings_version
 from queuecore.states import STATES
 from queuecore.steps import Request, Steps, command, pairs
 from queuecore.throttling import RateLimit, parse_rate_limit
@@ -53,6 +54,8 @@ class QueueStatus:
     default_priority: int | None = None
     bands: list[str] = field(default_factory=list)
     retention: dict[str, Retention] = field(default_factory=dict)
+    # Give it to a setter as `version`, and a change to that setting since is a Conflict.
+    settings_version: str = NO_SETTINGS
 
 
 def _parse(name: str, reply: list[Any]) -> QueueStatus:
@@ -87,6 +90,7 @@ def _parse(name: str, reply: list[Any]) -> QueueStatus:
         found.default_priority = stored_number(meta.get("ext.defaultPriority"))
         found.bands = [band for band, _ in parse_bands(meta.get("ext.bands"))]
         found.retention = parse_retention(meta)
+        found.settings_version = settings_version(meta)
     return found
 
 

@@ -7,6 +7,7 @@ from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput
 from queuecore.integers import MAX_SAFE, stored_number, whole
 from queuecore.scripts import Change
+from queuecore.settings_versions import STALE, expected_fields, stale_setting
 from queuecore.steps import Request, Steps, command
 from queuecore.times import Duration, duration_of, to_ms
 
@@ -28,8 +29,25 @@ def parse_rate_limit(most: str | None, duration: str | None) -> RateLimit | None
     return RateLimit(count, duration_of(ms))
 
 
-def configure(queue: QueueRef, *arguments: str | int) -> Steps[int]:
-    return int((yield from CONFIGURE(queue, *arguments))[0])
+def configure(
+    queue: QueueRef, *arguments: str | int, setting: str = "", version: str | None = None
+) -> Steps[int]:
+    """With the queue's `settings_version`, raises Conflict if that setting has changed since."""
+    expected = yield from expected_fields(queue, setting, version)
+    return _unless_stale(queue, setting, (yield from CONFIGURE(queue, expected, *arguments)))
+
+
+def _change_limit(
+    queue: QueueRef, verb: str, ms: int, most: int, version: str | None
+) -> Steps[int]:
+    expected = yield from expected_fields(queue, "rate limit", version)
+    return _unless_stale(queue, "rate limit", (yield from HOLD(queue, verb, ms, most, expected)))
+
+
+def _unless_stale(queue: QueueRef, setting: str, reply: list[int]) -> int:
+    if reply[0] == STALE:
+        raise stale_setting(queue, setting)
+    return reply[0]
 
 
 def pause(queue: QueueRef) -> Steps[None]:
@@ -43,18 +61,21 @@ def resume(queue: QueueRef) -> Steps[None]:
         pass
 
 
-def set_global_concurrency(queue: QueueRef, concurrency: int) -> Steps[int]:
-    return (
-        yield from configure(queue, "HSET", "concurrency", whole(concurrency, "concurrency", 1))
-    )
+def set_global_concurrency(
+    queue: QueueRef, concurrency: int, version: str | None = None
+) -> Steps[int]:
+    change = "HSET", "concurrency", whole(concurrency, "concurrency", 1)
+    return (yield from configure(queue, *change, setting="concurrency", version=version))
 
 
 def get_global_concurrency(queue: QueueRef) -> Steps[int | None]:
     return stored_number((yield from command(queue, "HGET", queue.meta, "concurrency")))
 
 
-def remove_global_concurrency(queue: QueueRef) -> Steps[int]:
-    return (yield from configure(queue, "HDEL", "concurrency"))
+def remove_global_concurrency(queue: QueueRef, version: str | None = None) -> Steps[int]:
+    return (
+        yield from configure(queue, "HDEL", "concurrency", setting="concurrency", version=version)
+    )
 
 
 def _window_ms(duration: Duration) -> int:
@@ -63,19 +84,21 @@ def _window_ms(duration: Duration) -> int:
     return ms
 
 
-def set_global_rate_limit(queue: QueueRef, max: int, duration: Duration) -> Steps[int]:
+def set_global_rate_limit(
+    queue: QueueRef, max: int, duration: Duration, version: str | None = None
+) -> Steps[int]:
     """At most `max` jobs start in each window of `duration`, the open one included."""
     most, ms = whole(max, "max", 1), _window_ms(duration)
-    return int((yield from HOLD(queue, "limit", ms, most))[0])
+    return (yield from _change_limit(queue, "limit", ms, most, version))
 
 
 def get_global_rate_limit(queue: QueueRef) -> Steps[RateLimit | None]:
     return parse_rate_limit(*(yield from command(queue, "HMGET", queue.meta, "max", "duration")))
 
 
-def remove_global_rate_limit(queue: QueueRef) -> Steps[int]:
+def remove_global_rate_limit(queue: QueueRef, version: str | None = None) -> Steps[int]:
     """A hold goes on."""
-    return int((yield from HOLD(queue, "unlimit"))[0])
+    return (yield from _change_limit(queue, "unlimit", 0, 0, version))
 
 
 def rate_limit(queue: QueueRef, duration: Duration) -> Steps[None]:

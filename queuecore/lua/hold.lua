@@ -4,14 +4,17 @@
 --   'hold', ms: replaces any hold
 --   'extend', ms: the same, unless jobs are held back for longer already
 --   'lift': ends the hold, or the rate limit's present window
---   'limit', ms, max: sets the rate limit, which applies to the open window too
---   'unlimit': removes the rate limit, and keeps a hold
--- Returns {how many keys or settings were removed, or for 'limit' added}.
+--   'limit', ms, max, expected fields: sets the rate limit, which applies to the open window too
+--   'unlimit', 0, 0, expected fields: removes the rate limit, and keeps a hold
+-- Returns {how many keys or settings were removed, or for 'limit' added},
+--   or {-1} if the expected fields differ: see expected.lua.
 --#include receipt
 --#include hold
+--#include expected
 
 local earlier = earlier_reply()
 if earlier then return earlier end
+if ARGV[6] and differs_from(ARGV[6]) then return {-1} end
 
 local q, verb, ms = open_queue(base), ARGV[3], ARGV[4]
 local limiter, rest, count = base .. 'limiter', held_for(), 0

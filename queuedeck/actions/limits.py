@@ -4,7 +4,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from queuecore.errors import Conflict, InvalidInput
+from queuecore.errors import Conflict
 from queuecore.parsing import describe_duration
 from queuecore.states import FINISHED
 from queuedeck import wording
@@ -16,9 +16,15 @@ from queuedeck.actions.priorities import priority_in_words
 from queuedeck.actions.protected_jobs import require_each_job
 from queuedeck.actions.queues import queue_result
 from queuedeck.actions.registry import Call, Result, action
+from queuedeck.errors import InvalidArgument
 
 setting = partial(action, subject="queue", permission=Permission.LIMITS)
 
+VERSION = Text(
+    "version",
+    "The queue's `settings_version`. A change to this setting since then is a conflict.",
+    audited=False,
+)
 RETENTION = ("state", "age_ms", "count")
 BAND = (
     Text("name", required=True, max_length=100),
@@ -29,14 +35,17 @@ BAND = (
 @setting(
     label="Set concurrency",
     past="set the concurrency of",
-    arguments=[Integer("concurrency", "Across all workers. Leave out for no cap.", minimum=1)],
+    arguments=[
+        Integer("concurrency", "Across all workers. Leave out for no cap.", minimum=1),
+        VERSION,
+    ],
 )
-def set_concurrency(call: Call, concurrency: int | None) -> Result:
+def set_concurrency(call: Call, concurrency: int | None, version: str | None) -> Result:
     """Cap how many jobs run at once, or remove the cap."""
     if concurrency is None:
-        call.queue.remove_global_concurrency()
+        call.queue.remove_global_concurrency(version)
         return queue_result(call, "The concurrency cap is removed.")
-    call.queue.set_global_concurrency(concurrency)
+    call.queue.set_global_concurrency(concurrency, version)
     return queue_result(call, f"The concurrency cap is {concurrency:,}.")
 
 
@@ -46,16 +55,20 @@ def set_concurrency(call: Call, concurrency: int | None) -> Result:
     arguments=[
         Integer("max", "Jobs that may start. Leave both out for no limit.", minimum=1),
         Milliseconds("duration_ms", "In this long.", minimum=1, label="Duration (ms)"),
+        VERSION,
     ],
 )
-def set_rate_limit(call: Call, max: int | None, duration_ms: int | None) -> Result:
+def set_rate_limit(
+    call: Call, max: int | None, duration_ms: int | None, version: str | None
+) -> Result:
     """Limit how many jobs start in a period, or remove the limit."""
     if max is None and duration_ms is None:
-        call.queue.remove_global_rate_limit()
+        call.queue.remove_global_rate_limit(version)
         return queue_result(call, "The rate limit is removed.")
     if max is None or duration_ms is None:
-        raise InvalidInput("A rate limit needs both max and duration_ms.")
-    call.queue.set_global_rate_limit(max, timedelta(milliseconds=duration_ms))
+        missing = "max" if max is None else "duration_ms"
+        raise InvalidArgument(missing, f"{missing} is missing. A rate limit needs both values.")
+    call.queue.set_global_rate_limit(max, timedelta(milliseconds=duration_ms), version)
     return queue_result(call, f"The rate limit is {max:,} in {describe_duration(duration_ms)}.")
 
 
@@ -119,11 +132,14 @@ def _require_as_asked(call: Call) -> None:
         Choice("state", required=True, choices=FINISHED),
         Milliseconds("age_ms", "Keep jobs this long.", minimum=1, label="Age (ms)"),
         Integer("count", "Keep this many. Leave both out to keep all."),
+        VERSION,
     ],
     confirm=_retention_question,
     selects=RETENTION,
 )
-def set_retention(call: Call, state: str, age_ms: int | None, count: int | None) -> Result:
+def set_retention(
+    call: Call, state: str, age_ms: int | None, count: int | None, version: str | None
+) -> Result:
     """Say how long, or how many, jobs of a finished state are kept."""
     age = None if age_ms is None else timedelta(milliseconds=age_ms)
     if count is not None and call.queue.counts()[state] > count:
@@ -131,7 +147,7 @@ def set_retention(call: Call, state: str, age_ms: int | None, count: int | None)
     elif age_ms:
         require_each_job(call, Permission.LIMITS, [state], age_ms)
     _require_as_asked(call)
-    call.queue.set_retention(state, age=age, count=count)
+    call.queue.set_retention(state, age=age, count=count, version=version)
     if age is None and count is None:
         return queue_result(call, f"All {state} jobs are kept.")
     return queue_result(call, f"The retention of {state} jobs is set.")
@@ -146,22 +162,28 @@ def set_retention(call: Call, state: str, age_ms: int | None, count: int | None)
             "Most urgent first. Leave out for none.",
             item=Object("band", fields=BAND),
             audited=True,
-        )
+        ),
+        VERSION,
     ],
 )
-def set_bands(call: Call, bands: list[dict[str, Any]] | None) -> Result:
+def set_bands(call: Call, bands: list[dict[str, Any]] | None, version: str | None) -> Result:
     """Divide the priorities into named tiers, or remove the tiers."""
-    call.queue.set_bands([(band["name"], band["bandwidth"]) for band in bands or ()] or None)
+    call.queue.set_bands(
+        [(band["name"], band["bandwidth"]) for band in bands or ()] or None, version
+    )
     return queue_result(call, "The bands are set." if bands else "The bands are removed.")
 
 
 @setting(
     label="Set default priority",
     past="set the default priority of",
-    arguments=[Priority("priority", "For jobs that are added with none. Leave out for none.")],
+    arguments=[
+        Priority("priority", "For jobs that are added with none. Leave out for none."),
+        VERSION,
+    ],
 )
-def set_default_priority(call: Call, priority: int | str | None) -> Result:
+def set_default_priority(call: Call, priority: int | str | None, version: str | None) -> Result:
     """Give a priority to later jobs that state none."""
-    call.queue.set_default_priority(priority or None)
+    call.queue.set_default_priority(priority or None, version)
     now = priority_in_words(priority) if priority else "removed"
     return queue_result(call, f"The default priority is {now}.")

@@ -66,7 +66,10 @@
 
   document.addEventListener("click", ({ target }) => {
     for (const menu of document.querySelectorAll(".menu[open]")) {
-      if (!menu.contains(target) || target.closest("a, button:not([data-theme-choice])")) menu.open = false;
+      const isChosen = menu.contains(target) && target.closest("a, button:not([data-theme-choice])");
+      // A dialog gives the focus back to where it was, and the chosen item is about to be hidden.
+      if (isChosen) menu.querySelector("summary").focus();
+      if (isChosen || !menu.contains(target)) menu.open = false;
     }
     if (target.closest("[data-close]")) target.closest("dialog") ? target.closest("dialog").close() : history.back();
     target.closest("[data-dismiss]")?.closest(".notice").remove();
