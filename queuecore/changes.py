@@ -70,6 +70,10 @@ def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[s
         return WrongState(
             f"Job {job_id} has the deduplication id of another job that has not finished."
         )
+    if word == "newer":
+        return WrongState(
+            f"Job {job_id} was added in the meantime, under an id that was free again."
+        )
     if word == "later":
         return WrongState(f"Job {job_id} has run again in the meantime.")
     if word == "scheduled":
@@ -202,10 +206,11 @@ def change_jobs(
     spread: Duration | None = None,
     priority: int | str | None = None,
     batch: str | None = None,
+    added_before: Instant | None = None,
 ) -> Steps[Changes]:
     """Applies one action to any number of jobs, each once, and says which it skipped and why.
 
-    `state` and `finished_before` skip jobs that have moved on since they were chosen.
+    `state`, `finished_before` and `added_before` skip jobs that are no longer as they were chosen.
     `spread` spaces the due times of a retry or reschedule evenly over that long.
     Under the name `batch`, Redis records which jobs were changed: see batches.py.
     """
@@ -214,6 +219,8 @@ def change_jobs(
     ids = check_list(ids, "ids")
     valid = ACTIONS[action]
     options: dict[str, Any] = {"states": list(states_named(state, valid) if state else valid)}
+    if added_before is not None:
+        options["added"] = instant_ms(added_before, "added_before")
     if batch is not None:
         options["batch"] = check_text(batch, "batch")
     if finished_before is not None:

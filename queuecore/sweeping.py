@@ -29,6 +29,7 @@ class Selection:
     ids: set[str] = field(default_factory=set)
     # A job with one of these ids that was added or finished later is not the one that was meant.
     latest_ms: int = 0
+    children: set[str] = field(default_factory=set)  # Those that a parent may be waiting for.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -70,12 +71,13 @@ def sweep(
                 order["chosen"] = {job_id: job_id in only.ids for job_id in ahead}
                 order["lossy"] = "\N{REPLACEMENT CHARACTER}" in "".join(ahead)
             reply = yield from SWEEP(queue, jsontext.dump_text(order))
-            ids, seen, kept, anchor, released, latest = reply
+            ids, seen, kept, anchor, released, latest, children = reply
             total += len(ids)
             # With `only`, nothing is seen if workers have moved the slice since the peek.
             left = left - max(seen, 1) + released if seen or only is not None else 0
             if into is not None:
                 into.ids.update(ids)
+                into.children.update(children)
                 into.latest_ms = max(into.latest_ms, latest)
             else:
                 report_changed(ids)

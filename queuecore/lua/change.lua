@@ -7,8 +7,10 @@
 --   unlisted    the client has searched the lists in vain
 --   unscheduled the client has dealt with the scheduler
 --   with_parent the jobs follow their parent
+--   added       skip jobs that were added later
 --   batch       a name under which `ext:batches` records the changed ids, a line for each call
--- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', 'lost_child',
+-- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', 'newer',
+--   'lost_child',
 --   'duplicate', the job's state if the action is not valid there, or a request to the client:
 --   'far' (find it in its list) or 'scheduled' (make the next run first).
 --#include receipt
@@ -49,6 +51,7 @@ local function refusal(job, score, readable)
   local state = job.state
   if not valid[state] then return state end
   if options.before and FINISHED[state] and tonumber(score) > options.before then return 'later' end
+  if options.added and (tonumber(job.created) or 0) > options.added then return 'newer' end
   if action == 'delete' then
     if state == 'active' and call('EXISTS', job.key .. ':lock') == 1 then return 'locked' end
   elseif not readable then

@@ -11,7 +11,7 @@
 --   latest    spare jobs that were added, or finished, after this
 --   id        of the whole sweep, which spares the parents that it releases itself
 -- Returns {ids deleted, jobs looked at, kept, anchor, such parents among those looked at,
---   the latest time among the ids of a dry run}.
+--   and for a dry run the latest time among its ids, and those that a parent may need}.
 --#include receipt
 --#include state
 --#include lists
@@ -53,10 +53,6 @@ else
 end
 if options.peek then return ids end
 
-local function created(id)
-  return math.min(math.ceil(tonumber(try('HMGET', base .. id, 'timestamp')[1]) or 0), 2 ^ 53)
-end
-
 -- Such an entry goes, but the hash now belongs to another job.
 local function is_stale(id)
   return name == 'ext:cancelled' and not is_marked_cancelled(base .. id)
@@ -74,7 +70,7 @@ local function is_spared(id)
   end
   if scheduler_waiting_on(id) then return true end
   if name == 'active' and call('EXISTS', base .. id .. ':lock') == 1 then return true end
-  if limit and created(id) > limit then return true end
+  if limit and (tonumber(try('HGET', base .. id, 'timestamp')) or 0) > limit then return true end
   if not options.cutoff then return false end
   local times = try('HMGET', base .. id, 'finishedOn', 'processedOn', 'timestamp')
   return (tonumber(times[1] or times[2] or times[3]) or 0) > options.cutoff
@@ -93,13 +89,16 @@ for i, id in ipairs(ids) do
   end
 end
 
-local latest = 0
-if options.dry and doomed[1] and is_finished then
-  latest = math.min(math.ceil(call('ZSCORE', key, doomed[#doomed])), 2 ^ 53)
-elseif options.dry and mode ~= 'obliterate' then
-  for _, id in ipairs(doomed) do latest = math.max(latest, created(id)) end
+local latest, children = 0, {}
+if options.dry and name ~= 'completed' and mode ~= 'obliterate' then
+  for _, id in ipairs(doomed) do
+    local fields = try('HMGET', base .. id, 'timestamp', 'parentKey')
+    latest = math.max(latest, tonumber(fields[1]) or 0)
+    if fields[2] then children[#children + 1] = id end
+  end
 end
-local reply = {doomed, seen, kept, anchor, released, latest}
+if options.dry and is_finished and doomed[1] then latest = call('ZSCORE', key, doomed[#doomed]) end
+local reply = {doomed, seen, kept, anchor, released, math.min(math.ceil(latest), 2 ^ 53), children}
 if options.dry or not leaving[1] then return reply end
 
 if is_list then

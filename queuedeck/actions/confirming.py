@@ -104,8 +104,8 @@ def save_chunks(confirmation: Confirmation, chunks: list[OperationChunk]) -> Non
     confirmation.steps += 1
 
 
-def hold(call: Call, selection: Selection, action: str | None) -> None:
-    """Stores the selection. `action` names its effect on flows, if it can have one."""
+def hold(call: Call, selection: Selection, action: str | None = None) -> None:
+    """Stores the selection. For an `action` that deletes parents too, it looks those up."""
     call.asked.total = len(selection)
     chunks = list(_chunks(call.queue_name, selection))
     for chunk in chunks if action else ():
@@ -127,8 +127,13 @@ def held(call: Call) -> Selection | None:
 def _chunks(queue: str, selection: Selection) -> Iterator[OperationChunk]:
     ids = iter(selection)
     while part := list(islice(ids, CHUNK_IDS)):
+        children = [job_id for job_id in part if job_id in selection.children]
         yield OperationChunk(
-            position=0, queue=queue, ids=compact(part), latest_ms=selection.latest_ms
+            position=0,
+            queue=queue,
+            ids=compact(part),
+            members=compact(children) if children else "",
+            latest_ms=selection.latest_ms,
         )
 
 

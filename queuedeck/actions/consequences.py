@@ -11,7 +11,7 @@ from queuedeck.access import Caller
 from queuedeck.actions.registry import Call
 from queuedeck.bulk import relatives
 from queuedeck.models.operations import Confirmation
-from queuedeck.sql import atomic
+from queuedeck.sql import atomic, storable
 
 FORECAST_ACTIONS = ("delete", "cancel", "clean", "drain", "obliterate", "retention")
 FATES = {"fails": "will fail", "runs": "will then run", "waits": "will go on waiting"}
@@ -31,7 +31,7 @@ def conclude(call: Call, action: str, **facts: Any) -> None:
             "chosen": asked.total,
             "descendants": visible_counts(call.caller, descendants),
             "parents": dict(Counter(parents.values())),
-            "fates": _fates_in_words(call, parents),
+            "fates": storable(_fates_in_words(call, parents), 10_000),
             "refused": refused,
         }
         asked.total, asked.is_complete = asked.total + growth, True
@@ -71,7 +71,7 @@ def visible_counts(caller: Caller, counts: Mapping[str, int]) -> dict[str, int]:
     """By queue. Those that the caller cannot see are counted together, under ""."""
     visible = Counter[str]()
     for queue, count in counts.items():
-        visible[queue if caller.sees(queue) else ""] += count
+        visible[storable(queue, 2000) if caller.sees(queue) else ""] += count
     return dict(visible)
 
 

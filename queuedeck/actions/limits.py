@@ -104,7 +104,7 @@ def _retention_question(call: Call) -> str:
     if not asked.is_complete:
         due = _past_retention(call)
         if due and state != "completed":  # A parent may still need these.
-            hold(call, call.queue.select_clean(state, limit=due), "retention")
+            hold(call, call.queue.select_clean(state, limit=due))
         asked.total = due
         conclude(call, "retention")
     if age_ms is None and count is None:

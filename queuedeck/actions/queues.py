@@ -60,8 +60,7 @@ def _clean_question(call: Call) -> str:
     state, grace_ms, limit = (call.arguments[name] for name in ("state", "grace_ms", "limit"))
     if not call.asked.is_complete:
         selection = call.queue.select_clean(state, timedelta(milliseconds=grace_ms), limit)
-        # No parent needs a completed child.
-        hold(call, selection, None if state == "completed" else "clean")
+        hold(call, selection)
         conclude(call, "clean")
     age = f" older than {describe_duration(grace_ms)}" if grace_ms else ""
     return _delete_question(call, f"{wording.jobs(call.asked.total, state)}{age}")
@@ -96,7 +95,7 @@ def clean_queue(call: Call, state: str, grace_ms: int, limit: int) -> Result:
 
 def _drain_question(call: Call) -> str:
     if not call.asked.is_complete:
-        hold(call, call.queue.select_drain(call.arguments["delayed"]), "drain")
+        hold(call, call.queue.select_drain(call.arguments["delayed"]))
         conclude(call, "drain")
     kind = "waiting and delayed" if call.arguments["delayed"] else "waiting"
     return _delete_question(call, wording.jobs(call.asked.total, kind))

@@ -9,7 +9,7 @@ from queuecore.batches import changed_in_batch
 from queuecore.changes import Changes
 from queuecore.errors import InvalidInput, JobNotFound, QueueError, UnsupportedQueue, WrongState
 from queuecore.search.fetching import whole_jobs
-from queuecore.states import states_named
+from queuecore.states import FINISHED, states_named
 from queuecore.times import from_ms, instant_ms
 from queuedeck.access import Caller, Permission
 from queuedeck.actions.families import require_descendants
@@ -18,6 +18,7 @@ from queuedeck.connections import get_queue
 from queuedeck.errors import Forbidden
 from queuedeck.models.operations import Operation, OperationChunk
 from queuedeck.reads.summaries import sibling_name
+from queuedeck.sql import storable
 
 OUTGROWN = WrongState("The job has descendants that were not there when the jobs were counted.")
 LEFT_BEHIND = "Its ancestor was skipped, or the job had moved on."
@@ -53,7 +54,8 @@ def change_chunk(
         run_at += each * ((operation.changed + operation.skipped + len(done)) / operation.total)
         spread = each * (len(left) / operation.total)
     # The jobs' own finish times are the stricter guard, and hold even if a worker's clock is slow.
-    latest_ms = chunk.latest_ms if repeated else max(chunk.latest_ms, instant_ms(operation.as_of))
+    as_of_ms = instant_ms(operation.as_of)
+    latest_ms = chunk.latest_ms if repeated else max(chunk.latest_ms, as_of_ms)
     # A job to be cancelled in any state is still to be cancelled once it has started.
     state = operation.state if operation.action == "cancel" else chunk.state
     try:
@@ -66,6 +68,8 @@ def change_chunk(
             spread=spread,
             priority=operation.priority,
             batch=batch,
+            # A finished job is guarded by its finish, which another clock may have timed.
+            added_before=None if chunk.state in FINISHED else from_ms(max(latest_ms, as_of_ms)),
         )
     except UnsupportedQueue as refusal:
         changes = Changes(skipped=dict.fromkeys(left, refusal))
@@ -75,13 +79,28 @@ def change_chunk(
     # Below 0, a descendant was added in the instant after the check.
     reasons[LEFT_BEHIND] = sum(map(len, trees.values())) - along.total()
     operation.total -= min(reasons[LEFT_BEHIND], 0)
-    operation.changed += len(done) + len(changes.changed) + along.total()
     operation.skipped += (+reasons).total()
     operation.reasons = dict(Counter(operation.reasons) + (+reasons))
-    operation.descendants = dict(Counter(operation.descendants) + along)
+    return _count_changed(operation, chunk, earlier + changes.changed, along)
+
+
+def count_interrupted(operation: Operation, chunk: OperationChunk) -> dict[str, list[str]]:
+    """As change_chunk, for an operation that ends here: only what had been changed is counted."""
+    queue = get_queue(chunk.queue)
+    earlier = queue.run(changed_in_batch(queue, batch_name(operation, chunk)))
+    along = _finish_trees(operation.action, ids_by_queue(trees_of(chunk), earlier))
+    return _count_changed(operation, chunk, earlier, along)
+
+
+def _count_changed(
+    operation: Operation, chunk: OperationChunk, tops: list[str], along: Counter[str]
+) -> dict[str, list[str]]:
+    operation.changed += len(tops) + along.total()
+    named = Counter({storable(name, 2000): count for name, count in along.items()})
+    operation.descendants = dict(Counter(operation.descendants) + named)
     operation.queues = list(dict.fromkeys([*operation.queues, *along]))
-    tops = earlier + changes.changed
-    changed = {name: found[: along[name]] for name, found in ids_by_queue(trees, tops).items()}
+    below = ids_by_queue(trees_of(chunk), tops)
+    changed = {name: found[: along[name]] for name, found in below.items()}
     return changed | {chunk.queue: tops + changed.get(chunk.queue, [])}
 
 

@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from django import db
@@ -20,12 +20,12 @@ from queuecore.states import past_tense
 from queuecore.times import from_ms
 from queuedeck import audit, wording
 from queuedeck.access import Caller
-from queuedeck.bulk.changing import batch_name, change_chunk
+from queuedeck.bulk.changing import batch_name, change_chunk, count_interrupted
 from queuedeck.bulk.snapshot import match_some, store_chunks
 from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
-from queuedeck.models.operations import Operation
+from queuedeck.models.operations import Operation, OperationChunk
 from queuedeck.sql import atomic, on_commit, storable
 
 logger = logging.getLogger("queuedeck.bulk")
@@ -171,6 +171,10 @@ class _Run:
         if self._entry:
             audit.entry_in(self._entry, chunk.queue)  # No change goes unrecorded.
         changed = change_chunk(self._caller, operation, chunk, repeated=chunk.begun)
+        self._close_chunk(chunk, changed)
+
+    def _close_chunk(self, chunk: OperationChunk, changed: dict[str, list[str]]) -> None:
+        operation, queue = self.operation, get_queue(chunk.queue)
         with self._checkpoint():
             operation.chunks.filter(pk=chunk.pk).delete()
             for name, ids in changed.items():
@@ -190,6 +194,9 @@ class _Run:
     def _finish(self, status: str) -> None:
         operation = self.operation
         operation.status = status
+        for chunk in operation.chunks.filter(begun=True):
+            with suppress(QueueError):  # A stop does not wait for Redis to return.
+                self._close_chunk(chunk, count_interrupted(operation, chunk))
         with self._checkpoint():
             operation.chunks.all().delete()
             if self._entry:

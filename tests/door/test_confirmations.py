@@ -19,6 +19,7 @@ from tests.admin.test_admin import act, answer
 from tests.api.client import Api
 from tests.console.helpers import finished
 from tests.core.helpers import claim, complete_next, fail_next, fill, finish_all, nonzero_counts
+from tests.core.test_selections import next_millisecond
 from tests.pages.helpers import HTMX, said, submit
 
 WEEK_MS = 7 * 86_400_000
@@ -387,3 +388,28 @@ def test_a_bulk_reschedule_to_the_past_warns_first(session_client, administrator
         assert "will be ready at once" in answer(client, page, run_at="2020-01-01T09:00").text
     assert nonzero_counts(queue) == {"delayed": 2}
     assert pages.confirm()[0]
+
+
+def test_a_stop_after_an_interruption_counts_what_was_changed(caller, queue, raw, monkeypatch):
+    def lose_the_reply(*arguments, **options):
+        change_jobs(*arguments, **options)
+        raise RedisUnavailable
+
+    fill(queue, 5)
+    change_jobs = Queue.change_jobs
+    monkeypatch.setattr(snapshot, "CHUNK_IDS", 3)
+    monkeypatch.setattr(Queue, "change_jobs", lose_the_reply)
+    operation = perform(caller, "bulk_cancel", "jobs").value
+    stopped = perform(caller, "stop_operation", target=operation.pk).value
+    assert (stopped.status, stopped.changed, queue.counts()["cancelled"]) == ("stopped", 3, 3)
+    assert not raw.exists(queue.key("ext:batches"))
+
+
+def test_a_bulk_action_spares_a_new_job_under_a_counted_id(caller, queue, raw):
+    queue.add("old", job_id="a")
+    given = {"confirmation": ask_first(caller, "bulk_delete", "jobs").confirmation}
+    next_millisecond(raw)
+    queue.remove_job("a")
+    queue.add("new", job_id="a")
+    operation = finished(caller, perform(caller, "bulk_delete", "jobs", "", given).value)
+    assert (operation.skipped, queue.get_job("a").name) == (1, "new")
