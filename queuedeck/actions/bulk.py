@@ -214,7 +214,8 @@ def _question(call: Call, kind: str) -> str:
     if not chosen:
         return f"There are {jobs}, so there is nothing to do."
     if below := descendants_in_words(asked):
-        jobs = f"{wording.jobs(asked.total)}: {jobs}, and their {below}"
+        whose = "its" if chosen == 1 else "their"
+        jobs = f"{wording.jobs(asked.total)}: {jobs}, and {whose} {below}"
     verb = "Change the priority of" if kind == "prioritize" else kind.capitalize()
     return f"{verb} {jobs}?{covered}{effects_in_words(asked)}{WARNINGS.get(kind, '')}"
 

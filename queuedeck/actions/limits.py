@@ -109,10 +109,10 @@ def _retention_question(call: Call) -> str:
         conclude(call, "retention")
     if age_ms is None and count is None:
         return f"Keep all {state} jobs of {call.queue_name}?"
-    most = "" if count is None else f"at most {count:,} "
+    kept = f"{state} jobs" if count is None else f"at most {wording.jobs(count, state)}"
     age = f", each for {describe_duration(age_ms)}" if age_ms else ""
     return (
-        f"Keep {most}{state} jobs in {call.queue_name}{age}? This deletes {asked.total:,} of the "
+        f"Keep {kept} in {call.queue_name}{age}? This deletes {asked.total:,} of the "
         f"{state} jobs now, and from then on every other that passes the limit."
         f"{effects_in_words(asked)}"
     )
