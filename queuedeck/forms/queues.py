@@ -114,23 +114,27 @@ class Import(ActionForm):
 class Setting(ActionForm):
     submit_label = "Save"
 
-    def view(self) -> QueueView:
-        return get_queue_view(self.caller, self.queue or "")
+    def current_values(self) -> dict[str, Any]:
+        view = get_queue_view(self.caller, self.queue or "")
+        return {**self.values_in(view), "version": view.settings_version}
+
+    def values_in(self, view: QueueView) -> dict[str, Any]:
+        raise NotImplementedError
 
 
 class Concurrency(Setting):
     labels = {"concurrency": ("Jobs at once", "Across all workers. Leave it empty for no cap.")}
 
-    def current_values(self) -> dict[str, Any]:
-        return {"concurrency": self.view().concurrency}
+    def values_in(self, view: QueueView) -> dict[str, Any]:
+        return {"concurrency": view.concurrency}
 
 
 class RateLimit(Setting):
     halves = ("max", "duration_ms")
     labels = {"max": ("Jobs", "Leave both empty for no limit."), "duration_ms": ("Per", "")}
 
-    def current_values(self) -> dict[str, Any]:
-        limit = self.view().rate_limit
+    def values_in(self, view: QueueView) -> dict[str, Any]:
+        limit = view.rate_limit
         return {"max": limit.max, "duration_ms": milliseconds(limit.duration)} if limit else {}
 
 
@@ -139,17 +143,17 @@ class Retention(Setting):
     halves = ("age_ms", "count")
     labels = {"age_ms": ("Keep for", "Leave both empty to keep all."), "count": ("At most", "")}
 
-    def current_values(self) -> dict[str, Any]:
+    def values_in(self, view: QueueView) -> dict[str, Any]:
         state = self.subject.request.GET.get("state")
         state = state if state in FINISHED else "completed"
-        if policy := self.view().retention.get(state):
+        if policy := view.retention.get(state):
             return {"state": state, "age_ms": milliseconds(policy.age), "count": policy.count}
         return {"state": state}
 
 
 class DefaultPriority(Setting):
-    def current_values(self) -> dict[str, Any]:
-        return {"priority": self.view().default_priority}
+    def values_in(self, view: QueueView) -> dict[str, Any]:
+        return {"priority": view.default_priority}
 
 
 class Bands(Setting):
@@ -159,7 +163,7 @@ class Bands(Setting):
         widget=forms.Textarea({"rows": 5, "placeholder": "vip 1000\npro 1000"}),
     )
 
-    def current_values(self) -> dict[str, Any]:
+    def values_in(self, view: QueueView) -> dict[str, Any]:
         bands = queue_bands(self.caller, self.queue or "")
         return {"bands": "\n".join(f"{band.name} {band.bandwidth}" for band in bands)}
 

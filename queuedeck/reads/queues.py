@@ -41,6 +41,7 @@ class QueueView:
     default_priority: int | None
     bands: list[str]
     retention: dict[str, Retention]
+    settings_version: str
     version: str | None
     schedulers: int
     expired_leases: int
@@ -117,6 +118,7 @@ def _view(
         default_priority=status.default_priority,
         bands=status.bands,
         retention=status.retention,
+        settings_version=status.settings_version,
         version=status.version,
         schedulers=status.schedulers,
         expired_leases=status.expired_leases,
