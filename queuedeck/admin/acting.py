@@ -109,7 +109,7 @@ class ActionPage:
             title=title,
             action=self.action,
             intro=form.intro() if is_only else self.action.description,
-            adminform=AdminForm(form, _fieldsets(form), {}),
+            adminform=AdminForm(form, _fieldsets(form), {}),  # type: ignore[arg-type]
             rows=[] if is_only or self.action.confirm else [str(place) for place in self.places],
             previews=previews if self.action.confirm else previews[:1],
             has_asked=has_asked,
