@@ -43,6 +43,6 @@ def run(turn: Turn) -> None:
 DUTY = Duty(
     run,
     every=EVERY,
-    missed="After a hold, BullMQ's workers may run without their own limiter.",
+    missed="Ended holds are not being cleared.",
     changes_queues=True,
 )
