@@ -28,6 +28,7 @@ class Notice(NamedTuple):
     headline: str
     advice: str = ""
     command: str = ""
+    details: str = ""  # Folded away.
 
 
 def site_notices(
@@ -76,10 +77,8 @@ def _outbox(caller: Caller) -> Iterator[Notice]:
 def _duties(caller: Caller) -> Iterator[Notice]:
     neglected = neglected_duties()
     if idle := [duty.message for duty in neglected if not duty.error]:
-        advice = f"{' '.join(idle)} Run a worker, or"
-        yield Notice(
-            "info", "Background duties are not running.", advice, "manage.py queuedeck_duties"
-        )
+        headline, command = "Background duties are not running.", "manage.py queuedeck_duties"
+        yield Notice("info", headline, "Run a worker, or", command, " ".join(idle))
     for duty in neglected:
         if duty.error:
             # The error may name a queue.
