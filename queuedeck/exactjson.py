@@ -25,9 +25,11 @@ TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},:]|[^\s"\[\]{},:]++', re.DOT
 DEEPEST_INDENT = 40
 MAX_INDENTED = 2 * 1024 * 1024  # Indenting takes many times the memory of the text.
 FEW_VALUES = 50_000  # So many take a few megabytes when parsed.
+MAX_COPIED = 4 * 1024 * 1024  # One emoji makes Python hold a text at four bytes a character.
 VALUES_PER_JOB = 50  # In a request, on average and apart from the data.
-# The keys under which requests and files hold an array or object that is only passed on.
-_PAYLOAD = r'"(?:(?:data|jobData|result|returnvalue)"\s*+:\s*+(?=[\[{])|payload"\s*+:\s*+(?=\{))'
+# The keys under which requests and files hold a value that is only passed on.
+_PAYLOAD = r'"(?:(?:data|jobData|result|returnvalue)"\s*+:\s*+(?=["\[{])|payload"\s*+:\s*+(?=\{))'
+_STRING = re.compile(STRING)
 _TO_PAYLOAD = re.compile(rf'(?:[^"]++|(?!{_PAYLOAD}){STRING})*+{_PAYLOAD}')
 _MILLISECOND = timedelta(milliseconds=1)
 # A value that holds itself is refused as too deep, so it needs no check of its own.
@@ -42,7 +44,7 @@ _COMPACT: dict[str, Any] = {
 def parse(text: str) -> Any:
     """Strict JSON. A number that Python would write back differently comes as RawJson.
 
-    In a text with many values, so does each job's data, which then takes no more than its size.
+    In a large or dense text so does each job's data, which then takes no more than its size.
     """
     with _refusing_bad_json():
         return _load(text, _EXACT)
@@ -55,7 +57,9 @@ def compact(text: str) -> str:
         if len(text) <= PART_SIZE:
             return render(_decode(text, _EXACT))
         parts = read_parts(text, lambda document: render(_decode(document, _EXACT)))
-        return "".join(whole[len(part.head) : len(whole) - len(part.tail)] for part, whole in parts)
+        bodies = (whole[len(part.head) : len(whole) - len(part.tail)] for part, whole in parts)
+        compacted = "".join(bodies)
+        return text if compacted == text else compacted  # One copy in memory, not two.
 
 
 @contextmanager
@@ -75,7 +79,9 @@ def _decode(text: str, hooks: Mapping[str, Any]) -> Any:
 
 
 def _load(text: str, hooks: Mapping[str, Any]) -> Any:
-    if len(text) <= FEW_VALUES or sum(map(text.count, ",[{")) <= FEW_VALUES:
+    if len(text) <= FEW_VALUES or (
+        len(text) <= MAX_COPIED and sum(map(text.count, ",[{")) <= FEW_VALUES
+    ):
         return _decode(text, hooks)
     outline, payloads = _without_payloads(text)
     validate(text, _SYNTAX.decode)
@@ -95,7 +101,9 @@ def _without_payloads(text: str) -> tuple[str, deque[RawJson]]:
             raise too_many_values()
         if not before:
             return "NaN".join(pieces), payloads
-        position = container_end(text, before.end(), get_config().max_data_bytes + 1)
+        string = _STRING.match(text, before.end())
+        most = get_config().max_data_bytes + 1
+        position = string.end() if string else container_end(text, before.end(), most)
         payloads.append(RawJson(text[before.end() : position]))
         _check_size(payloads[-1].text)
 

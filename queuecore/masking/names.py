@@ -21,7 +21,7 @@ def one_of(words: str) -> str:
 PARTS = """
     password passwd passphrase passcode secret token credential authorization cookie mnemonic
     session_id sess_id card_number card_num credit_card connection_string seed_phrase
-    recovery_phrase security_answer social_security
+    recovery_phrase security_answer security_stamp social_security
 """
 KEYS_ANYWHERE = "api private access signing encryption session"
 # Too short for that ("author", "shipping"), so secret only as the last word, or before a SUFFIX.

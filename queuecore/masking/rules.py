@@ -14,13 +14,12 @@ from queuecore.masking import names
 from queuecore.masking.clues import CLUES, Clue, clues_in, clues_in_json
 from queuecore.masking.names import Kind, folded
 from queuecore.masking.pairs import Hit, may_name, paired_values
-from queuecore.masking.scrubbing import MASK, Scrubber, merged
+from queuecore.masking.scrubbing import MASK, MAX_MASKS, Scrubber, merged
 from queuecore.masking.text import find_secrets
 from queuecore.masking.values import Place, looks_random
 
 MASK_JSON = f'"{MASK}"'
 MAX_EMBEDDING = 4  # JSON in a string, in JSON in a string, and so on.
-MAX_MASKS = 100_000  # With more, the text is masked whole: each costs memory.
 ARG_NAMES = "arg_names"  # In a task's data, ahead of "args": the key that each would have.
 OPEN_IN_AUTH = {"user", "username", "login", "type", "scheme", "method", "provider"}
 NOTHING = ("true", "false", "null", '""')
@@ -94,7 +93,9 @@ class Rules:
         clues = clues_in(text, clues)
         if not clues and not self._paths:
             return []
-        return merged(find_secrets(text, clues, self._kind_of, bool(self._paths)))
+        found = find_secrets(text, clues, self._kind_of, bool(self._paths))
+        places = list(islice(found, MAX_MASKS + 1))
+        return merged(places) if len(places) <= MAX_MASKS else [(0, len(text))]
 
     def is_secret_key(self, key: str) -> bool:
         return self.is_secret([key], '"')

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Self
 from urllib.parse import quote, quote_plus, unquote
 
@@ -14,6 +15,7 @@ MASK = "[masked]"
 SHORT = 4  # A shorter secret may well stand elsewhere in a payload by chance.
 TELLING = 8  # A shorter one may well be a part of another word.
 FEW = 200  # Up to so many secrets, a search for each is quicker than one pass in Python.
+MAX_MASKS = 50_000  # With more, a text is masked whole: each costs memory.
 MAX_COMPARED = 200  # Characters compared for each one of a text, before all of it is masked.
 MAX_SPELLED = 10_000  # A longer secret is looked for only as it is, and as JSON writes it.
 WORD = re.compile(r"[^\W_]")
@@ -44,12 +46,14 @@ class Scrubber:
 
     def places(self, text: str) -> list[Place]:
         found = self._each(text) if len(self.secrets) <= FEW else self._at_once(text)
-        return [
+        telling = (
             (start, end)
             for start, end in found
             if end - start >= self._alone_below
             or not WORD.search(text[max(start - 1, 0) : start] + text[end : end + 1])
-        ]
+        )
+        places = list(islice(telling, MAX_MASKS + 1))
+        return places if len(places) <= MAX_MASKS else [(0, len(text))]
 
     def add_places(self, text: str, places: list[Place]) -> list[Place]:
         """`places`, which are in order and apart, together with those of the known secrets."""

@@ -1,5 +1,6 @@
 """Finds secrets in free text: headers, config files, commands, connection strings, messages."""
 
+import heapq
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -87,11 +88,11 @@ def _every_name(text: str) -> Iterator[Place]:
 
 def _names_at_clues(text: str, clues: Sequence[Clue]) -> Iterator[Place]:
     lower = lower_ascii(text)
-    hits = sorted(
-        match.span()
-        for clue in clues
-        if clue.finds == "name"
-        for match in clue.pattern.finditer(text if clue.cased else lower)
+    patterns = (
+        (clue.pattern, text if clue.cased else lower) for clue in clues if clue.finds == "name"
+    )
+    hits = heapq.merge(
+        *(map(re.Match.span, pattern.finditer(within)) for pattern, within in patterns)
     )
     end = 0
     for first, last in hits:

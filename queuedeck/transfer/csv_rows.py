@@ -9,6 +9,7 @@ from typing import Any
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuedeck import exactjson
+from queuedeck.conf import MIB, get_config
 from queuedeck.transfer.cells import unguard
 from queuedeck.transfer.errors import BadImport
 
@@ -26,7 +27,7 @@ Row = list[tuple[str, str]]
 
 def split_rows(text: str) -> Iterator[tuple[int, Row]]:
     """Each row that is not empty, with the line on which it starts."""
-    lines = (line[0] for line in _LINE.finditer(text))
+    lines = _lines(text)
     skipped, delimiter, header = _find_header(lines)
     columns = [_column(cell) for cell in header]
     if twice := next((name for name in columns if name and columns.count(name) > 1), None):
@@ -48,6 +49,14 @@ def split_rows(text: str) -> Iterator[tuple[int, Row]]:
     except csv.Error as error:
         problem = f'Not valid CSV: {error}. A quote inside a quoted cell is written "".'
         raise BadImport([(line, problem)]) from None
+
+
+def _lines(text: str) -> Iterator[str]:
+    limit = 2 * get_config().max_data_bytes + MIB  # CSV writes each quote twice.
+    for line in _LINE.finditer(text):
+        if line.end() - line.start() > limit:
+            raise LimitExceeded(f"A line has at most {limit:,} characters.")
+        yield line[0]
 
 
 def _refuse_long_rows(text: str, delimiter: str) -> None:

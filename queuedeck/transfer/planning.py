@@ -1,6 +1,6 @@
 """What an import will do: which jobs go where, in which order, and tied into which flows."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,6 +20,7 @@ from queuedeck.actions.registry import Call
 from queuedeck.connections import get_queue, split_name
 from queuedeck.masking import MASK, has_masks
 from queuedeck.transfer.copies import FAILURE_OPTIONS, Origin, as_new
+from queuedeck.transfer.csv_rows import Row
 from queuedeck.transfer.errors import BadImport
 from queuedeck.transfer.reading import COLUMNS, read_job, split_file
 
@@ -75,7 +76,7 @@ class Plan:
 
 def plan_import(call: Call, content: bytes, keep_queues: bool) -> Plan:
     """Reads Redis and changes nothing. Raises BadImport if any line is bad."""
-    entries = []
+    entries: deque[tuple[int, str | Row]] = deque()
     for entry in split_file(content):
         entries.append(entry)
         check_request_jobs(len(entries))
@@ -85,7 +86,8 @@ def plan_import(call: Call, content: bytes, keep_queues: bool) -> Plan:
     plan, problems = Plan(), []
     values_left = exactjson.max_values()  # Options stay in memory as objects, unlike data.
     bands = cache(lambda queue: {band.name for band in get_queue(queue).get_bands()})
-    for number, text in entries:
+    while entries:
+        number, text = entries.popleft()  # So that its memory is free for the next.
         try:
             job = read_job(text)
             if not isinstance(text, str) and {"id", "state"} <= job.keys():

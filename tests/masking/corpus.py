@@ -223,6 +223,9 @@ PRINTED = [
     {"security_answer": "§"},
     {"wifi": {"ssid": "keep", "wpa_psk": "§"}},
     {"variables": [{"variable": "API_TOKEN", "secured": True, "value": "§"}]},
+    {"repo": "keep", "deploy_key": "§"},
+    {"UserName": "keep", "PasswordHash": "§", "SecurityStamp": "§"},
+    "Host: keep, Port: None, Schema: , Login: keep, Password: §, extra: None",
     {"newPass": "§", "pass_confirm": "§"},
     {"social_security_number": "§"},
 ]

@@ -37,3 +37,7 @@ def test_pairs_nested_in_each_others_values():
     inner = json.dumps(["x"] * 100_000)
     text = '{"value":' * 400 + inner + ',"name":"token"}' * 400
     assert json.loads(Rules().mask(text))["value"] == MASK
+
+
+def test_a_text_with_too_many_secrets_to_list_is_masked_whole():
+    assert Rules().mask(json.dumps({"a": "x://a:b@c " * 60_000})) == json.dumps({"a": MASK})

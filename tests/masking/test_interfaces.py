@@ -74,6 +74,11 @@ def test_a_short_secret_does_not_hide_words_that_happen_to_hold_it():
     assert masked == {**data, "password": MASK, "cvv": MASK, "same": MASK}
 
 
+def test_an_empty_password_hides_nothing():
+    mask = JobMask(Job("q", "1", {"data": '{"password": "", "url": "amqp://a:@b"}'}), Rules())
+    assert mask.scrub("Logging error") == "Logging error"
+
+
 queues = (f"q{number}" for number in itertools.count())
 secrets = st.text("QXZ789", min_size=11, max_size=20).map(lambda text: f"Q7{text}")
 TERMS = ["{}", "-{}", "error:{}", "-error:{}", "data.v:*{}*", "-data.again:{}*", '"={}"', "keep {}"]

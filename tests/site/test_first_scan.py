@@ -40,7 +40,7 @@ def test_no_interface_reports_nothing(scans, queue, viewer, token_client, sessio
         assert api.get(f"/api/v1/{path}").json()["discovering"], path
     for name in ("overview", "jobs", "failures", "leases", "schedulers", "workers", "charts"):
         assert "Looking for queues" in browser.get(reverse(f"queuedeck:{name}")).text, name
-    assert "still running" in browser.get("/admin/queuedeck/queue/").text
+    assert "Still looking for queues" in browser.get("/admin/queuedeck/queue/").text
 
     assert api.get("/api/v1/queues/jobs").status_code == 200  # Now one queue is known.
     assert "Some queues may be missing" in browser.get(reverse("queuedeck:overview")).text
