@@ -116,9 +116,6 @@ class Integer(Argument):
         bounds = {"minimum": self.minimum, "maximum": self.maximum}
         return {"type": "integer", **bounds, **super().schema()}
 
-    def form_field(self) -> forms.Field:
-        return forms.IntegerField(min_value=self.minimum, **self._field_options())
-
 
 @dataclass(frozen=True, kw_only=True)
 class Milliseconds(Integer):
@@ -192,10 +189,6 @@ class Instant(Argument):
             return from_ms(instant_ms(value, self.name))
         except InvalidInput as error:
             raise InvalidArgument(self.name, str(error)) from None
-
-    def form_field(self) -> forms.Field:
-        widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")
-        return forms.DateTimeField(widget=widget, **self._field_options())
 
 
 @dataclass(frozen=True)
