@@ -17,6 +17,7 @@ MAX_TITLE_LINES = 20
 MAX_HEADER_CHARACTERS = 10_000
 SPREADSHEET_CELL = 32_767  # Excel cuts a longer one short.
 DELIMITERS = ",;\t|"
+MAX_LINES = 1_100_000  # More than a spreadsheet has rows.
 MAX_ROW_CELLS = 20_000  # More than a spreadsheet has columns.
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _FOOTER = re.compile(r"(?i:(?:grand |sub)?totals?:?)|`+")
@@ -53,6 +54,8 @@ def split_rows(text: str) -> Iterator[tuple[int, Row]]:
 
 def _lines(text: str) -> Iterator[str]:
     limit = 2 * get_config().max_data_bytes + MIB  # CSV writes each quote twice.
+    if max(map(text.count, "\r\n")) > MAX_LINES:
+        raise LimitExceeded(f"A CSV file has at most {MAX_LINES:,} lines.")
     for line in _LINE.finditer(text):
         if line.end() - line.start() > limit:
             raise LimitExceeded(f"A line has at most {limit:,} characters.")
@@ -61,6 +64,8 @@ def _lines(text: str) -> Iterator[str]:
 
 def _refuse_long_rows(text: str, delimiter: str) -> None:
     """The reader would first make a list of a row's cells, however many they are."""
+    if text.count(delimiter) < MAX_ROW_CELLS:
+        return
     mark = re.escape(delimiter)
     cell = rf'(?: *+"(?:[^"]++|"")*+"?)?+[^{mark}\r\n]*+'
     row = rf"{cell}(?:{mark}{cell}){{0,{MAX_ROW_CELLS - 1}}}+"
