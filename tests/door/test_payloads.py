@@ -108,7 +108,9 @@ def test_revealing_is_audited_and_the_audit_holds_no_secret(caller, leaky):
     command(caller, cmd="addJobLog", jobId="1", logRow=SECRET)
     token = perform(caller, "create_token").value
     assert AuditEntry.objects.filter(action="reveal_job", target="1", outcome="done").exists()
-    assert AuditEntry.objects.count() == 6
+    assert AuditEntry.objects.filter(actor="boss").count() == 6
+    # Making the token also finds the role that the fixture gave its user.
+    assert AuditEntry.objects.exclude(actor="boss").get().action == "edit_user"
     assert SECRET not in audit_text()
     assert token.secret not in audit_text()
 
