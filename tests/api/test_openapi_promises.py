@@ -9,7 +9,7 @@ from tests.api.world import QUEUE, build_world, target_of
 
 WITH_JSON = [route for route in ROUTES if isinstance(route.body, dict)]
 # What else these need depends on the values of their required fields, as their descriptions say.
-CONDITIONAL = {"start_operation", "save_scheduler"}
+CONDITIONAL = {"start_operation", "create_confirmation", "save_scheduler"}
 
 
 def operation(path, method="get"):
