@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SETUP := $(PYTHON) scripts/setup.py
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# The tests start hundreds of processes, and each would compile the whole source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help setup demo test lint bench chaos
 

@@ -105,7 +105,16 @@ def check(text: str, what: str = "The data") -> None:
     load(text, what, lambda whole: validate(whole, _decoder.decode))
 
 
-def load(text: str, what: str = "The data", decode: Callable[[str], Any] = _decoder.decode) -> Any:
+def _decode(text: str) -> Any:
+    """As the decoder's own, without its two searches for white space where there is none."""
+    if text[:1] > " ":
+        value, end = _decoder.raw_decode(text)
+        if end == len(text):
+            return value
+    return _decoder.decode(text)
+
+
+def load(text: str, what: str = "The data", decode: Callable[[str], Any] = _decode) -> Any:
     try:
         return decode(text)
     except RecursionError:

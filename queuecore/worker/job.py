@@ -103,6 +103,8 @@ class RunningJob(Job):
     It is the handler's own copy: changing it, or hanging attributes on it, upsets nothing.
     """
 
+    __slots__ = ("__attempt", "__dict__", "__weakref__")
+
     def __init__(self, attempt: AttemptView) -> None:
         claimed = attempt.job
         Job.__init__(self, claimed.queue, claimed.id, claimed.fields.copy(), "active")

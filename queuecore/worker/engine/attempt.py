@@ -7,11 +7,11 @@ The two move apart when a job is settled unrun, and when a stuck handler is give
 """
 
 import asyncio
-import math
 import threading
 import traceback
 from contextlib import suppress
 from enum import Enum, auto
+from math import inf
 from time import monotonic
 from typing import Any, Protocol
 
@@ -55,27 +55,31 @@ class Owner(Protocol):
 
 
 class Attempt:
-    # Class-level defaults: an attempt that is never timed or stopped pays for none of these.
-    handler_state = PENDING
-    lease_state = HELD
-    finish: Finish | None = None  # From SETTLED on.
-
-    task: asyncio.Task[Any] | None = None
-    thread_id = 0  # Set only while the handler's own code is executing in that thread.
-    deadline = math.inf  # Of its timeout, on its executor's clock.
-
-    stop_reason: str | None = None
-    stopped_at = math.inf
-    stack: traceback.StackSummary | None = None  # Where the handler was when it timed out.
-    blocked_loop = False  # Whether it kept the event loop to itself for much of its timeout.
-    was_interrupted = False  # JobStopped is raised once, so that `finally` blocks can run.
+    __slots__ = (
+        *("job", "handler", "owner", "key", "handler_state", "lease_state", "finish"),
+        *("task", "thread_id", "may_time_out", "deadline", "blocked_loop"),
+        *("stop_reason", "stopped_at", "stack", "was_interrupted"),
+    )
 
     def __init__(self, job: Job, handler: BoundHandler, owner: Owner, key: int = 0) -> None:
         self.job = job
         self.handler = handler
         self.owner = owner
         self.key = key  # Names it to the monitor process.
+        self.handler_state = PENDING
+        self.lease_state = HELD
+        self.finish: Finish | None = None  # From SETTLED on.
+
+        self.task: asyncio.Task[Any] | None = None
+        self.thread_id = 0  # Set only while the handler's own code is executing in that thread.
         self.may_time_out = handler.policy.timeout_ms or '"timeout"' in job.fields.get("opts", "")
+        self.deadline = inf  # Of its timeout, on its executor's clock.
+        self.blocked_loop = False  # Whether it kept the loop to itself for much of its timeout.
+
+        self.stop_reason: str | None = None
+        self.stopped_at = inf
+        self.stack: traceback.StackSummary | None = None  # Where it was when it timed out.
+        self.was_interrupted = False  # JobStopped is raised once, so that `finally` blocks can run.
 
     @property
     def policy(self) -> Policy:

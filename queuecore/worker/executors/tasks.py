@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -14,9 +15,10 @@ from queuecore.worker.engine.attempt import PENDING, RETURNED, RUNNING, Attempt
 from queuecore.worker.engine.judging import judge
 from queuecore.worker.exceptions import RetryLater, TaskExited
 from queuecore.worker.executors.timeouts import Timeouts
-from queuecore.worker.job import CURRENT, attempt_of
+from queuecore.worker.job import CURRENT, RunningJob, attempt_of
 
 _LONG_STEP = 0.02  # A step that takes longer has kept the other jobs waiting.
+_EXITS = (SystemExit, KeyboardInterrupt)
 
 
 class TaskExecutor:
@@ -53,7 +55,7 @@ class TaskExecutor:
         try:
             try:
                 attempt.handler_state = RUNNING
-                CURRENT.set(job := attempt.view())
+                CURRENT.set(job := RunningJob(attempt))
                 if attempt.may_time_out:
                     self._timeouts.start(attempt, self._time_lost)
                 if not attempt.stop_reason:
@@ -135,7 +137,7 @@ class _Steps(Coroutine[Any, Any, Any]):
             if attempt.handler_state is not RETURNED:
                 attempt.thread_id = executor.thread_id
             return resume(value) if resume else self._work.send(value)
-        except (SystemExit, KeyboardInterrupt) as error:
+        except _EXITS as error:
             # From a task, asyncio would raise these out of the event loop, past every other job.
             raise TaskExited(f"A task of the job raised {error!r}.") from error
         finally:
@@ -157,8 +159,11 @@ class _Steps(Coroutine[Any, Any, Any]):
     def __await__(self) -> Generator[Any, Any, Any]:
         return self._work.__await__()  # type: ignore[no-any-return]
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._work, name)  # Debuggers and anyio look at `cr_frame` and the like.
+    # Debuggers and anyio look at these. A `__getattr__` would slow every step down.
+    cr_await, cr_code, cr_frame, cr_running, cr_suspended = (
+        property(attrgetter(f"_work.cr_{name}"))
+        for name in ("await", "code", "frame", "running", "suspended")
+    )
 
 
 class _TrackingPool(ThreadPoolExecutor):
