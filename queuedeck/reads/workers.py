@@ -46,7 +46,7 @@ def _view(caller: Caller, alias: str, worker: roster.WorkerInfo) -> WorkerView:
     view.queues = [join_name(alias, name) for name in worker.queues]
     view.loads = [replace(load, queue=join_name(alias, load.queue)) for load in worker.loads]
     if caller.is_limited:
-        view.queue_count = len(view.queues)
+        view.queue_count, view.running_in_all = len(view.queues), None
     if worker.controllable:
         allowed = [offered(caller, "worker", name, worker.state) for name in view.queues]
         # Pausing or stopping binds the whole process, and so queues that the caller cannot see.
