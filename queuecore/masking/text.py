@@ -158,8 +158,9 @@ class _Reader:
     def _labelled(self) -> Place | None:
         """`name: DB_PASSWORD` with a `value:` after or before it."""
         text = self.text
-        label = self._before(_LABEL_BEFORE, self.start)
-        if not label or _SEPARATOR.match(text, self.end):
+        if _SEPARATOR.match(text, self.end) or not (
+            label := self._before(_LABEL_BEFORE, self.start)
+        ):
             return None
         if following := _FOLLOWING.match(text, self.end):
             return following.span(following.lastindex or 0)
@@ -193,7 +194,8 @@ class _Reader:
         if not (separator := _SEPARATOR.match(text, self.end)):
             return None
         at, sign = separator.end(), separator["sign"]
-        line = self._before(_LINE_START, self.start)
+        in_query = self.previous in ("?", "&")
+        line = None if in_query else self._before(_LINE_START, self.start)
         # As in `-H "Authorization: ..."`, where the name and the value share their quotes.
         quote = self.previous if self.previous in ("'", '"') and not separator["closed"] else ""
         if self._is_open(text, at) or (quote and text.startswith(quote, at)):
@@ -212,7 +214,7 @@ class _Reader:
             return None if is_open else values.read_brackets(text, at)
         if sign.startswith("%"):
             return values.read_until(text, at, _ENCODED_END)
-        if self.previous in ("?", "&", "#") and separator[0].endswith("=") and not line:
+        if (in_query or self.previous == "#") and separator[0].endswith("=") and not line:
             return None if separator["space"] else values.read_until(text, at, _QUERY_END)
         if self._is_source_code(separator, line):
             return None
