@@ -29,6 +29,7 @@ TABLES = [
     "console/test_charts.py",
     "door/test_access.py",
     "door/test_actions.py",
+    "door/test_confirmations.py",
     "door/test_reads.py",
     "hosts/test_tables.py",
     "hosts/test_naive_times.py",
