@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from queuecore.jsonspans import Span, Walk, decode_string, is_json, splice
 from queuecore.masking import names
-from queuecore.masking.clues import CLUES, Clue, clues_in, clues_in_json
+from queuecore.masking.clues import CLUES, Clue, clues_in, clues_in_json, lower_ascii
 from queuecore.masking.names import Kind, folded
 from queuecore.masking.pairs import Hit, may_name, paired_values
 from queuecore.masking.scrubbing import MASK, MAX_MASKS, Scrubber, merged
@@ -24,6 +24,7 @@ ARG_NAMES = "arg_names"  # In a task's data, ahead of "args": the key that each 
 OPEN_IN_AUTH = {"user", "username", "login", "type", "scheme", "method", "provider"}
 NOTHING = ("true", "false", "null", '""')
 
+_COLON = re.compile(r"\s*+:")
 _HOLDS_JSON = re.compile(r"\s*+[{\[]")
 _QUOTED = re.compile(r"""(?<=[:=(,\[]) ?(?:"([^"]++)"|'([^']++)'|([^\s,&;}\]"']++))(?!:)""")
 
@@ -153,6 +154,40 @@ class _Search:
         self._has_names = False  # Whether a string may name a secret that stands beside it.
 
     def run(self) -> list[Hidden]:
+        if self._needs_paths():
+            self._visit_all()
+        else:
+            self._visit_clues()
+        if len(self._hidden) > MAX_MASKS:
+            return [Hidden(0, len(self._text), MASK_JSON)]
+        hits = self._has_names and list(paired_values(self._text, self._is_secret))
+        return self._with_hits(hits) if hits else self._hidden
+
+    def _needs_paths(self) -> bool:
+        """Whether a value may be secret with no clue in it or in its own key."""
+        text = self._text
+        if self._known or self._rules.patterns or "\\" in text or ARG_NAMES in text:
+            return True
+        return len(text) > MAX_MASKS or any(clue.piece in ("auth", "card") for clue in self._clues)
+
+    def _visit_clues(self) -> None:
+        """Only the strings that hold a clue. With no escapes, quotes tell where those are."""
+        text, lower, done = self._text, lower_ascii(self._text), 0
+        pieces = (re.finditer(re.escape(clue.piece), lower) for clue in self._clues)
+        for at in sorted(match.start() for matches in pieces for match in matches):
+            if at < done or text.count('"', done, at) % 2 == 0:
+                done = max(done, at)
+                continue
+            start, done = text.rfind('"', 0, at), text.find('"', at) + 1
+            if colon := _COLON.match(text, done):
+                walk = Walk(text, colon.end())
+                if self._is_secret(text[start + 1 : done - 1], next(iter(walk))):
+                    done = walk.skip()
+                    self._hidden.append(Hidden(walk.start, done, MASK_JSON))
+            else:
+                self._check_string(start, text[start:done])
+
+    def _visit_all(self) -> None:
         rules, known = self._rules, self._known
         arg_names: dict[str | int, str] = {}
         walk = Walk(self._text)
@@ -169,9 +204,7 @@ class _Search:
             elif token[0] == '"' and self._needs_a_look(token):
                 self._check_string(walk.start, token)
             if len(self._hidden) > MAX_MASKS:
-                return [Hidden(0, len(self._text), MASK_JSON)]
-        hits = self._has_names and list(paired_values(self._text, self._is_secret))
-        return self._with_hits(hits) if hits else self._hidden
+                return
 
     def _needs_a_look(self, token: str) -> bool:
         if self._known or self._rules.patterns or "\\" in token:

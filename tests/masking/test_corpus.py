@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from queuecore import Job
 from queuecore.masking import MASK, JobMask, Rules
@@ -44,3 +46,21 @@ def test_a_look_alike_stays(case):
         assert rules.mask(text) == text, rules.mask(text)
     if isinstance(case, str):
         assert scrub(case) == case
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    st.recursive(
+        st.sampled_from([-1, None, "İ-p", *SECRETS, *HARMLESS]),
+        lambda inner: (
+            st.lists(inner, max_size=3)
+            | st.dictionaries(
+                st.sampled_from(["a", "token", "value", "tokens", "token_type"]), inner
+            )
+        ),
+        max_leaves=4,
+    )
+)
+def test_looking_only_at_clues_finds_what_a_whole_walk_does(value):
+    text = json.dumps(value, ensure_ascii=False).replace("§", VALUES[0])
+    assert rules.find(f'[{text}, ""]') == rules.find(f'[{text}, "\\t"]')
