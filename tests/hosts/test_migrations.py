@@ -61,7 +61,8 @@ def upgrade():
 
     api = Api(Client(headers={"Authorization": "Bearer qd_released"}))
     queue = get_queue("mail")
-    queue.add("later", job_id="later-1", delay=60)
+    before_it = {"timestamp": datetime(2020, 1, 1, tzinfo=UTC)}  # The operation spares newer jobs.
+    queue.add("later", job_id="later-1", run_at=datetime(2080, 1, 1, tzinfo=UTC), opts=before_it)
     get_queue("hidden").add("n")
     api.get("/queues/hidden", 404)
     history = api.get("/audit", queue="mail", job_id="Order-1")["results"]
