@@ -1,5 +1,6 @@
 """Operator actions on jobs. One job is a batch of one."""
 
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from queuecore.families import (
     FAMILY_ACTIONS,
     SLICE_JOBS,
     by_queue,
+    late_children,
     read_families,
     read_members,
     slices,
@@ -146,19 +148,36 @@ def _apply_to_families(
     families = yield from read_families(queue, action, (yield from read_members(queue, parents)))
     follow_action, follow_states = _FOLLOWING[action]
     following = {"states": follow_states, "with_parent": True, "reset": options.get("reset", False)}
+    orphans = ""
+    if families.may_grow and action == "delete":
+        orphans = following["orphans"] = f"ext:orphans-{secrets.token_hex(6)}"
+        options = {**options, "orphans": orphans}
     words, others = dict.fromkeys(ids, ""), Counter[str]()
+
+    def count(name: str, done: dict[str, str]) -> None:
+        for job_id, word in done.items():
+            if name == queue.name and job_id in words:
+                words[job_id] = words[job_id] or word
+            elif word == "changed":
+                others[name] += 1
+
     while todo := [JobRef(queue.name, job_id) for job_id, word in words.items() if not word]:
         tops = families.topmost(todo)
         words |= {ref.id: "child_running" for ref in tops if families.is_blocked(ref)}
         words |= yield from _apply(queue, action, [r.id for r in tops if not words[r.id]], options)
-        taken = families.taken_with(ref for ref in tops if words[ref.id] == "changed")
-        for name, below in by_queue(member.ref for member in taken).items():
+        changed = [ref for ref in tops if words[ref.id] == "changed"]
+        for name, below in by_queue(member.ref for member in families.taken_with(changed)).items():
             done = yield from _apply(queue.sibling(name), follow_action, below, following)
-            for job_id, word in done.items():
-                if name == queue.name and job_id in words:
-                    words[job_id] = words[job_id] or word
-                elif word == "changed":
-                    others[name] += 1
+            count(name, done)
+            changed += (JobRef(name, job_id) for job_id in below if done[job_id] == "changed")
+        if families.may_grow and action in ("delete", "cancel"):
+            late = yield from late_children(queue, families, changed, orphans)
+            as_children = {"states": follow_states, "with_parent": True}
+            for name, below in by_queue(late).items():
+                home = queue.sibling(name)
+                done, deeper = yield from _apply_to_families(home, action, below, as_children)
+                count(name, done)
+                others.update(deeper)
     return words, others
 
 

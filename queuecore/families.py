@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha1
 from typing import NamedTuple, TypeVar
 
 from queuecore.base import QueueRef
-from queuecore.flows import child_keys, job_ref
+from queuecore.flows import child_keys, job_ref, list_keys
 from queuecore.job import JobRef
 from queuecore.scripts import Script
-from queuecore.steps import Steps
+from queuecore.steps import Steps, command
 
 T = TypeVar("T")
 RELATIVES = Script("relatives")
@@ -39,6 +40,7 @@ class Member(NamedTuple):
     effect: str | None
     parent_condition: str | None
     parent_needs: int
+    is_incomplete: bool  # A producer is still adding its children, or has stopped midway.
 
 
 def slices(items: Sequence[T], size: int = SLICE_JOBS) -> Iterator[Sequence[T]]:
@@ -68,6 +70,7 @@ class Families:
     def __init__(self, action: str) -> None:
         self.action = action
         self.children: dict[JobRef, list[Member]] = {}
+        self.may_grow = False  # Some parent can have gained children since it was read.
 
     def taken_with(self, refs: Iterable[JobRef]) -> list[Member]:
         """The descendants that the action takes along with these jobs, parents first."""
@@ -97,12 +100,13 @@ class Families:
 def read_families(queue: QueueRef, action: str, members: Iterable[Member]) -> Steps[Families]:
     """Reads a whole level of all the trees at a time."""
     families = Families(action)
-    level = [job.ref for job in members if job.is_parent and job.condition in _REACH[action][0]]
+    level = [job for job in members if job.is_parent and job.condition in _REACH[action][0]]
     # A cancel must reach past a parent that has failed early, whose other children go on.
     passes_through = _ANY if action == "cancel" else _REACH[action][1]
     while level:
-        parents = {queue.sibling(ref.queue).key(ref.id): ref for ref in level}
-        families.children |= {ref: [] for ref in level}
+        parents = {queue.sibling(job.ref.queue).key(job.ref.id): job.ref for job in level}
+        families.children |= {job.ref: [] for job in level}
+        families.may_grow |= any(job.is_incomplete for job in level)
         listed = dict.fromkeys((yield from child_keys(queue, list(parents))))
         level = []
         for child in (yield from read_members(queue, (job_ref(queue, key) for key in listed))):
@@ -110,8 +114,51 @@ def read_families(queue: QueueRef, action: str, members: Iterable[Member]) -> St
             if child.parent_key in parents and child.condition in passes_through:
                 families.children[parents[child.parent_key]].append(child)
                 if child.is_parent and child.ref not in families.children:
-                    level.append(child.ref)
+                    level.append(child)
     return families
+
+
+def late_children(
+    queue: QueueRef, families: Families, changed: Iterable[JobRef], orphans: str
+) -> Steps[list[JobRef]]:
+    """The children that were added between the reading of `families` and their parent's change.
+
+    A parent that is cancelled or deleted gains no more. A deleted one has left its lists under
+    the name `orphans` (see actions.lua), and this removes them.
+    """
+    parents = {
+        queue.sibling(ref.queue).key(ref.id): ref for ref in changed if ref in families.children
+    }
+    owners = list(parents)
+    if orphans:
+        owners = [
+            queue.sibling(ref.queue).key(orphans + sha1(key.encode()).hexdigest())
+            for key, ref in parents.items()
+        ]
+    known = {child.ref for ref in parents.values() for child in families.children[ref]}
+    listed = dict.fromkeys(job_ref(queue, key) for key in (yield from child_keys(queue, owners)))
+    for part in slices(owners) if orphans else ():
+        yield from command(queue, "UNLINK", *list_keys(part))
+    members = yield from read_members(queue, (ref for ref in listed if ref not in known))
+    return [child.ref for child in members if child.parent_key in parents]
+
+
+def layers(queue: QueueRef, ids: set[str]) -> Steps[list[set[str]]]:
+    """Splits the jobs so that each is in a later part than its parent, if that is among them."""
+    children = defaultdict(set)
+    for job in (yield from read_members(queue, (JobRef(queue.name, job_id) for job_id in ids))):
+        children[job.parent_key].add(job.ref.id)
+
+    def below(parents: set[str]) -> set[str]:
+        return {child for parent in parents for child in children.get(queue.key(parent), ())}
+
+    found, rest = [], below(ids)
+    layer = ids - rest
+    while layer:
+        found.append(layer)
+        layer = below(layer)
+        rest -= layer
+    return [*found, rest] if rest else found  # Only a corrupt flow, a cycle, leaves a rest.
 
 
 def descendants(queue: QueueRef, job_id: str, action: str = "delete") -> Steps[list[JobRef]]:

@@ -103,9 +103,14 @@ def children_failures(queue: QueueRef, job_id: str) -> Steps[dict[str, str]]:
     return (yield from _scan(queue, queue.key(check_job_id(job_id)), _LISTS["ignored"], None))
 
 
+def list_keys(parent_keys: Sequence[str]) -> list[str]:
+    """The keys in which these parents list their children."""
+    return [f"{key}:{kind.tail}" for key, kind in product(parent_keys, _LISTS.values())]
+
+
 def parents_among(queue: QueueRef, ids: Sequence[str]) -> Steps[list[str]]:
     """Those of the jobs that have children. If none has, one command tells."""
-    lists = [[queue.key(f"{job_id}:{tail}") for tail, *_ in _LISTS.values()] for job_id in ids]
+    lists = [list_keys([queue.key(job_id)]) for job_id in ids]
     if not ids or not (yield from command(queue, "EXISTS", *chain.from_iterable(lists))):
         return []
     found = yield Request([("EXISTS", *keys) for keys in lists], queue.base)

@@ -11,6 +11,7 @@ from queuecore.changed_jobs import report_changed
 from queuecore.clock import now_ms
 from queuecore.errors import InvalidInput
 from queuecore.events import free_events
+from queuecore.families import layers
 from queuecore.integers import MAX_SAFE, whole
 from queuecore.scripts import Change
 from queuecore.states import FINISHED, READY, is_list, keys_of, states_named
@@ -29,7 +30,7 @@ class Selection:
     ids: set[str] = field(default_factory=set)
     # A job with one of these ids that was added or finished later is not the one that was meant.
     latest_ms: int = 0
-    children: set[str] = field(default_factory=set)  # Those that a parent may be waiting for.
+    children: set[str] = field(default_factory=set)  # Those of flows, which need a forecast.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -125,9 +126,23 @@ def clean(
     cutoff, total = (yield from cutoff_for(queue, grace)), 0
     options = {**cutoff, "id": secrets.token_hex(6)}
     for name in states:
-        total += yield from sweep(queue, name, "clean", most - total, found, only, **options)
+        parts = [only]
+        if name == "waiting-children":
+            parts = [*(yield from _parents_first(queue, most - total, only, cutoff))]
+        for part in parts:
+            total += yield from sweep(queue, name, "clean", most - total, found, part, **options)
     yield from free_events(queue, cutoff.get("cutoff"))
     return total
+
+
+def _parents_first(
+    queue: QueueRef, most: int, only: Selection | None, cutoff: dict[str, Any]
+) -> Steps[list[Selection]]:
+    """A parent that lost its child in an earlier slice would fail or run, and so be missed."""
+    if only is None:
+        only = yield from select(queue, ["waiting-children"], "clean", most, **cutoff)
+    parts = yield from layers(queue, check_selection(only).ids)
+    return [Selection(ids, only.latest_ms) for ids in parts]
 
 
 def clean_ids(queue: QueueRef, state: str, grace: Duration = 0, limit: int = 0) -> Steps[list[str]]:

@@ -7,6 +7,7 @@
 --   unlisted    the client has searched the lists in vain
 --   unscheduled the client has dealt with the scheduler
 --   with_parent the jobs follow their parent
+--   orphans     a name under which deleted parents leave their lists of children
 --   added       skip jobs that were added later
 --   batch       a name under which `ext:batches` records the changed ids, a line for each call
 -- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', 'newer',

@@ -60,7 +60,8 @@ for at = 2, #ARGV do
     elseif call('EXISTS', key .. ':lock') == 1 then
       condition = 'running'
     end
-    local row = {ARGV[at], condition, is_parent and 1 or 0, fields[1] or false, false, false, 0}
+    local row = {ARGV[at], condition, is_parent and 1 or 0, fields[1] or false, false, false, 0, 0}
+    if is_parent and try('SISMEMBER', key .. ':dependencies', key .. ':adding') == 1 then row[8] = 1 end
     if fields[1] and cause ~= '' then row[5], row[6], row[7] = outlook(key, fields[1], fields[2]) end
     rows[#rows + 1] = row
   end

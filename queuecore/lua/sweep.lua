@@ -11,7 +11,7 @@
 --   latest    spare jobs that were added, or finished, after this
 --   id        of the whole sweep, which spares the parents that it releases itself
 -- Returns {ids deleted, jobs looked at, kept, anchor, such parents among those looked at,
---   and for a dry run the latest time among its ids, and those that a parent may need}.
+--   and for a dry run the latest time among its ids, and those that need a forecast}.
 --#include receipt
 --#include state
 --#include lists
@@ -94,7 +94,10 @@ if options.dry and name ~= 'completed' and mode ~= 'obliterate' then
   for _, id in ipairs(doomed) do
     local fields = try('HMGET', base .. id, 'timestamp', 'parentKey')
     latest = math.max(latest, tonumber(fields[1]) or 0)
-    if fields[2] then children[#children + 1] = id end
+    -- A parent too, or the forecast would tell the fate of one that goes with its child.
+    if fields[2] or not id:find('^%d+$') and has_needed_children(base .. id) then
+      children[#children + 1] = id
+    end
   end
 end
 if options.dry and is_finished and doomed[1] then latest = call('ZSCORE', key, doomed[#doomed]) end

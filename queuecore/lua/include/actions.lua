@@ -125,7 +125,19 @@ function actions.cancel(q, job, options)
   emit(q, 'failed', 'jobId', job.id, 'failedReason', 'cancelled', 'prev', job.state)
 end
 
+-- For the client, which has yet to delete the children that were added since it last looked.
+local function leave_lists(key, name)
+  for _, tail in ipairs({':dependencies', ':processed', ':failed', ':unsuccessful'}) do
+    if call('EXISTS', key .. tail) == 1 then
+      local kept = base .. name .. redis.sha1hex(key) .. tail
+      call('RENAME', key .. tail, kept)
+      call('EXPIRE', kept, '600')
+    end
+  end
+end
+
 function actions.delete(q, job, options)
+  if options.orphans then leave_lists(job.key, options.orphans) end
   delete_jobs(q, {job.id}, options.with_parent and 'parent' or 'remove')
   emit(q, 'removed', 'jobId', job.id, 'prev', job.state == 'waiting' and 'wait' or job.state)
 end
