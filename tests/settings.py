@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 SECRET_KEY = "only-for-tests"
@@ -67,6 +68,4 @@ QUEUEDECK["PERSISTENCE_WARNING"] = False  # The tests' Redis keeps nothing.
 # What differs in other runs. See tests/hosts/test_matrix.py.
 globals().update(json.loads(os.getenv("TEST_SETTINGS", "{}")))
 if "mysql" in DATABASES["default"].get("ENGINE", ""):
-    import pymysql
-
-    pymysql.install_as_MySQLdb()  # Unlike mysqlclient, it needs no compiler.
+    import_module("pymysql").install_as_MySQLdb()  # Unlike mysqlclient, it needs no compiler.
