@@ -7,11 +7,11 @@ from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 
 from queuecore.errors import LimitExceeded
-from queuedeck.access import Caller
 from queuedeck.api.errors import CsrfFailed
+from queuedeck.auth.access import Caller
+from queuedeck.auth.tokens import token_caller
 from queuedeck.bodies import FORMS, SMALL_BODY, stated_length
 from queuedeck.errors import NotAuthenticated
-from queuedeck.tokens import token_caller
 
 
 class TokenOrSession(SessionAuthentication):

@@ -7,12 +7,12 @@ from django.core.handlers.wsgi import WSGIRequest
 from django.http import HttpRequest
 
 from queuecore.errors import InvalidInput
-from queuecore.jsonparts import container_end
+from queuecore.model.jsonparts import container_end
 from queuedeck import exactjson
-from queuedeck.actions.arguments import check_request_jobs
 from queuedeck.api.errors import LengthRequired
 from queuedeck.bodies import SMALL_BODY, stated_length, too_large
 from queuedeck.conf import get_config
+from queuedeck.services.arguments import check_request_jobs
 
 FIRST_JOB = re.compile(r"\s*+\[\s*+(?=\{)")
 NEXT_JOB = re.compile(r"\s*+,\s*+(?=\{)")

@@ -10,14 +10,14 @@ from rest_framework.views import APIView
 
 from queuecore.errors import InvalidInput, NotFound
 from queuedeck import exactjson
-from queuedeck.access import Caller, Permission
-from queuedeck.actions.arguments import clean_arguments
 from queuedeck.api import shapes
 from queuedeck.api.authentication import TokenOrSession
 from queuedeck.api.errors import MethodNotAllowed, explain
 from queuedeck.api.links import Links
 from queuedeck.api.routing import Ask, Reply, Route
+from queuedeck.auth.access import Caller, Permission
 from queuedeck.bodies import check_sender
+from queuedeck.services.arguments import clean_arguments
 
 
 class Endpoint(APIView):

@@ -7,12 +7,12 @@ from typing import Any
 
 from django.conf import settings
 
-from queuecore.version import VERSION
-from queuedeck.actions.arguments import Argument
+from queuecore.model.version import VERSION
 from queuedeck.api.errors import Error
 from queuedeck.api.routing import PLACEHOLDER, ROUTES, Media, Route
 from queuedeck.api.shapes import Schema, schema_of
 from queuedeck.conf import get_config
+from queuedeck.services.arguments import Argument
 
 INTRODUCTION = (
     "Send `Authorization: Bearer TOKEN`, or use a session with its CSRF token. Times are ISO 8601 "

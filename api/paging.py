@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from queuecore.integers import MAX_SAFE
-from queuedeck.actions.arguments import Integer, Text
+from queuecore.model.integers import MAX_SAFE
 from queuedeck.api.routing import Ask
 from queuedeck.conf import get_config
-from queuedeck.reads.listing import Listing, page_by_key, page_rows
+from queuedeck.services.arguments import Integer, Text
+from queuedeck.services.queries.listing import Listing, page_by_key, page_rows
 
 Row = TypeVar("Row")
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 from django.http import HttpRequest
 
 from queuecore.errors import InvalidInput
-from queuedeck.access import Caller, Permission
-from queuedeck.actions import Result, get_action, perform
-from queuedeck.actions.arguments import Argument, clean_arguments, object_schema
-from queuedeck.actions.registry import REASON
 from queuedeck.api.bodies import as_object, read_json, refuse_text_for_values
 from queuedeck.api.links import Links
 from queuedeck.api.shapes import Schema
+from queuedeck.auth.access import Caller, Permission
+from queuedeck.services.actions import Result, get_action, perform
+from queuedeck.services.arguments import Argument, clean_arguments, object_schema
+from queuedeck.services.catalogue import REASON
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 

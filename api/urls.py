@@ -12,7 +12,7 @@ import queuedeck.urlnames  # noqa: F401  Registers the converter.
 from queuedeck.api.endpoint import Endpoint
 from queuedeck.api.routes import ROUTES
 from queuedeck.api.routing import PLACEHOLDER, Media, Route
-from queuedeck.login_url import login_url
+from queuedeck.auth.login_url import login_url
 
 app_name = "api"
 

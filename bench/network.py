@@ -7,7 +7,8 @@ from statistics import median
 from bench import peers
 from bench.report import Row
 from bench.throughput import sides
-from queuecore import Connection, roster
+from queuecore import Connection
+from queuecore.ops.consume import workers
 from tests.support import wait_until
 
 
@@ -59,7 +60,7 @@ def many_queues(stage, runs, size):
             settings = {"jobs": 100, "queues": queues, "port": port, "idle": 20, "lease": 5}
             with stage.start(peers.python("ours.py"), "many_queues", **settings) as result:
                 last = [f"q{queues - 1}"]
-                wait_until(lambda: connection.run(roster.list_workers(connection, last)), 60)  # noqa: B023
+                wait_until(lambda: connection.run(workers.list_workers(connection, last)), 60)  # noqa: B023
                 result()
                 used = stage.cpu_seconds()
                 cpu.add("ours", 100 * result()["cpu"] / settings["idle"])

@@ -4,7 +4,8 @@ import json
 import subprocess
 from contextlib import contextmanager
 
-from queuecore import Queue, outcomes
+from queuecore import Queue
+from queuecore.ops.consume import outcomes
 from tests.support import wait_until
 
 QUEUE = "bench"

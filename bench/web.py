@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from urllib.parse import urlsplit
 
-from tests.site.programs import QUEUEDECK, Browser, Program, run, site_of
+from tests.queuedeck.site.programs import QUEUEDECK, Browser, Program, run, site_of
 from tests.support import wait_until
 
 

@@ -5,13 +5,13 @@ from urllib.parse import urlsplit
 
 from django.http import HttpResponseBase
 
-from queuecore.states import ACTIONS
-from queuedeck.actions import Result
+from queuecore.model.states import ACTIONS
 from queuedeck.dashboard.panels import job_panels, scheduler_panels
 from queuedeck.dashboard.responses import dialog, toast
-from queuedeck.forms import ActionForm
-from queuedeck.reads.export import Export
-from queuedeck.reads.job_detail import JobDetail
+from queuedeck.services.actions import Result
+from queuedeck.services.forms import ActionForm
+from queuedeck.services.queries.export import Export
+from queuedeck.services.queries.job_detail import JobDetail
 from queuedeck.templatetags.queuedeck_links import link
 
 Answer = Callable[[ActionForm, Result], HttpResponseBase]

@@ -7,10 +7,10 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from queuedeck.access import Caller
+from queuedeck.auth.access import Caller
 from queuedeck.dashboard.addresses import given, here
 from queuedeck.dashboard.queue_status import drain_words
-from queuedeck.reads.charts import PERIODS, Chart, chart
+from queuedeck.services.queries.charts import PERIODS, Chart, chart
 from queuedeck.templatetags.queuedeck_pages import count, fine_span
 
 # A figure's title, its unit, and for each line: the field of Point, a label and a tone.

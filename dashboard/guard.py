@@ -13,15 +13,15 @@ from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 
 from queuecore.errors import QueueError
-from queuedeck.access import Caller, Permission
-from queuedeck.actions import all_actions
+from queuedeck.auth.access import Caller, Permission
+from queuedeck.auth.login_url import login_url
 from queuedeck.bodies import check_form_size, check_sender
 from queuedeck.csp import content_security_policy
 from queuedeck.dashboard.preferences import zone_of
 from queuedeck.dashboard.responses import is_htmx, is_refresh, show_error, toast
 from queuedeck.database_errors import database_page, unavailable
 from queuedeck.errors import NotAuthenticated, NotRecorded
-from queuedeck.login_url import login_url
+from queuedeck.services.actions import all_actions
 
 View = Callable[..., HttpResponseBase]
 

@@ -3,24 +3,24 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from queuedeck import outbox
-from queuedeck.access import Caller
+from queuedeck.auth.access import Caller
 from queuedeck.duties.status import neglected_duties
+from queuedeck.enqueue import outbox
 from queuedeck.models.operations import Operation
-from queuedeck.reads.health import (
+from queuedeck.services.queries.health import (
     PERSISTENCE_ADVICE,
     PERSISTENCE_RISK,
     RedisHealth,
     lacks_persistence,
     redis_health,
 )
-from queuedeck.reads.listing import page_rows
-from queuedeck.reads.operations import list_operations
-from queuedeck.reads.scope import awaits_first_scan, visible_queues
+from queuedeck.services.queries.listing import page_rows
+from queuedeck.services.queries.operations import list_operations
+from queuedeck.services.queries.scope import awaits_first_scan, visible_queues
 from queuedeck.templatetags.queuedeck_pages import stamp
 from queuedeck.wording import counted
 
-MOST_RUNNING = 5
+MAX_RUNNING = 5
 
 
 class Notice(NamedTuple):
@@ -56,7 +56,7 @@ def site_notices(
 
 def running_operations(caller: Caller) -> list[tuple[Operation, bool]]:
     """Each with whether the caller may stop it."""
-    listed = list_operations(caller, running=True, limit=page_rows(None, MOST_RUNNING)).items
+    listed = list_operations(caller, running=True, limit=page_rows(None, MAX_RUNNING)).items
     return [(operation, may_stop(caller, operation)) for operation in listed]
 
 

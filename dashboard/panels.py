@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from queuedeck.reads.job_detail import JSON_LABELS, JobDetail
-from queuedeck.reads.schedulers import SchedulerView
+from queuedeck.services.queries.job_detail import JSON_LABELS, JobDetail
+from queuedeck.services.queries.schedulers import SchedulerView
 
 
 def job_panels(detail: JobDetail) -> list[dict[str, Any]]:

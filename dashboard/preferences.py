@@ -7,7 +7,7 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from queuecore.errors import InvalidInput
-from queuecore.times import zone
+from queuecore.model.times import zone
 
 THEMES = ("auto", "light", "dark")
 ZONE_COOKIE = "queuedeck_zone"

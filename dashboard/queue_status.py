@@ -4,11 +4,11 @@ from typing import Any
 
 from django.utils.safestring import SafeString
 
-from queuecore.states import STATES
-from queuedeck.access import Caller
-from queuedeck.reads.charts import Drain
-from queuedeck.reads.pauses import paused_by
-from queuedeck.reads.queues import QueueView
+from queuecore.model.states import STATES
+from queuedeck.auth.access import Caller
+from queuedeck.services.queries.charts import Drain
+from queuedeck.services.queries.pauses import paused_by
+from queuedeck.services.queries.queues import QueueView
 from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import span
 from queuedeck.wording import counted

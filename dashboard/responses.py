@@ -11,13 +11,13 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from queuecore.errors import QueueError
-from queuecore.names import escape_surrogates
-from queuedeck.access import Caller, Permission
+from queuecore.model.names import escape_surrogates
+from queuedeck.auth.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.dashboard.notices import running_operations, site_notices
 from queuedeck.dashboard.preferences import THEMES, theme_of
 from queuedeck.errors import Discovering, http_status
-from queuedeck.reads.scope import awaits_first_scan, visible_queues
+from queuedeck.services.queries.scope import awaits_first_scan, visible_queues
 from queuedeck.templatetags.queuedeck_links import link
 
 # The top bar: each page, and the key that follows "g" to reach it.

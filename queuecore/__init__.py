@@ -1,6 +1,5 @@
 """A Redis job queue in BullMQ's format."""
 
-from queuecore.base import Limits
 from queuecore.connection import AsyncConnection, Connection
 from queuecore.errors import (
     Conflict,
@@ -24,8 +23,9 @@ from queuecore.errors import (
     WaitTimeout,
     WrongState,
 )
-from queuecore.job import Job
-from queuecore.jsontext import RawJson
+from queuecore.model.job import Job
+from queuecore.model.jsontext import RawJson
+from queuecore.model.keys import Limits
 from queuecore.queue import AsyncQueue, Queue
 from queuecore.worker import DoNotRetry, JobStopped, RateLimited, RetryLater, RunningJob, Worker
 

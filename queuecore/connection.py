@@ -5,17 +5,18 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from queuecore import leases, server, status
-from queuecore.address import parse_address
-from queuecore.async_links import AsyncLinks
-from queuecore.base import Limits, QueueRef
-from queuecore.delivery import Courier
-from queuecore.jsontext import DEFAULT_LIMITS
-from queuecore.links import Links
-from queuecore.names import check_text
+from queuecore.model.jsontext import DEFAULT_LIMITS
+from queuecore.model.keys import Limits, QueueRef
+from queuecore.model.names import check_text
+from queuecore.model.times import Duration, to_ms
 from queuecore.operation import Awaiting, Blocking, operation
-from queuecore.steps import Steps
-from queuecore.times import Duration, to_ms
+from queuecore.ops.consume import leases
+from queuecore.ops.inspect import server, status
+from queuecore.transport.address import parse_address
+from queuecore.transport.async_pool import AsyncConnectionPool
+from queuecore.transport.delivery import Sender
+from queuecore.transport.pool import ConnectionPool
+from queuecore.transport.steps import Steps
 
 if TYPE_CHECKING:
     from queuecore.queue import AsyncQueue, Queue
@@ -43,7 +44,7 @@ class BaseConnection:
         self._timeout = float(
             self._address.options.get("socket_timeout") or to_ms(timeout, "timeout") / 1000
         )
-        self._courier = Courier(self._address, to_ms(retry_for, "retry_for") / 1000)
+        self._sender = Sender(self._address, to_ms(retry_for, "retry_for") / 1000)
         self.address = str(self._address)
         self.is_cluster = self._address.kind == "cluster"
         # An overview of all queues asks for each of them several times a request.
@@ -70,10 +71,10 @@ class Connection(BaseConnection, Blocking):
     """Safe to share between threads, and to keep across a fork."""
 
     def _prepare(self) -> None:
-        self._links = Links(self._address, self._timeout)
+        self._links = ConnectionPool(self._address, self._timeout)
 
     def run(self, steps: Steps[T]) -> T:
-        return self._links.run(self._courier.carry(steps))
+        return self._links.run(self._sender.carry(steps))
 
     def queue(self, name: str) -> "Queue":
         from queuecore.queue import Queue
@@ -94,18 +95,18 @@ class AsyncConnection(BaseConnection, Awaiting):
     """Works from any event loop, with separate sockets for each."""
 
     def _prepare(self) -> None:
-        self._links: dict[asyncio.AbstractEventLoop, AsyncLinks] = {}
+        self._links: dict[asyncio.AbstractEventLoop, AsyncConnectionPool] = {}
 
-    def _links_here(self) -> AsyncLinks:
+    def _links_here(self) -> AsyncConnectionPool:
         loop = asyncio.get_running_loop()
         if (links := self._links.get(loop)) is None:
-            links = AsyncLinks(self._address, self._timeout)
+            links = AsyncConnectionPool(self._address, self._timeout)
             running = {other: kept for other, kept in self._links.items() if not other.is_closed()}
             self._links = {**running, loop: links}
         return links
 
     async def run(self, steps: Steps[T]) -> T:
-        return await self._links_here().run(self._courier.carry(steps))
+        return await self._links_here().run(self._sender.carry(steps))
 
     def queue(self, name: str) -> "AsyncQueue":
         from queuecore.queue import AsyncQueue

@@ -5,7 +5,7 @@ from functools import wraps
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-from queuecore.steps import Steps
+from queuecore.transport.steps import Steps
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -4,37 +4,18 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import lru_cache
 from typing import Any, Self, TypeVar
 
-from queuecore import (
-    adding,
-    annotating,
-    bands,
-    changes,
-    claims,
-    commands,
-    drafts,
-    editing,
-    events,
-    flow_adding,
-    flows,
-    forecast,
-    leases,
-    listing,
-    reading,
-    retention,
-    scheduler_records,
-    scheduler_saving,
-    schedulers,
-    status,
-    sweeping,
-    teardown,
-    throttling,
-)
-from queuecore.base import QueueRef
+from queuecore import commands
 from queuecore.connection import AsyncConnection, BaseConnection, Connection
 from queuecore.errors import InvalidInput
-from queuecore.events import Event
+from queuecore.model.keys import QueueRef
 from queuecore.operation import Awaiting, Blocking, operation
-from queuecore.steps import Steps
+from queuecore.ops.consume import claims, job_logs, leases
+from queuecore.ops.inspect import events, flows, forecast, listing, reading, status
+from queuecore.ops.inspect.events import Event
+from queuecore.ops.manage import cleaning, editing, jobs, limits, priorities, retention, teardown
+from queuecore.ops.produce import adding, drafts, flow_adding
+from queuecore.ops.schedulers import records, running, saving
+from queuecore.transport.steps import Steps
 
 T = TypeVar("T")
 C = TypeVar("C", bound=BaseConnection)
@@ -86,47 +67,47 @@ class BaseQueue(QueueRef):
     get_version = operation(status.get_version)
     status = operation(status.status)
 
-    retry_job = operation(changes.retry_job)
-    retry_jobs = operation(changes.retry_jobs)
-    cancel_job = operation(changes.cancel_job)
-    reschedule_job = operation(changes.reschedule_job)
-    change_delay = operation(changes.change_delay)
-    promote_job = operation(changes.promote_job)
-    promote_jobs = operation(changes.promote_jobs)
-    change_priority = operation(changes.change_priority)
-    remove_job = operation(changes.remove_job)
-    change_jobs = operation(changes.change_jobs)
+    retry_job = operation(jobs.retry_job)
+    retry_jobs = operation(jobs.retry_jobs)
+    cancel_job = operation(jobs.cancel_job)
+    reschedule_job = operation(jobs.reschedule_job)
+    change_delay = operation(jobs.change_delay)
+    promote_job = operation(jobs.promote_job)
+    promote_jobs = operation(jobs.promote_jobs)
+    change_priority = operation(jobs.change_priority)
+    remove_job = operation(jobs.remove_job)
+    change_jobs = operation(jobs.change_jobs)
 
     update_data = operation(editing.update_data)
-    update_progress = operation(annotating.update_progress)
-    add_job_log = operation(annotating.add_job_log)
-    get_job_logs = operation(annotating.get_job_logs)
-    get_deduplication_job_id = operation(annotating.get_deduplication_job_id)
-    remove_deduplication_key = operation(annotating.remove_deduplication_key)
+    update_progress = operation(job_logs.update_progress)
+    add_job_log = operation(job_logs.add_job_log)
+    get_job_logs = operation(job_logs.get_job_logs)
+    get_deduplication_job_id = operation(job_logs.get_deduplication_job_id)
+    remove_deduplication_key = operation(job_logs.remove_deduplication_key)
 
-    pause = operation(throttling.pause)
-    resume = operation(throttling.resume)
-    set_global_concurrency = operation(throttling.set_global_concurrency)
-    get_global_concurrency = operation(throttling.get_global_concurrency)
-    remove_global_concurrency = operation(throttling.remove_global_concurrency)
-    set_global_rate_limit = operation(throttling.set_global_rate_limit)
-    get_global_rate_limit = operation(throttling.get_global_rate_limit)
-    remove_global_rate_limit = operation(throttling.remove_global_rate_limit)
-    rate_limit = operation(throttling.rate_limit)
-    get_rate_limit_ttl = operation(throttling.get_rate_limit_ttl)
-    remove_rate_limit_key = operation(throttling.remove_rate_limit_key)
+    pause = operation(limits.pause)
+    resume = operation(limits.resume)
+    set_global_concurrency = operation(limits.set_global_concurrency)
+    get_global_concurrency = operation(limits.get_global_concurrency)
+    remove_global_concurrency = operation(limits.remove_global_concurrency)
+    set_global_rate_limit = operation(limits.set_global_rate_limit)
+    get_global_rate_limit = operation(limits.get_global_rate_limit)
+    remove_global_rate_limit = operation(limits.remove_global_rate_limit)
+    rate_limit = operation(limits.rate_limit)
+    get_rate_limit_ttl = operation(limits.get_rate_limit_ttl)
+    remove_rate_limit_key = operation(limits.remove_rate_limit_key)
 
-    set_default_priority = operation(bands.set_default_priority)
-    set_bands = operation(bands.set_bands)
-    get_bands = operation(bands.get_bands)
-    get_counts_per_priority = operation(bands.get_counts_per_priority)
+    set_default_priority = operation(priorities.set_default_priority)
+    set_bands = operation(priorities.set_bands)
+    get_bands = operation(priorities.get_bands)
+    get_counts_per_priority = operation(priorities.get_counts_per_priority)
 
-    clean = operation(sweeping.clean)
-    clean_ids = operation(sweeping.clean_ids)
-    count_cleanable = operation(sweeping.count_cleanable)
-    select_clean = operation(sweeping.select_clean)
-    drain = operation(sweeping.drain)
-    select_drain = operation(sweeping.select_drain)
+    clean = operation(cleaning.clean)
+    clean_ids = operation(cleaning.clean_ids)
+    count_cleanable = operation(cleaning.count_cleanable)
+    select_clean = operation(cleaning.select_clean)
+    drain = operation(cleaning.drain)
+    select_drain = operation(cleaning.select_drain)
     stop_and_remove_all_jobs = operation(teardown.stop_and_remove_all_jobs)
     select_all = operation(teardown.select_all)
     obliterate = operation(teardown.obliterate)
@@ -134,19 +115,19 @@ class BaseQueue(QueueRef):
     get_retention = operation(retention.get_retention)
     apply_retention = operation(retention.apply_retention)
 
-    upsert_job_scheduler = operation(scheduler_saving.upsert_job_scheduler)
-    edit_job_scheduler = operation(scheduler_saving.edit_job_scheduler)
-    remove_job_scheduler = operation(schedulers.remove_job_scheduler)
-    pause_job_scheduler = operation(schedulers.pause_job_scheduler)
-    resume_job_scheduler = operation(schedulers.resume_job_scheduler)
-    repair_job_scheduler = operation(schedulers.repair_job_scheduler)
-    run_job_scheduler = operation(schedulers.run_job_scheduler)
-    get_job_scheduler = operation(scheduler_records.get_job_scheduler)
-    get_job_schedulers = operation(scheduler_records.get_job_schedulers)
-    get_job_schedulers_count = operation(scheduler_records.get_job_schedulers_count)
-    all_job_schedulers = operation(scheduler_records.all_job_schedulers)
-    next_runs = operation(scheduler_records.next_runs)
-    recent_runs = operation(scheduler_records.recent_runs)
+    upsert_job_scheduler = operation(saving.upsert_job_scheduler)
+    edit_job_scheduler = operation(saving.edit_job_scheduler)
+    remove_job_scheduler = operation(running.remove_job_scheduler)
+    pause_job_scheduler = operation(running.pause_job_scheduler)
+    resume_job_scheduler = operation(running.resume_job_scheduler)
+    repair_job_scheduler = operation(running.repair_job_scheduler)
+    run_job_scheduler = operation(running.run_job_scheduler)
+    get_job_scheduler = operation(records.get_job_scheduler)
+    get_job_schedulers = operation(records.get_job_schedulers)
+    get_job_schedulers_count = operation(records.get_job_schedulers_count)
+    all_job_schedulers = operation(records.all_job_schedulers)
+    next_runs = operation(records.next_runs)
+    recent_runs = operation(records.recent_runs)
 
     read_events = operation(events.read_events)
     last_event_id = operation(events.last_event_id)

@@ -2,7 +2,7 @@ import logging
 
 from django.apps import AppConfig
 
-from queuecore.masking.logs import set_log_rules
+from queuecore.model.masking.logs import set_log_rules
 from queuecore.worker.logs import mask_secrets
 from queuedeck.conf import hide_urls
 
@@ -14,8 +14,8 @@ class QueuedeckConfig(AppConfig):
 
     def ready(self) -> None:
         import queuedeck.checks  # noqa: F401  Registers the system checks.
-        from queuedeck.access_log import signals
-        from queuedeck.masking.project import rules_for_logs
+        from queuedeck.services.access_log import signals
+        from queuedeck.services.masking.project import rules_for_logs
 
         hide_urls()
         set_log_rules(rules_for_logs)

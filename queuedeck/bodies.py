@@ -3,9 +3,9 @@
 from django.http import HttpRequest
 
 from queuecore.errors import LimitExceeded
-from queuedeck.access import Caller, Permission
-from queuedeck.actions import all_actions, perform
+from queuedeck.auth.access import Caller, Permission
 from queuedeck.conf import MIB, get_config
+from queuedeck.services.actions import all_actions, perform
 
 URL_ENCODED = "application/x-www-form-urlencoded"
 FORMS = (URL_ENCODED, "multipart/form-data")

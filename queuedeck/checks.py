@@ -15,7 +15,11 @@ from queuecore.errors import InvalidInput, QueueError, UnsupportedServer
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections, connection_settings, get_queue
 from queuedeck.models import AuditEntry
-from queuedeck.reads.health import PERSISTENCE_ADVICE, PERSISTENCE_RISK, lacks_persistence
+from queuedeck.services.queries.health import (
+    PERSISTENCE_ADVICE,
+    PERSISTENCE_RISK,
+    lacks_persistence,
+)
 from queuedeck.sql import database_alias, is_configured
 
 EVICTS = "queuedeck.E011"

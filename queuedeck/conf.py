@@ -14,7 +14,7 @@ from django.dispatch import receiver
 from django.utils.module_loading import import_string
 
 from queuecore.errors import InvalidInput
-from queuecore.parsing import parse_duration, parse_integer
+from queuecore.model.parsing import parse_duration, parse_integer
 
 MIB = 1024 * 1024
 HOOKS = ("authorize", "mask")

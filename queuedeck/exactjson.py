@@ -14,9 +14,16 @@ from typing import Any
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
-from queuecore.jsonparts import PART_SIZE, STRING, container_end, count_values, read_parts, validate
-from queuecore.jsontext import unique_keys
-from queuecore.names import escape_surrogates
+from queuecore.model.jsonparts import (
+    PART_SIZE,
+    STRING,
+    container_end,
+    count_values,
+    read_parts,
+    validate,
+)
+from queuecore.model.jsontext import unique_keys
+from queuecore.model.names import escape_surrogates
 from queuedeck.conf import get_config
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")

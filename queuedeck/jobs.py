@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, TypeVar, Unpack
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-from queuecore.declared_schedules import Declaration
 from queuecore.errors import InvalidInput
-from queuecore.names import check_queue_name
-from queuecore.scheduler_saving import Definition
-from queuecore.times import zone
+from queuecore.model.names import check_queue_name
+from queuecore.model.times import zone
+from queuecore.ops.schedulers.declared import Declaration
+from queuecore.ops.schedulers.saving import Definition
 from queuecore.worker.handler import Function, Handler, HandlerOptions
 from queuedeck.connections import get_limits, split_name
-from queuedeck.producer import get_queue
+from queuedeck.enqueue.producer import get_queue
 
 __all__ = ["get_queue", "handler", "schedule"]
 

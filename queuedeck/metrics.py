@@ -11,13 +11,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from queuecore.errors import QueueError
-from queuedeck.access import Caller, Permission
+from queuedeck.auth.access import Caller, Permission
+from queuedeck.auth.tokens import token_caller
 from queuedeck.connections import connection_settings, get_queue
 from queuedeck.database_errors import unavailable
 from queuedeck.errors import error_body, http_status
-from queuedeck.reads.queues import QueueView, list_queues
-from queuedeck.reads.scope import require_first_scan
-from queuedeck.tokens import token_caller
+from queuedeck.services.queries.queues import QueueView, list_queues
+from queuedeck.services.queries.scope import require_first_scan
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from queuecore import Job, error_classes, jsontext
-from queuecore.plans import Entry
+from queuecore import Job
+from queuecore.model import error_classes, jsontext
+from queuecore.ops.produce.plans import Entry
 from queuecore.worker import Worker
-from queuedeck import outbox, producer
 from queuedeck.connections import join_name, split_name
+from queuedeck.enqueue import outbox, producer
 from queuedeck.worker.declarations import find_handlers
 
-MOST_RUNS = 10_000
+MAX_RUNS = 10_000
 _ANY: Any = object()
 
 
@@ -80,8 +81,8 @@ class CapturedJobs:
         """
         results: list[Any] = []
         while waiting := [job for job in self._in_order() if job.state is None]:
-            if len(results) > MOST_RUNS:
-                raise AssertionError(f"Jobs are still adding jobs after {MOST_RUNS:,} runs.")
+            if len(results) > MAX_RUNS:
+                raise AssertionError(f"Jobs are still adding jobs after {MAX_RUNS:,} runs.")
             workers = {queue: _worker_for(queue) for queue in {job.queue for job in waiting}}
             with self.capturing():
                 results += [_run(workers[job.queue], job) for job in waiting]

@@ -5,9 +5,9 @@ from django.contrib.auth.decorators import login_not_required
 from django.urls import URLPattern, URLResolver, include, path
 
 import queuedeck.urlnames  # noqa: F401  Registers the converter that the routes below use.
-from queuedeck.audit import outside_transactions
 from queuedeck.health import healthz
 from queuedeck.metrics import metrics
+from queuedeck.services.audit import outside_transactions
 from queuedeck.site.views import Login, sign_out
 
 app_name = "queuedeck"

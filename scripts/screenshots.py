@@ -6,7 +6,7 @@ import tempfile
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
-from tests.site.programs import QUEUEDECK, Program, site_of
+from tests.queuedeck.site.programs import QUEUEDECK, Program, site_of
 from tests.support import ROOT
 from tests.support.browser import launch, watch
 

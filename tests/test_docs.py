@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.site.programs import run
+from tests.queuedeck.site.programs import run
 from tests.support import ROOT
 from tests.support.redis_server import RedisServer
 

@@ -1,12 +1,12 @@
 """What the caller may do, and their tokens."""
 
-from queuedeck.actions.tokens import NewToken
 from queuedeck.api.paging import PAGING, QUEUE, Page, cut
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
-from queuedeck.reads import capabilities, tokens
-from queuedeck.reads.capabilities import Capabilities
-from queuedeck.reads.tokens import TokenView
+from queuedeck.services.actions.tokens import NewToken
+from queuedeck.services.queries import capabilities, tokens
+from queuedeck.services.queries.capabilities import Capabilities
+from queuedeck.services.queries.tokens import TokenView
 
 publish(TokenView, "Token", url=(str, lambda token, links: links.member("tokens", token.id)))
 

@@ -3,18 +3,18 @@
 from typing import Any
 
 from queuecore.errors import InvalidInput
-from queuedeck.access import Permission
-from queuedeck.actions import get_action
-from queuedeck.actions.adding import IDEMPOTENCY_KEY, NODE
-from queuedeck.actions.arguments import object_schema
-from queuedeck.actions.job_options import JOB
-from queuedeck.actions.registry import REASON
 from queuedeck.api.bodies import as_object
 from queuedeck.api.paging import Page
 from queuedeck.api.routing import Ask, Section
-from queuedeck.reads.flows import FlowNode
-from queuedeck.reads.job_detail import JobDetail
-from queuedeck.reads.summaries import JobSummary
+from queuedeck.auth.access import Permission
+from queuedeck.services.actions import get_action
+from queuedeck.services.actions.adding import IDEMPOTENCY_KEY, NODE
+from queuedeck.services.actions.job_options import JOB
+from queuedeck.services.arguments import object_schema
+from queuedeck.services.catalogue import REASON
+from queuedeck.services.queries.flows import FlowNode
+from queuedeck.services.queries.job_detail import JobDetail
+from queuedeck.services.queries.summaries import JobSummary
 
 section = Section("Adding jobs")
 KEY_HEADER = "Idempotency-Key"

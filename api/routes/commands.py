@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from queuecore.commands import COMMANDS
-from queuedeck.access import Caller, Permission
-from queuedeck.actions import perform
-from queuedeck.actions.arguments import Choice, object_schema
-from queuedeck.actions.registry import REASON
 from queuedeck.api.paging import QUEUE
 from queuedeck.api.routes.adding import refuse_idempotency_key
 from queuedeck.api.routing import Ask, Section
+from queuedeck.auth.access import Caller, Permission
+from queuedeck.services.actions import perform
+from queuedeck.services.arguments import Choice, object_schema
+from queuedeck.services.catalogue import REASON
 
 section = Section("Commands")
 CMD = Choice("cmd", "Its arguments go beside it.", required=True, choices=tuple(COMMANDS))

@@ -1,9 +1,9 @@
 """Asking what an action would do, and fixing its set of jobs."""
 
-from queuedeck.access import Permission
-from queuedeck.actions import Question, all_actions, ask_first
-from queuedeck.actions.arguments import Choice, Object, Text, clean_arguments, object_schema
 from queuedeck.api.routing import Ask, Section
+from queuedeck.auth.access import Permission
+from queuedeck.services.actions import Question, all_actions, ask_first
+from queuedeck.services.arguments import Choice, Object, Text, clean_arguments, object_schema
 
 section = Section("Confirmations")
 FIELDS = (

@@ -10,10 +10,10 @@ from django.middleware.csrf import get_token
 from django.shortcuts import render
 
 from queuecore.errors import NotFound
-from queuedeck.actions.arguments import Choice
 from queuedeck.api import openapi
 from queuedeck.api.routing import Ask, Media, Section
 from queuedeck.csp import content_security_policy
+from queuedeck.services.arguments import Choice
 
 section = Section("Description")
 # Served from here, so that a host need not install the package that holds them as an app.

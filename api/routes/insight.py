@@ -5,19 +5,19 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
 
-from queuedeck.actions.arguments import Boolean, Choice, Instant, Text
 from queuedeck.api.links import Links
 from queuedeck.api.paging import PAGING, QUEUE, SHORT_PAGING, Page, cut, page
 from queuedeck.api.routes.jobs import Progress
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
-from queuedeck.reads import audit, charts, failures, health
-from queuedeck.reads.audit import AuditView
-from queuedeck.reads.charts import Chart
-from queuedeck.reads.failures import Group
-from queuedeck.reads.health import RedisHealth
-from queuedeck.reads.listing import Listing
-from queuedeck.reads.search import STEP_SECONDS
+from queuedeck.services.arguments import Boolean, Choice, Instant, Text
+from queuedeck.services.queries import audit, charts, failures, health
+from queuedeck.services.queries.audit import AuditView
+from queuedeck.services.queries.charts import Chart
+from queuedeck.services.queries.failures import Group
+from queuedeck.services.queries.health import RedisHealth
+from queuedeck.services.queries.listing import Listing
+from queuedeck.services.queries.search import STEP_SECONDS
 
 section = Section("Insight")
 GROUPING_SECONDS = 5.0

@@ -5,19 +5,19 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from queuecore.errors import RedisRefused
-from queuecore.states import ACTIONS, STATE_NAMES
-from queuedeck.access import Permission
-from queuedeck.actions.arguments import Choice, Integer, Text, Zone
+from queuecore.model.states import ACTIONS, STATE_NAMES
 from queuedeck.api.paging import CURSOR, QUEUE, SHORT_PAGING, Limit, page
 from queuedeck.api.routes.queues import WAIT
 from queuedeck.api.routing import Ask, Reply, Section
 from queuedeck.api.shapes import Writer, publish
-from queuedeck.reads import events, flows, job_detail, jobs, search
-from queuedeck.reads.events import Outcome
-from queuedeck.reads.flows import FlowNode, JobLink
-from queuedeck.reads.job_detail import JobDetail
-from queuedeck.reads.listing import Listing
-from queuedeck.reads.summaries import JobSummary
+from queuedeck.auth.access import Permission
+from queuedeck.services.arguments import Choice, Integer, Text, Zone
+from queuedeck.services.queries import events, flows, job_detail, jobs, search
+from queuedeck.services.queries.events import Outcome
+from queuedeck.services.queries.flows import FlowNode, JobLink
+from queuedeck.services.queries.job_detail import JobDetail
+from queuedeck.services.queries.listing import Listing
+from queuedeck.services.queries.summaries import JobSummary
 
 JOB_URL: tuple[Any, Writer] = str, lambda job, links: links.job(job.queue, job.id)
 publish(JobSummary, "JobSummary", url=JOB_URL)

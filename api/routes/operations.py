@@ -5,16 +5,16 @@ from datetime import datetime
 from typing import Any, Literal
 
 from queuecore.errors import InvalidInput
-from queuecore.states import ACTIONS, STATE_NAMES
-from queuedeck.access import Permission
-from queuedeck.actions import get_action, perform
-from queuedeck.actions.arguments import Boolean, Choice, Text, clean_arguments, object_schema
-from queuedeck.actions.registry import REASON
+from queuecore.model.states import ACTIONS, STATE_NAMES
 from queuedeck.api.paging import SHORT_PAGING, Page, page
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
+from queuedeck.auth.access import Permission
 from queuedeck.models.operations import Operation
-from queuedeck.reads import operations
+from queuedeck.services.actions import get_action, perform
+from queuedeck.services.arguments import Boolean, Choice, Text, clean_arguments, object_schema
+from queuedeck.services.catalogue import REASON
+from queuedeck.services.queries import operations
 
 section = Section("Bulk operations")
 KIND = Choice("action", required=True, choices=tuple(ACTIONS))

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from operator import attrgetter
 
-from queuecore.bands import Band
-from queuedeck.actions import Result
-from queuedeck.actions.arguments import Milliseconds, Text
+from queuecore.ops.manage.priorities import Band
 from queuedeck.api.paging import PAGING, Limit, Page, cut
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
-from queuedeck.reads import events, queues
-from queuedeck.reads.events import EventView
-from queuedeck.reads.queues import QueueView
+from queuedeck.services.actions import Result
+from queuedeck.services.arguments import Milliseconds, Text
+from queuedeck.services.queries import events, queues
+from queuedeck.services.queries.events import EventView
+from queuedeck.services.queries.queues import QueueView
 
 # The actions would be a third of a list of queues, and /capabilities has them.
 publish(QueueView, "Queue", actions=None, url=(str, lambda queue, links: links.queue(queue.name)))

@@ -3,16 +3,16 @@
 from typing import Any
 
 from queuecore.errors import NotFound
-from queuedeck.access import Permission
-from queuedeck.actions import get_action
-from queuedeck.actions.arguments import Integer, Text
-from queuedeck.actions.schedulers import SCHEDULE
 from queuedeck.api.paging import CURSOR, QUEUE, Limit, Page, page
 from queuedeck.api.routing import Ask, Reply, Section
 from queuedeck.api.shapes import publish
-from queuedeck.reads import schedulers
-from queuedeck.reads.job_detail import JobDetail
-from queuedeck.reads.schedulers import Preview, SchedulerView
+from queuedeck.auth.access import Permission
+from queuedeck.services.actions import get_action
+from queuedeck.services.actions.schedulers import SCHEDULE
+from queuedeck.services.arguments import Integer, Text
+from queuedeck.services.queries import schedulers
+from queuedeck.services.queries.job_detail import JobDetail
+from queuedeck.services.queries.schedulers import Preview, SchedulerView
 
 publish(
     SchedulerView, "Scheduler", url=(str, lambda row, links: links.scheduler(row.queue, row.id))

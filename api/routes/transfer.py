@@ -4,18 +4,18 @@ from typing import Any
 
 from django.http import StreamingHttpResponse
 
-from queuedeck.access import Permission
-from queuedeck.actions import get_action, perform
-from queuedeck.actions.arguments import Choice, object_schema
-from queuedeck.actions.registry import REASON
-from queuedeck.actions.transfer import KEEP_QUEUES, Imported
 from queuedeck.api.bodies import read_bytes
 from queuedeck.api.paging import QUEUE
 from queuedeck.api.routes.adding import refuse_idempotency_key
 from queuedeck.api.routes.jobs import FILTER
 from queuedeck.api.routing import Ask, Media, Section
-from queuedeck.reads import export
-from queuedeck.transfer.writing import FORMATS
+from queuedeck.auth.access import Permission
+from queuedeck.services.actions import get_action, perform
+from queuedeck.services.actions.transfer import KEEP_QUEUES, Imported
+from queuedeck.services.arguments import Choice, object_schema
+from queuedeck.services.catalogue import REASON
+from queuedeck.services.queries import export
+from queuedeck.services.transfer.writing import FORMATS
 
 section = Section("Export and import")
 FILE = Media(tuple(entry.content_type.partition(";")[0] for entry in FORMATS.values()))

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-from queuedeck.access import Permission
-from queuedeck.actions import Result, get_action, perform
-from queuedeck.actions.arguments import Text, object_schema
-from queuedeck.actions.registry import REASON
 from queuedeck.api.paging import PAGING, QUEUE, Page, cut, page
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
-from queuedeck.reads import leases, workers
-from queuedeck.reads.leases import LeaseView
-from queuedeck.reads.workers import WorkerView
+from queuedeck.auth.access import Permission
+from queuedeck.services.actions import Result, get_action, perform
+from queuedeck.services.arguments import Text, object_schema
+from queuedeck.services.catalogue import REASON
+from queuedeck.services.queries import leases, workers
+from queuedeck.services.queries.leases import LeaseView
+from queuedeck.services.queries.workers import WorkerView
 
 publish(
     WorkerView,

@@ -3,15 +3,15 @@
 from django.http import HttpRequest, HttpResponseBase
 
 from queuecore.errors import NotFound, QueueError
-from queuedeck.access import Caller
-from queuedeck.actions import get_action, perform
+from queuedeck.auth.access import Caller
 from queuedeck.conf import get_config
 from queuedeck.dashboard.addresses import given, here
 from queuedeck.dashboard.answers import answer
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.responses import dialog, fragment, is_htmx
 from queuedeck.errors import Forbidden, ReadOnly, http_status
-from queuedeck.forms import FORMS, ActionForm, Subject
+from queuedeck.services.actions import get_action, perform
+from queuedeck.services.forms import FORMS, ActionForm, Subject
 
 
 @guarded("GET", "POST")

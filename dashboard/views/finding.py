@@ -8,17 +8,17 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 
 from queuecore.errors import QueueError
-from queuecore.search import HELP, quote
-from queuedeck.access import Caller
+from queuecore.ops.inspect.search import HELP, quote
+from queuedeck.auth.access import Caller
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.preferences import ZONE_COOKIE
 from queuedeck.dashboard.responses import SECTIONS, dialog, fragment, toast
-from queuedeck.forms.fields import PARSED_FIELDS, ZoneField
-from queuedeck.reads.scope import visible_queues
-from queuedeck.reads.search import search_jobs
+from queuedeck.services.forms.fields import PARSED_FIELDS, ZoneField
+from queuedeck.services.queries.scope import visible_queues
+from queuedeck.services.queries.search import search_jobs
 from queuedeck.templatetags.queuedeck_links import link
 
-MOST_QUEUES = 6
+MAX_QUEUES = 6
 SHORTCUTS = (
     ("Ctrl K", "Jump to a page, a queue or a job"),
     ("/", "Search"),
@@ -57,7 +57,7 @@ def _places(caller: Caller, text: str) -> Iterator[Place]:
     with suppress(QueueError):
         names = [name for name in visible_queues(caller) if folded in name.casefold()]
         names.sort(key=lambda name: (not name.casefold().startswith(folded), len(name)))
-        for name in names[:MOST_QUEUES]:
+        for name in names[:MAX_QUEUES]:
             yield Place("queue", name, "Queue", link("queue", name))
         for job in search_jobs(caller, f"id:{quote(text)}", limit=5, seconds=0.05).jobs:
             note = f"{job.state} in {job.queue}"

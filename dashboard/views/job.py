@@ -6,16 +6,16 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from queuecore.states import READY, STATES
-from queuedeck.access import Caller
+from queuecore.model.states import READY, STATES
+from queuedeck.auth.access import Caller
 from queuedeck.dashboard.addresses import given, here, number
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.panels import job_panels
 from queuedeck.dashboard.queue_status import blocker_context
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
-from queuedeck.reads.flows import flow_tree
-from queuedeck.reads.job_detail import LOG_TAIL, JobDetail, get_job, job_logs
-from queuedeck.reads.queues import get_queue_view, is_unsupported
+from queuedeck.services.queries.flows import flow_tree
+from queuedeck.services.queries.job_detail import LOG_TAIL, JobDetail, get_job, job_logs
+from queuedeck.services.queries.queues import get_queue_view, is_unsupported
 from queuedeck.templatetags.queuedeck_pages import fine_span
 
 TONES = {"created": "waiting", "due": "delayed", "started": "active"}

@@ -7,11 +7,10 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 
 from queuecore.errors import InvalidInput
-from queuecore.search import HELP
-from queuecore.states import ACTIONS, READY, STATE_NAMES, check_state
+from queuecore.model.states import ACTIONS, READY, STATE_NAMES, check_state
+from queuecore.ops.inspect.search import HELP
 from queuedeck import urlnames
-from queuedeck.access import Caller, Permission
-from queuedeck.actions.arguments import check_request_jobs
+from queuedeck.auth.access import Caller, Permission
 from queuedeck.dashboard.addresses import given, here, number, pager
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import blocker_context, state_links
@@ -22,14 +21,15 @@ from queuedeck.dashboard.responses import (
     is_refresh,
     page,
 )
-from queuedeck.reads.export import export_jobs
-from queuedeck.reads.failures import cause_in_words
-from queuedeck.reads.jobs import list_jobs
-from queuedeck.reads.listing import page_rows
-from queuedeck.reads.matching import Filter, states_of
-from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, total_counts
-from queuedeck.reads.search import recheck_hits, search_jobs
-from queuedeck.reads.summaries import JobSummary
+from queuedeck.services.arguments import check_request_jobs
+from queuedeck.services.queries.export import export_jobs
+from queuedeck.services.queries.failures import cause_in_words
+from queuedeck.services.queries.jobs import list_jobs
+from queuedeck.services.queries.listing import page_rows
+from queuedeck.services.queries.matching import Filter, states_of
+from queuedeck.services.queries.queues import QueueView, get_queue_view, list_queues, total_counts
+from queuedeck.services.queries.search import recheck_hits, search_jobs
+from queuedeck.services.queries.summaries import JobSummary
 from queuedeck.templatetags.queuedeck_links import link, segment
 from queuedeck.templatetags.queuedeck_pages import size
 

@@ -4,14 +4,14 @@ from collections import Counter
 
 from django.http import HttpRequest, HttpResponse
 
-from queuedeck.access import Caller, Permission
+from queuedeck.auth.access import Caller, Permission
 from queuedeck.dashboard.addresses import given, pager, paginate
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.responses import is_refresh, page
-from queuedeck.reads.failures import failure_groups
-from queuedeck.reads.leases import list_leases
-from queuedeck.reads.listing import page_rows
-from queuedeck.reads.workers import get_worker, list_workers
+from queuedeck.services.queries.failures import failure_groups
+from queuedeck.services.queries.leases import list_leases
+from queuedeck.services.queries.listing import page_rows
+from queuedeck.services.queries.workers import get_worker, list_workers
 
 GROUPING_SECONDS = 0.06  # Each refresh takes the grouping further.
 

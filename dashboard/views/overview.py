@@ -7,16 +7,16 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import escape
 from django.utils.safestring import SafeString
 
-from queuedeck.access import Caller, Permission
+from queuedeck.auth.access import Caller, Permission
 from queuedeck.dashboard.addresses import here, paginate
 from queuedeck.dashboard.figures import figure, settled
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import drain_words, needs_attention, status_badges
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
-from queuedeck.reads.charts import Drain, chart, sparklines
-from queuedeck.reads.health import redis_health
-from queuedeck.reads.pauses import paused_by
-from queuedeck.reads.queues import QueueView, list_queues, total_counts
+from queuedeck.services.queries.charts import Drain, chart, sparklines
+from queuedeck.services.queries.health import redis_health
+from queuedeck.services.queries.pauses import paused_by
+from queuedeck.services.queries.queues import QueueView, list_queues, total_counts
 from queuedeck.templatetags.queuedeck_links import link
 
 PAGE_SIZE = 40

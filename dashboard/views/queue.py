@@ -5,15 +5,15 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from queuecore.states import FINISHED
-from queuedeck.access import Caller
+from queuecore.model.states import FINISHED
+from queuedeck.auth.access import Caller
 from queuedeck.dashboard.figures import chart_context
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import blocker_context, state_links, status_badges
 from queuedeck.dashboard.responses import page
-from queuedeck.reads.audit import queue_history
-from queuedeck.reads.health import redis_health
-from queuedeck.reads.queues import QueueView, get_queue_view, queue_bands
+from queuedeck.services.queries.audit import queue_history
+from queuedeck.services.queries.health import redis_health
+from queuedeck.services.queries.queues import QueueView, get_queue_view, queue_bands
 from queuedeck.templatetags.queuedeck_pages import fine_span, span
 from queuedeck.wording import counted
 

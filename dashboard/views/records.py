@@ -6,21 +6,21 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
-from queuedeck.access import Caller
-from queuedeck.actions import all_actions
-from queuedeck.bulk.runner import describe
+from queuedeck.auth.access import Caller
 from queuedeck.conf import get_config
 from queuedeck.dashboard.addresses import given, pager
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.notices import may_stop
 from queuedeck.dashboard.responses import fragment, is_htmx, page
-from queuedeck.forms.fields import MomentField
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation
-from queuedeck.reads.audit import INTERFACES, PAST, list_audit
-from queuedeck.reads.listing import Listing
-from queuedeck.reads.operations import get_operation, list_operations
-from queuedeck.reads.tokens import list_tokens
+from queuedeck.services.actions import all_actions
+from queuedeck.services.bulk.runner import describe
+from queuedeck.services.forms.fields import MomentField
+from queuedeck.services.queries.audit import INTERFACES, PAST, list_audit
+from queuedeck.services.queries.listing import Listing
+from queuedeck.services.queries.operations import get_operation, list_operations
+from queuedeck.services.queries.tokens import list_tokens
 from queuedeck.templatetags.queuedeck_links import action_label, link
 
 

@@ -2,13 +2,13 @@
 
 from django.http import HttpRequest, HttpResponse
 
-from queuedeck.access import Caller, Permission
+from queuedeck.auth.access import Caller, Permission
 from queuedeck.dashboard.addresses import given, pager
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.panels import scheduler_panels
 from queuedeck.dashboard.responses import page
-from queuedeck.reads.listing import page_rows
-from queuedeck.reads.schedulers import get_scheduler, list_schedulers
+from queuedeck.services.queries.listing import page_rows
+from queuedeck.services.queries.schedulers import get_scheduler, list_schedulers
 
 
 @guarded()

@@ -6,11 +6,11 @@ Names, units (ms) and results are BullMQ's. docs/commands.md lists them all.
 from collections.abc import Mapping
 from typing import Any
 
-from queuecore.base import QueueRef
 from queuecore.commands import administration, jobs, schedulers  # noqa: F401 (they fill COMMANDS)
 from queuecore.commands.registry import COMMANDS, Command, find_command
 from queuecore.commands.shapes import Done, to_payload
-from queuecore.steps import Steps
+from queuecore.model.keys import QueueRef
+from queuecore.transport.steps import Steps
 
 __all__ = ["COMMANDS", "Command", "Done", "find_command", "run_command", "to_payload"]
 

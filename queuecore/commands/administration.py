@@ -2,16 +2,17 @@
 
 from datetime import timedelta
 
-from queuecore import status, sweeping, teardown, throttling
-from queuecore.base import QueueRef
 from queuecore.commands.arguments import Arguments
 from queuecore.commands.jobs import BULLMQ_STATES, asked_states
 from queuecore.commands.registry import command
 from queuecore.commands.shapes import Done
 from queuecore.errors import InvalidInput
-from queuecore.states import states_named
-from queuecore.steps import Steps
-from queuecore.times import to_ms
+from queuecore.model.keys import QueueRef
+from queuecore.model.states import states_named
+from queuecore.model.times import to_ms
+from queuecore.ops.inspect import status
+from queuecore.ops.manage import cleaning, limits, teardown
+from queuecore.transport.steps import Steps
 
 _LABEL_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
@@ -25,13 +26,13 @@ def get_job_counts(queue: QueueRef, message: Arguments) -> Steps[dict[str, int]]
 
 @command("pause", "pause")
 def pause(queue: QueueRef, message: Arguments) -> Steps[bool]:
-    yield from throttling.pause(queue)
+    yield from limits.pause(queue)
     return True
 
 
 @command("resume", "pause")
 def resume(queue: QueueRef, message: Arguments) -> Steps[bool]:
-    yield from throttling.resume(queue)
+    yield from limits.resume(queue)
     return True
 
 
@@ -47,7 +48,7 @@ def is_maxed(queue: QueueRef, message: Arguments) -> Steps[bool]:
 
 @command("drain", "drain", "delayed")
 def drain(queue: QueueRef, message: Arguments) -> Steps[Done]:
-    return Done((yield from sweeping.drain(queue, message.flag("delayed"))))
+    return Done((yield from cleaning.drain(queue, message.flag("delayed"))))
 
 
 @command("clean", "clean", "grace", "limit", "state")
@@ -58,7 +59,7 @@ def clean(queue: QueueRef, message: Arguments) -> Steps[list[str]]:
     if (state := message.get("state", "completed")) == "paused":
         raise InvalidInput("There is no paused state: a paused queue's jobs are waiting.")
     grace = message.duration("grace") if "grace" in message else timedelta()
-    return sweeping.clean_ids(queue, state, grace, message.get("limit", 0))
+    return cleaning.clean_ids(queue, state, grace, message.get("limit", 0))
 
 
 @command("stopAndRemoveAllJobs", "obliterate")
@@ -73,17 +74,17 @@ def get_version(queue: QueueRef, message: Arguments) -> Steps[str | None]:
 
 @command("setGlobalConcurrency", "limits", "concurrency")
 def set_global_concurrency(queue: QueueRef, message: Arguments) -> Steps[int]:
-    return throttling.set_global_concurrency(queue, message.require("concurrency"))
+    return limits.set_global_concurrency(queue, message.require("concurrency"))
 
 
 @command("getGlobalConcurrency", "view")
 def get_global_concurrency(queue: QueueRef, message: Arguments) -> Steps[int | None]:
-    return throttling.get_global_concurrency(queue)
+    return limits.get_global_concurrency(queue)
 
 
 @command("removeGlobalConcurrency", "limits")
 def remove_global_concurrency(queue: QueueRef, message: Arguments) -> Steps[int]:
-    return throttling.remove_global_concurrency(queue)
+    return limits.remove_global_concurrency(queue)
 
 
 @command("setGlobalRateLimit", "limits", "max", "duration", "payload")
@@ -92,34 +93,34 @@ def set_global_rate_limit(queue: QueueRef, message: Arguments) -> Steps[int]:
     limit = Arguments(message.owner, payload) if isinstance(payload, dict) else message
     most = (message if "max" in message else limit).require("max")
     duration = (message if "duration" in message else limit).duration("duration")
-    return throttling.set_global_rate_limit(queue, most, duration)
+    return limits.set_global_rate_limit(queue, most, duration)
 
 
 @command("getGlobalRateLimit", "view")
 def get_global_rate_limit(queue: QueueRef, message: Arguments) -> Steps[dict[str, int] | None]:
-    limit = yield from throttling.get_global_rate_limit(queue)
+    limit = yield from limits.get_global_rate_limit(queue)
     return {"max": limit.max, "duration": to_ms(limit.duration)} if limit else None
 
 
 @command("removeGlobalRateLimit", "limits")
 def remove_global_rate_limit(queue: QueueRef, message: Arguments) -> Steps[int]:
-    return throttling.remove_global_rate_limit(queue)
+    return limits.remove_global_rate_limit(queue)
 
 
 @command("rateLimit", "limits", "duration")
 def rate_limit(queue: QueueRef, message: Arguments) -> Steps[bool]:
-    yield from throttling.rate_limit(queue, message.duration("duration"))
+    yield from limits.rate_limit(queue, message.duration("duration"))
     return True
 
 
 @command("getRateLimitTtl", "view", "maxJobs")
 def get_rate_limit_ttl(queue: QueueRef, message: Arguments) -> Steps[int]:
-    return throttling.get_rate_limit_ttl(queue, message.count("maxJobs"))
+    return limits.get_rate_limit_ttl(queue, message.count("maxJobs"))
 
 
 @command("removeRateLimitKey", "limits")
 def remove_rate_limit_key(queue: QueueRef, message: Arguments) -> Steps[int]:
-    return throttling.remove_rate_limit_key(queue)
+    return limits.remove_rate_limit_key(queue)
 
 
 @command("exportPrometheusMetrics", "view")

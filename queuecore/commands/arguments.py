@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from queuecore.errors import InvalidInput
-from queuecore.integers import MAX_SAFE, whole
-from queuecore.jsontext import RawJson
-from queuecore.names import check_job_id, check_text
-from queuecore.times import MAX_DURATION_MS, from_ms, timestamp_ms
+from queuecore.model.integers import MAX_SAFE, whole
+from queuecore.model.jsontext import RawJson
+from queuecore.model.names import check_job_id, check_text
+from queuecore.model.times import MAX_DURATION_MS, from_ms, timestamp_ms
 
 
 @dataclass(frozen=True, slots=True)

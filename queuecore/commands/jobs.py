@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from queuecore import adding, annotating, bands, changes, listing, reading
-from queuecore.base import QueueRef
 from queuecore.commands.arguments import Arguments
 from queuecore.commands.registry import command
 from queuecore.commands.shapes import Done
 from queuecore.errors import InvalidInput, JobNotFound, WrongState
-from queuecore.job import Job
-from queuecore.plans import at_item
-from queuecore.states import STATE_NAMES, STATES, check_state
-from queuecore.steps import Steps
+from queuecore.model.job import Job
+from queuecore.model.keys import QueueRef
+from queuecore.model.states import STATE_NAMES, STATES, check_state
+from queuecore.ops.consume import job_logs
+from queuecore.ops.inspect import listing, reading
+from queuecore.ops.manage import jobs, priorities
+from queuecore.ops.produce import adding
+from queuecore.ops.produce.plans import at_item
+from queuecore.transport.steps import Steps
 
 DEFAULT_NAME = "default"
 # In the order in which BullMQ reports them. Our `cancelled` has to be asked for.
@@ -80,7 +83,7 @@ def remove_job(queue: QueueRef, message: Arguments) -> Steps[int]:
     """1 if the job is gone, also if it never was there. 0 if it or a descendant is running."""
     job_id = message.job_id()
     try:
-        yield from changes.remove_job(queue, job_id)
+        yield from jobs.remove_job(queue, job_id)
     except JobNotFound:
         pass
     except WrongState:
@@ -94,7 +97,7 @@ def remove_job(queue: QueueRef, message: Arguments) -> Steps[int]:
 @command("retryJob", "retry", "jobId", "state")
 def retry_job(queue: QueueRef, message: Arguments) -> Steps[Job]:
     state = message.text("state") if "state" in message else "failed"
-    return changes.retry_job(queue, message.job_id(), state)
+    return jobs.retry_job(queue, message.job_id(), state)
 
 
 @command("retryJobs", "retry", "opts")
@@ -102,7 +105,7 @@ def retry_jobs(queue: QueueRef, message: Arguments) -> Steps[Done]:
     # `count` is BullMQ's batch size. It limits nothing, and we size the slices ourselves.
     opts = message.part("opts", "state", "timestamp", "count")
     state, finished_before = opts.get("state", "failed"), opts.instant("timestamp")
-    return Done((yield from changes.retry_jobs(queue, state, finished_before)))
+    return Done((yield from jobs.retry_jobs(queue, state, finished_before)))
 
 
 @command("getDelayed", "view", "start", "end")
@@ -112,17 +115,17 @@ def get_delayed(queue: QueueRef, message: Arguments) -> Steps[list[Job]]:
 
 @command("changeDelay", "reschedule", "jobId", "delay")
 def change_delay(queue: QueueRef, message: Arguments) -> Steps[Job]:
-    return changes.change_delay(queue, message.job_id(), message.duration("delay"))
+    return jobs.change_delay(queue, message.job_id(), message.duration("delay"))
 
 
 @command("promoteJob", "promote", "jobId")
 def promote_job(queue: QueueRef, message: Arguments) -> Steps[Job]:
-    return changes.promote_job(queue, message.job_id())
+    return jobs.promote_job(queue, message.job_id())
 
 
 @command("promoteJobs", "promote")
 def promote_jobs(queue: QueueRef, message: Arguments) -> Steps[Done]:
-    return Done((yield from changes.promote_jobs(queue)))
+    return Done((yield from jobs.promote_jobs(queue)))
 
 
 @command("getPrioritized", "view", "start", "end")
@@ -133,7 +136,7 @@ def get_prioritized(queue: QueueRef, message: Arguments) -> Steps[list[Job]]:
 @command("getCountsPerPriority", "view", "priorities")
 def get_counts_per_priority(queue: QueueRef, message: Arguments) -> Steps[dict[str, int]]:
     message.require("priorities")
-    counts = yield from bands.get_counts_per_priority(queue, message.items("priorities"))
+    counts = yield from priorities.get_counts_per_priority(queue, message.items("priorities"))
     return {str(priority): count for priority, count in counts.items()}
 
 
@@ -141,24 +144,24 @@ def get_counts_per_priority(queue: QueueRef, message: Arguments) -> Steps[dict[s
 def change_priority(queue: QueueRef, message: Arguments) -> Steps[Job]:
     # `lifo` alone sends a job to the very front, where jobs have no priority.
     priority = message.get("priority", 0) if "lifo" in message else message.require("priority")
-    return changes.change_priority(queue, message.job_id(), priority, message.flag("lifo"))
+    return jobs.change_priority(queue, message.job_id(), priority, message.flag("lifo"))
 
 
 @command("getDeduplicationJobId", "view", "deduplicationId")
 def get_deduplication_job_id(queue: QueueRef, message: Arguments) -> Steps[str | None]:
-    return annotating.get_deduplication_job_id(queue, message.text("deduplicationId"))
+    return job_logs.get_deduplication_job_id(queue, message.text("deduplicationId"))
 
 
 @command("removeDeduplicationKey", "edit", "deduplicationId")
 def remove_deduplication_key(queue: QueueRef, message: Arguments) -> Steps[int]:
     key = message.text("deduplicationId")
-    return int((yield from annotating.remove_deduplication_key(queue, key)))
+    return int((yield from job_logs.remove_deduplication_key(queue, key)))
 
 
 @command("addJobLog", "edit", "jobId", "logRow", "keepLogs")
 def add_job_log(queue: QueueRef, message: Arguments) -> Steps[int]:
     line, keep = message.require("logRow"), message.count("keepLogs")
-    return annotating.add_job_log(queue, message.job_id(), [line], keep)
+    return job_logs.add_job_log(queue, message.job_id(), [line], keep)
 
 
 @command("getJobLogs", "view", "jobId", "start", "end", "asc")
@@ -167,5 +170,5 @@ def get_job_logs(queue: QueueRef, message: Arguments) -> Steps[dict[str, Any]]:
     oldest_first = message.flag("asc", default=True)
     if not oldest_first:
         start, end = -end - 1, -start - 1
-    logs = yield from annotating.get_job_logs(queue, message.job_id(), start, end)
+    logs = yield from job_logs.get_job_logs(queue, message.job_id(), start, end)
     return {"logs": logs.lines if oldest_first else logs.lines[::-1], "count": logs.count}

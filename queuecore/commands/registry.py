@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, TypeAlias
 
-from queuecore.base import QueueRef
 from queuecore.commands.arguments import Arguments
 from queuecore.errors import InvalidInput
-from queuecore.steps import Steps
+from queuecore.model.keys import QueueRef
+from queuecore.transport.steps import Steps
 
 Kind: TypeAlias = Literal[
     "view",

@@ -1,12 +1,12 @@
 """Commands for job schedulers."""
 
-from queuecore import scheduler_records, scheduler_saving, schedulers
-from queuecore.base import QueueRef
 from queuecore.commands.arguments import Arguments
 from queuecore.commands.registry import command
-from queuecore.job import Job
-from queuecore.scheduler_records import Scheduler
-from queuecore.steps import Steps
+from queuecore.model.job import Job
+from queuecore.model.keys import QueueRef
+from queuecore.ops.schedulers import records, running, saving
+from queuecore.ops.schedulers.records import Scheduler
+from queuecore.transport.steps import Steps
 
 _REPEAT = ("pattern", "every", "tz", "startDate", "endDate", "limit", "immediately", "offset")
 
@@ -15,7 +15,7 @@ _REPEAT = ("pattern", "every", "tz", "startDate", "endDate", "limit", "immediate
 def upsert_job_scheduler(queue: QueueRef, message: Arguments) -> Steps[Job | None]:
     repeat = Arguments.of("repeat", message.require("repeat"), *_REPEAT)
     template = message.part("template", "name", "data", "opts")
-    return scheduler_saving.upsert_job_scheduler(
+    return saving.upsert_job_scheduler(
         queue,
         message.text("schedulerId"),
         pattern=repeat.get("pattern"),
@@ -34,19 +34,19 @@ def upsert_job_scheduler(queue: QueueRef, message: Arguments) -> Steps[Job | Non
 
 @command("getJobScheduler", "view", "schedulerId")
 def get_job_scheduler(queue: QueueRef, message: Arguments) -> Steps[Scheduler | None]:
-    return scheduler_records.get_job_scheduler(queue, message.text("schedulerId"))
+    return records.get_job_scheduler(queue, message.text("schedulerId"))
 
 
 @command("getJobSchedulers", "view", "start", "end", "asc")
 def get_job_schedulers(queue: QueueRef, message: Arguments) -> Steps[list[Scheduler]]:
-    return scheduler_records.get_job_schedulers(queue, *message.range(), message.flag("asc"))
+    return records.get_job_schedulers(queue, *message.range(), message.flag("asc"))
 
 
 @command("getJobSchedulersCount", "view")
 def get_job_schedulers_count(queue: QueueRef, message: Arguments) -> Steps[int]:
-    return scheduler_records.get_job_schedulers_count(queue)
+    return records.get_job_schedulers_count(queue)
 
 
 @command("removeJobScheduler", "schedulers", "schedulerId")
 def remove_job_scheduler(queue: QueueRef, message: Arguments) -> Steps[bool]:
-    return schedulers.remove_job_scheduler(queue, message.text("schedulerId"))
+    return running.remove_job_scheduler(queue, message.text("schedulerId"))

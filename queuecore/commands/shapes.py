@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from queuecore import jsontext
-from queuecore.base import QueueRef
 from queuecore.errors import InvalidInput
-from queuecore.integers import stored_number
-from queuecore.job import Job
-from queuecore.options import long_names
-from queuecore.scheduler_records import Scheduler
+from queuecore.model import jsontext
+from queuecore.model.integers import stored_number
+from queuecore.model.job import Job
+from queuecore.model.keys import QueueRef
+from queuecore.model.options import long_names
+from queuecore.ops.schedulers.records import Scheduler
 
 Load: TypeAlias = Callable[[str], Any]
 

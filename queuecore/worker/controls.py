@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from queuecore.roster import check_concurrency
+from queuecore.ops.consume.workers import check_concurrency
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """What a handler raises to choose how its attempt ends."""
 
 from queuecore.errors import QueueError
-from queuecore.times import Duration, to_ms
+from queuecore.model.times import Duration, to_ms
 
 
 class DoNotRetry(QueueError):

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, Literal, TypedDict
 
-from queuecore.base import Limits
 from queuecore.errors import InvalidInput
-from queuecore.options import to_stored
-from queuecore.roster import HandlerInfo, check_concurrency
-from queuecore.times import Duration
+from queuecore.model.keys import Limits
+from queuecore.model.options import to_stored
+from queuecore.model.times import Duration
+from queuecore.ops.consume.workers import HandlerInfo, check_concurrency
 from queuecore.worker.hooks import Hooks, check_plain
 from queuecore.worker.job import RunningJob
 from queuecore.worker.policy import Policy

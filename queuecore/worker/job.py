@@ -8,11 +8,11 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, ClassVar, Protocol
 
-from queuecore import jsontext
-from queuecore.annotating import MAX_LOG_LINE, cut_middle
-from queuecore.base import Limits
-from queuecore.job import Job
-from queuecore.scripts import LUA_BYTES
+from queuecore.model import jsontext
+from queuecore.model.job import Job
+from queuecore.model.keys import Limits
+from queuecore.ops.consume.job_logs import MAX_LOG_LINE, cut_middle
+from queuecore.transport.scripts import LUA_BYTES
 from queuecore.worker.exceptions import DoNotRetry, JobStopped, RateLimited, RetryLater
 from queuecore.worker.policy import Policy
 

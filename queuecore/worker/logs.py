@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from queuecore.errors import QueueError, RedisFull, RedisUnavailable
-from queuecore.job import Job
-from queuecore.masking.logs import mask_record
+from queuecore.model.job import Job
+from queuecore.model.masking.logs import mask_record
 from queuecore.worker.job import current_job
 from queuecore.worker.stacks import own_frames
 

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from queuecore import outcomes
-from queuecore.job import Job
-from queuecore.times import to_ms
+from queuecore.model.job import Job
+from queuecore.model.times import to_ms
+from queuecore.ops.consume import outcomes
 
 # Stands in for a backoff function that raises, or that died with its process.
 FALLBACK_BACKOFF = {"type": "exponential", "delay": 1000}

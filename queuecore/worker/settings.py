@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from queuecore.errors import InvalidInput
-from queuecore.integers import whole
+from queuecore.model.integers import whole
 
 SHORTEST_LEASE_MS = 100
 

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from queuecore.errors import InvalidInput
-from queuecore.job import Job
+from queuecore.model.job import Job
 from queuecore.worker.exceptions import InvalidPayload
 from queuecore.worker.hooks import check_plain
 

@@ -12,16 +12,16 @@ from contextvars import copy_context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from queuecore import jsontext
-from queuecore.base import Limits
 from queuecore.connection import Connection
 from queuecore.errors import InvalidInput, WrongState
-from queuecore.integers import whole
-from queuecore.job import Job
-from queuecore.names import check_list
+from queuecore.model import jsontext
+from queuecore.model.integers import whole
+from queuecore.model.job import Job
+from queuecore.model.keys import Limits
+from queuecore.model.names import check_list
+from queuecore.model.times import Duration, to_ms
+from queuecore.ops.consume.workers import check_concurrency
 from queuecore.queue import DEFAULT_URL
-from queuecore.roster import check_concurrency
-from queuecore.times import Duration, to_ms
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.executors.calling import call_handler

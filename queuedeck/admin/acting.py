@@ -12,10 +12,10 @@ from django.contrib.admin.helpers import AdminForm
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from queuecore.errors import Conflict, InvalidInput, NotFound, QueueError, RedisUnavailable
-from queuedeck.actions import Result, get_action
 from queuedeck.admin.rows import Place, caller_of
 from queuedeck.errors import Forbidden, NotRecorded, http_status
-from queuedeck.forms import FORMS, ActionForm, Subject
+from queuedeck.services.actions import Result, get_action
+from queuedeck.services.forms import FORMS, ActionForm, Subject
 
 if TYPE_CHECKING:
     from queuedeck.admin.base import DoorAdmin

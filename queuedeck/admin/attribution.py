@@ -9,8 +9,8 @@ from django.contrib import messages
 from django.contrib.admin import AdminSite
 from django.http import HttpRequest
 
-from queuedeck.access_log.recording import acting_as
 from queuedeck.admin.rows import caller_of
+from queuedeck.services.access_log.recording import acting_as
 
 MAX_WARNINGS = 5
 

@@ -16,17 +16,17 @@ from django.views.decorators.csrf import csrf_exempt
 
 from queuecore.errors import LimitExceeded, NotFound, QueueError
 from queuedeck import urlnames
-from queuedeck.access import Permission
-from queuedeck.actions import Result, get_action
 from queuedeck.admin.acting import run_add, run_on_rows
 from queuedeck.admin.cells import shown
 from queuedeck.admin.rows import Detail, Place, caller_of
-from queuedeck.audit import outside_transactions
+from queuedeck.auth.access import Permission
 from queuedeck.bodies import check_form_size, check_sender
 from queuedeck.conf import get_config
 from queuedeck.database_errors import reporting_database_errors
 from queuedeck.error_pages import error_page
 from queuedeck.errors import NotRecorded, http_status
+from queuedeck.services.actions import Result, get_action
+from queuedeck.services.audit import outside_transactions
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]

@@ -9,7 +9,7 @@ from django.utils.html import format_html, format_html_join
 
 from queuecore import RawJson
 from queuedeck import exactjson
-from queuedeck.reads.audit import AuditView
+from queuedeck.services.queries.audit import AuditView
 from queuedeck.templatetags.queuedeck_pages import span
 
 

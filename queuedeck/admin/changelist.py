@@ -14,8 +14,8 @@ from queuecore.errors import InvalidInput
 from queuedeck.admin.base import DoorAdmin
 from queuedeck.admin.cells import shown
 from queuedeck.admin.rows import Place, once
-from queuedeck.reads.listing import Listing, page_by_key, page_rows
-from queuedeck.reads.queues import QueueView, list_queues
+from queuedeck.services.queries.listing import Listing, page_by_key, page_rows
+from queuedeck.services.queries.queues import QueueView, list_queues
 
 CURSOR = "cursor"
 

@@ -4,19 +4,19 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from queuecore.errors import InvalidInput
-from queuecore.states import READY, STATE_NAMES, STATES
+from queuecore.model.states import READY, STATE_NAMES, STATES
 from queuedeck import urlnames
-from queuedeck.actions import Result, get_action
 from queuedeck.admin import cells
 from queuedeck.admin.acting import ActionPage
 from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, queue_views
 from queuedeck.admin.rows import Detail, Place, caller_of
-from queuedeck.reads.flows import FlowNode, flow_tree
-from queuedeck.reads.job_detail import JSON_LABELS, JobDetail, get_job
-from queuedeck.reads.jobs import list_jobs
-from queuedeck.reads.listing import Listing, page_rows
-from queuedeck.reads.queues import total_counts
-from queuedeck.reads.summaries import JobSummary, shorten
+from queuedeck.services.actions import Result, get_action
+from queuedeck.services.queries.flows import FlowNode, flow_tree
+from queuedeck.services.queries.job_detail import JSON_LABELS, JobDetail, get_job
+from queuedeck.services.queries.jobs import list_jobs
+from queuedeck.services.queries.listing import Listing, page_rows
+from queuedeck.services.queries.queues import total_counts
+from queuedeck.services.queries.summaries import JobSummary, shorten
 
 SEARCH_SECONDS = 3  # The page cannot show hits as they come, so it looks further at once.
 

@@ -2,15 +2,15 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from queuecore.states import STATES
+from queuecore.model.states import STATES
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
 from queuedeck.admin.rows import Detail, Place, caller_of
-from queuedeck.reads.audit import queue_history
-from queuedeck.reads.blockers import KINDS
-from queuedeck.reads.listing import Listing
-from queuedeck.reads.pauses import paused_by
-from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, queue_bands
+from queuedeck.services.queries.audit import queue_history
+from queuedeck.services.queries.blockers import KINDS
+from queuedeck.services.queries.listing import Listing
+from queuedeck.services.queries.pauses import paused_by
+from queuedeck.services.queries.queues import QueueView, get_queue_view, list_queues, queue_bands
 
 
 def _statuses(view: QueueView) -> list[str]:

@@ -11,16 +11,16 @@ from django.utils.html import format_html
 from queuecore import RawJson
 from queuecore.errors import NotFound
 from queuedeck import exactjson
-from queuedeck.access import Caller
-from queuedeck.access_log.states import limited_only_by
-from queuedeck.actions import Result
 from queuedeck.admin import cells
 from queuedeck.admin.base import DoorAdmin, ModelAdmin
 from queuedeck.admin.rows import Detail, Place, caller_of, once
+from queuedeck.auth.access import Caller
 from queuedeck.models import AuditEntry, Token
-from queuedeck.reads.audit import INTERFACES, linked_to, visible_entries, without_repeats
-from queuedeck.reads.audit import view_of as entry_view
-from queuedeck.reads.tokens import TokenView, view_of, visible_tokens
+from queuedeck.services.access_log.states import limited_only_by
+from queuedeck.services.actions import Result
+from queuedeck.services.queries.audit import INTERFACES, linked_to, visible_entries, without_repeats
+from queuedeck.services.queries.audit import view_of as entry_view
+from queuedeck.services.queries.tokens import TokenView, view_of, visible_tokens
 
 RECENT_ENTRIES = 5000
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from django.http import HttpRequest
 
 from queuedeck import urlnames
-from queuedeck.access import Caller
+from queuedeck.auth.access import Caller
 
 Value = TypeVar("Value")
 

@@ -2,12 +2,12 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from queuedeck.actions import Result
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, matches
 from queuedeck.admin.rows import Detail, Place, caller_of
-from queuedeck.reads.listing import Listing, page_rows
-from queuedeck.reads.schedulers import SchedulerView, get_scheduler, list_schedulers
+from queuedeck.services.actions import Result
+from queuedeck.services.queries.listing import Listing, page_rows
+from queuedeck.services.queries.schedulers import SchedulerView, get_scheduler, list_schedulers
 
 
 class HealthFilter(RedisFilter):

@@ -5,8 +5,8 @@ from django.http import HttpRequest
 from queuedeck.admin import cells
 from queuedeck.admin.changelist import QueueFilter, RedisAdmin, column, matches
 from queuedeck.admin.rows import Detail, Place, caller_of
-from queuedeck.reads.listing import Listing
-from queuedeck.reads.workers import WorkerView, get_worker, list_workers
+from queuedeck.services.queries.listing import Listing
+from queuedeck.services.queries.workers import WorkerView, get_worker, list_workers
 
 
 class WorkerAdmin(RedisAdmin):

@@ -7,14 +7,14 @@ from random import Random
 from django.utils import timezone
 
 from queuecore import Connection
-from queuecore.activity import observe
-from queuecore.backdating import Times, backdate
-from queuecore.histogram import Histogram
-from queuedeck.charts import store
-from queuedeck.charts.points import PERIODS, add_up
+from queuecore.model.histogram import Histogram
+from queuecore.ops.inspect.activity import observe
+from queuecore.ops.manage.backdating import Times, backdate
 from queuedeck.demo.traffic import STREAMS, Stream, busyness
 from queuedeck.models import AuditEntry
 from queuedeck.models.samples import Sample, SampleMark
+from queuedeck.services.charts import store
+from queuedeck.services.charts.points import PERIODS, add_up
 
 FAILURES_REACH_MS = 5 * 3_600_000
 # For how long each of these queues has stood still.

@@ -7,11 +7,11 @@ from typing import Any
 
 from queuecore import Connection
 from queuecore.worker import Worker
-from queuedeck.access import Caller
-from queuedeck.actions import perform
+from queuedeck.auth.access import Caller
 from queuedeck.connections import connection_settings
 from queuedeck.demo import handlers, past, traffic
 from queuedeck.demo.traffic import KEEP, STREAMS
+from queuedeck.services.actions import perform
 
 PAST_JOBS = {"emails": 1000, "webhooks": 600, "payments": 300, "media": 150, "reports": 40}
 PAST_JOBS |= {"search-index": 60}

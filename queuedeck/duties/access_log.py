@@ -1,7 +1,7 @@
 """Records the changes to access that sent no signal, such as `QuerySet.update()` and raw SQL."""
 
-from queuedeck.access_log.recording import record_all, unknown_actor
 from queuedeck.duties import Duty, Turn
+from queuedeck.services.access_log.recording import record_all, unknown_actor
 
 
 def run(turn: Turn) -> None:

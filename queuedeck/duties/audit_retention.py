@@ -1,7 +1,7 @@
 """Deletes audit entries that are older than AUDIT_RETENTION_DAYS."""
 
-from queuedeck import audit
 from queuedeck.duties import Duty, Turn
+from queuedeck.services import audit
 
 
 def run(turn: Turn) -> None:

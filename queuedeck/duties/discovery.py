@@ -2,7 +2,7 @@
 
 from queuedeck.connections import connection_settings
 from queuedeck.duties import Duty, Turn
-from queuedeck.known_queues import known_queues
+from queuedeck.services.known_queues import known_queues
 
 
 def run(turn: Turn) -> None:

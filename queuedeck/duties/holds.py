@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 
 from queuecore.errors import RedisUnavailable, UnsupportedQueue
-from queuecore.tidying import tidy_queues
+from queuecore.ops.manage.tidying import tidy_queues
 from queuedeck.connections import all_connections
 from queuedeck.duties import Duty, Turn
-from queuedeck.known_queues import queue_names
+from queuedeck.services.known_queues import queue_names
 
 EVERY = 5
 

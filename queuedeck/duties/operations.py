@@ -4,10 +4,10 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from queuedeck.actions import confirming
-from queuedeck.bulk import runner
 from queuedeck.duties import Duty, Turn
 from queuedeck.models.operations import Operation
+from queuedeck.services.actions import confirming
+from queuedeck.services.bulk import runner
 
 KEPT_FOR = timedelta(days=30)  # The audit log has its own retention.
 

@@ -1,7 +1,7 @@
 """Relays the committed jobs that their own process could not add to Redis."""
 
-from queuedeck import outbox
 from queuedeck.duties import Duty, Turn
+from queuedeck.enqueue import outbox
 
 
 def run(turn: Turn) -> None:

@@ -1,10 +1,10 @@
 """Deletes the finished jobs that a queue's retention policy, or their own expiry, gives up."""
 
 from queuecore.errors import QueueError, UnsupportedQueue
-from queuedeck.access import Caller
+from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.duties import Duty, Turn
-from queuedeck.reads.scope import visible_queues
+from queuedeck.services.queries.scope import visible_queues
 
 
 def run(turn: Turn) -> None:

@@ -5,16 +5,16 @@ import logging
 import time
 
 from queuecore import Connection
-from queuecore.activity import Mark, observe
 from queuecore.errors import RedisRefused, RedisUnavailable
-from queuecore.status import QueueStatus
-from queuecore.times import instant_ms
-from queuedeck import known_queues
-from queuedeck.charts import store
-from queuedeck.charts.points import MINUTE_MS, PERIODS
+from queuecore.model.times import instant_ms
+from queuecore.ops.inspect.activity import Mark, observe
+from queuecore.ops.inspect.status import QueueStatus
 from queuedeck.connections import all_connections, join_name
 from queuedeck.duties import Duty, Turn
 from queuedeck.models.samples import SampleMark
+from queuedeck.services import known_queues
+from queuedeck.services.charts import store
+from queuedeck.services.charts.points import MINUTE_MS, PERIODS
 from queuedeck.sql import storable
 
 logger = logging.getLogger("queuedeck.charts")

@@ -9,11 +9,11 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 
-from queuedeck import audit
-from queuedeck.access import Caller
-from queuedeck.access_log.recording import acting_as
-from queuedeck.permissions import ROLES
-from queuedeck.roles import set_role, users_have_groups
+from queuedeck.auth.access import Caller
+from queuedeck.auth.permissions import ROLES
+from queuedeck.auth.roles import set_role, users_have_groups
+from queuedeck.services import audit
+from queuedeck.services.access_log.recording import acting_as
 from queuedeck.sql import atomic, database_alias
 
 

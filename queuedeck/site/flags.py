@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from queuecore.errors import InvalidInput
-from queuecore.parsing import parse_duration, parse_integer
+from queuecore.model.parsing import parse_duration, parse_integer
 
 
 class Flag(NamedTuple):

@@ -16,9 +16,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_GET, require_http_methods
 
-from queuedeck import audit
-from queuedeck.access import Caller
+from queuedeck.auth.access import Caller
 from queuedeck.error_pages import error_page
+from queuedeck.services import audit
 from queuedeck.site import links, throttle
 from queuedeck.sql import atomic
 

@@ -9,11 +9,11 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 
 from queuecore.errors import InvalidInput, NotFound, UnreadableJob
-from queuecore.masking.rules import ARG_NAMES
-from queuedeck import outbox
+from queuecore.model.masking.rules import ARG_NAMES
 from queuedeck.connections import join_name
-from queuedeck.masking import rules_for
-from queuedeck.producer import get_queue
+from queuedeck.enqueue import outbox
+from queuedeck.enqueue.producer import get_queue
+from queuedeck.services.masking import rules_for
 from queuedeck.tasks import compat
 from queuedeck.tasks.options import check_options, for_job
 from queuedeck.tasks.results import ZERO_PRIORITY, new_result, result_of

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from queuecore.errors import InvalidInput
-from queuecore.options import to_stored
+from queuecore.model.options import to_stored
 
 F = TypeVar("F")
 

@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
-from queuecore import Job, error_classes
+from queuecore import Job
 from queuecore.errors import UnreadableJob
-from queuecore.masking.rules import ARG_NAMES
+from queuecore.model import error_classes
+from queuecore.model.masking.rules import ARG_NAMES
 from queuedeck.tasks import compat, times
 
 Status = compat.base.TaskResultStatus

@@ -9,8 +9,8 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.utils import timezone
 
-from queuecore import jsontext
 from queuecore.errors import UnreadableJob
+from queuecore.model import jsontext
 from queuecore.worker import DoNotRetry, RunningJob
 from queuecore.worker.stacks import format_error
 from queuedeck.tasks import compat

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from queuecore import Job
 from queuecore.errors import InvalidInput
-from queuecore.times import from_ms, timestamp_ms
+from queuecore.model.times import from_ms, timestamp_ms
 
 OPTION = "taskTimes"
 

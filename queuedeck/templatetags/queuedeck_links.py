@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils.safestring import SafeString
 
 from queuedeck import urlnames
-from queuedeck.actions import get_action
-from queuedeck.reads.summaries import JobSummary
+from queuedeck.services.actions import get_action
+from queuedeck.services.queries.summaries import JobSummary
 from queuedeck.templatetags.queuedeck_pages import icon
 
 register = template.Library()

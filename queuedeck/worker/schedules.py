@@ -11,10 +11,11 @@ from importlib.util import find_spec
 
 from django.conf import settings
 
-from queuecore import Connection, Worker, declared_schedules
-from queuecore.declared_schedules import Declaration, Release, digest, release_id
+from queuecore import Connection, Worker
 from queuecore.errors import QueueError
-from queuecore.times import to_ms
+from queuecore.model.times import to_ms
+from queuecore.ops.schedulers import declared as declared_schedules
+from queuecore.ops.schedulers.declared import Declaration, Release, digest, release_id
 from queuedeck import jobs
 from queuedeck.connections import get_connection, split_name
 

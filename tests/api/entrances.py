@@ -7,10 +7,10 @@ from django.contrib import admin
 from django.urls import URLResolver, get_resolver, reverse
 
 from queuecore.commands import COMMANDS
-from queuecore.states import ACTIONS
-from queuedeck.actions import get_action
+from queuecore.model.states import ACTIONS
 from queuedeck.api.routes import ROUTES
-from queuedeck.forms import FORMS
+from queuedeck.services.actions import get_action
+from queuedeck.services.forms import FORMS
 from tests.api import permissions
 from tests.api.world import QUEUE, WORKER, target_of
 

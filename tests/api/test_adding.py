@@ -3,7 +3,7 @@ from uuid import UUID
 import pytest
 
 from tests.api.client import ids
-from tests.core.helpers import complete_next, fail_next, finish_all, nonzero_counts
+from tests.queuecore.ops.helpers import complete_next, fail_next, finish_all, nonzero_counts
 
 JOBS = "/queues/jobs/jobs"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.api.client import stored
-from tests.core.helpers import complete_next, fill
+from tests.queuecore.ops.helpers import complete_next, fill
 
 JOBS = "/queues/jobs/jobs"
 SCHEDULER = "/queues/jobs/schedulers/s"

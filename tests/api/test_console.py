@@ -6,11 +6,11 @@ import json
 
 import pytest
 
-from queuedeck.actions import bulk
 from queuedeck.api.routes import insight
 from queuedeck.duties import Turn, samples
+from queuedeck.services.actions import bulk
 from tests.api.client import ids
-from tests.core.helpers import fail_next, fill, finish_all, nonzero_counts
+from tests.queuecore.ops.helpers import fail_next, fill, finish_all, nonzero_counts
 from tests.support import wait_until
 
 

@@ -7,7 +7,7 @@ from django.urls import include, path
 
 from queuedeck.api.routes import ROUTES
 from queuedeck.models import AuditEntry
-from tests.site.programs import run
+from tests.queuedeck.site.programs import run
 from tests.support import ROOT
 from tests.support.redis_server import RedisServer
 
@@ -43,7 +43,7 @@ from django.core.management import call_command
 from django.test import Client
 from drf_spectacular.generators import SchemaGenerator
 from queuedeck.models import Token
-from queuedeck.roles import set_role
+from queuedeck.auth.roles import set_role
 from tests.api.client import Api
 
 call_command("migrate", verbosity=0)

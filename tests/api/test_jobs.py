@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from queuedeck.reads import events
+from queuedeck.services.queries import events
 from tests.api.client import ids
-from tests.core.helpers import claim, complete_next, fail_next, fill, nonzero_counts
+from tests.queuecore.ops.helpers import claim, complete_next, fail_next, fill, nonzero_counts
 
 
 def test_jobs_are_listed_by_queue_and_state(api, queue, connection):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from queuecore import RawJson
-from tests.core.helpers import fail_next, nonzero_counts
+from tests.queuecore.ops.helpers import fail_next, nonzero_counts
 
 JOBS = "/queues/jobs/jobs"
 MIB = 1024 * 1024

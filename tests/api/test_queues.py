@@ -2,7 +2,14 @@ import threading
 
 import pytest
 
-from tests.core.helpers import claim, complete_next, fail_next, fill, finish_all, nonzero_counts
+from tests.queuecore.ops.helpers import (
+    claim,
+    complete_next,
+    fail_next,
+    fill,
+    finish_all,
+    nonzero_counts,
+)
 from tests.support import wait_until
 
 

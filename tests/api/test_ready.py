@@ -4,8 +4,8 @@ import pytest
 
 from queuedeck.models.operations import Operation
 from tests.api.client import ids
-from tests.console.helpers import bulk
-from tests.core.helpers import fill, nonzero_counts
+from tests.queuecore.ops.helpers import fill, nonzero_counts
+from tests.queuedeck.services.queries.helpers import bulk
 
 READY = ["4", "5", "1", "2", "3"]  # In serving order.
 

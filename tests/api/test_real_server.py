@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from queuecore import Queue
-from tests.site.programs import QUEUEDECK, Browser, Program, run, site_of
+from tests.queuedeck.site.programs import QUEUEDECK, Browser, Program, run, site_of
 
 PREFIX = "served"
 MIB = 1024 * 1024

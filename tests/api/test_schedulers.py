@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 from queuedeck.models import AuditEntry
 from tests.api.client import ids
-from tests.core.helpers import complete_next, nonzero_counts
+from tests.queuecore.ops.helpers import complete_next, nonzero_counts
 
 URL = "/queues/jobs/schedulers/morning"
 MORNING = {"pattern": "0 9 * * *", "tz": "Europe/Warsaw", "name": "digest", "data": {"n": 1}}

@@ -4,12 +4,12 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from queuecore import roster
-from queuedeck.known_queues import remember
+from queuecore.ops.consume import workers
 from queuedeck.models import AuditEntry, Token
 from queuedeck.models.operations import Operation
-from tests.core.helpers import claim, fail_next
-from tests.worker.helpers import publish_heartbeat
+from queuedeck.services.known_queues import remember
+from tests.queuecore.ops.helpers import claim, fail_next
+from tests.queuecore.worker.helpers import publish_heartbeat
 
 QUEUE = "payroll"
 WORKER = "payroll-worker"
@@ -42,7 +42,7 @@ def build_world(connection, raw, user):
 
 
 def beat(queue):
-    load = roster.QueueLoad(queue.name, 1, 0, 0, 0, [], [])
+    load = workers.QueueLoad(queue.name, 1, 0, 0, 0, [], [])
     process = {"name": WORKER, "host": "box", "pid": 1, "queue_count": 1, "uptime_ms": 1}
     publish_heartbeat(queue, WORKER, process, load)
 

@@ -4,9 +4,9 @@ A message is a command, or one of a worker's steps: claim, complete or fail, or 
 updateData or cancel.
 """
 
-from queuecore import outcomes
 from queuecore.commands import run_command, to_payload
 from queuecore.errors import QueueError
+from queuecore.ops.consume import outcomes
 from tests.support.node import NodeError
 
 REFUSED = "refused"

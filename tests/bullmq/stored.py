@@ -2,7 +2,7 @@
 
 import json
 
-from queuecore.states import STATES, keys_of
+from queuecore.model.states import STATES, keys_of
 
 # Only for a Redis of the test's own: it lists every key. Receipts are binary, and left out.
 DUMP = """

@@ -6,18 +6,18 @@ import pytest
 from django.db import transaction
 
 from queuecore import Connection, UnsupportedQueue, Worker
-from queuedeck.actions import perform
 from queuedeck.duties import Turn, find_duties
-from queuedeck.known_queues import queue_names
 from queuedeck.models.operations import Operation
+from queuedeck.services.actions import perform
+from queuedeck.services.known_queues import queue_names
 from tests.api.entrances import all_entrances
 from tests.api.permissions import READ_ONLY
 from tests.api.world import QUEUE, build_world
 from tests.bullmq.moves import HOUR
 from tests.bullmq.stored import Stored
 from tests.bullmq.versions import ALL
-from tests.core.helpers import claim, fail_next
-from tests.faults.helpers import working
+from tests.queuecore.ops.helpers import claim, fail_next
+from tests.queuecore.transport.helpers import working
 from tests.support import wait_until
 from tests.support.redis_server import RedisServer
 

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from queuecore import AsyncQueue, Queue
 from queuecore.commands import COMMANDS
 from queuecore.errors import InvalidInput, QueueError, RedisRefused, WrongState
-from tests.core.helpers import claim, complete_next, fail_next, fill, nonzero_counts
+from tests.queuecore.ops.helpers import claim, complete_next, fail_next, fill, nonzero_counts
 from tests.support import ROOT
 from tests.support.redis_server import RedisServer
 

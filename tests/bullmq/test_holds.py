@@ -4,12 +4,12 @@ from datetime import timedelta
 
 import pytest
 
-from queuecore.throttling import RateLimit
+from queuecore.ops.manage.limits import RateLimit
 from queuedeck.duties import Turn, holds
 from tests.bullmq.helpers import TIDIERS
 from tests.bullmq.moves import HOUR
 from tests.bullmq.versions import NEW_NODE, NODE, PYTHON
-from tests.core.helpers import claim, fill
+from tests.queuecore.ops.helpers import claim, fill
 from tests.support import wait_until
 
 ONE_AN_HOUR = {"limiter": {"max": 1, "duration": HOUR}}

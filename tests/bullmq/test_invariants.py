@@ -8,10 +8,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from queuecore import Connection, outcomes
+from queuecore import Connection
 from queuecore.errors import JobNotFound, SchedulerNotFound, WrongState
-from queuecore.options import FAILURE_FLAGS
-from queuecore.states import ACTIONS, FINISHED, STATES, UNFINISHED
+from queuecore.model.options import FAILURE_FLAGS
+from queuecore.model.states import ACTIONS, FINISHED, STATES, UNFINISHED
+from queuecore.ops.consume import outcomes
 from tests.bullmq.stored import Stored
 from tests.support.redis_server import RedisServer
 

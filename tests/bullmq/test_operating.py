@@ -2,8 +2,8 @@
 
 import pytest
 
-from queuedeck.actions import perform
-from queuedeck.reads.export import export_jobs
+from queuedeck.services.actions import perform
+from queuedeck.services.queries.export import export_jobs
 from tests.bullmq.moves import HOUR
 from tests.bullmq.versions import ALL
 from tests.support import wait_until

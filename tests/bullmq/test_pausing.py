@@ -6,7 +6,7 @@ import pytest
 
 from tests.bullmq.helpers import TIDIERS
 from tests.bullmq.versions import ALL
-from tests.core.helpers import claim, fill, finish_all
+from tests.queuecore.ops.helpers import claim, fill, finish_all
 from tests.support import wait_until
 
 NUMBERS = count()

@@ -3,7 +3,7 @@
 import pytest
 
 from queuecore import InvalidInput, WrongState
-from tests.core.helpers import complete_next
+from tests.queuecore.ops.helpers import complete_next
 
 YEARLY = {"pattern": "0 0 1 1 *", "tz": "Europe/Berlin"}
 HOUR = 3_600_000

@@ -10,7 +10,7 @@ import pytest
 
 from queuecore import Worker
 from tests.bullmq.moves import HOUR
-from tests.core.helpers import claim, complete_next
+from tests.queuecore.ops.helpers import claim, complete_next
 from tests.support import wait_until
 
 

@@ -3,10 +3,10 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from queuedeck.reads.queues import get_queue_view
+from queuedeck.services.queries.queues import get_queue_view
 from tests.bullmq.helpers import beat
 from tests.bullmq.moves import HOUR
-from tests.core.helpers import claim, complete_next, fill
+from tests.queuecore.ops.helpers import claim, complete_next, fill
 from tests.support import wait_until
 
 

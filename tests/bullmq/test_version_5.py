@@ -3,7 +3,7 @@
 import pytest
 
 from tests.bullmq.versions import ALL
-from tests.core.helpers import fail_next, finish_all
+from tests.queuecore.ops.helpers import fail_next, finish_all
 
 
 @pytest.fixture

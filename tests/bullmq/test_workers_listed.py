@@ -2,16 +2,16 @@
 
 import pytest
 
-from queuecore import roster
-from queuedeck.reads.workers import list_workers
+from queuecore.ops.consume import workers
+from queuedeck.services.queries.workers import list_workers
 from tests.bullmq.helpers import beat
 from tests.bullmq.versions import ALL, PYTHON
-from tests.core.helpers import fill
+from tests.queuecore.ops.helpers import fill
 from tests.support import wait_until
 
 
 def listed(queue):
-    return queue.run(roster.list_workers(queue.connection, [queue.name]))
+    return queue.run(workers.list_workers(queue.connection, [queue.name]))
 
 
 @pytest.mark.parametrize("package", ALL)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from queuecore import AsyncConnection
 from queuecore.errors import PartlyAdded, RedisUnavailable
-from queuecore.states import READY
+from queuecore.model.states import READY
 from tests.chaos.unruly import unruly_job
 from tests.chaos.workload import (
     CONCURRENCY,
@@ -20,7 +20,7 @@ from tests.chaos.workload import (
 )
 
 BEAT = 0.1
-MOST_BACKLOG = 5000
+MAX_BACKLOG = 5000
 
 
 def set_up_queues(connection):
@@ -73,7 +73,7 @@ class Producer:
             with suppress(RedisUnavailable):
                 backlog = sum(map(self.stage.connection.queue("main").counts().get, READY))
             # Jobs that only waited while the faults lasted would prove little.
-            if backlog < MOST_BACKLOG:
+            if backlog < MAX_BACKLOG:
                 # After an outage this is more than one slice.
                 items = [self.item(**main_job(self.random)) for _ in range(min(owed, 2500))]
                 self.add("main", items, send)

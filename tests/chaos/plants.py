@@ -4,9 +4,9 @@ from contextlib import contextmanager
 from hashlib import sha1
 from unittest.mock import patch
 
-from queuecore.adding import ADD
-from queuecore.claims import EXCHANGE
-from queuecore.scripts import SOURCES
+from queuecore.ops.consume.claims import EXCHANGE
+from queuecore.ops.produce.adding import ADD
+from queuecore.transport.scripts import SOURCES
 
 # A script, and Lua to run before it.
 PLANTS = {

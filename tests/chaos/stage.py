@@ -12,10 +12,10 @@ from random import Random
 
 from queuecore import Connection
 from queuecore.errors import RedisUnavailable
-from queuecore.states import FINISHED
+from queuecore.model.states import FINISHED
 from tests.chaos.ledger import Ledger
 from tests.chaos.workload import LEASE_MS, PREFIX, SLOTS
-from tests.site.programs import environment
+from tests.queuedeck.site.programs import environment
 from tests.support import ROOT, find_program
 from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer

@@ -11,7 +11,7 @@ from tests.chaos.faults import TRACKS
 from tests.chaos.report import figures
 from tests.chaos.run import run_chaos
 from tests.chaos.workload import CONCURRENCY, RATE_MAX
-from tests.site.programs import processes
+from tests.queuedeck.site.programs import processes
 
 pytestmark = pytest.mark.timeout(300)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import requests
 
 from tests.chaos.workload import ALWAYS, PREFIX
-from tests.site.programs import QUEUEDECK, Browser, run
+from tests.queuedeck.site.programs import QUEUEDECK, Browser, run
 from tests.support import free_port
 from tests.support.proxy import Proxy
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from tests.core.helpers import complete_next
+from tests.queuecore.ops.helpers import complete_next
 
 HOUR = 3600
 NAME = "subject"

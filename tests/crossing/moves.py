@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from queuecore import Worker
-from queuedeck.actions import perform
-from queuedeck.reads.export import export_jobs
-from tests.core.helpers import claim, complete_next, fail_next
+from queuedeck.services.actions import perform
+from queuedeck.services.queries.export import export_jobs
 from tests.crossing.kinds import HOUR, NAME
+from tests.queuecore.ops.helpers import claim, complete_next, fail_next
 from tests.support import wait_until
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from queuecore import WrongState
-from queuecore.states import STATES
+from queuecore.model.states import STATES
 from tests.crossing.expected import TABLES
 from tests.crossing.kinds import KINDS
 from tests.crossing.moves import MOVES

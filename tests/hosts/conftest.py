@@ -6,7 +6,7 @@ import pytest
 from django.db import connection as database
 
 from tests.api.client import Api
-from tests.site.programs import run
+from tests.queuedeck.site.programs import run
 from tests.support import ROOT
 
 

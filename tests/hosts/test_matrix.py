@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from tests.hosts import routers
-from tests.site.programs import environment
+from tests.queuedeck.site.programs import environment
 from tests.support import ROOT, sql_servers
 
 pytestmark = pytest.mark.timeout(600)
@@ -21,45 +21,45 @@ WITHOUT_TIME_ZONES = {"USE_TZ": False, "TIME_ZONE": "Asia/Kolkata"}
 
 # What reads and writes Queuedeck's tables.
 TABLES = [
-    "accounts",
-    "admin/test_admin.py",
+    "queuedeck/auth",
+    "queuedeck/admin/test_admin.py",
     "api/test_authentication.py",
     "api/test_console.py",
-    "console/test_bulk.py",
-    "console/test_charts.py",
-    "door/test_access.py",
-    "door/test_actions.py",
-    "door/test_confirmations.py",
-    "door/test_reads.py",
+    "queuedeck/services/queries/test_bulk.py",
+    "queuedeck/services/queries/test_charts.py",
+    "queuedeck/services/actions/test_access.py",
+    "queuedeck/services/actions/test_actions.py",
+    "queuedeck/services/actions/test_confirmations.py",
+    "queuedeck/services/actions/test_reads.py",
     "hosts/test_tables.py",
     "hosts/test_naive_times.py",
-    "pages/test_pages.py",
-    "site/test_duties.py",
+    "dashboard/test_pages.py",
+    "queuedeck/site/test_duties.py",
 ]
 # What needs a "default" database: the project's own transactions, and `migrate`.
 DEFAULT_DATABASE = [
-    "django_app/test_outbox.py",
-    "django_app/test_task_times.py",
+    "queuedeck/tasks/test_outbox.py",
+    "queuedeck/tasks/test_task_times.py",
     "hosts/test_bare_user.py",
     "hosts/test_migrations.py",
 ]
-TIMES = ["api/test_jobs.py", "api/test_schedulers.py", "django_app/test_tasks.py"]
+TIMES = ["api/test_jobs.py", "api/test_schedulers.py", "queuedeck/tasks/test_tasks.py"]
 # What else leans on Django: its tasks, forms, templates, checks and commands.
 FRAMEWORK = [
-    "admin/test_custom_host.py",
+    "queuedeck/admin/test_custom_host.py",
     "api/test_bad_input.py",
-    "django_app/test_checks.py",
-    "django_app/test_example.py",
-    "django_app/test_schedules.py",
-    "django_app/test_testing.py",
+    "queuedeck/tasks/test_checks.py",
+    "queuedeck/tasks/test_example.py",
+    "queuedeck/tasks/test_schedules.py",
+    "queuedeck/tasks/test_testing.py",
     "hosts/test_persistence.py",
-    "pages/test_bad_input.py",
+    "dashboard/test_bad_input.py",
 ]
 # Tests among TABLES that themselves ask for the "default" database.
 NAMING_DEFAULT = [
-    "accounts/test_access_log.py::test_a_projects_other_users_stay_out_of_the_log",
-    "door/test_access.py::test_a_request_with_a_token_only_reads_three_times",
-    "door/test_reads.py::test_models_without_tables_do_not_break_dumpdata",
+    "queuedeck/auth/test_access_log.py::test_a_projects_other_users_stay_out_of_the_log",
+    "queuedeck/services/actions/test_access.py::test_a_request_with_a_token_only_reads_three_times",
+    "queuedeck/services/actions/test_reads.py::test_models_without_tables_do_not_break_dumpdata",
 ]
 
 
@@ -92,7 +92,7 @@ def test_postgresql_on_django_6():
     assert version.startswith("6.")
     with sql_servers.postgres() as database:
         files = [*TABLES, *DEFAULT_DATABASE, *TIMES, *FRAMEWORK]
-        files.append("django_app/postgres_connections.py")
+        files.append("queuedeck/tasks/postgres_connections.py")
         run_tests(files, DJANGO_6, DATABASES={"default": database})
 
 

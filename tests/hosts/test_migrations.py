@@ -13,8 +13,8 @@ from django.db import OperationalError, ProgrammingError, connection, transactio
 from django.db.migrations.loader import MigrationLoader
 from django.test import Client
 
-from queuedeck import outbox
 from queuedeck.duties import Turn, samples
+from queuedeck.enqueue import outbox
 from queuedeck.jobs import get_queue
 from queuedeck.models.outbox import OutboxEntry
 from queuedeck.models.samples import SampleMark

@@ -11,7 +11,7 @@ from django.utils import timezone
 from queuedeck.models import Token
 from queuedeck.models.operations import Operation
 from tests.api.client import Api
-from tests.core.helpers import fail_next
+from tests.queuecore.ops.helpers import fail_next
 
 TIME = re.compile(r'"(\d{4}-\d\d-\d\dT[^"]*)"')
 

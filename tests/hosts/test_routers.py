@@ -16,8 +16,8 @@ from queuedeck.jobs import get_queue
 from queuedeck.models import Token
 from queuedeck.models.outbox import OutboxEntry
 from tests.api.client import Api
-from tests.core.helpers import fail_next
 from tests.hosts import routers
+from tests.queuecore.ops.helpers import fail_next
 from tests.support import wait_until
 
 

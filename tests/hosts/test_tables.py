@@ -10,8 +10,8 @@ from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.db import router, transaction
 
-from queuedeck import outbox
 from queuedeck.duties import Turn, find_duties, samples
+from queuedeck.enqueue import outbox
 from queuedeck.jobs import get_queue
 from queuedeck.models import AuditEntry, QueueScope
 from queuedeck.models.discovery import QueueScan

@@ -17,9 +17,9 @@ from packaging.requirements import Requirement
 from queuecore import AsyncQueue
 from queuedeck.jobs import get_queue
 from tests.api.client import Api
-from tests.django_app import settings as project
 from tests.hosts.test_bare_user import PAGES
-from tests.site.programs import run
+from tests.queuedeck.site.programs import run
+from tests.queuedeck.tasks import settings as project
 from tests.support import ROOT
 
 
@@ -30,7 +30,7 @@ async def add_from_asyncio():
 
 
 def use_a_project():
-    from tests.django_app.shop.tasks import note
+    from tests.queuedeck.tasks.shop.tasks import note
 
     assert not hasattr(os, "fork")
     call_command("check", deploy=True)

@@ -21,9 +21,9 @@ def deck(settings, db, redis_url, prefix):
 @pytest.fixture
 def make_user(deck, django_user_model):
     """`make_user("operator", queues=["mail-*"])`. All are staff, which by itself grants nothing."""
-    from queuedeck.access_log.recording import postponed
+    from queuedeck.auth.roles import set_role
     from queuedeck.models import QueueScope
-    from queuedeck.roles import set_role
+    from queuedeck.services.access_log.recording import postponed
 
     numbers = itertools.count(1)
 
@@ -66,7 +66,7 @@ def administrator(make_user):
 @pytest.fixture
 def caller_for():
     """A new Caller each time, as each request has, on a newly read user."""
-    from queuedeck.access import Caller
+    from queuedeck.auth.access import Caller
 
     return lambda user, interface="api": Caller(type(user).objects.get(pk=user.pk), interface)
 
@@ -78,8 +78,8 @@ def caller(caller_for, administrator):
 
 @pytest.fixture
 def token_for():
-    from queuedeck.access_log.recording import postponed
     from queuedeck.models import Token
+    from queuedeck.services.access_log.recording import postponed
 
     return postponed()(lambda user, **fields: Token.issue(user, **fields)[1])
 

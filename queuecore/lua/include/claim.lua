@@ -1,7 +1,7 @@
 --#include place
 -- The second half of an exchange: claiming jobs for a worker's free slots.
 
-local MOST_BYTES = 1048576
+local MAX_BYTES = 1048576
 
 -- Makes the delayed jobs that are due ready. Returns the next due time, if there is one.
 local function promote_due(q)
@@ -60,7 +60,7 @@ local function take_ready(count)
   return ids
 end
 
-local bytes_left = MOST_BYTES
+local bytes_left = MAX_BYTES
 
 -- A claimed job's fields. Past the call's budget the client fetches them, and gets here only
 -- those that the claim is about to change.

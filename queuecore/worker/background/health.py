@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable
 
-from queuecore.job import Job
-from queuecore.roster import OTHER_JOB
+from queuecore.model.job import Job
+from queuecore.ops.consume.workers import OTHER_JOB
 from queuecore.worker.background.watchdog import Watchdog
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.consumer import QueueConsumer

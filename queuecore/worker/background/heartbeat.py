@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from queuecore import jsontext, roster
 from queuecore.connection import Connection
 from queuecore.errors import QueueError
-from queuecore.roster import BeatReply
+from queuecore.model import jsontext
+from queuecore.ops.consume import workers
+from queuecore.ops.consume.workers import BeatReply
 from queuecore.worker.background.health import Health
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.consumer import QueueConsumer
@@ -65,7 +66,7 @@ class Heartbeat:
 
     def leave(self) -> None:
         queues = (consumer.queue for consumer in self._consumers)
-        self._connection.run(roster.leave(queues, self._settings.id))
+        self._connection.run(workers.leave(queues, self._settings.id))
 
     def _publish(self) -> list[BeatReply | QueueError]:
         process, state, diagnose = self._measure(), self._controls.state, self._health.examine()
@@ -73,10 +74,10 @@ class Heartbeat:
         reports = []
         for consumer in self._consumers:
             problem, can_work = diagnose(consumer)
-            text = roster.dump_report(process, self._load_of(consumer), problem, running)
+            text = workers.dump_report(process, self._load_of(consumer), problem, running)
             is_unwell = state == "running" and not can_work
             reports.append((consumer.queue, "unwell" if is_unwell else state, text))
-        return self._connection.run(roster.beat(self._settings.id, reports))
+        return self._connection.run(workers.beat(self._settings.id, reports))
 
     def _measure(self) -> str:
         (then, cpu_then), now, cpu = self._sampled, time.monotonic(), time.process_time()
@@ -105,8 +106,8 @@ class Heartbeat:
         made_of, text = self._loads.get(consumer.name, (None, ""))
         if made_of != (figures, overrunning):
             handlers = [handler.declared.describe() for handler in consumer.handlers.values()]
-            text = roster.dump_load(
-                roster.QueueLoad(consumer.name, *figures, overrunning, handlers)
+            text = workers.dump_load(
+                workers.QueueLoad(consumer.name, *figures, overrunning, handlers)
             )
             self._loads[consumer.name] = (figures, overrunning), text
         return text

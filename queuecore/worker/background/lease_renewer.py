@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from time import monotonic
 
-from queuecore.base import QueueRef
 from queuecore.connection import Connection
 from queuecore.errors import QueueError
-from queuecore.leases import find_leases, renew_many, retake_leases
+from queuecore.model.keys import QueueRef
+from queuecore.ops.consume.leases import find_leases, renew_many, retake_leases
 from queuecore.worker.engine.attempt import HELD, Attempt
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.logs import RedisErrors

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from queuecore.leases import take_recovery_turn
+from queuecore.ops.consume.leases import take_recovery_turn
 from queuecore.queue import Queue
 from queuecore.worker.background.periodic import Periodic
 from queuecore.worker.logs import RedisErrors, report

@@ -9,13 +9,13 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from queuecore import outcomes, roster
-from queuecore.clock import now_ms
 from queuecore.connection import Connection
 from queuecore.errors import QueueError
-from queuecore.job import Job
-from queuecore.leases import find_leases, renew_many
-from queuecore.outcomes import Finish
+from queuecore.model.job import Job
+from queuecore.ops.consume import outcomes, workers
+from queuecore.ops.consume.leases import find_leases, renew_many
+from queuecore.ops.consume.outcomes import Finish
+from queuecore.ops.inspect.clock import now_ms
 from queuecore.worker.background.activity import ActivityTable, job_key
 from queuecore.worker.background.health import name_job
 from queuecore.worker.engine import outcome
@@ -94,7 +94,7 @@ class Rescue:
             )
 
         names, worker_id = list(self._queues), self._orders["id"]
-        self._connection.run(roster.report_unwell(self._connection, names, worker_id, problem))
+        self._connection.run(workers.report_unwell(self._connection, names, worker_id, problem))
 
     def _give_up_on(self, key: int, jobs: dict[int, Job]) -> None:
         is_supervised, failures = self._orders["is_supervised"], {}
@@ -130,7 +130,7 @@ class Rescue:
                 self._store(self._planned(jobs, failures | (self._failures or {})))
             elif not self._charge_crash(jobs, crash_report):
                 self._narrow_down(list(jobs.values()))
-            self._connection.run(roster.leave(self._queues.values(), self._orders["id"]))
+            self._connection.run(workers.leave(self._queues.values(), self._orders["id"]))
 
     def _charge_crash(self, jobs: dict[int, Job], crash_report: str) -> bool:
         cause, thread = _CRASH.search(crash_report), _CRASHED_THREAD.search(crash_report)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from time import monotonic
 
+from queuecore.ops.consume.workers import BeatReply
 from queuecore.queue import Queue
-from queuecore.roster import BeatReply
 from queuecore.worker.background.health import Health
 from queuecore.worker.background.heartbeat import Heartbeat
 from queuecore.worker.background.lease_renewer import LeaseRenewer

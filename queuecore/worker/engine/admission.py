@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from queuecore import outcomes
-from queuecore.job import Job
+from queuecore.model.job import Job
+from queuecore.ops.consume import outcomes
 from queuecore.worker.background.activity import job_key
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine import outcome

@@ -15,8 +15,8 @@ from math import inf
 from time import monotonic
 from typing import Any, Protocol
 
-from queuecore.job import Job
-from queuecore.outcomes import Finish
+from queuecore.model.job import Job
+from queuecore.ops.consume.outcomes import Finish
 from queuecore.worker.engine.outcome import Outcome
 from queuecore.worker.handler import BoundHandler
 from queuecore.worker.job import RunningJob, Writer

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from queuecore.claims import MOST_JOBS
-from queuecore.outcomes import Finish
+from queuecore.ops.consume.claims import MAX_JOBS
+from queuecore.ops.consume.outcomes import Finish
 from queuecore.queue import AsyncQueue
-from queuecore.scripts import LUA_CHARACTERS
+from queuecore.transport.scripts import LUA_CHARACTERS
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import RELEASED, Attempt
@@ -81,7 +81,7 @@ class QueueConsumer:
         self.concurrency = concurrency
         # Half the slots a call: Redis then works on one half while Python works on the other.
         half = concurrency if concurrency < _SPLIT_FROM else (concurrency + 1) // 2
-        self._max_claim = min(half, MOST_JOBS)
+        self._max_claim = min(half, MAX_JOBS)
 
     @property
     def load(self) -> int:
@@ -147,7 +147,7 @@ class QueueConsumer:
         if self.writes:
             self._take_with_writes(call)
         else:
-            call.attempts, self._settled = self._settled[:MOST_JOBS], self._settled[MOST_JOBS:]
+            call.attempts, self._settled = self._settled[:MAX_JOBS], self._settled[MAX_JOBS:]
             self.has_news = bool(self._settled)
         return call
 
@@ -159,7 +159,7 @@ class QueueConsumer:
             beside = {batch.writes.job for batch in call.batches}
             more = [one for one in self._settled if self.writes.may_finish(one.job, beside)]
             ready = more if sum(map(_size, more)) <= LUA_CHARACTERS else ready
-        call.attempts = ready[:MOST_JOBS]
+        call.attempts = ready[:MAX_JOBS]
         taken = set(call.attempts)
         self._settled = [one for one in self._settled if one not in taken]
 

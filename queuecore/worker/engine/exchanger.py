@@ -4,11 +4,11 @@ import logging
 from contextlib import suppress
 from time import monotonic
 
-from queuecore.claims import Exchange
 from queuecore.errors import QueueError, RedisUnavailable
-from queuecore.job import Job
-from queuecore.leases import retake_leases
-from queuecore.throttling import extend_hold
+from queuecore.model.job import Job
+from queuecore.ops.consume.claims import Exchange
+from queuecore.ops.consume.leases import retake_leases
+from queuecore.ops.manage.limits import extend_hold
 from queuecore.worker.engine.admission import Admission
 from queuecore.worker.engine.consumer import Call, QueueConsumer
 from queuecore.worker.logs import RedisErrors, log, report

@@ -4,9 +4,9 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from queuecore import outcomes
 from queuecore.errors import InvalidInput, UnreadableJob
-from queuecore.times import to_ms
+from queuecore.model.times import to_ms
+from queuecore.ops.consume import outcomes
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.engine.outcome import Outcome, Setback

@@ -9,7 +9,7 @@ from typing import Any
 from redis.crc import key_slot
 
 from queuecore.errors import QueueError
-from queuecore.steps import command
+from queuecore.transport.steps import command
 from queuecore.worker.engine.consumer import QueueConsumer
 
 _BLOCK_FOR = 2.0

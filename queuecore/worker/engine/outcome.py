@@ -5,9 +5,9 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import NamedTuple
 
-from queuecore import outcomes
-from queuecore.job import Job
-from queuecore.outcomes import Finish
+from queuecore.model.job import Job
+from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.outcomes import Finish
 from queuecore.worker.logs import report
 from queuecore.worker.policy import Policy
 

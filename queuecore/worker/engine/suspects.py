@@ -8,9 +8,9 @@ import math
 import random
 from time import monotonic
 
-from queuecore import outcomes
-from queuecore.integers import stored_number
-from queuecore.job import Job
+from queuecore.model.integers import stored_number
+from queuecore.model.job import Job
+from queuecore.ops.consume import outcomes
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.attempt import RETURNED, Attempt
 from queuecore.worker.engine.outcome import Setback

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from queuecore.claims import JobWrites
-from queuecore.job import Job
+from queuecore.model.job import Job
+from queuecore.ops.consume.claims import JobWrites
 from queuecore.queue import Queue
-from queuecore.scripts import LUA_CHARACTERS
+from queuecore.transport.scripts import LUA_CHARACTERS
 from queuecore.worker.job import Pending, on_a_loop
 from queuecore.worker.logs import RedisErrors
 

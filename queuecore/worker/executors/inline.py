@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from queuecore.job import Job
+from queuecore.model.job import Job
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.engine.outcome import Outcome
 from queuecore.worker.job import Pending, Writer

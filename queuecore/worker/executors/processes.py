@@ -9,8 +9,8 @@ from multiprocessing.connection import Connection, wait
 from time import monotonic
 from types import FrameType
 
-from queuecore.job import Job
-from queuecore.outcomes import Finish
+from queuecore.model.job import Job
+from queuecore.ops.consume.outcomes import Finish
 from queuecore.worker.engine.attempt import RETURNED, RUNNING, Attempt
 from queuecore.worker.engine.judging import judge
 from queuecore.worker.engine.outcome import Outcome, Setback

@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from queuedeck import audit
-from queuedeck.access import Caller
+from queuedeck.auth.access import Caller
 from queuedeck.management.base import SiteCommand
+from queuedeck.services import audit
 from queuedeck.site.accounts import add_role_argument, owner, user_with_role
 from queuedeck.site.links import login_link
 

@@ -6,9 +6,9 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, CommandParser
 
-from queuedeck import audit
-from queuedeck.access import Caller
+from queuedeck.auth.access import Caller
 from queuedeck.management.base import SiteCommand
+from queuedeck.services import audit
 from queuedeck.site.accounts import add_role_argument, user_with_role
 from queuedeck.sql import atomic
 

@@ -9,8 +9,8 @@ from django.core.checks import Tags
 from django.core.management.base import CommandError, CommandParser
 
 from queuecore.worker import Worker, supervise
-from queuedeck import outbox
 from queuedeck.conf import MIB, get_config
+from queuedeck.enqueue import outbox
 from queuedeck.logs import log_to_console
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.flags import seconds, whole_number

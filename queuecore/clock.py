@@ -1,9 +1,0 @@
-"""Redis's clock, which decides what is due whatever this machine's says."""
-
-from queuecore.base import QueueRef
-from queuecore.steps import Steps, command
-
-
-def now_ms(queue: QueueRef) -> Steps[int]:
-    seconds, micros = yield from command(queue, "TIME")
-    return int(seconds) * 1000 + int(micros) // 1000

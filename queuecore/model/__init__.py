@@ -1,0 +1,1 @@
+"""Jobs, options, keys, limits, times and JSON. Nothing here does I/O."""

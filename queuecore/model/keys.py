@@ -1,0 +1,51 @@
+"""What an operation needs to know of a queue: its keys and its limits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from queuecore.errors import InvalidInput
+from queuecore.model.integers import whole
+from queuecore.model.names import check_queue_name
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    data_bytes: int = 16 << 20
+    nesting: int = 200
+    page_rows: int = 1000
+
+    def __post_init__(self) -> None:
+        for name in ("data_bytes", "nesting", "page_rows"):
+            whole(getattr(self, name), name, 1)
+
+
+class QueueRef:
+    def __init__(self, name: str, prefix: str, limits: Limits, is_clustered: bool = False) -> None:
+        self.name = check_queue_name(name)
+        self.is_clustered = is_clustered
+        self.prefix = prefix
+        self.limits = limits
+        self.base = f"{prefix}:{name}:"
+        self.meta = self.base + "meta"
+        tag, closed, _ = self.base.partition("{")[2].partition("}")
+        if is_clustered and not (tag and closed):
+            raise InvalidInput(
+                f"On a cluster the keys of a queue must share a slot. Name it '{{{name}}}', "
+                "or put a hash tag in the prefix."
+            )
+
+    def key(self, tail: str) -> str:
+        return self.base + tail
+
+    def sibling(self, name: str) -> "QueueRef":
+        """Another queue under the same prefix."""
+        if name == self.name:
+            return self
+        return QueueRef(name, self.prefix, self.limits, self.is_clustered)
+
+    def hold_back(self, entries: list[Any], idempotency_key: str | None) -> list[Any] | None:
+        """A subclass may keep checked jobs to add them later, and return stand-ins for them."""
+        return None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"

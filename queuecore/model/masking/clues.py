@@ -1,0 +1,77 @@
+"""A quick look that spares most text a closer one.
+
+A clue is a piece of text that a kind of secret cannot do without, and a pattern to confirm it.
+Looking for a piece costs far less than any pattern does.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from queuecore.model.masking import commands, formats, names
+
+_ESCAPED_ASCII = re.compile(r"\\u00[2-7]")
+
+
+class Clue(NamedTuple):
+    piece: str  # In lower case.
+    pattern: re.Pattern[str]
+    finds: str  # "name", "format" or "command"
+    cased: bool = False  # Whether the pattern is for the text as written, or in lower case.
+
+
+def _after(qualifiers: str, word: str) -> str:
+    # The word comes first, since a pattern that starts with plain text is searched for quickly.
+    behind = (f"(?<={one}{gap}{word})" for one in qualifiers.split() for gap in ("", "[ _.-]"))
+    return f"{word}(?:{'|'.join(behind)})"
+
+
+def _name_patterns() -> dict[str, str]:
+    patterns: dict[str, list[str]] = {}
+    ending = rf"(?:{names.one_of(names.SUFFIXES)}s?)?(?![a-z])"
+    words = names.WORDS.split()
+    parts = [part.replace("_", "[ _.-]?") for part in names.PARTS.split()]
+    shared = ("pass", "auth", "cred", "card", "sess", "phrase", "pw", "otp", "cv", "security")
+    for pattern in (*parts, "pass[ _.-](?:word|phrase)", *(word + ending for word in words)):
+        first = re.split(r"\W", pattern)[0]
+        piece = next((piece for piece in shared if piece in pattern), first)
+        patterns.setdefault(piece, []).append(pattern)
+    patterns["key"] = [_after(names.KEYS, "key")]
+    patterns["code"] = [_after(names.CODES.replace("onetime", "time"), "code")]
+    patterns["pat"] = [_after(names.PATS, "pat")]
+    patterns["sig"] = [_after(names.SIGNATURES, "signature")]
+    patterns["card"].append('card"')  # "card": {"number": ...}
+    return {piece: "|".join(some) for piece, some in patterns.items()}
+
+
+CLUES = (
+    *(Clue(piece, re.compile(text), "name") for piece, text in _name_patterns().items()),
+    Clue("_key", re.compile("_KEY"), "name", cased=True),
+    *(Clue(piece, pattern, "format", cased=True) for piece, pattern in formats.FORMATS),
+    Clue("-", commands.SHORT_FLAG, "command", cased=True),
+)
+
+
+def lower_ascii(text: str) -> str:
+    """Unlike `lower`, this moves no character to another index."""
+    return text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
+
+
+def clues_in(text: str, among: Sequence[Clue] = CLUES) -> list[Clue]:
+    lower = lower_ascii(text)
+    return [
+        clue
+        for clue in among
+        if clue.piece in lower and clue.pattern.search(text if clue.cased else lower)
+    ]
+
+
+def clues_in_json(text: str, among: Sequence[Clue] = CLUES) -> Sequence[Clue]:
+    """Those that any string of this JSON text may hold."""
+    if "\\" not in text:
+        return clues_in(text, among)
+    if _ESCAPED_ASCII.search(text):
+        return CLUES
+    # What an escape stands for depends on how deep its string lies, so both readings count.
+    spaced = text.replace("\\n", " ").replace("\\t", " ").replace("\\r", " ")
+    return clues_in((text if spaced == text else f"{text} {spaced}").replace("\\", ""), among)

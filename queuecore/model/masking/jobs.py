@@ -1,0 +1,104 @@
+"""One job with its secrets hidden."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from queuecore.model.jsonspans import Span, splice
+from queuecore.model.masking.rules import MASK_JSON, Hidden, Rules, secrets_of
+from queuecore.model.masking.scrubbing import MASK, Scrubber
+
+if TYPE_CHECKING:
+    from queuecore.model.job import Job
+
+JSON_FIELDS = ("data", "returnvalue", "progress", "opts")
+# Secrets that an edit replaced. Old errors and logs may still quote them.
+FORMER_SECRETS = "ext.formerSecrets"
+SOURCES = (*JSON_FIELDS, FORMER_SECRETS)
+
+
+class JobMask:
+    """A value that is secret in one field is masked in all. `reveal` hides nothing.
+
+    Each field is JSON text, or None if the job has none.
+    """
+
+    def __init__(self, job: Job, rules: Rules, reveal: bool = False) -> None:
+        self.job = job
+        self._reveal = reveal
+        self.rules = rules
+
+    @property
+    def complete(self) -> bool:
+        """If a field was too large to read, its secrets are unknown and cannot be scrubbed."""
+        return self.job.omitted.keys().isdisjoint(SOURCES)
+
+    @property
+    def data(self) -> str | None:
+        return self.masked("data")
+
+    @property
+    def result(self) -> str | None:
+        return self.masked("returnvalue")
+
+    @property
+    def progress(self) -> str | None:
+        return self.masked("progress")
+
+    @property
+    def opts(self) -> str | None:
+        return self.masked("opts")
+
+    @property
+    def deduplication_id(self) -> str | None:
+        return self.job.deduplication_id and self.scrub(self.job.deduplication_id)
+
+    @property
+    def hides_something(self) -> bool:
+        return any(self._hidden.values())
+
+    def values_in(self, *fields: str) -> set[str]:
+        """The secrets that these fields have by their own names and forms."""
+        texts, hidden = self.job.fields, self._hidden
+        return {
+            v for name in fields if name in hidden for v in secrets_of(texts[name], hidden[name])
+        }
+
+    def values_beside(self, field: str) -> set[str]:
+        return self.values_in(*(name for name in SOURCES if name != field))
+
+    def scrub(self, text: str) -> str:
+        """For errors, traces and logs. Shorten the text after this, never before."""
+        if self._reveal:
+            return text
+        places = self.rules.find_in_text(text)
+        if self._hidden:
+            places = self._in_text.add_places(text, places)
+        return splice(text, (Span(*place, MASK) for place in places)) if places else text
+
+    @cached_property
+    def _hidden(self) -> dict[str, list[Hidden]]:
+        fields = self.job.fields
+        if self._reveal:
+            return {}
+        hidden = self.rules.find_in_fields({n: fields[n] for n in JSON_FIELDS if n in fields})
+        if former := fields.get(FORMER_SECRETS):
+            hidden[FORMER_SECRETS] = [Hidden(0, len(former), MASK_JSON)]
+        return hidden
+
+    @cached_property
+    def _in_text(self) -> Scrubber:
+        return Scrubber(self.values_in(*SOURCES))
+
+    @cached_property
+    def _in_payload(self) -> Scrubber:
+        return Scrubber.for_payloads(self.values_in(*SOURCES))
+
+    def masked(self, field: str) -> str | None:
+        text = self.job.fields.get(field)
+        if not text or not self._hidden:
+            return text
+        # What a handler wrote is likelier to quote a secret than to match one by chance.
+        known = self._in_text if field in ("returnvalue", "progress") else self._in_payload
+        return splice(text, self.rules.add_repeats(text, self._hidden.get(field, []), known))

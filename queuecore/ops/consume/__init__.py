@@ -1,0 +1,1 @@
+"""A worker's side: claims, outcomes, leases and heartbeats."""

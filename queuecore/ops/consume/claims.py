@@ -1,0 +1,197 @@
+"""A worker's side of the queue: finishing jobs and claiming more, in one call."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from queuecore.errors import RedisFull, RedisUnavailable
+from queuecore.model import jsontext
+from queuecore.model.integers import stored_number
+from queuecore.model.job import Job
+from queuecore.model.jsontext import byte_size
+from queuecore.model.keys import QueueRef
+from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.outcomes import Finish
+from queuecore.ops.schedulers.running import keep_schedule_going
+from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Script, Ticket
+from queuecore.transport.steps import Command, Request, Steps, command, pairs
+
+EXCHANGE = Script("exchange")
+MAX_JOBS = 500
+
+# Calls that Redis may have run without our hearing of it, by token, for the caller to repeat.
+_unanswered: dict[str, tuple[Ticket, list[Finish]]] = {}
+
+
+class JobWrites(NamedTuple):
+    """What a claimed job has to say. It is stored only while the job's lease holds."""
+
+    job: Job
+    lines: list[str]
+    progress: list[str]  # JSON texts
+
+
+@dataclass(slots=True)
+class Exchange:
+    jobs: list[Job]
+    # Finishes that were not stored, each with "cancelled" or "lost".
+    refused: dict[str, str]
+    # Until the next delayed job is due or the rate limit lifts.
+    wait_ms: int | None
+    # Whether any job is running, or ready on a queue that is not paused.
+    unfinished: bool
+    now_ms: int
+
+
+def exchange(
+    queue: QueueRef,
+    finishes: Sequence[Finish],
+    claim: int,
+    lease_ms: int,
+    worker: str,
+    token: str | None = None,
+    writes: Sequence[JobWrites] = (),
+) -> Steps[Exchange]:
+    """Stores the writes and finishes, then claims up to `claim` jobs under one lease token.
+
+    After RedisUnavailable, repeat the call with the same `token` and finishes to get the jobs
+    that it may have claimed. Otherwise those run again once their lease has expired.
+    With `writes`, the caller sees to it that the finishes fit in one script.
+    """
+    refused: dict[str, str] = {}
+    last = finishes
+    characters = 0
+    for _, value, plan in finishes:
+        characters += len(value) + len(plan)
+    if not writes and (len(finishes) > MAX_JOBS or characters > LUA_CHARACTERS):
+        *parts, last = _split(finishes)
+        for part in parts:
+            refused |= pairs((yield from _call(queue, part, 0, lease_ms, worker, Ticket.take()))[1])
+
+    ticket, sent = _unanswered.pop(token, (None, None)) if token else (None, None)
+    if ticket is None or sent != list(last):
+        ticket = Ticket.take()
+    lease_token = token or f"{ticket.sender}:{ticket.number}"
+    try:
+        written = _dump_writes(writes) if writes else ""
+        reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token, written)
+        now, turned_down, wait, unfinished, ids, rows, partial = reply
+        for index, row in enumerate(rows):
+            if type(row) is str:
+                rows[index] = row = row.split("\0")
+                if len(row) > 12:  # Its name holds a NUL.
+                    row.clear()
+                    partial.append(index + 1)
+        for number in partial:
+            rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
+        jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token)
+        if partial:  # One that was cancelled and deleted before its fetch must not run empty.
+            jobs = [job for job in jobs if "processedOn" in job.fields]
+        for job in jobs:
+            if "rjk" in job.fields:
+                yield from keep_schedule_going(queue, job.id)
+        if turned_down:
+            refused |= pairs(turned_down)
+        if refused:
+            yield from _fail_early_parents(queue, finishes, refused, lease_ms, worker)
+    except RedisUnavailable:
+        if token:
+            _unanswered[token] = (ticket, list(last))
+        raise
+    ticket.give_back()
+    return Exchange(jobs, refused, None if wait < 0 else wait, bool(unfinished), now)
+
+
+def _dump_writes(writes: Sequence[JobWrites]) -> str:
+    rows = [(job.id, job.token, _kept_lines(job), lines, values) for job, lines, values in writes]
+    return jsontext.dump_text(rows, "A job's log")
+
+
+def _kept_lines(job: Job) -> int:
+    return '"kl"' in job.fields.get("opts", "") and stored_number(job.opts.get("kl")) or 0
+
+
+def _split(finishes: Sequence[Finish]) -> Iterator[list[Finish]]:
+    part: list[Finish] = []
+    size = 0
+    for finish in finishes:
+        finish_size = byte_size(finish.value) + byte_size(finish.plan)
+        if part and (len(part) == MAX_JOBS or size + finish_size > LUA_BYTES):
+            yield part
+            part, size = [], 0
+        part.append(finish)
+        size += finish_size
+    yield part
+
+
+def _call(
+    queue: QueueRef,
+    finishes: Sequence[Finish],
+    claim: int,
+    lease_ms: int,
+    worker: str,
+    ticket: Ticket,
+    token: str = "",
+    writes: str = "",
+    is_full: bool = False,
+) -> Steps[list[Any]]:
+    wanted = min(claim, MAX_JOBS)
+    arguments = [ticket.sender, ticket.number, token, lease_ms, worker, wanted, writes]
+    commands: list[Command] = []
+    for job, value, plan in finishes:
+        if len(value) > LUA_CHARACTERS and byte_size(value) > LUA_BYTES:
+            plan = f'{plan[:-1]},"written":true}}'
+            if not is_full:
+                # Only a result is this large. It cannot replace one that another worker stored.
+                commands.append(("HSETNX", queue.key(job.id), "returnvalue", value))
+                value = ""
+        arguments += (job.id, job.token, value, plan)
+    commands.append(EXCHANGE.command(queue, *arguments))
+    try:
+        reply: list[Any] = (yield Request(commands, queue.base, len(commands) > 1))[-1]
+    except RedisFull:
+        if len(commands) == 1:
+            raise
+        # Slower for Redis, but the script is let through, and the queue must keep moving.
+        return (
+            yield from _call(queue, finishes, claim, lease_ms, worker, ticket, token, writes, True)
+        )
+    return reply
+
+
+def _claimed(
+    queue: QueueRef,
+    ids: list[str],
+    rows: list[list[str]],
+    fetched: list[int],
+    now: int,
+    worker: str,
+    token: str,
+) -> list[Job]:
+    """The script sends each hash as it was before the claim. Fetched ones are up to date."""
+    jobs, name, started = [], queue.name, str(now)
+    for job_id, row in zip(ids, rows, strict=True):
+        items = iter(row)
+        fields = dict(zip(items, items, strict=False))
+        job = Job(name, job_id, fields, "active")
+        job.token = token
+        jobs.append(job)
+        if not fetched or len(jobs) not in fetched:
+            fields["ats"] = str(job.attempts_started + 1) if "ats" in fields else "1"
+            fields["processedOn"] = started
+            fields["pb"] = worker
+    return jobs
+
+
+def _fail_early_parents(
+    queue: QueueRef, finishes: Sequence[Finish], refused: dict[str, str], lease_ms: int, worker: str
+) -> Steps[None]:
+    """A job cannot complete before its children, so the attempt fails instead."""
+    reason = "The job cannot complete while it has unfinished or failed children."
+    for job, _, _ in finishes:
+        if refused.get(job.id) == "children":
+            made = job.attempts_made + 1
+            wait = outcomes.backoff_ms(job.opts.get("backoff"), made)
+            failure = outcomes.failed(job, reason, reason, wait if made < job.attempts else None)
+            again = yield from exchange(queue, [failure], 0, lease_ms, worker)
+            refused[job.id] = again.refused.get(job.id, "children")

@@ -1,0 +1,85 @@
+"""Writing to a job without moving it: its progress and log. Also deduplication keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from queuecore.errors import InvalidInput
+from queuecore.model import jsontext
+from queuecore.model.integers import whole
+from queuecore.model.keys import Limits, QueueRef
+from queuecore.model.names import check_job_id, check_text, escape_surrogates
+from queuecore.ops.inspect.listing import resolve_range
+from queuecore.ops.inspect.reading import no_such_job
+from queuecore.ops.manage.limits import configure
+from queuecore.transport.scripts import LUA_BYTES, Change
+from queuecore.transport.steps import Steps, command
+
+ANNOTATE = Change("annotate")
+MAX_LOG_LINE = 32_000
+LINES_PER_CALL = 32
+LINES_PER_READ = 100
+
+
+@dataclass(slots=True)
+class Logs:
+    lines: list[str]
+    count: int
+
+
+def cut_middle(text: str, most: int) -> str:
+    """Keeps both ends: a Python trace names its cause last, and other text first."""
+    if len(text) > most:
+        cut = len(text) - most
+        text = f"{text[: most // 2]}\n[{cut:,} characters left out]\n{text[-(most // 2) :]}"
+    return escape_surrogates(text)
+
+
+def update_progress(queue: QueueRef, job_id: str, progress: Any) -> Steps[None]:
+    """Any JSON, usually a percentage."""
+    text = jsontext.dump_text(progress, "The progress", Limits(LUA_BYTES, queue.limits.nesting))
+    if (yield from ANNOTATE(queue, check_job_id(job_id), "progress", text))[0] < 0:
+        raise no_such_job(queue.name, job_id)
+
+
+def add_job_log(
+    queue: QueueRef, job_id: str, line: str | Sequence[str], keep: int | None = None
+) -> Steps[int]:
+    """Appends a line or several, and returns the log's length. `keep` overrides `keep_logs`."""
+    lines = [line] if isinstance(line, str) else line
+    if not isinstance(lines, Sequence) or not lines or not all(isinstance(t, str) for t in lines):
+        raise InvalidInput("A log line must be text.")
+    job_id, most = check_job_id(job_id), "" if keep is None else whole(keep, "keep")
+    count = 0
+    for start in range(0, len(lines), LINES_PER_CALL):
+        part = [cut_middle(text, MAX_LOG_LINE) for text in lines[start : start + LINES_PER_CALL]]
+        (count,) = yield from ANNOTATE(queue, job_id, "log", most, *part)
+        if count < 0:
+            raise no_such_job(queue.name, job_id)
+    return count
+
+
+def get_job_logs(queue: QueueRef, job_id: str, start: int = 0, end: int = -1) -> Steps[Logs]:
+    """An inclusive range of the log, oldest first, and its whole length."""
+    key = queue.key(f"{check_job_id(job_id)}:logs")
+    count = yield from command(queue, "LLEN", key)
+    first, stop = resolve_range(queue, start, end, count)
+    lines: list[str] = []
+    for at in range(first, stop, LINES_PER_READ):
+        lines += yield from command(queue, "LRANGE", key, at, min(at + LINES_PER_READ, stop) - 1)
+    return Logs(lines, count)
+
+
+def _deduplication_key(deduplication_id: str) -> str:
+    return f"de:{check_text(deduplication_id, 'A deduplication id')}"
+
+
+def get_deduplication_job_id(queue: QueueRef, deduplication_id: str) -> Steps[str | None]:
+    key = queue.key(_deduplication_key(deduplication_id))
+    owner: str | None = yield from command(queue, "GET", key)
+    return owner
+
+
+def remove_deduplication_key(queue: QueueRef, deduplication_id: str) -> Steps[bool]:
+    """Lets the next job with this id be added. False if it was free already."""
+    return bool((yield from configure(queue, "DEL", _deduplication_key(deduplication_id))))

@@ -1,0 +1,139 @@
+"""How a claimed job ended, in the form that exchange.lua takes."""
+
+import random
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from queuecore.model import error_classes, jsontext
+from queuecore.model.integers import stored_number
+from queuecore.model.job import Job
+from queuecore.model.keys import Limits
+from queuecore.model.times import MAX_DURATION_MS
+from queuecore.ops.consume.job_logs import cut_middle
+from queuecore.transport.scripts import LUA_CHARACTERS
+
+MAX_REASON = 8_000
+MAX_TRACE = 16_000
+# Without a stack_trace_limit. It bounds a job that is retried for days.
+KEPT_TRACES = 25
+# In all, whatever the limit: they are sent through Lua again at each failure.
+MAX_TRACES = 500_000
+# A job's field, set when its worker died with no sign of which job was the cause.
+CRASH_GROUP = "ext.crashGroup"
+
+
+class Finish(NamedTuple):
+    job: Job
+    # The result as JSON, or the reason.
+    value: str
+    plan: str
+
+
+def _retention(opts: Mapping[str, Any], option: str) -> dict[str, Any]:
+    rule = opts.get(option)
+    if rule is None or rule is False:
+        return {}
+    rule = rule if isinstance(rule, dict) else {"count": 0 if rule is True else rule}
+    count, age = stored_number(rule.get("count")), rule.get("age")
+    if count == 0:
+        return {"discard": True}
+    plan = {"keep_count": count} if count and count > 0 else {}
+    if isinstance(age, int | float) and 0 <= age * 1000 <= MAX_DURATION_MS:
+        plan["keep_age"] = round(age * 1000)
+    return plan
+
+
+@lru_cache(maxsize=1024)
+def _completion_plan(opts_text: str, attempts_made: int, linked: bool) -> str:
+    opts = jsontext.load_object(opts_text)
+    plan = {"to": "completed", "atm": str(attempts_made), **_retention(opts, "removeOnComplete")}
+    if (ttl := stored_number(opts.get("resultTtl"))) is not None:
+        plan["ttl"] = min(max(ttl, 0), MAX_DURATION_MS)
+    return jsontext.dump_text({**plan, "linked": linked})
+
+
+def completed(job: Job, result: Any, limits: Limits = jsontext.DEFAULT_LIMITS) -> Finish:
+    """Raises InvalidInput for a result that is not strict JSON."""
+    text = "null" if result is None else jsontext.dump_text(result, "The result", limits)
+    fields = job.fields
+    opts = fields.get("opts", "")
+    # BullMQ can give a running job a parent, but only one with a custom id.
+    linked = "deid" in fields or "parentKey" in fields or not job.id.isdigit()
+    if "removeOnComplete" not in opts and "resultTtl" not in opts:
+        if not linked and "atm" not in fields and len(text) <= LUA_CHARACTERS:
+            return Finish(job, text, "")  # The plain plan: see finish.lua.
+        opts = ""
+    return Finish(job, text, _completion_plan(opts, job.attempts_made + 1, linked))
+
+
+def failed(
+    job: Job,
+    reason: str,
+    trace: str,
+    retry_in_ms: int | None,
+    error_class: type[BaseException] | None = None,
+) -> Finish:
+    """Spends an attempt. With `retry_in_ms` None the failure is final.
+
+    A failure that no exception caused has neither a `trace` nor an `error_class`.
+    """
+    opts, attempts_made = job.opts, job.attempts_made + 1
+    keep = stored_number(opts.get("stackTraceLimit"))
+    keep = KEPT_TRACES if keep is None else keep
+    traces = [*job.traces, cut_middle(trace or reason, MAX_TRACE)][-keep:] if keep > 0 else []
+    size = sum(map(len, traces))
+    while size > MAX_TRACES:
+        size -= len(traces.pop(0))
+    reason = cut_middle(reason, MAX_REASON)
+    path = error_classes.class_path(error_class) if error_class else None if trace else ""
+    plan: dict[str, Any] = {
+        "atm": str(attempts_made),
+        "traces": jsontext.dump_text(traces),
+        "classes": error_classes.updated(job.fields, traces or [reason], path),
+    }
+    if retry_in_ms is None:
+        exhausted = attempts_made >= (stored_number(opts.get("attempts")) or 0)
+        plan |= {"to": "failed", "exhausted": exhausted, **_retention(opts, "removeOnFail")}
+    else:
+        plan |= {"to": "queue", "delay": _bounded(retry_in_ms), "lifo": opts.get("lifo") is True}
+    return Finish(job, reason, jsontext.dump_text(plan))
+
+
+def postponed(job: Job, delay_ms: int, note: str) -> Finish:
+    """Runs the job later without spending an attempt, and says why on it."""
+    note = cut_middle(note, MAX_REASON)
+    since = job.fields.get("ext.notedOn") if job.note == note else None
+    noted = since or job.fields.get("processedOn", "0")
+    plan = {"to": "queue", "delay": _bounded(delay_ms), "noted": noted}
+    return Finish(job, note, jsontext.dump_text(plan))
+
+
+def handed_back(job: Job, crash_group: int | None = None) -> Finish:
+    """Returns the job to the front of the line without spending an attempt."""
+    mark = "" if crash_group is None else f',"crash_group":"{crash_group}"'
+    return Finish(job, "", f'{{"to":"queue","delay":0,"front":true{mark}}}')
+
+
+def set_aside(job: Job, reason: str) -> Finish:
+    """Fails a job for good, and relies on nothing that it holds."""
+    return Finish(job, reason, f'{{"to":"failed","atm":"{job.attempts_made + 1}"}}')
+
+
+def _bounded(ms: float) -> int:
+    return round(min(max(ms, 0), MAX_DURATION_MS))
+
+
+def backoff_ms(backoff: object, attempts_made: int) -> int:
+    """The wait after that many failed attempts, for a stored `backoff` option.
+
+    A type that only some BullMQ worker's code knows counts as fixed.
+    """
+    rule = backoff if isinstance(backoff, Mapping) else {"delay": backoff}
+    delay: float = stored_number(rule.get("delay")) or 0
+    if rule.get("type") == "exponential":
+        delay *= 2 ** min(max(attempts_made - 1, 0), 64)
+    jitter = rule.get("jitter")
+    if isinstance(jitter, int | float) and 0 < jitter <= 1:
+        delay *= 1 - jitter * random.random()
+    return _bounded(delay)

@@ -1,0 +1,289 @@
+"""Who serves a queue: our workers' heartbeats, operators' controls, and BullMQ's workers.
+
+The hash `ext:workers` of each queue holds, for each of our workers:
+
+    <id>              "<expiry by Redis's clock, ms> <state> <JSON report>"
+    <id> mode         "<pause, resume or stop> <when it was asked>"
+    <id> concurrency  "<slots> <when it was asked>"
+
+A report covers the process and that one queue, so reading some queues shows nothing of the rest.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from queuecore.connection import BaseConnection
+from queuecore.errors import InvalidInput, NotFound, QueueError
+from queuecore.model import jsontext
+from queuecore.model.integers import whole
+from queuecore.model.keys import QueueRef
+from queuecore.model.times import from_ms
+from queuecore.ops.consume.bullmq_workers import worker_clients
+from queuecore.ops.inspect.clock import now_ms
+from queuecore.transport.pipelining import call_each
+from queuecore.transport.scripts import Script
+from queuecore.transport.steps import Request, Steps, pairs
+
+KEY = "ext:workers"
+COMMANDS = ("pause", "resume", "stop", "concurrency")
+MAX_CONCURRENCY = 10_000
+SILENCE_MS = 15_000  # A worker that has not been heard for this long is gone.
+
+OTHER_JOB = "a job of another queue"
+
+_BEAT = Script("worker_beat")
+_CONTROL = Script("worker_control")
+
+
+class WorkerNotFound(NotFound):
+    """No such worker."""
+
+
+@dataclass(frozen=True)
+class HandlerInfo:
+    """One handler and its policy. A job's own options win over the policy."""
+
+    name: str | None  # The job name it takes; None for any.
+    function: str
+    runs_in: str  # "loop", "thread" or "process"
+    attempts: int | None
+    backoff: str | None  # In words, such as "exponential from 2 s".
+    timeout_ms: int | None
+    validator: str | None
+
+
+@dataclass(frozen=True)
+class QueueLoad:
+    """A worker's part in one queue. Totals count attempts since the worker started."""
+
+    queue: str
+    concurrency: int
+    running: int
+    completed: int
+    failed: int
+    overrunning: list[str]  # Ids of jobs that were told to stop and still hold a slot.
+    handlers: list[HandlerInfo]
+    problem: str | None = None  # What keeps it from working, or from using all of its slots.
+    can_work: bool = True
+
+
+@dataclass
+class WorkerInfo:
+    """A live worker. Of BullMQ's, only the fields up to `started_at` are known."""
+
+    id: str
+    kind: str  # "queuedeck" or "bullmq"
+    name: str  # What its jobs and leases have as `worker`.
+    host: str
+    queues: list[str]
+    started_at: datetime
+    state: str = "running"  # or "paused", "stopping" or "unwell"
+    pid: int | None = None
+    seen_at: datetime | None = None
+    lease_ms: int | None = None
+    max_concurrency: int | None = None  # The cap for the whole process, if it has one.
+    memory_bytes: int | None = None
+    cpu_percent: float | None = None
+    queue_count: int = 1  # Includes queues that were not asked about.
+    loads: list[QueueLoad] = field(default_factory=list)
+    running_in_all: int | None = None  # Over all of its queues, asked about or not.
+
+    @property
+    def controllable(self) -> bool:
+        return self.kind == "queuedeck"
+
+    @property
+    def running(self) -> int:
+        return sum(load.running for load in self.loads)
+
+    @property
+    def concurrency(self) -> int | None:
+        slots = sum(load.concurrency for load in self.loads)
+        return min(slots, self.max_concurrency or slots) or None
+
+    @property
+    def problem(self) -> str | None:
+        """The most specific one: only a job's own queue is told which job it is."""
+        problems = [load.problem for load in self.loads if load.problem]
+        return min(problems, key=lambda problem: OTHER_JOB in problem, default=None)
+
+    @property
+    def overrunning(self) -> int:
+        return sum(len(load.overrunning) for load in self.loads)
+
+
+def list_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[list[WorkerInfo]]:
+    """The live workers of these queues, ours and BullMQ's, by name. Writes nothing."""
+    names = list(names)
+    now, beats = yield from _read_beats(connection, names)
+    found: dict[str, WorkerInfo] = {}
+    for queue, worker_id, expiry, state, text in beats:
+        try:
+            worker = _read_report(queue, worker_id, expiry, state, json.loads(text))
+        except (ValueError, LookupError, TypeError):
+            continue  # Not ours, or from a version we cannot read: it spoils only itself.
+        first = found.setdefault(worker_id, worker)
+        if first is not worker:
+            first.queues += worker.queues
+            first.loads += worker.loads
+        if worker.problem and first.state == "running":
+            first.state = "unwell"
+    others = yield from _bullmq_workers(connection, names, now)
+    return sorted([*found.values(), *others], key=lambda worker: (worker.name, worker.id))
+
+
+def count_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[dict[str, int]]:
+    """How many workers would take a job from each queue: not the paused, stopping or unwell."""
+    return (yield from survey_workers(connection, names))[0]
+
+
+def survey_workers(
+    connection: BaseConnection, names: Iterable[str]
+) -> Steps[tuple[dict[str, int], dict[str, str]]]:
+    """The counts of `count_workers`, and for each queue with an unwell worker, one's problem."""
+    counts, problems = dict.fromkeys(names, 0), {}
+    now, beats = yield from _read_beats(connection, list(counts))
+    for queue, _, _, state, text in beats:
+        counts[queue] += state == "running"
+        if state == "unwell":
+            problems[queue] = str(jsontext.load_object(text).get("problem"))
+    for worker in (yield from _bullmq_workers(connection, list(counts), now)):
+        counts[worker.queues[0]] += 1
+    return counts, problems
+
+
+def control_worker(
+    queue: QueueRef, worker_id: str, command: str, concurrency: int | None = None
+) -> Steps[None]:
+    """Ask one of our workers to pause, resume, stop, or change its concurrency on this queue."""
+    if command not in COMMANDS:
+        raise InvalidInput(f"A worker command is one of {', '.join(COMMANDS)}, not {command!r}.")
+    if command == "concurrency":
+        setting, value = "concurrency", str(check_concurrency(concurrency))
+    else:
+        setting, value = "mode", command
+    if worker_id.startswith("bullmq-"):
+        raise InvalidInput("A BullMQ worker takes no commands. Pause its queue instead.")
+    if not (yield from _CONTROL(queue, worker_id, setting, value)):
+        raise WorkerNotFound(f"No live worker {worker_id!r} serves queue {queue.name!r}.")
+
+
+def check_concurrency(value: object) -> int:
+    return whole(value, "concurrency", 1, MAX_CONCURRENCY)
+
+
+class BeatReply(NamedTuple):
+    mode: str  # The latest controls, "" for none.
+    concurrency: str
+    claim_in_ms: int  # Until a claim is worth trying, or -1.
+    may_have_expired_leases: int
+    is_retention_due: int
+    has_cancelled_jobs: int
+
+
+def dump_load(load: QueueLoad) -> str:
+    # The rest has its own place in a report, where an older release does not trip over it.
+    fields = {k: v for k, v in asdict(load).items() if k not in ("problem", "can_work")}
+    return jsontext.dump_text(fields)
+
+
+def dump_report(
+    process: str, load: str, problem: str | None = None, running: int | None = None
+) -> str:
+    """From JSON texts, which a worker with many queues reuses.
+
+    `process` has the process's fields of WorkerInfo, and `uptime_ms`.
+    """
+    more = f',"problem":{jsontext.dump_text(problem)}' if problem else ""
+    more += "" if running is None else f',"running":{running}'
+    return f'{{"process":{process},"load":{load}{more}}}'
+
+
+def beat(
+    worker_id: str, reports: Iterable[tuple[QueueRef, str, str]]
+) -> Steps[list[BeatReply | QueueError]]:
+    """Publish a heartbeat on each (queue, state, report)."""
+    calls = [
+        (q, _BEAT.command(q, worker_id, state, text, SILENCE_MS)) for q, state, text in reports
+    ]
+    replies = yield from call_each(calls)
+    return [reply if isinstance(reply, QueueError) else BeatReply(*reply) for reply in replies]
+
+
+def report_unwell(
+    connection: BaseConnection, names: list[str], worker_id: str, problem: Callable[[str], str]
+) -> Steps[None]:
+    """Repeat the last heartbeats of a worker that cannot, with each queue's problem."""
+    reports = []
+    for queue, other_id, _, _, text in (yield from _read_beats(connection, names))[1]:
+        if other_id == worker_id:
+            report = jsontext.load_object(text) | {"problem": problem(queue)}
+            reports.append((connection.ref(queue), "unwell", jsontext.dump_text(report)))
+    yield from beat(worker_id, reports)
+
+
+def leave(queues: Iterable[QueueRef], worker_id: str) -> Steps[None]:
+    fields = worker_id, f"{worker_id} mode", f"{worker_id} concurrency"
+    yield from call_each([(queue, ("HDEL", queue.key(KEY), *fields)) for queue in queues])
+
+
+_Beat = tuple[str, str, int, str, str]  # queue, worker id, expiry, state, report
+
+
+def _read_beats(connection: BaseConnection, names: list[str]) -> Steps[tuple[int, list[_Beat]]]:
+    if not names:
+        return 0, []
+    keys = [connection.ref(name).key(KEY) for name in names]
+    now = yield from now_ms(connection.ref(names[0]))
+    # Where all workers are BullMQ's, one command can tell that there is nothing to read.
+    if not connection.is_cluster and (yield Request([("EXISTS", *keys)], keep_errors=True)) == [0]:
+        return now, []
+    hashes = yield Request([("HGETALL", key) for key in keys], route=keys, keep_errors=True)
+    beats: list[_Beat] = []
+    for name, flat in zip(names, hashes, strict=True):
+        if isinstance(flat, list):
+            beats += _live_beats(name, flat, now)
+    return now, beats
+
+
+def _live_beats(queue: str, flat: list[str], now: int) -> Iterator[_Beat]:
+    for worker_id, record in pairs(flat).items():
+        parts = record.split(" ", 2)
+        if len(parts) == 3 and parts[0].isdecimal() and int(parts[0]) > now:
+            yield queue, worker_id, int(parts[0]), parts[1], parts[2]
+
+
+def _read_report(queue: str, worker_id: str, expiry: int, state: str, report: Any) -> WorkerInfo:
+    process, load = report["process"], report["load"]
+    load["handlers"] = [HandlerInfo(**handler) for handler in load["handlers"]]
+    seen = expiry - SILENCE_MS
+    return WorkerInfo(
+        id=worker_id,
+        kind="queuedeck",
+        queues=[queue],
+        state=state,
+        seen_at=from_ms(seen),
+        started_at=from_ms(seen - process.pop("uptime_ms")),
+        loads=[QueueLoad(**load, problem=report.get("problem"), can_work=state != "unwell")],
+        running_in_all=report.get("running"),
+        **process,
+    )
+
+
+def _bullmq_workers(
+    connection: BaseConnection, names: list[str], now: int
+) -> Steps[list[WorkerInfo]]:
+    return [
+        WorkerInfo(
+            f"bullmq-{client.id}",
+            "bullmq",
+            client.name or client.host,
+            client.host,
+            [client.queue],
+            from_ms(now - client.age * 1000),
+        )
+        for client in (yield from worker_clients(connection, names))
+    ]

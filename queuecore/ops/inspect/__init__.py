@@ -1,0 +1,1 @@
+"""Reading queues and jobs. Nothing here changes a key."""

@@ -1,0 +1,9 @@
+"""Redis's clock, which decides what is due whatever this machine's says."""
+
+from queuecore.model.keys import QueueRef
+from queuecore.transport.steps import Steps, command
+
+
+def now_ms(queue: QueueRef) -> Steps[int]:
+    seconds, micros = yield from command(queue, "TIME")
+    return int(seconds) * 1000 + int(micros) // 1000

@@ -1,0 +1,88 @@
+"""Reading jobs by id."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from queuecore.errors import JobNotFound
+from queuecore.model.integers import whole
+from queuecore.model.job import Job
+from queuecore.model.keys import QueueRef
+from queuecore.model.names import RESERVED_IDS, check_job_id, check_list
+from queuecore.transport.scripts import Script
+from queuecore.transport.steps import Steps, command, pairs
+
+READ = Script("read")
+SLICE_JOBS = 250
+# A whole job is read in one atomic step unless a field is larger than this.
+INLINE_BYTES = 256 << 10
+
+
+def no_such_job(queue: str, job_id: str) -> JobNotFound:
+    return JobNotFound(f"There is no job {job_id!r} in queue {queue!r}.")
+
+
+def read_jobs(
+    queue: QueueRef, ids: Sequence[str], field_bytes: int | None = None, likely: str | None = None
+) -> Steps[list[Job | None]]:
+    """The jobs with their states, None where there is none.
+
+    With `field_bytes`, larger fields are left out and named in `job.omitted`.
+    `likely` is the state in which the ids were listed.
+    """
+    ids = list(map(str, check_list(ids, "ids")))
+    field_bytes = None if field_bytes is None else whole(field_bytes, "field_bytes")
+    jobs: list[Job | None] = []
+    most = INLINE_BYTES if field_bytes is None else min(field_bytes, INLINE_BYTES)
+    while len(jobs) < len(ids):
+        part = ids[len(jobs) : len(jobs) + SLICE_JOBS]
+        now, rows = yield from READ(queue, most, likely or "", *part)
+        jobs += (_job(queue, job_id, now, row) for job_id, row in zip(part, rows, strict=False))
+    for job in jobs:
+        if job and job.omitted:
+            yield from _read_omitted(queue, job, field_bytes)
+    return jobs
+
+
+def _job(queue: QueueRef, job_id: str, now: int, row: list[Any]) -> Job | None:
+    state, score, lease, fields, omitted = row
+    if state == "unknown" and (not fields or job_id in RESERVED_IDS):
+        return None
+    if not fields or job_id in RESERVED_IDS:
+        job = Job(queue.name, job_id, {}, state)
+        cause = "is missing" if fields == [] else "holds something other than a job"
+        job.observe(problem=f"This id is listed as {state}, but its key in Redis {cause}.")
+        return job
+    job = Job(queue.name, job_id, pairs(fields), state)
+    if state == "delayed":
+        job.observe(due=min(float(score), 2.0**63) // 4096)
+    elif lease >= 0:
+        job.observe(lease_end=now + lease)
+    if omitted:
+        job.observe(omitted=pairs(omitted))
+    return job
+
+
+def _read_omitted(queue: QueueRef, job: Job, field_bytes: int | None) -> Steps[None]:
+    left = dict(job.omitted)
+    for name, size in job.omitted.items():
+        if field_bytes is None or size <= field_bytes:
+            del left[name]
+            if (value := (yield from command(queue, "HGET", queue.key(job.id), name))) is not None:
+                job.fields[name] = value
+    job.observe(omitted=left)
+
+
+def get_job(queue: QueueRef, job_id: str) -> Steps[Job | None]:
+    return (yield from read_jobs(queue, [check_job_id(job_id)]))[0]
+
+
+def require_job(queue: QueueRef, job_id: str) -> Steps[Job]:
+    if (job := (yield from get_job(queue, job_id))) is None:
+        raise no_such_job(queue.name, job_id)
+    return job
+
+
+def get_job_state(queue: QueueRef, job_id: str) -> Steps[str]:
+    """One of the states, or "unknown"."""
+    _, rows = yield from READ(queue, -1, "", check_job_id(job_id))
+    return str(rows[0][0])

@@ -1,0 +1,32 @@
+"""Fetching the jobs that a search has to look at."""
+
+from collections.abc import Iterator, Sequence
+
+from queuecore.model.job import Job
+from queuecore.model.keys import QueueRef
+from queuecore.queue import Queue
+from queuecore.transport.steps import Request, Steps
+
+_BATCH_JOBS = 100
+_BATCH_FIELD_BYTES = 32 * 1024
+
+
+def whole_jobs(
+    queue: Queue, ids: Sequence[str], likely: str | None
+) -> Iterator[tuple[str, Job | None]]:
+    """Each id with its job. Large jobs are read one at a time, so memory stays flat."""
+    for first in range(0, len(ids), _BATCH_JOBS):
+        batch = ids[first : first + _BATCH_JOBS]
+        for job_id, job in zip(
+            batch, queue.read_jobs(batch, _BATCH_FIELD_BYTES, likely), strict=True
+        ):
+            yield job_id, queue.read_jobs([job_id], None, likely)[0] if job and job.omitted else job
+
+
+def queues_holding(queues: Sequence[QueueRef], job_id: str) -> Steps[list[QueueRef]]:
+    """Those of the queues that have a job of this id, in one round trip."""
+    if not queues:
+        return []
+    keys = [queue.key(job_id) for queue in queues]
+    found = yield Request([("EXISTS", key) for key in keys], keys, keep_errors=True)
+    return [queue for queue, exists in zip(queues, found, strict=True) if exists == 1]

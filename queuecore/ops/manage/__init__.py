@@ -1,0 +1,1 @@
+"""Operators' changes to jobs and queues."""

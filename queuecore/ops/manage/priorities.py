@@ -1,0 +1,108 @@
+"""Priorities of a queue: its default, its bands, and how many jobs wait at each."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.model import jsontext
+from queuecore.model.integers import whole
+from queuecore.model.keys import QueueRef
+from queuecore.model.names import check_list, check_text
+from queuecore.model.options import MAX_PRIORITY, check_priority
+from queuecore.ops.manage.limits import configure
+from queuecore.transport.steps import Command, Request, Steps, command
+
+MAX_BANDS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    name: str
+    bandwidth: int
+    offset: int
+    first: int
+    last: int
+    count: int
+
+
+def _check_bands(bands: Any) -> list[tuple[str, int]]:
+    checked: dict[str, int] = {}
+    for given in bands.items() if isinstance(bands, Mapping) else check_list(bands, "The bands"):
+        band = asdict(given) if isinstance(given, Band) else given
+        pair = (band.get("name"), band.get("bandwidth")) if isinstance(band, Mapping) else band
+        if not isinstance(pair, list | tuple) or len(pair) != 2:
+            raise InvalidInput("Each band is a name and a bandwidth.")
+        if (name := check_text(pair[0], "A band's name")) in checked:
+            raise InvalidInput(f"Two bands are called {name!r}.")
+        checked[name] = whole(pair[1], f"The bandwidth of {name}", 1)
+        if len(checked) > MAX_BANDS:
+            raise LimitExceeded(f"That is over the limit of {MAX_BANDS} bands.")
+    if (total := sum(checked.values())) > MAX_PRIORITY:
+        raise InvalidInput(
+            f"The bands span {total:,} priorities, but the highest priority is {MAX_PRIORITY:,}."
+        )
+    return list(checked.items())
+
+
+def parse_bands(stored: str | None) -> list[tuple[str, int]]:
+    try:
+        return _check_bands(jsontext.load(stored)) if stored else []
+    except InvalidInput:
+        return []
+
+
+def set_bands(
+    queue: QueueRef, bands: Iterable[Any] | None, version: str | None = None
+) -> Steps[None]:
+    """Names and bandwidths, most urgent first. None removes them. Jobs keep their priorities."""
+    if checked := _check_bands([] if bands is None else bands):
+        yield from configure(
+            queue,
+            "HSET",
+            "ext.bands",
+            jsontext.dump_text(checked),
+            setting="bands",
+            version=version,
+        )
+    else:
+        yield from configure(queue, "HDEL", "ext.bands", setting="bands", version=version)
+        yield from configure(queue, "DEL", "ext:bands")
+
+
+def _count_between(queue: QueueRef, first: int, last: int) -> Command:
+    return ("ZCOUNT", queue.key("prioritized"), first << 32, f"({(last + 1) << 32}")
+
+
+def get_bands(queue: QueueRef) -> Steps[list[Band]]:
+    """Each band with its range of priorities and its ready jobs."""
+    ranges, offset = [], 0
+    for name, width in parse_bands((yield from command(queue, "HGET", queue.meta, "ext.bands"))):
+        ranges.append((name, width, offset, offset + 1, offset + width))
+        offset += width
+    if not ranges:
+        return []
+    counts = yield Request([_count_between(queue, *band[3:]) for band in ranges], queue.base)
+    return [Band(*band, count) for band, count in zip(ranges, counts, strict=True)]
+
+
+def set_default_priority(
+    queue: QueueRef, priority: int | str | None, version: str | None = None
+) -> Steps[None]:
+    """The priority of new jobs that give none and are not `lifo`. None or 0 removes it."""
+    number = check_priority(0 if priority is None else priority)
+    change = ("HSET", "ext.defaultPriority", number) if number else ("HDEL", "ext.defaultPriority")
+    yield from configure(queue, *change, setting="default priority", version=version)
+
+
+def get_counts_per_priority(
+    queue: QueueRef, priorities: Iterable[int | str]
+) -> Steps[dict[int, int]]:
+    """Ready jobs at each priority. 0 counts those that have none."""
+    numbers = list(dict.fromkeys(map(check_priority, check_list(priorities, "priorities"))))
+    if len(numbers) > queue.limits.page_rows:
+        raise LimitExceeded(f"That is over the limit of {queue.limits.page_rows:,} priorities.")
+    lists: list[Command] = [("LLEN", queue.key("wait")), ("LLEN", queue.key("paused"))]
+    ranked = [_count_between(queue, number, number) for number in numbers]
+    wait, paused, *counts = yield Request(lists + ranked, queue.base)
+    return {n: count if n else wait + paused for n, count in zip(numbers, counts, strict=True)}

@@ -1,0 +1,205 @@
+"""Adding jobs: everything is checked first, then written in slices that are safe to resend."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from hashlib import sha256
+from itertools import chain
+from typing import Any
+
+from queuecore.errors import (
+    InvalidInput,
+    JobNotFound,
+    PartlyAdded,
+    QueueError,
+    RedisUnavailable,
+    WrongState,
+)
+from queuecore.model import jsontext
+from queuecore.model.job import Job
+from queuecore.model.keys import QueueRef
+from queuecore.model.names import check_text
+from queuecore.model.times import Duration, to_ms
+from queuecore.ops.produce.plans import PLAIN, Entry, at_item, make_entries, make_entry, prepare
+from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Change, require_supported
+from queuecore.transport.steps import Request, Steps, command
+
+ADD = Change("add")
+SLICE_JOBS = 1000
+STAGING_SECONDS = 600
+
+
+def add(queue: QueueRef, /, name: str, data: Any = None, **options: Any) -> Steps[Job]:
+    """Adds one job. If its id or deduplication id is taken, nothing is added:
+
+    the job that is returned then has the existing job's id, and no state.
+    """
+    entry = make_entry(queue, name, data, prepare(options) if options else PLAIN)
+    jobs: list[Job] = queue.hold_back([entry], None) or (yield from _add_slice(queue, [entry], ""))
+    return jobs[0]
+
+
+def add_bulk(
+    queue: QueueRef, items: Iterable[Mapping[str, Any]], idempotency_key: str | None = None
+) -> Steps[list[Job]]:
+    """Adds jobs in order. One bad item adds none. Raises PartlyAdded if Redis fails midway.
+
+    Within 24 hours, the same jobs under the same `idempotency_key` are not added again.
+    """
+    return (yield from add_entries(queue, make_entries(queue, items), idempotency_key))
+
+
+def check_jobs(queue: QueueRef, items: Iterable[Mapping[str, Any]]) -> Steps[None]:
+    """Raises what add_bulk would raise for these items, and adds nothing."""
+    yield from _check_with_queue(queue, make_entries(queue, items))
+
+
+def forget_idempotency_key(queue: QueueRef, key: str, after: Duration = 60) -> Steps[None]:
+    """Lets a key expire early, once nothing will send it again."""
+    ms, number = to_ms(after, "after"), 0
+    while (yield from command(queue, "PEXPIRE", _once_key(queue, key, number), ms)):
+        number += 1
+
+
+def add_entries(
+    queue: QueueRef, entries: list[Entry], idempotency_key: str | None = None
+) -> Steps[list[Job]]:
+    if (held := queue.hold_back(entries, idempotency_key)) is not None:
+        return held
+    slices = list(_slices(entries))
+    fingerprint = "" if idempotency_key is None else _fingerprint(entries)
+    if len(slices) > 1:
+        yield from _check_with_queue(queue, entries)
+    jobs: list[Job] = []
+    for number, part in enumerate(slices):
+        mode = ""
+        if idempotency_key is not None:
+            once = {"key": _once_key(queue, idempotency_key, number), "fingerprint": fingerprint}
+            mode = jsontext.dump_text(once)
+        try:
+            jobs += yield from _add_slice(queue, part, mode)
+        except QueueError as error:
+            in_doubt = isinstance(error, RedisUnavailable) and error.may_have_run
+            if jobs or (in_doubt and len(slices) > 1):
+                raise PartlyAdded(error, jobs, len(part) * in_doubt, len(entries)) from error
+            if isinstance(error, InvalidInput) and error.index is not None:
+                raise at_item(error, error.index) from None
+            raise
+    return jobs
+
+
+def _slices(entries: list[Entry]) -> Iterator[list[Entry]]:
+    for start in range(0, len(entries), SLICE_JOBS):
+        part = entries[start : start + SLICE_JOBS]
+        if sum(map(len, chain.from_iterable(part))) <= LUA_CHARACTERS:
+            yield part
+            continue
+        first = size = 0
+        for index, (name, data, opts, plan) in enumerate(part):
+            entry_size = len(name) + jsontext.byte_size(data) + len(opts) + len(plan)
+            if size and size + entry_size > LUA_BYTES:
+                yield part[first:index]
+                first, size = index, 0
+            size += entry_size
+        yield part[first:]
+
+
+def takes_several_calls(entries: list[Entry]) -> bool:
+    return len(next(_slices(entries))) < len(entries)
+
+
+def _once_key(queue: QueueRef, key: str, number: int) -> str:
+    digest = sha256(check_text(key, "An idempotency key").encode()).hexdigest()[:32]
+    return queue.key(f"ext:once-{digest}-{number}")
+
+
+def _fingerprint(entries: list[Entry]) -> str:
+    digest = sha256()
+    for entry in entries:
+        digest.update("\0".join(entry).encode() + b"\0")
+    return digest.hexdigest()[:32]
+
+
+def _check_with_queue(queue: QueueRef, entries: list[Entry]) -> Steps[None]:
+    """Bands and parents live in Redis. A later slice must not be the first to find them wrong."""
+    firsts: dict[str, int] = {}
+    for index, entry in enumerate(entries):
+        plan = entry[3]
+        if plan and ('"band"' in plan or '"named"' in plan or '"parent"' in plan):
+            firsts.setdefault(plan, index)
+    plans = list(firsts)
+    for start in range(0, len(plans), SLICE_JOBS):
+        part = plans[start : start + SLICE_JOBS]
+        reply = yield from ADD(queue, "check", *chain.from_iterable(("", "", "", p) for p in part))
+        if reply[0] != "added":
+            plan = part[reply[1] - 1]
+            error = refusal(queue, reply[0], jsontext.load(plan))
+            raise at_item(error, firsts[plan]) if isinstance(error, InvalidInput) else error
+
+
+def refusal(queue: QueueRef, word: str, plan: Mapping[str, Any]) -> QueueError:
+    """The error for a script's refusal of a new job."""
+    if word == "unknown_band":
+        return InvalidInput(f"The queue {queue.name} has no band {plan['band']!r}.")
+    if word == "named_on_banded":
+        return InvalidInput(f"The queue {queue.name} has bands. Give a band, not a priority name.")
+    if word == "no_parent":
+        return JobNotFound(f"The parent job {plan['parent']['key']} does not exist.")
+    if word == "parent_cancelled":
+        return WrongState(f"The parent job {plan['parent']['key']} is cancelled. Retry it first.")
+    if word == "other_parent":
+        return WrongState(f"The job {plan['id']} exists already, and has another parent.")
+    if word == "key_reused":
+        return WrongState("This idempotency key was already used for different jobs.")
+    return RedisUnavailable("The job's data expired in Redis before the job was added.")
+
+
+def _stage(queue: QueueRef, entry: Entry) -> Steps[Entry]:
+    """Writes large data to a key that the script renames, or that expires if it never runs."""
+    name, data, opts, plan = entry
+    key = queue.key(f"ext:staged-{secrets.token_hex(12)}")
+    write = [("HSET", key, "data", data), ("EXPIRE", key, STAGING_SECONDS)]
+    try:
+        yield from require_supported(queue)
+        yield Request(write, queue.base, atomic=True)
+    except RedisUnavailable as error:
+        error.may_have_run = False
+        raise
+    return name, "", opts, jsontext.dump_text({**jsontext.load_object(plan), "staged": key})
+
+
+def _add_slice(queue: QueueRef, entries: list[Entry], mode: str) -> Steps[list[Job]]:
+    arguments: Sequence[str] = entries[0]
+    if len(entries) > 1:
+        arguments = tuple(chain.from_iterable(entries))
+    elif jsontext.byte_size(arguments[1]) > LUA_BYTES:
+        arguments = yield from _stage(queue, entries[0])
+    reply = yield from ADD(queue, mode, *arguments, durable=True)
+    if reply[0] != "added":
+        error = refusal(queue, reply[0], jsontext.load_object(entries[reply[1] - 1][3]))
+        if isinstance(error, InvalidInput):
+            error.index = reply[1] - 1
+        raise error
+
+    _, now, before, exceptions = reply
+    created, queue_name = str(now), queue.name
+    jobs = [
+        Job(
+            queue_name,
+            str(number),
+            {"name": name, "data": data, "opts": opts, "timestamp": created},
+            "waiting",
+        )
+        for number, (name, data, opts, _) in enumerate(entries, before + 1)
+    ]
+    for at in range(0, len(exceptions), 5):
+        number, job_id, state, priority, due = exceptions[at : at + 5]
+        job = jobs[number - 1]
+        job.id, job.state = job_id, state or None
+        if '"timestamp"' in (plan := entries[number - 1][3]):
+            job.fields["timestamp"] = str(jsontext.load(plan).get("timestamp", now))
+        if priority:
+            job.fields["priority"] = str(priority)
+        if due:
+            job.fields["delay"] = str(due - int(job.fields["timestamp"]))
+            job.observe(due=due)
+    return jobs

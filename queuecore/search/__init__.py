@@ -1,6 +1,0 @@
-"""Finding jobs: a query language, a quick first pass in Redis, and the causes of failures."""
-
-from queuecore.search.query import HELP, Query, parse, quote
-from queuecore.search.terms import Subject
-
-__all__ = ["HELP", "Query", "Subject", "parse", "quote"]

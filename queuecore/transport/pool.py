@@ -1,0 +1,88 @@
+"""A pool of redis-py connections. With async_links.py, all that the two clients do not share.
+
+redis-py's own clients are bypassed because they resend writes without asking.
+"""
+
+import os
+import time
+import weakref
+from collections import defaultdict
+from typing import Any, TypeVar
+
+import redis
+
+from queuecore.transport.address import Address, Node
+from queuecore.transport.delivery import NotSent, NotSentInTime
+from queuecore.transport.topology import Reconnect, Send, Wire
+
+T = TypeVar("T")
+
+_pools: "weakref.WeakSet[ConnectionPool]" = weakref.WeakSet()
+
+
+def _leave_links_to_parent() -> None:
+    for pool in _pools:
+        pool.idle.clear()
+
+
+if hasattr(os, "fork"):
+    os.register_at_fork(after_in_child=_leave_links_to_parent)
+
+
+def not_sent(error: Exception) -> Exception:
+    if isinstance(error, redis.TimeoutError | TimeoutError):
+        return NotSentInTime()
+    return error if isinstance(error, redis.AuthenticationError) else NotSent(str(error))
+
+
+class ConnectionPool:
+    def __init__(self, address: Address, timeout: float) -> None:
+        self.address = address
+        self.timeout = timeout
+        self.idle: defaultdict[Node, list[Any]] = defaultdict(list)
+        _pools.add(self)
+
+    def run(self, wire: Wire[T]) -> T:
+        try:
+            order = next(wire)
+            while True:
+                try:
+                    reply = self._obey(order)
+                except redis.RedisError as error:
+                    order = wire.throw(error)
+                else:
+                    order = wire.send(reply)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    def _obey(self, order: Send | Reconnect) -> list[Any]:
+        replies: list[Any] = []
+        if isinstance(order, Reconnect):
+            self.close()
+            time.sleep(order.seconds)
+            return replies
+        try:
+            link = self.idle[order.node].pop()
+        except IndexError:
+            link = self.address.link(redis, order.node, self.timeout, self.timeout)
+            try:
+                link.connect()
+            except redis.RedisError as error:
+                raise not_sent(error) from None
+        patience = {"timeout": self.timeout + order.blocks} if order.blocks else {}
+        try:
+            link.send_packed_command((order.payload,), False)
+            for _ in range(order.replies):
+                try:
+                    replies.append(link.read_response(**patience))
+                except redis.ResponseError as error:
+                    replies.append(error.with_traceback(None))
+        except BaseException:
+            link.disconnect()
+            raise
+        self.idle[order.node].append(link)
+        return replies
+
+    def close(self) -> None:
+        """Drops the idle links. Each closes its socket as it goes; one in use is not touched."""
+        self.idle.clear()

@@ -1,0 +1,53 @@
+"""Operations are written once, as generators that yield requests and are sent the replies.
+
+The sync and asyncio connections only differ in how they run them.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from queuecore.model.keys import QueueRef
+
+T = TypeVar("T")
+
+SLICE_BYTES = 1 << 20
+Command: TypeAlias = tuple[str | bytes | int | float, ...]
+
+
+@dataclass(slots=True)
+class Request:
+    """Commands to send in one round trip. They must be safe to resend after a lost reply."""
+
+    commands: Sequence[Command]
+    # A key that decides which node of a cluster gets the commands, or one key for each command.
+    route: str | Sequence[str] = ""
+    atomic: bool = False
+    # Return an error reply as a RedisRefused in its place rather than raise it.
+    keep_errors: bool = False
+    # Send to every primary, and reply with a list for each. `node` picks one by its number.
+    everywhere: bool = False
+    node: int | None = None
+    # Seconds for which a command may block.
+    blocks: float = 0
+    # Wait for as many replicas as the URL asks for.
+    durable: bool = False
+
+
+Steps: TypeAlias = Generator[Request, list[Any], T]
+
+
+def command(queue: QueueRef, *parts: str | bytes | int | float) -> Steps[Any]:
+    """Send one command to the queue's server."""
+    return (yield Request((parts,), queue.base))[0]
+
+
+def next_slice(count: int, size: int, most: int) -> int:
+    """How many rows of unknown size to ask for, after `count` of them took `size` bytes."""
+    return max(min(4 * count, count * SLICE_BYTES // max(size, 1), most), 1)
+
+
+def pairs(flat: Sequence[Any]) -> dict[Any, Any]:
+    """Redis's flat list of names and values as a dict."""
+    items = iter(flat)
+    return dict(zip(items, items, strict=False))

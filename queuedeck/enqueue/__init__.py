@@ -1,0 +1,1 @@
+"""Adding jobs from a project's code, inside its transactions."""

@@ -1,0 +1,1 @@
+"""What the pages, REST, the admin and the command line share."""

@@ -1,0 +1,203 @@
+"""Adding jobs: one, many, or a flow."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from queuecore import Job, RawJson
+from queuecore.errors import InvalidInput
+from queuecore.model.options import FAILURE_FLAGS
+from queuecore.ops.inspect import flows
+from queuedeck import wording
+from queuedeck.auth.access import Permission
+from queuedeck.connections import split_name
+from queuedeck.errors import InvalidArgument
+from queuedeck.models import AuditEntry
+from queuedeck.services import audit
+from queuedeck.services.actions.job_options import JOB, to_item
+from queuedeck.services.actions.priorities import default_report, sets_default
+from queuedeck.services.arguments import (
+    Choice,
+    Items,
+    Object,
+    Text,
+    check_request_jobs,
+    clean_arguments,
+)
+from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.known_queues import remember
+from queuedeck.services.masking import MASK, masks_a_secret, rules_for
+from queuedeck.services.queries.flows import FlowNode
+from queuedeck.services.queries.job_detail import JobDetail, describe_job
+from queuedeck.services.queries.summaries import sibling_name, summary_of
+
+IDEMPOTENCY_KEY = Text(
+    "idempotency_key",
+    "A repeat of the request with the same key, within a day, adds nothing.",
+    max_length=255,
+    audited=False,
+)
+ON_FAILURE = tuple(FAILURE_FLAGS)
+NODE = (
+    *JOB,
+    Text("queue", "The queue of a child. By default its parent's."),
+    Choice("on_failure", "What a child's failure means for its parent.", choices=ON_FAILURE),
+    Items("children", "Objects like this one.", item=Object("child", exact=True), default=()),
+)
+FLOW_DEPTH = 50
+
+
+def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> None:
+    """What every way of adding a job must refuse."""
+    if isinstance(data, RawJson) and MASK in data.text:
+        rules = rules_for(queue, name if isinstance(name, str) else "")
+        if masks_a_secret(data.text, rules):
+            raise InvalidArgument(
+                "data", f"data holds {MASK} in place of a secret. Type it, or duplicate the job."
+            )
+    if isinstance(opts, Mapping) and isinstance(parent := opts.get("parent"), Mapping):
+        # This makes a job in that queue wait for the new one.
+        prefix, _, own = str(parent.get("queue")).rpartition(":")
+        if prefix != (ours := call.queue.connection.prefix):
+            raise InvalidArgument("opts", f"The parent's queue must be given as '{ours}:NAME'.")
+        call.caller.require(Permission.ADD, sibling_name(queue, own))
+
+
+def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
+    """A job's arguments as the queue takes them."""
+    check_new_job(call, queue, job["name"], job["data"], job["opts"])
+    return to_item(job)
+
+
+def _add(call: Call, items: list[dict[str, Any]], key: str | None) -> list[Job]:
+    # Two users who think of the same key must not get each other's jobs.
+    jobs = call.queue.add_bulk(items, idempotency_key=key and f"{call.caller.name}/{key}")
+    remember(call.queue_name)
+    return jobs
+
+
+def new_ids(jobs: list[Job]) -> list[str]:
+    """Without those whose id or deduplication id was taken: they come back with no state."""
+    return [job.id for job in jobs if job.state]
+
+
+def added(call: Call, job: Job) -> JobDetail:
+    """The job as stored: after a duplicate id, the old one. A quick worker may have removed it."""
+    stored = call.queue.get_job(job.id)
+    visible = stored is not None and call.caller.sees(call.queue_name, stored)
+    return describe_job(call.caller, call.queue_name, stored if stored and visible else job)
+
+
+@action(
+    label="Add job",
+    past="added a job to",
+    subject="queue",
+    permission=Permission.ADD,
+    creates=True,
+    arguments=[*JOB, IDEMPOTENCY_KEY],
+)
+def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
+    """Add one job. This creates the queue if need be."""
+    item = for_queue(call, call.queue_name, job)
+    also = default_report(call.queue_name) * sets_default(call.queue_name, job["priority"])
+    if idempotency_key:
+        [new] = _add(call, [item], idempotency_key)
+    else:
+        new = call.queue.add(**item)  # Its errors do not speak of "Item 0".
+        remember(call.queue_name)
+    if not new.state:
+        return Result(f"Job {new.id} exists already, so nothing was added.", added(call, new), 0)
+    return Result(f"Added job {new.id}.{also}", added(call, new), count=1, job_ids=[new.id])
+
+
+@action(
+    label="Add jobs",
+    past="added jobs to",
+    subject="queue",
+    permission=Permission.ADD,
+    creates=True,
+    arguments=[Items("jobs", required=True, item=Object("job", fields=JOB)), IDEMPOTENCY_KEY],
+)
+def add_jobs(call: Call, jobs: list[dict[str, Any]], idempotency_key: str | None) -> Result:
+    """Add many jobs. If one is not valid, none is added."""
+    items = []
+    for index, job in enumerate(jobs):
+        try:
+            items.append(for_queue(call, call.queue_name, job))
+        except InvalidArgument as error:
+            raise InvalidArgument("jobs", f"Item {index}: {error}") from None
+    new = _add(call, items, idempotency_key)
+    rows = [summary_of(call.caller, call.queue_name, job) for job in new]
+    ids = new_ids(new)
+    known = f" {len(new) - len(ids):,} existed already." if len(ids) < len(new) else ""
+    return Result(f"Added {wording.jobs(len(ids))}.{known}", rows, len(ids), ids)
+
+
+@action(
+    label="Add flow",
+    past="added a flow to",
+    subject="queue",
+    permission=Permission.ADD,
+    creates=True,
+    arguments=[Object("flow", "A job and its children.", required=True, fields=NODE)],
+)
+def add_flow(call: Call, flow: dict[str, Any]) -> Result:
+    """Add a tree of jobs in which each parent waits for its children."""
+    if flow["queue"] not in (None, call.queue_name):
+        raise InvalidInput(f"The flow's top job goes into {call.queue_name!r}.")
+    root = _view(call, call.queue.add_flow(_flow_node(call, flow, call.queue_name, [], 1)))
+    ids: dict[str, list[str]] = {}
+    for node in _flattened(root):
+        ids.setdefault(node.job.queue, []).append(node.job.id)
+    record_queues(call, "add_flow", ids, _flow_message)
+    own = ids[call.queue_name]
+    return Result(_flow_message(own), root, len(own), own)
+
+
+def record_queues(
+    call: Call, name: str, ids: Mapping[str, list[str]], message: Callable[[list[str]], str]
+) -> None:
+    """After an action that added jobs, by queue, to other queues than its own."""
+    for queue, job_ids in ids.items():
+        remember(queue)
+        if queue != call.queue_name:
+            # Each queue has its own entry, since some readers of the log see only that queue.
+            entry = audit.begin(call.caller, name, queue=queue, subject="queue", reason=call.reason)
+            audit.link_jobs(entry, queue, job_ids)
+            audit.finish(entry, AuditEntry.Outcome.DONE, message(job_ids), len(job_ids))
+
+
+def _flow_message(job_ids: list[str]) -> str:
+    return f"Added a flow with {wording.jobs(len(job_ids))} in this queue."
+
+
+def _flow_node(
+    call: Call, node: dict[str, Any], parent_queue: str, names: list[str], depth: int
+) -> dict[str, Any]:
+    queue = node["queue"] or parent_queue
+    alias, own = split_name(queue)
+    if alias != split_name(call.queue_name)[0]:
+        raise InvalidInput(f"A flow stays on one connection, and {queue!r} is on another.")
+    if depth > FLOW_DEPTH:
+        raise InvalidInput(f"A flow is at most {FLOW_DEPTH} jobs deep.")
+    call.caller.require(Permission.ADD, queue)
+    names.append(node["name"])
+    check_request_jobs(len(names))
+    item = for_queue(call, queue, node) | {"queue": own}
+    if node["on_failure"]:
+        item["on_failure"] = node["on_failure"]
+    item["children"] = [
+        _flow_node(call, clean_arguments(NODE, child), queue, names, depth + 1)
+        for child in node["children"]
+    ]
+    return item
+
+
+def _view(call: Call, node: flows.FlowNode) -> FlowNode:
+    row = summary_of(call.caller, sibling_name(call.queue_name, node.job.queue), node.job)
+    return FlowNode(row, [_view(call, child) for child in node.children])
+
+
+def _flattened(node: FlowNode) -> Iterator[FlowNode]:
+    yield node
+    for child in node.children:
+        yield from _flattened(child)

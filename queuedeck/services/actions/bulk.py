@@ -1,0 +1,310 @@
+"""Actions on ticked jobs, or on all that match a search. They run as operations."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.utils.text import get_text_list
+
+from queuecore.errors import InvalidInput, WrongState
+from queuecore.model.options import check_priority
+from queuecore.model.states import ACTIONS, STATE_NAMES
+from queuecore.model.times import from_ms
+from queuecore.ops.inspect.clock import now_ms
+from queuedeck import wording
+from queuedeck.auth.access import Permission
+from queuedeck.connections import get_queue
+from queuedeck.errors import InvalidArgument
+from queuedeck.models.operations import Confirmation, Operation, OperationChunk
+from queuedeck.services import audit
+from queuedeck.services.actions import confirming
+from queuedeck.services.actions.consequences import (
+    conclude,
+    descendants_in_words,
+    effects_in_words,
+    require_same_fates,
+)
+from queuedeck.services.arguments import Choice, Instant, Items, Milliseconds, Priority, Text, Zone
+from queuedeck.services.bulk import runner
+from queuedeck.services.bulk.selection import filter_for, states_for
+from queuedeck.services.bulk.snapshot import chunks_of_ticked, match_some, store_chunks
+from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.queries.matching import Scan
+from queuedeck.services.queries.operations import find_operation
+from queuedeck.services.queries.scope import open_queue
+from queuedeck.sql import atomic, storable
+
+CAUSE = re.compile(r"cause:\w+")
+WARNINGS = {
+    "delete": f" {wording.FOR_GOOD}",
+    "cancel": " A running Node handler cannot be interrupted, but its result is refused.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobId(Text):
+    max_length: int = 1024
+
+    def clean(self, value: Any) -> str:
+        return super().clean(str(value) if type(value) is int else value)
+
+    def schema(self) -> dict[str, Any]:
+        return {"anyOf": [super().schema(), {"type": "integer"}]}
+
+
+FILTER = (
+    Choice("state", "Only jobs in this state.", choices=STATE_NAMES),
+    Text("q", "Only jobs that match this search.", default="", label="Search"),
+    Zone("zone", "For times in the search that have no offset.", default="UTC"),
+    Items("ids", "Exactly these jobs of the queue.", item=JobId("id")),
+)
+SELECTION = (
+    *FILTER,
+    Items("jobs", "Exactly these [queue, id] pairs.", item=Items("job", item=JobId("id"))),
+    Instant("as_of", "Leave out jobs that arrived later, such as after they were counted."),
+)
+SPREAD = Milliseconds("spread_ms", "Space them evenly over this long.", label="Spread over (ms)")
+
+
+def _declare(kind: str, label: str, past: str, *more: Any) -> Callable[[Any], Any]:
+    return action(
+        label=label,
+        past=past,
+        subject="",
+        permission=Permission(kind),
+        arguments=[*SELECTION, *more],
+        states=ACTIONS[kind],
+        confirm=lambda call: _question(call, kind),
+        selects=[argument.name for argument in SELECTION],
+        destructive=kind in ("cancel", "delete"),
+    )
+
+
+@_declare("retry", "Retry", "retried jobs in", SPREAD)
+def bulk_retry(call: Call, spread_ms: int | None, **_: Any) -> Result:
+    """Retry many jobs, each once. With no state, the failed ones. They keep their priorities."""
+    return _start(call, "retry", spread_ms=spread_ms or 0)
+
+
+@_declare("cancel", "Cancel", "cancelled jobs in")
+def bulk_cancel(call: Call, **_: Any) -> Result:
+    """Cancel many unfinished jobs, running ones included."""
+    return _start(call, "cancel")
+
+
+@_declare(
+    "reschedule",
+    "Reschedule",
+    "rescheduled jobs in",
+    Instant("run_at", "When they are ready."),
+    Milliseconds("delay_ms", "Or how long from now.", label="Delay (ms)"),
+    SPREAD,
+)
+def bulk_reschedule(
+    call: Call, run_at: datetime | None, delay_ms: int | None, spread_ms: int | None, **_: Any
+) -> Result:
+    """Move many jobs to a time. With no state, the delayed and ready ones."""
+    if (run_at is None) == (delay_ms is None):
+        raise InvalidInput("Give either run_at or delay_ms.")
+    return _start(call, "reschedule", delay_ms, run_at=run_at, spread_ms=spread_ms or 0)
+
+
+@_declare("promote", "Promote", "promoted jobs in")
+def bulk_promote(call: Call, **_: Any) -> Result:
+    """Make many delayed jobs ready now. They keep their priorities."""
+    return _start(call, "promote")
+
+
+@_declare(
+    "prioritize",
+    "Change priority",
+    "changed the priority of jobs in",
+    Priority("priority", "1 is the most urgent. 0, no priority, runs first.", required=True),
+)
+def bulk_prioritize(call: Call, priority: int | str, **_: Any) -> Result:
+    """Give many jobs one priority."""
+    check_priority(priority)
+    return _start(call, "prioritize", priority=priority)
+
+
+@_declare("delete", "Delete", "deleted jobs in")
+def bulk_delete(call: Call, **_: Any) -> Result:
+    """Delete many jobs for good, with their logs and children. Running jobs are left alone."""
+    return _start(call, "delete")
+
+
+def _authorize_stop(call: Call) -> None:
+    """Whoever could have started it may stop it."""
+    if not any(map(call.caller.may, ACTIONS)) and not call.caller.is_hooked:
+        call.caller.require(Permission.RETRY)
+    operation = find_operation(call.caller, call.target)
+    call.queue_name, call.target = operation.queue, str(operation.pk)
+    for queue in operation.queues or [None]:
+        call.caller.require(operation.action, queue)
+
+
+@action(
+    label="Stop",
+    past="stopped a bulk operation in",
+    subject="operation",
+    permission=Permission.RETRY,
+    authorize=_authorize_stop,
+)
+def stop_operation(call: Call) -> Result:
+    """Stop a bulk operation after its present thousand jobs. What it has changed stays so."""
+    running = Operation.objects.filter(pk=call.target, status=Operation.Status.RUNNING)
+    if not running.update(stop_requested=True):
+        raise WrongState(f"Operation {call.target} has ended already.")
+    runner.take_turn(int(call.target), 0)  # If nobody holds it, this ends it.
+    operation = Operation.objects.get(pk=call.target)
+    message = f"Operation {call.target} is stopping."
+    for queue in [] if operation.queue else operation.queues:
+        audit.record_part(call.entry, queue, message)
+    return Result(message, operation)
+
+
+def _ticked(call: Call, kind: str) -> dict[str, list[str]] | None:
+    """The jobs that were picked one by one, by queue. None if the search decides."""
+    ids, pairs = call.arguments["ids"], call.arguments["jobs"]
+    if ids is None and pairs is None:
+        return None
+    if call.arguments["q"].strip() or (ids is not None and pairs is not None):
+        raise InvalidInput("Give only one of q, ids and jobs.")
+    if ids is not None and not call.queue_name:
+        raise InvalidArgument("ids", "ids needs a queue.")
+    by_queue: dict[str, dict[str, None]] = {}
+    for pair in pairs or [(call.queue_name, job_id) for job_id in ids or ()]:
+        if len(pair) != 2 or call.queue_name not in ("", pair[0]):
+            raise InvalidArgument("jobs", "jobs takes [queue, id] pairs, of the queue if given.")
+        by_queue.setdefault(pair[0], {})[pair[1]] = None
+    if not by_queue:
+        raise InvalidInput("No job is selected.")
+    states_for(kind, call.arguments["state"])
+    for queue in by_queue:
+        call.caller.require(kind, queue)
+        open_queue(call.caller, queue)
+    return {queue: list(found) for queue, found in by_queue.items()}
+
+
+def _filter_arguments(call: Call) -> Mapping[str, Any]:
+    given = {name: call.arguments[name] for name in ("q", "state", "zone")}
+    return {**given, "queue": call.queue_name or None}
+
+
+def _question(call: Call, kind: str) -> str:
+    asked = call.asked
+    if not asked.is_complete:
+        _count_on(call, kind)
+    if not asked.is_complete:
+        return f"Counting… {wording.jobs(asked.total)} so far."
+    given, chosen = call.arguments, asked.facts["chosen"]
+    states, covered = states_for(kind, given["state"]), ""
+    if given["ids"] is not None or given["jobs"] is not None:
+        where = asked.queues[0] if len(asked.queues) == 1 else f"{len(asked.queues)} queues"
+        jobs = f"{wording.jobs(chosen, 'selected')} in {where}"
+    else:
+        q = given["q"].strip()
+        jobs = wording.jobs(chosen, states[0] if len(states) == 1 else "")
+        jobs += " of this cause" if CAUSE.fullmatch(q) else q and f" matching “{q}”"
+        jobs += f" in {call.queue_name or 'all queues'}"
+        if len(states) > 1:
+            covered = f" That includes any that are {get_text_list(list(states), 'or')}."
+    if not chosen:
+        return f"There are {jobs}, so there is nothing to do."
+    if below := descendants_in_words(asked):
+        whose = "its" if chosen == 1 else "their"
+        jobs = f"{wording.jobs(asked.total)}: {jobs}, and {whose} {below}"
+    verb = "Change the priority of" if kind == "prioritize" else kind.capitalize()
+    return f"{verb} {jobs}?{covered}{effects_in_words(asked)}{WARNINGS.get(kind, '')}"
+
+
+def _count_on(call: Call, kind: str) -> None:
+    """Matches as an operation would, into the question's chunks."""
+    asked, deadline = call.asked, time.monotonic() + call.count_seconds
+    if asked.as_of:
+        draft = _operation(call, kind, asked.queues, asked.as_of)
+        draft.cursor, draft.total = asked.cursor, asked.total
+        if not asked.cursor:
+            draft.phase = Operation.Phase.CHANGING
+    else:
+        draft, chunks = _select(call, kind)
+        if chunks:
+            _save_progress(asked, draft, chunks)
+    while draft.phase == Operation.Phase.MATCHING:
+        _save_progress(asked, draft, match_some(call.caller, draft))
+        if draft.cursor and time.monotonic() >= deadline:
+            return
+    conclude(call, kind)
+
+
+def _save_progress(asked: Confirmation, draft: Operation, chunks: list[OperationChunk]) -> None:
+    for name in confirming.PROGRESS:
+        setattr(asked, name, getattr(draft, name))
+    confirming.save_chunks(asked, chunks)
+
+
+def _select(call: Call, kind: str) -> tuple[Operation, list[OperationChunk]]:
+    """An unsaved operation. For ticked jobs its chunks too, and else matching is still to do."""
+    if ticked := _ticked(call, kind):
+        queues = list(ticked)
+        now = _redis_now(queues[0])
+    else:
+        wanted = filter_for(call.caller, kind, **_filter_arguments(call))
+        queues = list(wanted.queues or ())
+        now = from_ms(Scan(call.caller, wanted, frozen=True).as_of_ms)  # It checks the search too.
+    if "\0" in call.arguments["q"]:
+        raise InvalidArgument("q", "q cannot hold a NUL character here.")
+    as_of = max(min(call.arguments["as_of"] or now, now), from_ms(1))
+    operation = _operation(call, kind, queues, as_of)
+    return operation, chunks_of_ticked(operation, ticked) if ticked else []
+
+
+def _redis_now(name: str) -> datetime:
+    queue = get_queue(name)
+    return from_ms(queue.run(now_ms(queue)))
+
+
+def _operation(call: Call, kind: str, queues: list[str], as_of: datetime) -> Operation:
+    caller, given = call.caller, call.arguments
+    ticked = given["jobs"] is not None
+    return Operation(
+        action=kind,
+        queue=queues[0] if ticked and len(queues) == 1 else call.queue_name,
+        queues=queues,
+        state=given["state"] or "",
+        q=given["q"],
+        zone=given["zone"],
+        as_of=as_of,
+        user=caller.user,
+        by_system=caller.is_system,
+        actor=storable(caller.name),
+        interface=caller.interface,
+    )
+
+
+def _start(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) -> Result:
+    if asked := call.confirmation:
+        require_same_fates(call, kind)
+        operation = _operation(call, kind, asked.queues, asked.as_of)
+        operation.phase, operation.total = Operation.Phase.CHANGING, asked.total
+    else:
+        operation, chunks = _select(call, kind)
+    if delay_ms is not None and operation.queues:
+        # One time for all, however long the operation takes and whenever it resumes.
+        settings["run_at"] = _redis_now(operation.queues[0]) + timedelta(milliseconds=delay_ms)
+    for name, value in {**settings, "audit_entry_id": call.entry.pk}.items():
+        setattr(operation, name, value)
+    with atomic():
+        operation.save()
+        if asked:
+            confirming.hand_over(asked, operation)
+        else:
+            store_chunks(operation, chunks)
+        call.entry.queue, call.entry.target = storable(operation.queue), str(operation.pk)
+        call.entry.save(update_fields=["queue", "target"])
+    runner.start(operation.pk)
+    operation.refresh_from_db()
+    return Result(runner.describe(operation), operation, operation.changed, finished=False)

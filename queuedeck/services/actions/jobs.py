@@ -1,0 +1,247 @@
+"""Actions on one job."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from queuecore import Job, RawJson
+from queuecore.errors import InvalidInput, UnreadableJob
+from queuecore.model.job import JobRef
+from queuecore.model.masking.jobs import FORMER_SECRETS
+from queuecore.model.options import long_names
+from queuecore.model.states import ACTIONS, STATES
+from queuecore.ops.manage.editing import stale_job
+from queuecore.ops.manage.jobs import change_one
+from queuedeck import exactjson, wording
+from queuedeck.auth.access import Permission
+from queuedeck.services.actions.adding import added
+from queuedeck.services.actions.consequences import effects_in_words
+from queuedeck.services.actions.families import (
+    as_many,
+    descendants_taken,
+    require_as_asked,
+    subject_of_question,
+    with_descendants,
+)
+from queuedeck.services.actions.priorities import default_report, sets_default
+from queuedeck.services.arguments import Boolean, Instant, Json, Milliseconds, Priority, Text
+from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.masking import JobMask, check_repeats, restore, template_mask
+from queuedeck.services.queries.job_detail import describe_job, version_of
+
+# What ties a job to its own id, time, schedule or flow.
+NOT_COPIED = {
+    *("jobId", "timestamp", "delay", "runAt", "priority", "deduplication", "debounce", "parent"),
+    *("repeat", "repeatJobKey", "prevMillis", "telemetry", "taskTimes"),
+    *("failParentOnFailure", "continueParentOnFailure"),
+    *("ignoreDependencyOnFailure", "removeDependencyOnFailure"),
+}
+
+
+def _changed(call: Call, job: Job, message: str, along: Sequence[JobRef] = ()) -> Result:
+    detail = describe_job(call.caller, call.queue_name, job)
+    return replace(with_descendants(call, message, along), value=detail)
+
+
+@action(
+    label="Retry",
+    past="retried",
+    subject="job",
+    permission=Permission.RETRY,
+    states=ACTIONS["retry"],
+    arguments=[Boolean("reset_attempts", "Give it all of its attempts again, not just one.")],
+)
+def retry_job(call: Call, reset_attempts: bool) -> Result:
+    """Put a finished job back in its queue."""
+    along = descendants_taken(call, "retry")
+    job = call.queue.retry_job(call.target, reset_attempts=reset_attempts)
+    return _changed(call, job, f"Job {call.target} is back in the queue.", along)
+
+
+def _cancel_question(call: Call) -> str:
+    question = f"Cancel {subject_of_question(call, 'cancel')}?"
+    if call.asked.facts["standing"].startswith("active"):
+        question += (
+            " It is running. A Queuedeck worker stops it. A Node handler cannot be "
+            "interrupted: it runs to its end, and its result is refused."
+        )
+    else:
+        question += " It will not run." if call.asked.total == 1 else " Any that run are stopped."
+    return question + effects_in_words(call.asked)
+
+
+@action(
+    label="Cancel",
+    past="cancelled",
+    subject="job",
+    permission=Permission.CANCEL,
+    states=ACTIONS["cancel"],
+    confirm=_cancel_question,
+    selects=(),
+    destructive=True,
+)
+def cancel_job(call: Call) -> Result:
+    """End an unfinished job and its descendants, even running ones, without a further attempt."""
+    queue, along = call.queue, descendants_taken(call, "cancel")
+    require_as_asked(call, "cancel", along)
+    along = as_many(along, queue.run(change_one(queue, "cancel", call.target)))
+    job = queue.get_job(call.target) or Job(queue.name, call.target, {}, "unknown")
+    return _changed(call, job, f"Job {call.target} is cancelled.", along)
+
+
+@action(
+    label="Promote",
+    past="promoted",
+    subject="job",
+    permission=Permission.PROMOTE,
+    states=ACTIONS["promote"],
+)
+def promote_job(call: Call) -> Result:
+    """Make a delayed job ready now."""
+    return _changed(call, call.queue.promote_job(call.target), f"Job {call.target} is ready now.")
+
+
+@action(
+    label="Reschedule",
+    past="rescheduled",
+    subject="job",
+    permission=Permission.RESCHEDULE,
+    states=ACTIONS["reschedule"],
+    arguments=[
+        Instant("run_at", "When it should run. A past time makes it ready now."),
+        Milliseconds("delay_ms", "Or how long from now.", label="Delay (ms)"),
+    ],
+)
+def reschedule_job(call: Call, run_at: datetime | None, delay_ms: int | None) -> Result:
+    """Move a job to a time, or by a delay from now."""
+    if (run_at is None) == (delay_ms is None):
+        raise InvalidInput("Give either run_at or delay_ms.")
+    delay = None if delay_ms is None else timedelta(milliseconds=delay_ms)
+    along = descendants_taken(call, "reschedule")
+    job = call.queue.reschedule_job(call.target, run_at=run_at, delay=delay)
+    if job.state == "delayed" and job.run_at:
+        when = f"runs at {job.run_at:%Y-%m-%d %H:%M:%S %Z}"
+    else:
+        when = "waits for its children" if job.state == "waiting-children" else "is ready now"
+    return _changed(call, job, f"Job {call.target} {when}.", along)
+
+
+@action(
+    label="Change priority",
+    past="changed the priority of",
+    subject="job",
+    permission=Permission.PRIORITIZE,
+    states=ACTIONS["prioritize"],
+    arguments=[
+        Priority("priority", "1 is the most urgent. 0, no priority, runs first.", required=True),
+        Boolean("lifo", "Put it ahead of the jobs that have this priority.", label="To the front"),
+    ],
+)
+def prioritize_job(call: Call, priority: int | str, lifo: bool) -> Result:
+    """Give a job another priority."""
+    also = default_report(call.queue_name) * sets_default(call.queue_name, priority)
+    job = call.queue.change_priority(call.target, priority, lifo=lifo)
+    return _changed(call, job, f"Job {call.target} has priority {job.priority}.{also}")
+
+
+def _with_secrets(call: Call, data: RawJson) -> RawJson:
+    mask, stored = JobMask(call.queue_name, call.job), call.job.fields.get("data", "")
+    return RawJson(restore(data.text, stored, mask.rules, mask.values_beside("data")))
+
+
+@action(
+    label="Edit data",
+    past="edited",
+    subject="job",
+    permission=Permission.EDIT,
+    states=STATES,
+    arguments=[
+        Json(
+            "data", "Masked values that are left in place are kept.", required=True, takes_null=True
+        ),
+        Text(
+            "version", "The job's, as you read it. A later edit is then a conflict.", audited=False
+        ),
+    ],
+)
+def edit_job(call: Call, data: RawJson, version: str | None) -> Result:
+    """Replace a job's data."""
+    if version and version != version_of(call.queue_name, call.job):
+        raise stale_job(call.target)
+    data = _with_secrets(call, data)
+    edited = Job(call.job.queue, call.job.id, {"name": call.job.name, "data": data.text})
+    former = JobMask(call.queue_name, call.job).values_in("data", FORMER_SECRETS)
+    former -= JobMask(call.queue_name, edited).values_in("data")
+    kept = {FORMER_SECRETS: exactjson.render(sorted(former))} if former else {}
+    job = call.queue.update_data(
+        call.target, data, fields=kept, version=version and call.job.version
+    )
+    return _changed(call, job, f"The data of job {call.target} is saved.")
+
+
+def _data_of_copy(call: Call, edited: RawJson, opts: dict[str, Any]) -> RawJson:
+    data = _with_secrets(call, edited)
+    source = JobMask(call.queue_name, call.job)
+    copy = template_mask(call.queue_name, call.job.name, data.text, exactjson.render(opts))
+    check_repeats(source, copy, "opts")
+    if data.text != edited.text:
+        check_repeats(source, copy, "data")
+    return data
+
+
+@action(
+    label="Duplicate",
+    past="duplicated",
+    subject="job",
+    permission=Permission.ADD,
+    states=STATES,
+    arguments=[Json("data", "Other data for the copy. Masked values left in place are kept.")],
+)
+def duplicate_job(call: Call, data: RawJson | None) -> Result:
+    """Add a job with the same name, data and options, ready now."""
+    source = call.job
+    if source.problem:
+        raise UnreadableJob(source.problem)
+    opts = {key: value for key, value in long_names(source.opts).items() if key not in NOT_COPIED}
+    if source.priority:
+        opts["priority"] = source.priority
+    data = _data_of_copy(call, data, opts) if data else RawJson(source.data_text)
+    copy = call.queue.add(source.name, data, opts=opts)
+    message = f"Added job {copy.id}, a copy of job {call.target}."
+    return Result(message, added(call, copy), count=1, job_ids=[copy.id])
+
+
+def _delete_question(call: Call) -> str:
+    subject = subject_of_question(call, "delete")
+    return f"Delete {subject}?{effects_in_words(call.asked)} {wording.FOR_GOOD}"
+
+
+@action(
+    label="Delete",
+    past="deleted",
+    subject="job",
+    permission=Permission.DELETE,
+    states=ACTIONS["delete"],
+    confirm=_delete_question,
+    selects=(),
+    destructive=True,
+)
+def delete_job(call: Call) -> Result:
+    """Delete a job with its logs and its descendants."""
+    along = descendants_taken(call, "delete")
+    require_as_asked(call, "delete", along)
+    along = as_many(along, call.queue.remove_job(call.target))
+    return with_descendants(call, f"Job {call.target} is deleted.", along)
+
+
+@action(
+    label="Reveal secrets",
+    past="revealed the secrets of",
+    subject="job",
+    permission=Permission.REVEAL,
+)
+def reveal_job(call: Call) -> Result:
+    """Show a job with nothing masked."""
+    detail = describe_job(call.caller, call.queue_name, call.job, reveal=True)
+    return Result(f"The masked values of job {call.target} are revealed.", detail, count=1)

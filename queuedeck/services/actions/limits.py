@@ -1,0 +1,197 @@
+"""A queue's settings."""
+
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from queuecore.errors import Conflict
+from queuecore.model.parsing import describe_duration
+from queuecore.model.states import FINISHED
+from queuedeck import wording
+from queuedeck.auth.access import Permission
+from queuedeck.errors import InvalidArgument
+from queuedeck.services.actions.confirming import hold
+from queuedeck.services.actions.consequences import conclude, effects_in_words
+from queuedeck.services.actions.priorities import priority_in_words
+from queuedeck.services.actions.protected_jobs import require_each_job
+from queuedeck.services.actions.queues import queue_result
+from queuedeck.services.arguments import (
+    Choice,
+    Integer,
+    Items,
+    Milliseconds,
+    Object,
+    Priority,
+    Text,
+)
+from queuedeck.services.catalogue import Call, Result, action
+
+setting = partial(action, subject="queue", permission=Permission.LIMITS)
+
+VERSION = Text(
+    "version",
+    "The queue's `settings_version`. A change to this setting since then is a conflict.",
+    audited=False,
+)
+RETENTION = ("state", "age_ms", "count")
+BAND = (
+    Text("name", required=True, max_length=100),
+    Integer("bandwidth", "How many priorities it spans.", required=True, minimum=1),
+)
+
+
+@setting(
+    label="Set concurrency",
+    past="set the concurrency of",
+    arguments=[
+        Integer("concurrency", "Across all workers. Leave out for no cap.", minimum=1),
+        VERSION,
+    ],
+)
+def set_concurrency(call: Call, concurrency: int | None, version: str | None) -> Result:
+    """Cap how many jobs run at once, or remove the cap."""
+    if concurrency is None:
+        call.queue.remove_global_concurrency(version)
+        return queue_result(call, "The concurrency cap is removed.")
+    call.queue.set_global_concurrency(concurrency, version)
+    return queue_result(call, f"The concurrency cap is {concurrency:,}.")
+
+
+@setting(
+    label="Set rate limit",
+    past="set the rate limit of",
+    arguments=[
+        Integer("max", "Jobs that may start. Leave both out for no limit.", minimum=1),
+        Milliseconds("duration_ms", "In this long.", minimum=1, label="Duration (ms)"),
+        VERSION,
+    ],
+)
+def set_rate_limit(
+    call: Call, max: int | None, duration_ms: int | None, version: str | None
+) -> Result:
+    """Limit how many jobs start in a period, or remove the limit."""
+    if max is None and duration_ms is None:
+        call.queue.remove_global_rate_limit(version)
+        return queue_result(call, "The rate limit is removed.")
+    if max is None or duration_ms is None:
+        missing = "max" if max is None else "duration_ms"
+        raise InvalidArgument(missing, f"{missing} is missing. A rate limit needs both values.")
+    call.queue.set_global_rate_limit(max, timedelta(milliseconds=duration_ms), version)
+    return queue_result(call, f"The rate limit is {max:,} in {describe_duration(duration_ms)}.")
+
+
+@setting(
+    label="Hold",
+    past="held",
+    arguments=[Milliseconds("duration_ms", required=True, minimum=1, label="Duration (ms)")],
+)
+def hold_queue(call: Call, duration_ms: int) -> Result:
+    """Start no job for a while, as if the rate limit were reached."""
+    call.queue.rate_limit(timedelta(milliseconds=duration_ms))
+    return queue_result(call, f"{call.queue_name} is held for {describe_duration(duration_ms)}.")
+
+
+@setting(label="Lift now", past="lifted the rate limit of")
+def lift_rate_limit(call: Call) -> Result:
+    """End a hold, or the current period of the rate limit."""
+    call.queue.remove_rate_limit_key()
+    return queue_result(call, "Jobs may start again.")
+
+
+def _past_retention(call: Call) -> int:
+    """How many jobs the policy would delete now."""
+    state, age_ms, count = (call.arguments[name] for name in RETENTION)
+    too_many = 0 if count is None else call.queue.counts()[state] - count
+    too_old = call.queue.count_cleanable(state, timedelta(milliseconds=age_ms)) if age_ms else 0
+    return max(too_many, too_old)
+
+
+def _retention_question(call: Call) -> str:
+    state, age_ms, count = (call.arguments[name] for name in RETENTION)
+    asked = call.asked
+    if not asked.is_complete:
+        due = _past_retention(call)
+        if due and state != "completed":  # A parent may still need these.
+            hold(call, call.queue.select_clean(state, limit=due))
+        asked.total = due
+        conclude(call, "retention")
+    if age_ms is None and count is None:
+        return f"Keep all {state} jobs of {call.queue_name}?"
+    kept = f"{state} jobs" if count is None else f"at most {wording.jobs(count, state)}"
+    age = f", each for {describe_duration(age_ms)}" if age_ms else ""
+    return (
+        f"Keep {kept} in {call.queue_name}{age}? This deletes {asked.total:,} of the "
+        f"{state} jobs now, and from then on every other that passes the limit."
+        f"{effects_in_words(asked)}"
+    )
+
+
+def _require_as_asked(call: Call) -> None:
+    """Asks again once. On a busy queue the number never stands still, and the policy says why."""
+    asked = call.confirmation
+    if asked and not asked.is_repeated and (due := _past_retention(call)) > asked.total:
+        raise Conflict(f"The policy would now delete {wording.jobs(due)}, so it has not been set.")
+
+
+@setting(
+    label="Set retention",
+    past="set the retention of",
+    arguments=[
+        Choice("state", required=True, choices=FINISHED),
+        Milliseconds("age_ms", "Keep jobs this long.", minimum=1, label="Age (ms)"),
+        Integer("count", "Keep this many. Leave both out to keep all."),
+        VERSION,
+    ],
+    confirm=_retention_question,
+    selects=RETENTION,
+)
+def set_retention(
+    call: Call, state: str, age_ms: int | None, count: int | None, version: str | None
+) -> Result:
+    """Say how long, or how many, jobs of a finished state are kept."""
+    age = None if age_ms is None else timedelta(milliseconds=age_ms)
+    if count is not None and call.queue.counts()[state] > count:
+        require_each_job(call, Permission.LIMITS, [state])
+    elif age_ms:
+        require_each_job(call, Permission.LIMITS, [state], age_ms)
+    _require_as_asked(call)
+    call.queue.set_retention(state, age=age, count=count, version=version)
+    if age is None and count is None:
+        return queue_result(call, f"All {state} jobs are kept.")
+    return queue_result(call, f"The retention of {state} jobs is set.")
+
+
+@setting(
+    label="Set bands",
+    past="set the bands of",
+    arguments=[
+        Items(
+            "bands",
+            "Most urgent first. Leave out for none.",
+            item=Object("band", fields=BAND),
+            audited=True,
+        ),
+        VERSION,
+    ],
+)
+def set_bands(call: Call, bands: list[dict[str, Any]] | None, version: str | None) -> Result:
+    """Divide the priorities into named tiers, or remove the tiers."""
+    call.queue.set_bands(
+        [(band["name"], band["bandwidth"]) for band in bands or ()] or None, version
+    )
+    return queue_result(call, "The bands are set." if bands else "The bands are removed.")
+
+
+@setting(
+    label="Set default priority",
+    past="set the default priority of",
+    arguments=[
+        Priority("priority", "For jobs that are added with none. Leave out for none."),
+        VERSION,
+    ],
+)
+def set_default_priority(call: Call, priority: int | str | None, version: str | None) -> Result:
+    """Give a priority to later jobs that state none."""
+    call.queue.set_default_priority(priority or None, version)
+    now = priority_in_words(priority) if priority else "removed"
+    return queue_result(call, f"The default priority is {now}.")

@@ -1,0 +1,116 @@
+"""Importing jobs from a file, and exporting them with their secrets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.core.files import File
+
+from queuecore.errors import LimitExceeded
+from queuecore.ops.produce import importing
+from queuedeck import wording
+from queuedeck.auth.access import Permission
+from queuedeck.conf import get_config
+from queuedeck.services import audit
+from queuedeck.services.actions.adding import new_ids, record_queues
+from queuedeck.services.actions.bulk import FILTER
+from queuedeck.services.arguments import Argument, Boolean, Choice
+from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.queries.export import make_export
+from queuedeck.services.queries.matching import Filter, states_of
+from queuedeck.services.transfer.planning import describe, plan_import
+from queuedeck.services.transfer.writing import FORMATS
+
+KEEP_QUEUES = Boolean(
+    "keep_queues",
+    "Add each exported job to the queue that it came from. A flow across queues needs this.",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upload(Argument):
+    """An uploaded file, or its bytes or text. The effect gets bytes."""
+
+    audited: bool = False
+    json_type = {"type": "string"}
+
+    def clean(self, value: Any) -> bytes:
+        limit = get_config().max_request_bytes
+        if isinstance(value, File):
+            value.seek(0)
+            value = value.read(limit + 1)
+        elif isinstance(value, str):
+            value = value.encode(errors="backslashreplace")
+        if not isinstance(value, bytes):
+            raise self.invalid("must be a file or its text")
+        if len(value) > limit:
+            raise LimitExceeded(f"A file has at most {limit:,} bytes (MAX_REQUEST_BYTES).")
+        return value
+
+    def form_field(self) -> forms.Field:
+        return forms.FileField(**self._field_options())
+
+
+@dataclass(frozen=True)
+class Imported:
+    count: int
+    existing: int  # Left out, since the queue has a job of that id or deduplication id.
+    notes: list[str]  # What was not plain about the file, such as jobs of several queues.
+
+
+def _import_question(call: Call) -> str:
+    plan = plan_import(call, **call.arguments)
+    is_spread = any(line.queue != call.queue_name for line in plan.lines)
+    question = f"Import {wording.jobs(len(plan.lines))}"
+    question += "?" if is_spread else f" into {call.queue_name}?"
+    return " ".join([question, *describe(plan, call.queue_name), *_left_out(plan.existing)])
+
+
+def _left_out(count: int) -> list[str]:
+    return [f"Left out: {count:,} whose id the queue has already."] if count else []
+
+
+@action(
+    label="Import jobs",
+    past="imported jobs into",
+    subject="queue",
+    permission=Permission.ADD,
+    creates=True,
+    arguments=[
+        Upload("content", "JSON Lines, JSON or CSV.", required=True, label="File"),
+        KEEP_QUEUES,
+    ],
+    confirm=_import_question,
+)
+def import_jobs(call: Call, content: bytes, keep_queues: bool) -> Result:
+    """Add the jobs of a file. If one line is bad, nothing is added."""
+    plan = plan_import(call, content, keep_queues)
+    jobs = call.queue.run(importing.import_jobs(call.queue, plan.jobs()))
+    ids: dict[str, list[str]] = {}
+    for line, job in zip(plan.lines, jobs, strict=True):
+        ids.setdefault(line.queue, []).extend(new_ids([job]))
+    record_queues(call, "import_jobs", ids, lambda own: f"Imported {wording.jobs(len(own))}.")
+    count = sum(map(len, ids.values()))
+    imported = Imported(count, plan.existing + len(jobs) - count, describe(plan, call.queue_name))
+    message = " ".join([f"Imported {wording.jobs(count)}.", *_left_out(imported.existing)])
+    return Result(message, imported, count, ids.get(call.queue_name, ()))
+
+
+@action(
+    label="Export with secrets",
+    past="exported, with secrets, jobs of",
+    subject="",
+    permission=Permission.REVEAL,
+    arguments=[Choice("format", choices=tuple(FORMATS), default="jsonl"), *FILTER],
+)
+def export_revealed(
+    call: Call, format: str, state: str | None, q: str, zone: str, ids: list[str] | None
+) -> Result:
+    """Export jobs with nothing masked. The search still sees them masked."""
+    wanted = Filter(q, call.queue_name or None, states_of(state), zone)
+
+    def record(count: int) -> None:
+        audit.finish(call.entry, call.entry.outcome, call.entry.detail, count)
+
+    export = make_export(call.caller, format, wanted, ids, reveal=True, on_end=record)
+    return Result(f"Exported {export.filename} with its secrets.", export)

@@ -1,0 +1,163 @@
+"""The periods that charts show, and the way from stored samples to points."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from queuecore.model.histogram import Histogram
+from queuedeck.models.samples import Sample
+
+OVERALL = ""  # In the place of a queue's name.
+MINUTE_MS = 60_000
+
+
+class Period(NamedTuple):
+    step: int  # Seconds.
+    buckets: int
+
+    def start_of(self, time_ms: int) -> int:
+        return time_ms // 1000 // self.step * self.step
+
+    def starts(self, now_ms: int) -> range:
+        """The buckets on show, the open one last."""
+        last = self.start_of(now_ms)
+        return range(last - (self.buckets - 1) * self.step, last + 1, self.step)
+
+
+PERIODS = {"hour": Period(60, 60), "day": Period(900, 96), "week": Period(7200, 84)}
+
+
+@dataclass(frozen=True)
+class Point:
+    """One bucket. None is a gap."""
+
+    time: datetime
+    completed: float | None = None  # Per minute.
+    failed: float | None = None
+    backlog: int | None = None
+    wait_p50: float | None = None  # In ms.
+    wait_p95: float | None = None
+    run_p50: float | None = None
+    run_p95: float | None = None
+    partial: bool = False  # It is still open, or part of its time or of its queues is unknown.
+
+
+@dataclass(frozen=True)
+class Drain:
+    trend: Literal["empty", "draining", "steady", "growing", "unknown"]
+    seconds: int | None = None
+
+
+def _known_minutes(known_ms: int, start: int, step: int, sampled_ms: int) -> range:
+    """The minutes of a bucket into which its known time reaches, counted back from the last look.
+
+    Empty if most of a minute is unknown, since that is a gap.
+    """
+    end = min(max(sampled_ms - start * 1000, known_ms), step * 1000)
+    if 2 * known_ms < min(end, MINUTE_MS):
+        return range(0)
+    return range((end - known_ms) // MINUTE_MS, max(math.ceil(end / MINUTE_MS), 1))
+
+
+def per_minute(
+    count: float | None, known_ms: int, start: int, sampled_ms: int, step: int = 60
+) -> float | None:
+    """A part of a minute counts as a whole one, so no rate is above that of the busiest minute."""
+    minutes = _known_minutes(known_ms, start, step, sampled_ms)
+    return round(count / len(minutes), 3) if count is not None and minutes else None
+
+
+def rates(sample: Sample, sampled_ms: int) -> tuple[float | None, float | None]:
+    return (
+        per_minute(sample.completed, sample.completed_ms, sample.start, sampled_ms, sample.step),
+        per_minute(sample.failed, sample.failed_ms, sample.start, sampled_ms, sample.step),
+    )
+
+
+def _joint_count(
+    samples: Sequence[Sample], sampled: Mapping[str, int], outcome: str
+) -> float | None:
+    """What the whole bucket would hold at the queues' joint rate.
+
+    Their rates cannot be added: a queue that is new has its own from other minutes than the rest.
+    """
+    total, minutes = 0, set[int]()
+    for sample in samples:
+        count, known_ms = getattr(sample, outcome), getattr(sample, f"{outcome}_ms")
+        known = _known_minutes(known_ms, sample.start, sample.step, sampled.get(sample.queue, 0))
+        if count is not None and known:
+            total += count
+            minutes.update(known)
+    return total / len(minutes) * samples[0].step / 60 if minutes else None
+
+
+def point_of(start: int, sample: Sample | None, sampled_ms: int) -> Point:
+    time = datetime.fromtimestamp(start, UTC)
+    if sample is None:
+        return Point(time)
+    waits, runs = Histogram(sample.waits), Histogram(sample.runs)
+    return Point(
+        time,
+        *rates(sample, sampled_ms),
+        sample.backlog,
+        waits.percentile(50),
+        waits.percentile(95),
+        runs.percentile(50),
+        runs.percentile(95),
+        sample.partial or sample.completed_ms < sample.step * 1000,
+    )
+
+
+def add_up(samples: Sequence[Sample], sampled: Mapping[str, int]) -> Sample:
+    """Several queues' samples of one bucket as one. `sampled` has each queue's last look."""
+    total = Sample(queue=OVERALL, step=samples[0].step, start=samples[0].start)
+    waits, runs = Histogram(), Histogram()
+    for sample in samples:
+        if sample.backlog is not None:
+            total.backlog = (total.backlog or 0) + sample.backlog
+        if sample.waits or sample.runs:
+            waits.merge(Histogram(sample.waits))
+            runs.merge(Histogram(sample.runs))
+    # Stored as if known for the whole bucket, so that it reads back as the joint rate.
+    total.completed_ms = total.failed_ms = total.step * 1000
+    total.completed = _joint_count(samples, sampled, "completed")
+    total.failed = _joint_count(samples, sampled, "failed")
+    whole = sum(sample.completed_ms >= total.completed_ms for sample in samples)
+    # A queue that was last seen before this bucket is gone, not unknown.
+    total.partial = whole < sum(last >= total.start * 1000 for last in sampled.values())
+    total.waits, total.runs = str(waits), str(runs)
+    return total
+
+
+def estimate_drain(histories: Sequence[Sequence[Sequence[int]]]) -> Drain:
+    """From how the backlog has moved lately, so new arrivals are allowed for.
+
+    Each history is one queue's [Unix ms, ready jobs], oldest first. Several queues have drained
+    when the slowest has.
+    """
+    if not histories:
+        return Drain("unknown")
+    drains = [_drain_of(history) for history in histories]
+    for trend in ("growing", "steady", "unknown"):
+        if Drain(trend) in drains:
+            return Drain(trend)
+    return max(drains, key=lambda drain: drain.seconds or 0)
+
+
+def _drain_of(history: Sequence[Sequence[int]]) -> Drain:
+    now, backlog = history[-1]
+    if backlog == 0:
+        return Drain("empty", 0)
+    if len(history) < 2:
+        return Drain("unknown")
+    # After a burst, what counts is the fall since its peak.
+    peak_time, peak = max(history, key=lambda look: (look[1], look[0]))
+    then, earlier = next(
+        look for look in history if look[0] >= min(now - MINUTE_MS, history[-2][0])
+    )
+    if backlog < peak and (backlog < earlier or peak_time > then):
+        ms_per_job = (now - peak_time) / (peak - backlog)
+        return Drain("draining", math.ceil(backlog * ms_per_job / 1000))
+    return Drain("growing" if backlog > earlier else "steady")

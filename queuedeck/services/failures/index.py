@@ -1,0 +1,145 @@
+"""One queue's failures, tallied by stretches of time, so that a change costs only its stretch."""
+
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+
+from queuecore.model.integers import stored_number
+from queuecore.ops.inspect.search.fetching import whole_jobs
+from queuecore.ops.inspect.search.time_ranges import Entry, Stretch, survey_failed
+from queuedeck.auth.access import Caller
+from queuedeck.connections import get_queue
+from queuedeck.services.failures.tallies import MAX_CAUSES, Tallies, Tally, combine
+from queuedeck.services.queries.matching import MaskedJob
+from queuedeck.services.queries.summaries import ERROR_LENGTH, shorten
+
+STEP_IDS = 2000
+STRETCHES = 200  # About how many a large set is kept in.
+UNUSED_SECONDS = 3600
+HOOKED_SECONDS = 600  # A host's hook may change its mind, so what it allowed is not kept long.
+
+
+class Part(NamedTuple):
+    rank: int
+    stretch: Stretch
+    tallies: Tallies
+    counted: int  # Its jobs, less those that the caller may not see.
+
+
+class Summary(NamedTuple):
+    tallies: Tallies
+    counted: int
+    grouped: int
+    total: int
+
+
+class FailureIndex:
+    def __init__(self, queue: str) -> None:
+        self.queue = queue
+        self.made = self.used = time.monotonic()
+        self._parts: list[Part] = []  # Newest first.
+        self._sum: Tallies | None = None
+        self._lock = threading.Lock()
+
+    def refresh(self, caller: Caller, deadline: float, work: bool) -> Summary:
+        """Forget what has changed and, with `work`, tally what is new until the deadline."""
+        with self._lock:
+            while True:
+                total = self._step(caller, deadline, STEP_IDS if work else 0)
+                grouped = sum(part.stretch.size for part in self._parts)
+                if grouped == total or not work or time.monotonic() >= deadline:
+                    break
+            if self._sum is None:
+                self._sum = combine([part.tallies for part in self._parts])
+            return Summary(self._sum, sum(part.counted for part in self._parts), grouped, total)
+
+    def _step(self, caller: Caller, deadline: float, most_ids: int) -> int:
+        queue = get_queue(self.queue)
+        known = [part.stretch for part in self._parts]
+        size, ranks, gaps = queue.run(survey_failed(queue, known, most_ids))
+        parts = [
+            part._replace(rank=rank)
+            for part, rank in zip(self._parts, ranks, strict=True)
+            if rank is not None
+        ]
+        for rank, entries in _pieces(gaps):
+            parts.append(self._tally(caller, rank, entries, deadline))
+            if time.monotonic() >= deadline:
+                break
+        if gaps or None in ranks:
+            self._sum = None
+        parts.sort(key=lambda part: part.rank)
+        self._parts = _joined(parts, max(size // STRETCHES, MAX_CAUSES))
+        return size
+
+    def _tally(self, caller: Caller, rank: int, entries: list[Entry], deadline: float) -> Part:
+        tallies: Tallies = {}
+        done = counted = 0
+        jobs = whole_jobs(get_queue(self.queue), [entry.id for entry in entries], "failed")
+        for entry, (_, job) in zip(entries, jobs, strict=True):
+            done += 1
+            # One that has left `failed` since makes the next survey drop this stretch.
+            if job and job.state == "failed" and caller.sees(self.queue, job):
+                masked = MaskedJob(caller, self.queue, job)
+                cause, failed_ms = masked.cause(), stored_number(entry.score) or 0
+                if cause.key not in tallies:
+                    sample = shorten(job.problem or masked.error, ERROR_LENGTH)
+                    tallies[cause.key] = Tally(cause, failed_ms, failed_ms, job.id, sample)
+                tallies[cause.key].add(shorten(job.name, ERROR_LENGTH), failed_ms)
+                counted += 1
+            if time.monotonic() >= deadline:
+                break
+        return Part(rank, Stretch(entries[0], entries[done - 1], done), tallies, counted)
+
+
+def _pieces(gaps: list[tuple[int, list[Entry]]]) -> Iterator[tuple[int, list[Entry]]]:
+    for rank, entries in gaps:
+        for first in range(0, len(entries), MAX_CAUSES):
+            yield rank + first, entries[first : first + MAX_CAUSES]
+
+
+def _joined(parts: list[Part], most_jobs: int) -> list[Part]:
+    """Neighbours are joined, so that the number of parts does not grow with the set."""
+    joined: list[Part] = []
+    for part in parts:
+        if joined:
+            newer = joined[-1]
+            size = newer.stretch.size + part.stretch.size
+            if newer.rank + newer.stretch.size == part.rank and size <= most_jobs:
+                stretch = Stretch(newer.stretch.newest, part.stretch.oldest, size)
+                tallies = combine([newer.tallies, part.tallies])
+                joined[-1] = Part(newer.rank, stretch, tallies, newer.counted + part.counted)
+                continue
+        joined.append(part)
+    return joined
+
+
+_indexes: dict[tuple[str, Any], FailureIndex] = {}
+_indexes_lock = threading.Lock()
+
+
+def indexes_for(caller: Caller, queues: list[str]) -> list[FailureIndex]:
+    """Callers who see everything share theirs."""
+    viewer = (caller.name, tuple(caller.grants.patterns)) if caller.is_limited else None
+    now = time.monotonic()
+    with _indexes_lock:
+        for key in [key for key, index in _indexes.items() if now - index.used > UNUSED_SECONDS]:
+            del _indexes[key]
+        found = []
+        for queue in queues:
+            index = _indexes.get((queue, viewer))
+            if index is None or (caller.is_hooked and now - index.made > HOOKED_SECONDS):
+                index = _indexes[queue, viewer] = FailureIndex(queue)
+            index.used = now
+            found.append(index)
+        return found
+
+
+@receiver(setting_changed)
+def _forget_indexes(setting: str, **_: Any) -> None:
+    if setting == "QUEUEDECK":
+        _indexes.clear()

@@ -1,0 +1,219 @@
+"""Which queues exist. Redis keeps no list of them, so it takes a scan of all keys.
+
+A request only reads the last scan, and starts the next in a thread when that one is old. Slow
+scans are shared through SQL, so that each process need not repeat them.
+"""
+
+import hashlib
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from django import db
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+
+from queuecore.errors import QueueError, RedisRefused, RedisUnavailable
+from queuecore.ops.inspect.server import count_keys
+from queuedeck.connections import connection_settings, get_connection, split_name
+from queuedeck.duties.leases import Leases
+from queuedeck.models.discovery import QueueScan
+
+logger = logging.getLogger("queuedeck.discovery")
+
+QUICK_SCAN = 0.05  # Seconds. A scan this quick is not worth sharing, and is worth waiting for.
+REST_PER_SECOND = 30  # Between scans, for each second that the last one took.
+SHORTEST_REST, LONGEST_REST = 1.0, 18.0
+TOO_OLD = 28.0
+MANY_KEYS = 100_000  # With more, only one process scans at a time.
+LEASE_SECONDS = 15.0
+LONGEST_WAIT, WAIT_WHILE_DOWN = 1.0, 0.1
+
+
+class KnownQueues:
+    """The queues of one connection, as far as this process knows."""
+
+    def __init__(self, alias: str) -> None:
+        self.connection = get_connection(alias)
+        self.error: QueueError | None = None  # Why the last scan failed.
+        self._source = hashlib.sha256(" ".join(connection_settings()[alias]).encode()).hexdigest()
+        self._names: list[str] = []
+        self._met: dict[str, float] = {}  # Found by name, and when.
+        self._started = 0.0
+        self._seconds: float | None = None
+        self._looked = self._launched = 0.0
+        self._shared_until = 0.0
+        self._lock = threading.Lock()
+        self._scanner: threading.Thread | None = None
+
+    @property
+    def age(self) -> float:
+        """Since the last scan ended."""
+        return time.time() - self._started - (self._seconds or 0)
+
+    @property
+    def discovering(self) -> bool:
+        """Whether queues may be missing because no recent scan has finished."""
+        return self.age > TOO_OLD + (self._seconds or 0) and self.error is None
+
+    @property
+    def awaits_first_scan(self) -> bool:
+        """An old scan that found nothing is no better than none."""
+        return self.discovering and (self._seconds is None or not self._names)
+
+    def names(self) -> list[str]:
+        """Sorted. Some may be gone by now. Raises RedisUnavailable."""
+        if self._is_due():
+            self._adopt_shared()
+        if self.error or (self._is_due() and time.time() > self._shared_until):
+            self._scan_in_thread().join(self._patience())
+        if isinstance(self.error, RedisUnavailable) and len(connection_settings()) > 1:
+            # The thread keeps trying. The other connections' queues must not wait for this one.
+            raise type(self.error)(str(self.error))
+        if self.error or self.discovering:
+            self.connection.ping()  # "Redis is down" must not look like "no queues".
+        return self._names
+
+    def remember(self, name: str) -> None:
+        with self._lock:
+            self._met[name] = time.time()
+            if name not in self._names:
+                self._names = sorted([*self._names, name])
+
+    def scan_and_share(self) -> None:
+        """For the duty. A Redis that is quick to scan is left to whoever looks at it."""
+        if self._is_due() and (self._is_slow() or self.age > LONGEST_REST):
+            self._scan_in_thread().join()
+            if self._is_slow():
+                self._share()
+
+    def _share(self) -> None:
+        if self._seconds is not None and not self.error:
+            scan = {"names": self._names, "started": self._started, "seconds": self._seconds}
+            QueueScan.objects.update_or_create(source=self._source, defaults=scan)
+
+    def _is_slow(self) -> bool:
+        return self._seconds is None or self._seconds > QUICK_SCAN
+
+    def _is_due(self) -> bool:
+        rest = (self._seconds or 0) * REST_PER_SECOND
+        return self.age > min(max(rest, SHORTEST_REST), LONGEST_REST)
+
+    def _patience(self) -> float:
+        if self.error:
+            return WAIT_WHILE_DOWN
+        stale = self.age > (TOO_OLD if self._is_slow() else 2 * SHORTEST_REST)
+        # Counted from the scan's start, or each read of a page would wait anew for a long one.
+        return max(self._launched + LONGEST_WAIT - time.time(), 0) if stale else 0
+
+    def _adopt_shared(self) -> None:
+        if not self._is_slow() or time.time() - self._looked < SHORTEST_REST:
+            return
+        self._looked = time.time()
+        scan = QueueScan.objects.filter(source=self._source, started__gt=self._started).first()
+        if scan:
+            self._store(scan.names, scan.started, scan.seconds)
+            self._shared_until = scan.started + scan.seconds + TOO_OLD
+
+    def _scan_in_thread(self) -> threading.Thread:
+        with self._lock:
+            if self._scanner is None or not self._scanner.is_alive():
+                self._scanner = threading.Thread(target=self._scan, name="discovery", daemon=True)
+                self._launched = time.time()
+                self._scanner.start()
+            return self._scanner
+
+    def _scan(self) -> None:
+        try:
+            if isinstance(self.error, RedisUnavailable):
+                self.connection.ping()
+                self.error = None
+            if self._is_slow() and self._is_large():
+                self._scan_alone()
+            else:
+                self._discover()
+        except QueueError as error:
+            if self.error is None:
+                logger.warning("Could not look for queues: %s", error)
+            self.error = error
+
+    def _is_large(self) -> bool:
+        try:
+            return self.connection.run(count_keys()) > MANY_KEYS
+        except RedisRefused:
+            return False  # This Redis user may not ask.
+
+    def _discover(self) -> None:
+        started = time.time()
+        self._store(self.connection.discover_queues(), started, time.time() - started)
+        self.error = None
+
+    def _scan_alone(self) -> None:
+        """One process scans a large Redis, and the others take over what it finds."""
+        lease = Leases([f"scan-{self._source[:16]}"], LEASE_SECONDS)
+        try:
+            if lease.take():
+                try:
+                    self._looked = 0
+                    self._adopt_shared()
+                    if self._is_due():
+                        self._discover_holding(lease)
+                        self._share()
+                finally:
+                    lease.release(lease.names)
+            else:
+                self._shared_until = time.time() + SHORTEST_REST
+        except db.Error:
+            if self._is_due():
+                self._discover()  # With no database to agree through, each scans for itself.
+        finally:
+            db.connections.close_all()
+
+    def _discover_holding(self, lease: Leases) -> None:
+        ended = threading.Event()
+
+        def renew() -> None:
+            while not ended.wait(LEASE_SECONDS / 3):
+                with suppress(db.Error):
+                    lease.take()
+            db.connections.close_all()
+
+        renewer = threading.Thread(target=renew, name="discovery lease", daemon=True)
+        renewer.start()
+        try:
+            self._discover()
+        finally:
+            ended.set()
+            renewer.join()
+
+    def _store(self, names: list[str], started: float, seconds: float) -> None:
+        with self._lock:
+            self._met = {name: at for name, at in self._met.items() if at >= started}
+            self._names = sorted({*names, *self._met})
+            self._started, self._seconds = started, seconds
+
+
+_known: dict[str, KnownQueues] = {}
+
+
+def known_queues(alias: str = "") -> KnownQueues:
+    return _known.get(alias) or _known.setdefault(alias, KnownQueues(alias))
+
+
+def queue_names(alias: str = "") -> list[str]:
+    """The connection's queues by their own names, with no access check."""
+    return known_queues(alias).names()
+
+
+def remember(full_name: str) -> None:
+    """List a queue that was found or made by name, without waiting for a scan."""
+    alias, name = split_name(full_name)
+    known_queues(alias).remember(name)
+
+
+@receiver(setting_changed)
+def _forget_queues(setting: str, **_: Any) -> None:
+    if setting == "QUEUEDECK":
+        _known.clear()

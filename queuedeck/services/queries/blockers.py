@@ -1,0 +1,113 @@
+"""Why a queue's ready jobs are not starting. Every interface shows these in place of "Running"."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
+from queuecore.errors import UnsupportedQueue
+from queuecore.ops.consume.workers import WorkerInfo
+from queuecore.ops.inspect.status import QueueStatus
+
+
+class Kind(NamedTuple):
+    label: str
+    tone: str  # "bad" and "warn" need an operator. "info" passes by itself.
+
+
+KINDS = {
+    "unsupported": Kind("Unsupported", "bad"),
+    "paused": Kind("Paused", "warn"),
+    "hold_ignored": Kind("Hold ignored", "bad"),
+    "rate_limited": Kind("Rate limited", "info"),
+    "at_concurrency": Kind("At its cap", "info"),
+    "no_workers": Kind("No workers", "bad"),
+    "workers_unwell": Kind("Workers unwell", "bad"),
+    "workers_busy": Kind("Workers busy", "info"),
+    "not_moving": Kind("Not moving", "bad"),
+}
+
+
+@dataclass(frozen=True)
+class Blocker:
+    code: str  # One of KINDS.
+    message: str
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.code]
+
+
+PAUSED = Blocker("paused", "It is paused.")
+HOLD_IGNORED = Blocker(
+    "hold_ignored",
+    "Jobs have started during the hold. BullMQ's workers before 5.60 ignore one, "
+    "so pause the queue instead.",
+)
+NO_WORKERS = Blocker("no_workers", "Jobs are waiting, but no worker is taking them.")
+BUSY = "Its workers are all busy, so the ready jobs are waiting their turn."
+NOT_MOVING = Blocker(
+    "not_moving",
+    "It is not moving: jobs are ready and workers are connected, but none is taking them. "
+    "A worker may be stuck, or paused by its own code.",
+)
+
+
+def has_live_lease(status: QueueStatus) -> bool:
+    return status.counts["active"] > status.expired_leases
+
+
+def limited_for(status: QueueStatus) -> timedelta | None:
+    """For how long a hold, the rate limit or a BullMQ worker's own limiter lets no job start."""
+    # That limiter's maximum is not stored. It must have been reached if nothing runs.
+    is_idle = status.oldest_ready_at and not status.counts["active"] and not status.paused
+    return status.rate_limited_for or (status.worker_limiter_for if is_idle else None)
+
+
+def find_blockers(
+    status: QueueStatus, worker_count: int | None, worker_problem: str | None = None
+) -> Iterator[Blocker]:
+    """What the queue's own state explains. `worker_count` leaves out those that are unwell."""
+    if status.classic:
+        yield Blocker("unsupported", str(UnsupportedQueue.named(status.name)))
+        return
+    waits = status.counts["waiting"] or status.counts["prioritized"] or status.oldest_ready_at
+    if status.paused:
+        yield PAUSED
+    elif status.hold_ignored:
+        yield HOLD_IGNORED
+    if rest := limited_for(status):
+        by = "" if status.rate_limited_for else " by a BullMQ worker's own limiter"
+        yield Blocker("rate_limited", f"It is rate limited{by} for another {_seconds(rest)}.")
+    if waits and status.concurrency and status.counts["active"] >= status.concurrency:
+        yield Blocker("at_concurrency", f"It is at its concurrency cap of {status.concurrency:,}.")
+    if worker_count == 0 and worker_problem:
+        yield Blocker(
+            "workers_unwell", f"None of its workers can work. One reports: {worker_problem}"
+        )
+    elif waits and worker_count == 0:
+        yield NO_WORKERS
+
+
+def explain_standstill(status: QueueStatus, workers: Sequence[WorkerInfo]) -> Blocker:
+    """For a queue at a standstill that nothing else explains: long jobs, or something wrong."""
+    ours = [w for w in workers if w.controllable and w.state in ("running", "unwell")]
+    # BullMQ's workers do not say how many slots they have.
+    is_busy = bool(ours) or has_live_lease(status)
+    if not is_busy or any(_has_free_slot(worker, status.name) for worker in ours):
+        return NOT_MOVING
+    if rest := status.worker_limiter_for:
+        limiter = f"A BullMQ worker's own limiter may hold them for another {_seconds(rest)}."
+        return Blocker("workers_busy", f"{BUSY} {limiter}")
+    return Blocker("workers_busy", BUSY)
+
+
+def _has_free_slot(worker: WorkerInfo, queue: str) -> bool:
+    (load,) = (load for load in worker.loads if load.queue == queue)
+    cap, running = worker.max_concurrency, worker.running_in_all
+    is_full = cap and (running is None or running >= cap)  # An older worker does not say.
+    return load.can_work and load.running < load.concurrency and not is_full
+
+
+def _seconds(length: timedelta) -> str:
+    return f"{max(round(length.total_seconds()), 1):,} s"

@@ -1,0 +1,124 @@
+"""The jobs that match a filter, as a file that is written while it is sent."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from typing import TypeVar
+
+from asgiref.sync import sync_to_async
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from queuecore import Job
+from queuecore.errors import InvalidInput
+from queuecore.ops.inspect.flows import parents_among
+from queuecore.ops.inspect.search.fetching import whole_jobs
+from queuedeck.auth.access import Caller, Permission
+from queuedeck.connections import get_queue
+from queuedeck.services.queries.matching import Filter, Scan, states_of, valid_id
+from queuedeck.services.queries.scope import open_queue, require_all_queues
+from queuedeck.services.transfer.writing import CHUNK_BYTES, FORMATS, record_of
+
+T = TypeVar("T")
+
+
+class _Download(StreamingHttpResponse):
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """Under ASGI, Django would read the whole file into memory before it sent any."""
+        chunks = iter(self)
+        while (chunk := await sync_to_async(lambda: next(chunks, None))()) is not None:
+            yield chunk
+
+
+@dataclass(frozen=True)
+class Export:
+    filename: str
+    content_type: str
+    # Raises if Redis fails midway, so that the download breaks off rather than seems whole.
+    chunks: Iterator[bytes]
+
+    def response(self) -> StreamingHttpResponse:
+        headers = {"Content-Disposition": content_disposition_header(True, self.filename)}
+        return _Download(self.chunks, content_type=self.content_type, headers=headers)
+
+
+def export_jobs(
+    caller: Caller,
+    format: str = "jsonl",
+    q: str = "",
+    queue: str | None = None,
+    state: str | None = None,
+    ids: Sequence[str] | None = None,
+    zone: str = "UTC",
+) -> Export:
+    """With secrets masked. The action `export_revealed` gives them."""
+    return make_export(caller, format, Filter(q, queue, states_of(state), zone), ids, reveal=False)
+
+
+def make_export(
+    caller: Caller,
+    format: str,
+    wanted: Filter,
+    ids: Sequence[str] | None,
+    reveal: bool,
+    on_end: Callable[[int], None] = lambda count: None,
+) -> Export:
+    caller.require(Permission.VIEW, wanted.queue)
+    if format not in FORMATS:
+        raise InvalidInput(f"format must be one of {', '.join(FORMATS)}.")
+    jobs = _matching(caller, wanted) if ids is None else _ticked(caller, wanted, ids)
+    records = (
+        record_of(caller, *entry, reveal) for entry in _counted(_with_children(jobs), on_end)
+    )
+    subject = re.sub(r"[^A-Za-z0-9]+", "-", wanted.queue or "").strip("-")[:60] or "jobs"
+    filename = f"{subject}-{timezone.now():%Y%m%d-%H%M%S}.{format}"
+    return Export(filename, FORMATS[format].content_type, FORMATS[format].chunks(records))
+
+
+def _with_children(jobs: Iterator[tuple[str, Job]]) -> Iterator[tuple[str, Job, int]]:
+    """Each job with the number of its children, by which an import knows that it has them all."""
+    for name, own in groupby(jobs, itemgetter(0)):
+        queue = get_queue(name)
+        for batch in _batches(job for _, job in own):
+            parents = queue.run(parents_among(queue, [job.id for job in batch]))
+            for job in batch:
+                counts = queue.get_children(job.id, 0).counts if job.id in parents else {}
+                yield name, job, sum(counts.values())
+
+
+def _batches(jobs: Iterator[Job]) -> Iterator[list[Job]]:
+    batch, size = [], 0
+    for job in jobs:
+        batch.append(job)
+        if (size := size + sum(map(len, job.fields.values()))) >= CHUNK_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _counted(jobs: Iterator[T], on_end: Callable[[int], None]) -> Iterator[T]:
+    count = 0
+    try:
+        for job in jobs:
+            count += 1
+            yield job
+    finally:  # Also when the download breaks off.
+        on_end(count)
+
+
+def _matching(caller: Caller, wanted: Filter) -> Iterator[tuple[str, Job]]:
+    scan = Scan(caller, wanted, with_jobs=True)
+    require_all_queues(scan.problems, scan.discovering)
+    return ((hits.queue, hits.job) for hits in scan.run() if hits.job)
+
+
+def _ticked(caller: Caller, wanted: Filter, ids: Sequence[str]) -> Iterator[tuple[str, Job]]:
+    name = wanted.queue
+    if name is None or wanted.q.strip():
+        raise InvalidInput("ids needs a queue, and cannot be combined with q.")
+    possible = list(dict.fromkeys(filter(None, map(valid_id, ids))))
+    jobs = (job for _, job in whole_jobs(open_queue(caller, name), possible, None) if job)
+    return ((name, job) for job in jobs if job.state in wanted.states and caller.sees(name, job))

@@ -1,0 +1,77 @@
+"""Who paused a queue. Redis holds the tag of the audit entry whose pause is in force."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from zlib import crc32
+
+from django.db.models import Max
+
+from queuecore import Connection
+from queuecore.ops.manage.pauses import PauseTag, pause_tags
+from queuedeck.auth.access import Caller
+from queuedeck.connections import get_queue
+from queuedeck.models import AuditEntry
+from queuedeck.sql import is_row_id, storable
+
+
+@dataclass(frozen=True)
+class PauseView:
+    """With no actor, the pause was made outside the console."""
+
+    actor: str = ""
+    at: datetime | None = None
+    reason: str = ""
+
+    @property
+    def origin(self) -> str:
+        """Follows "Paused", or "Paused 5m ago"."""
+        if not self.actor:
+            return "outside the console"
+        return f"by {self.actor}: {self.reason}" if self.reason else f"by {self.actor}"
+
+
+def pause_tag(entry: AuditEntry) -> str:
+    """With its actor, since another database may have an entry of the same number."""
+    return f"{entry.pk}:{crc32(entry.actor.encode())}"
+
+
+def paused_by(caller: Caller, queues: Iterable[str]) -> dict[str, PauseView]:
+    """A queue is left out if it is not paused, or if there is no telling who paused it."""
+    tags = _read_tags(filter(caller.sees, queues))
+    numbers = (tag.text.partition(":")[0] for tag in tags.values() if tag.text)
+    rows = AuditEntry.objects.filter(pk__in=list(filter(is_row_id, numbers)), action="pause_queue")
+    entries = {(entry.queue, pause_tag(entry)): entry for entry in rows}
+    earlier = _paused_before_tags([name for name, tag in tags.items() if tag.text is None])
+    found = {}
+    for name, tag in tags.items():
+        if not tag.text and storable(name) not in earlier:
+            found[name] = PauseView()
+        elif tag.is_certain and (entry := entries.get((storable(name), tag.text or ""))):
+            found[name] = PauseView(entry.actor, entry.at, entry.reason)
+    return found
+
+
+def _read_tags(names: Iterable[str]) -> dict[str, PauseTag]:
+    by_connection = defaultdict[Connection, dict[str, str]](dict)
+    for name in names:
+        queue = get_queue(name)
+        by_connection[queue.connection][queue.name] = name
+    tags = {}
+    for connection, full_names in by_connection.items():
+        for name, tag in connection.run(pause_tags(connection, full_names)).items():
+            tags[full_names[name]] = tag
+    return tags
+
+
+def _paused_before_tags(names: list[str]) -> set[str]:
+    """Version 0.1 left no tag, so a pause that it recorded last may be the present one."""
+    switches = AuditEntry.objects.filter(
+        queue__in=list(map(storable, names)),
+        action__in=["pause_queue", "resume_queue", "obliterate_queue"],
+        outcome=AuditEntry.Outcome.DONE,
+    )
+    latest = switches.order_by().values("queue").annotate(last=Max("pk")).values("last")
+    pauses = AuditEntry.objects.filter(pk__in=latest, action="pause_queue")
+    return set(pauses.values_list("queue", flat=True))

@@ -1,0 +1,161 @@
+"""Queues, with their counts, their settings and why they are not moving."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from queuecore import Connection
+from queuecore.model.states import STATES
+from queuecore.ops.consume import workers as roster
+from queuecore.ops.consume.bullmq_workers import lists_every_worker
+from queuecore.ops.inspect.status import QueueStatus
+from queuecore.ops.manage.limits import RateLimit
+from queuecore.ops.manage.priorities import Band
+from queuecore.ops.manage.retention import Retention
+from queuedeck.auth.access import Caller, no_such_queue
+from queuedeck.connections import join_name
+from queuedeck.services.catalogue import offered
+from queuedeck.services.queries.blockers import (
+    Blocker,
+    explain_standstill,
+    find_blockers,
+    has_live_lease,
+    limited_for,
+)
+from queuedeck.services.queries.listing import Listing
+from queuedeck.services.queries.scope import gather, open_queue
+
+
+@dataclass(slots=True)  # Not frozen: that triples the cost of making one.
+class QueueView:
+    name: str
+    connection: str
+    counts: dict[str, int]
+    paused: bool
+    oldest_ready_at: datetime | None
+    oldest_ready_age: timedelta | None
+    concurrency: int | None
+    rate_limit: RateLimit | None
+    rate_limited_for: timedelta | None
+    default_priority: int | None
+    bands: list[str]
+    retention: dict[str, Retention]
+    settings_version: str
+    version: str | None
+    schedulers: int
+    expired_leases: int
+    completed_total: int
+    failed_total: int
+    problem: str | None
+    workers: int | None  # None if they were not counted.
+    blockers: tuple[Blocker, ...]
+    actions: tuple[str, ...]
+
+    @property
+    def ready(self) -> int:
+        return self.counts["waiting"] + self.counts["prioritized"]
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+
+def list_queues(
+    caller: Caller, queue: str | None = None, workers: bool = True
+) -> Listing[QueueView]:
+    """All queues, by name. Leaving out the `workers` saves a call to Redis."""
+
+    def read(alias: str, connection: Connection, names: list[str]) -> Iterator[QueueView]:
+        statuses = connection.queue_statuses(names)
+        surveyed = statuses if workers else ()
+        counts, problems = connection.run(roster.survey_workers(connection, surveyed))
+        blockers = _blockers(connection, statuses, counts, problems)
+        for name, status in statuses.items():
+            yield _view(caller, alias, status, counts.get(name), blockers[name])
+
+    return gather(caller, queue, read)
+
+
+def get_queue_view(caller: Caller, name: str) -> QueueView:
+    for view in list_queues(caller, name).items:
+        return view
+    raise no_such_queue(name)
+
+
+def is_unsupported(caller: Caller, name: str) -> bool:
+    return open_queue(caller, name).status().classic
+
+
+def queue_bands(caller: Caller, name: str) -> list[Band]:
+    return open_queue(caller, name).get_bands()
+
+
+def total_counts(views: Iterable[QueueView]) -> dict[str, int]:
+    views = list(views)
+    return {state: sum(view.counts[state] for view in views) for state in STATES}
+
+
+def _view(
+    caller: Caller,
+    alias: str,
+    status: QueueStatus,
+    workers: int | None,
+    blockers: tuple[Blocker, ...],
+) -> QueueView:
+    name, oldest = join_name(alias, status.name), status.oldest_ready_at
+    state = "paused" if status.paused else "running"
+    return QueueView(
+        name=name,
+        connection=alias,
+        counts=status.counts,
+        paused=status.paused,
+        oldest_ready_at=oldest,
+        oldest_ready_age=max(status.now - oldest, timedelta()) if oldest else None,
+        concurrency=status.concurrency,
+        rate_limit=status.rate_limit,
+        rate_limited_for=limited_for(status),
+        default_priority=status.default_priority,
+        bands=status.bands,
+        retention=status.retention,
+        settings_version=status.settings_version,
+        version=status.version,
+        schedulers=status.schedulers,
+        expired_leases=status.expired_leases,
+        completed_total=status.completed_total,
+        failed_total=status.failed_total,
+        problem=status.problem,
+        workers=workers,
+        blockers=blockers,
+        actions=() if status.classic else offered(caller, "queue", name, state),
+    )
+
+
+def _blockers(
+    connection: Connection,
+    statuses: dict[str, QueueStatus],
+    counts: dict[str, int],
+    problems: dict[str, str],
+) -> dict[str, tuple[Blocker, ...]]:
+    # Where workers can go unlisted, a live lease proves that there is one.
+    unserved = {name for name in counts if not counts[name]} - problems.keys()
+    unlisted = {name for name in unserved if has_live_lease(statuses[name])}
+    if unlisted:
+        is_complete = connection.run(lists_every_worker(connection))
+        unlisted = set() if is_complete else unlisted
+    found = {
+        name: tuple(
+            find_blockers(
+                status, None if name in unlisted else counts.get(name), problems.get(name)
+            )
+        )
+        for name, status in statuses.items()
+    }
+    # Only these are worth reading the workers' whole reports for.
+    unexplained = [name for name in counts if statuses[name].standstill and not found[name]]
+    workers = connection.run(roster.list_workers(connection, unexplained))
+    for name in unexplained:
+        serving = [worker for worker in workers if name in worker.queues]
+        found[name] = (explain_standstill(statuses[name], serving),)
+    return found

@@ -1,0 +1,203 @@
+"""Schedulers, and what a schedule would do."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+
+from django.utils.crypto import salted_hmac
+
+from queuecore import Connection, RawJson
+from queuecore.errors import InvalidInput
+from queuecore.model.jsonspans import is_json
+from queuecore.model.names import escape_surrogates
+from queuecore.model.options import long_names
+from queuecore.model.schedule import Schedule
+from queuecore.ops.schedulers.records import Scheduler, no_such_scheduler
+from queuedeck import exactjson
+from queuedeck.auth.access import Caller
+from queuedeck.connections import get_queue, join_name, split_name
+from queuedeck.services.catalogue import offered
+from queuedeck.services.masking import template_mask
+from queuedeck.services.queries.listing import Listing, page_rows, read_cursor, write_cursor
+from queuedeck.services.queries.scope import gather, open_queue
+from queuedeck.services.queries.summaries import JobSummary, summarize
+
+UNITS = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000))
+RUNS_AHEAD = 5
+
+
+@dataclass(frozen=True)
+class SchedulerView:
+    queue: str
+    id: str
+    name: str
+    pattern: str | None
+    every: timedelta | None
+    tz: str | None
+    start: datetime | None
+    end: datetime | None
+    limit: int | None
+    iterations: int
+    next_run_at: datetime | None
+    pending_job_id: str | None
+    description: str
+    data: RawJson | None  # None if it is not valid JSON.
+    opts: RawJson | None
+    masked: bool
+    paused: bool
+    health: str  # "ok", "paused", "ended", "overdue" or "lost"
+    problem: str | None  # Why our workers cannot make its next run.
+    declared_in: str | None  # The module, if it is declared in code.
+    # "stored", "edited" (since it was stored) or "dropped" (from the code, so it is about to go)
+    declaration: str | None
+    version: str  # To send back with an edit.
+    actions: tuple[str, ...]
+    # Only for one scheduler, not in lists:
+    next_runs: list[datetime] = field(default_factory=list)
+    recent_runs: list[JobSummary] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Preview:
+    description: str
+    next_runs: list[datetime]
+
+
+def list_schedulers(
+    caller: Caller,
+    queue: str | None = None,
+    cursor: str | None = None,
+    limit: int | None = None,
+    where: Callable[[Scheduler], bool] = bool,
+) -> Listing[SchedulerView]:
+    """By queue and id, since each run moves a scheduler in Redis's own order."""
+    limit = page_rows(limit, 200)
+    after = _place(*read_cursor(cursor, str, str)) if cursor else None
+    taken = 0
+
+    def read(alias: str, connection: Connection, names: list[str]) -> Iterator[SchedulerView]:
+        nonlocal taken
+        for own, status in sorted(connection.queue_statuses(names).items()):
+            if not status.schedulers or taken > limit or (after and (alias, own) < after[:2]):
+                continue
+            name = join_name(alias, own)
+            wanted = filter(where, connection.queue(own).all_job_schedulers())
+            for scheduler in sorted(wanted, key=lambda entry: entry.id):
+                if taken <= limit and (after is None or _place(name, scheduler.id) > after):
+                    taken += 1
+                    yield _view(caller, name, scheduler)
+
+    found = gather(caller, queue, read)
+    rows = found.items[:limit]
+    following = write_cursor(rows[-1].queue, rows[-1].id) if len(found.items) > limit else None
+    return Listing(rows, following, found.problems, found.discovering)
+
+
+def open_scheduler(caller: Caller, queue: str, scheduler_id: str) -> Scheduler:
+    """The scheduler as Redis holds it, unmasked."""
+    scheduler = open_queue(caller, queue).get_job_scheduler(scheduler_id)
+    if scheduler is None:
+        raise no_such_scheduler(queue, scheduler_id)
+    return scheduler
+
+
+def get_scheduler(
+    caller: Caller, queue: str, scheduler_id: str, reveal: bool = False, runs: int | None = None
+) -> SchedulerView:
+    """Only the audited action `reveal_scheduler` may pass `reveal`."""
+    view = _view(caller, queue, open_scheduler(caller, queue, scheduler_id), reveal)
+    opened, runs = get_queue(queue), page_rows(runs, RUNS_AHEAD)
+    try:
+        next_runs = opened.next_runs(scheduler_id, runs)
+    except InvalidInput:
+        next_runs = []  # Its description says that the schedule cannot be read.
+    recent = summarize(caller, queue, opened.recent_runs(scheduler_id))
+    return replace(view, next_runs=next_runs, recent_runs=recent)
+
+
+def preview_schedule(
+    pattern: str | None = None,
+    every_ms: int | None = None,
+    tz: str | None = None,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    limit: int | None = None,
+    scheduler_id: str | None = None,
+    edited: Scheduler | None = None,
+) -> Preview:
+    """Of a new scheduler, or of an edit to that one. Raises InvalidInput naming what is wrong."""
+    every = None if every_ms is None else timedelta(milliseconds=every_ms)
+    given = {"pattern": pattern or None, "every": every, "start": start, "end": end, "limit": limit}
+    if edited:
+        schedule = edited.schedule.edited(**given, tz=tz or edited.tz)
+        return Preview(describe_schedule(schedule), edited.coming_runs(schedule, RUNS_AHEAD))
+    schedule = Schedule.build(
+        pattern or None, every, tz, start, end, limit, seed=scheduler_id or ""
+    )
+    words = describe_schedule(schedule)
+    if not scheduler_id and pattern and re.search(r"\bH\b", pattern):
+        words += " (for example: each H is picked by the scheduler's id)"
+    return Preview(words, schedule.upcoming(datetime.now(UTC), RUNS_AHEAD))
+
+
+def public_version(queue: str, scheduler: Scheduler) -> str:
+    """Keyed, or whoever may not see a masked value could test guesses against it."""
+    what = ascii((queue, scheduler.id, scheduler.version))
+    return salted_hmac("queuedeck.scheduler", what, algorithm="sha256").hexdigest()[:24]
+
+
+def describe_schedule(schedule: Schedule) -> str:
+    if length := schedule.every:
+        unit, size = next((unit for unit in UNITS if length % unit[1] == 0), ("millisecond", 1))
+        return f"Every {unit}" if length == size else f"Every {length // size:,} {unit}s"
+    try:
+        return schedule.cron.describe()
+    except InvalidInput:
+        return "Not readable by Queuedeck"
+
+
+def _declaration(scheduler: Scheduler) -> str | None:
+    if not scheduler.declaration:
+        return None
+    if "missed" in scheduler.declaration:
+        return "dropped"
+    return "edited" if scheduler.overrides_declaration else "stored"
+
+
+def _place(queue: str, scheduler_id: str) -> tuple[str, str, str]:
+    return *split_name(queue), scheduler_id
+
+
+def _view(caller: Caller, queue: str, scheduler: Scheduler, reveal: bool = False) -> SchedulerView:
+    stored = [scheduler.data_text, exactjson.render(long_names(scheduler.opts))]
+    mask = template_mask(queue, scheduler.name, stored[0], stored[1], reveal)
+    texts = [mask.data or "", mask.opts or ""]
+    data, opts = (RawJson(escape_surrogates(t)) if is_json(t) else None for t in texts)
+    health, problem = scheduler.health, scheduler.problem
+    actions = offered(caller, "scheduler", queue, health)
+    return SchedulerView(
+        queue=queue,
+        id=scheduler.id,
+        name=scheduler.name,
+        pattern=scheduler.pattern,
+        every=scheduler.every,
+        tz=scheduler.tz,
+        start=scheduler.start,
+        end=scheduler.end,
+        limit=scheduler.limit,
+        iterations=scheduler.iterations or scheduler.count,
+        next_run_at=scheduler.next_run_at,
+        pending_job_id=scheduler.pending_job_id,
+        description=describe_schedule(scheduler.schedule),
+        data=data,
+        opts=opts,
+        masked=texts != stored,
+        paused=scheduler.paused,
+        health=health,
+        problem=problem,
+        declared_in=scheduler.declaration.get("module"),
+        declaration=_declaration(scheduler),
+        version=public_version(queue, scheduler),
+        actions=tuple(name for name in actions if not (problem and name == "repair_scheduler")),
+    )

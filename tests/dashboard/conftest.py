@@ -1,0 +1,88 @@
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from queuecore import RawJson, Worker
+from queuecore.ops.consume import outcomes
+from queuedeck.auth.access import Caller
+from queuedeck.duties import Turn, find_duties
+from queuedeck.services.actions import perform
+from queuedeck.services.queries.workers import list_workers
+from queuedeck.templatetags.queuedeck_links import link
+from tests.queuecore.ops.helpers import claim, complete_next, fail_next, finish
+from tests.support import wait_until
+
+MARKUP = '<img src=x onerror="alert(1)">'
+
+
+@pytest.fixture
+def web(session_client, administrator):
+    """A test client, signed in with the admin role."""
+    return session_client(administrator)
+
+
+@pytest.fixture
+def console(signed_in, administrator):
+    """A browser page, signed in with the admin role."""
+    return signed_in(administrator)
+
+
+@pytest.fixture
+def running(redis_url, prefix):
+    """`with running(queue_name, handler):` a real worker, in a thread."""
+
+    @contextmanager
+    def run(name, handler, **options):
+        worker = Worker(redis_url, prefix=prefix, name="web-1", grace=1)
+        worker.register(name, handler, **options)
+        thread = threading.Thread(target=worker.run)
+        thread.start()
+        try:
+            wait_until(lambda: list_workers(Caller.system()).items)
+            yield worker
+        finally:
+            worker.stop()
+            thread.join()
+
+    return run
+
+
+@pytest.fixture
+def every_page(deck, connection, caller, running):
+    """The address of each kind of page, with something on it. Markup is wherever users write."""
+    queue = connection.queue("mail")
+    data = RawJson('{"id":9007199254740993,"auth":{"password":"hunter2-secret"},"a":"<img src=x>"}')
+    failed = queue.add(MARKUP, data, attempts=2)
+    queue.add_job_log(failed.id, MARKUP)
+    fail_next(queue, MARKUP)
+    queue.add("done")
+    complete_next(queue, {"sent": MARKUP})
+    queue.add("abandoned")
+    claim(queue, lease_ms=1)
+    active = queue.add("busy")
+    claim(queue)
+    queue.update_progress(active.id, 40)
+    flow = queue.add_flow({"name": "parent", "children": [{"name": MARKUP}, {"name": "second"}]})
+    finish(queue, outcomes.completed(claim(queue)[0], None))
+    queue.add("later", delay=3600, priority=3)
+    queue.upsert_job_scheduler(MARKUP, "0 9 * * *", tz="Europe/Berlin", data={"token": "hunter2"})
+    perform(caller, "pause_queue", "mail", reason=MARKUP)
+    perform(caller, "set_bands", "mail", arguments={"bands": [{"name": MARKUP, "bandwidth": 9}]})
+    perform(caller, "bulk_promote", "mail", arguments={"q": MARKUP})
+    perform(caller, "create_token", arguments={"name": MARKUP})
+    connection.queue(MARKUP).add("other", delay=3600)
+    with running(MARKUP, lambda job: None) as worker:
+        for name, duty in find_duties().items():
+            if name == "samples":
+                duty.run(Turn())
+        yield [
+            *map(link, ("overview", "jobs", "failures", "leases", "schedulers", "workers")),
+            *map(link, ("charts", "audit", "operations", "tokens")),
+            link("jobs", queue="mail", q="img"),
+            link("queue", "mail"),
+            link("job", "mail", failed.id),
+            link("job", "mail", flow.job.id),
+            link("scheduler", "mail", MARKUP),
+            link("worker", worker.id),
+        ]

@@ -1,5 +1,0 @@
-"""Uses the database as it is imported, and so before the worker forks."""
-
-from tests.django_app.shop.tasks import session
-
-print("parent session", session()[1], flush=True)

@@ -1,0 +1,134 @@
+"""A cluster of three primaries."""
+
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from queuecore import Connection
+from queuecore.errors import InvalidInput, RedisUnavailable, UnsupportedServer
+from queuecore.ops.consume import workers
+from tests.queuecore.ops.helpers import fill, finish_all, nonzero_counts
+from tests.queuecore.transport.helpers import Producer, working
+from tests.queuecore.transport.test_lost_replies import CHANGES, outcome, prepared
+from tests.support import find_program, wait_until
+from tests.support.node import DIRECTORY
+from tests.support.topologies import Cluster
+
+# One for each node.
+NAMES = ["{a}", "{b}", "{c}"]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster() as cluster:
+        assert len({cluster.owner(name) for name in NAMES}) == 3
+        yield cluster
+
+
+def test_queues_on_every_node_are_found_and_counted(connect, cluster):
+    connection = connect(cluster.url)
+    for count, name in enumerate(NAMES, 1):
+        fill(connection.queue(name), count)
+    for node in cluster.nodes:
+        node.client().script_flush()
+
+    assert connection.discover_queues() == NAMES
+    statuses = connection.queue_statuses([*NAMES, "{none}"])
+    assert {name: s.counts["waiting"] for name, s in statuses.items()} == dict(
+        zip(NAMES, [1, 2, 3], strict=True)
+    )
+    assert connection.server_info().clients >= 3
+
+
+def test_a_node_worker_is_listed_once_though_it_connects_to_every_node(connect, cluster, prefix):
+    connection, port = connect(cluster.url), str(cluster.nodes[0].port)
+    script = [find_program("node"), DIRECTORY / "cluster_worker.js", "bullmq", port, prefix]
+    with ExitStack() as stack:
+        for name in NAMES:
+            stack.enter_context(subprocess.Popen([*script, name], stdin=subprocess.PIPE))
+        for queue in map(connection.queue, NAMES):
+            queue.wait_for_result(queue.add("x").id, 30)
+        ones = dict.fromkeys(NAMES, 1)
+        wait_until(lambda: connection.run(workers.count_workers(connection, NAMES)) == ones)
+        clients = [client for node in cluster.nodes for client in node.client().client_list()]
+        assert sum(prefix in client["name"] for client in clients) > 3
+
+
+def test_every_change_gives_the_same_result_as_on_one_server(cluster, connection, prefix):
+    clustered = Connection(cluster.url, prefix)
+    for number, (name, change) in enumerate(CHANGES.items()):
+        here, there = (prepared(one.queue(f"{{q{number}}}")) for one in (connection, clustered))
+        assert change(there) == change(here), name
+        assert outcome(there) == outcome(here), name
+
+
+@pytest.mark.parametrize("kind", ["def", "async"])
+def test_one_worker_serves_queues_on_every_node_and_is_listed(kind, cluster, prefix):
+    connection = Connection(cluster.url, prefix)
+    with working(cluster.url, prefix, *NAMES, kind=kind):
+        for queue in map(connection.queue, NAMES):
+            assert queue.wait_for_result(queue.add("job", queue.name).id, 30) == queue.name
+        listing = lambda: connection.run(workers.list_workers(connection, NAMES))  # noqa: E731
+        wait_until(lambda: [sorted(worker.queues) for worker in listing()] == [NAMES])
+
+
+def test_a_flow_spans_the_queues_of_one_hash_tag(connect, cluster):
+    connection = connect(cluster.url)
+    parents, children = connection.queue("{shop}-orders"), connection.queue("{shop}-items")
+    flow = parents.add_flow({"name": "order", "children": [{"name": "i", "queue": children.name}]})
+    assert finish_all(parents) == []
+    assert finish_all(children) == ["i"]
+    assert len(parents.children_results(flow.job.id)) == 1
+    assert finish_all(parents) == ["order"]
+    parents.remove_job(flow.job.id)
+    assert nonzero_counts(children) == {}
+
+    with pytest.raises(InvalidInput, match="share one hash tag"):
+        parents.add_flow({"name": "order", "children": [{"name": "i", "queue": "{a}"}]})
+    assert nonzero_counts(parents) == {}
+
+
+def test_a_queue_needs_a_hash_tag_in_its_name_or_its_prefix(connect, cluster, prefix):
+    with pytest.raises(InvalidInput, match=r"Name it '\{jobs\}'"):
+        connect(cluster.url).queue("jobs")
+    tagged = connect(cluster.url, prefix=f"{{{prefix}}}")
+    tagged.queue("jobs").add("job")
+    assert tagged.discover_queues() == ["jobs"]
+
+
+def test_the_wrong_kind_of_url_is_corrected(connect, cluster, redis_url):
+    with pytest.raises(UnsupportedServer, match=r"Start the URL with redis\+cluster://"):
+        connect(cluster.nodes[0].url).ping()
+    with pytest.raises(UnsupportedServer, match="Start the URL with redis://"):
+        connect(redis_url.replace("redis", "redis+cluster")).ping()
+
+
+def test_a_half_moved_queue_refuses_changes_and_other_queues_work(connect, cluster):
+    connection = connect(cluster.url, retry_for=0)
+    queue = connection.queue("{half}")
+    prepared(queue)
+    before = outcome(queue)
+    for _ in cluster.migrate(queue.name, batch=2):
+        for name in ("add", "claim", "cancel", "edit"):
+            with pytest.raises(RedisUnavailable, match="being moved") as raised:
+                CHANGES[name](queue)
+            assert not raised.value.may_have_run
+        assert connection.queue("{a}").add("job")
+    assert outcome(connect(cluster.url).queue("{half}")) == before
+    assert queue.get_job("2").data == {"n": 1}
+
+
+def test_a_slot_moves_twice_under_load(cluster, prefix):
+    queue = Connection(cluster.url, prefix).queue("{moving}")
+    owners = {cluster.owner(queue.name)}
+    with working(cluster.url, prefix, queue.name) as runs:
+        with Producer(queue) as producer:
+            for _ in range(2):
+                producer.adds_more(60)
+                assert len(list(cluster.migrate(queue.name, batch=5))) > 10
+                owners.add(cluster.owner(queue.name))
+            producer.adds_more()
+        producer.check_all_completed_once()
+    assert len(runs) == len(set(runs))
+    assert len(owners) == 3

@@ -1,0 +1,109 @@
+"""Database connections in real worker processes. Run from tests/hosts/test_matrix.py."""
+
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+from django.contrib.auth.models import Group
+from django.db import connection
+
+from queuedeck.jobs import get_queue
+from tests.queuecore.worker.helpers import workers_of
+from tests.support import wait_until
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def value_of(result):
+    wait_until(lambda: result.refresh() or result.is_finished)
+    assert result.attempts == 1 and not result.errors, result.errors
+    return result.return_value
+
+
+def other_sessions(what="pid"):
+    with connection.cursor() as cursor:
+        others = "datname = current_database() AND pid <> pg_backend_pid()"
+        cursor.execute(f"SELECT {what} FROM pg_stat_activity WHERE {others}")
+        return [row[0] for row in cursor.fetchall()]
+
+
+def test_forked_workers_have_connections_of_their_own(shop, manage):
+    command = ("queuedeck_worker", "tests.queuedeck.tasks.shop.early_query", "--processes=2")
+    with manage(*command, "--concurrency=1", CONN_MAX_AGE=None) as worker:
+        parent = int(worker.wait_for(r"(?<=parent session )\d+"))
+        results = [shop.query.enqueue("go") for _ in range(2)]
+        wait_until(lambda: get_queue("default").counts()["active"] == 2)
+        Group.objects.create(name="go")
+        pids, sessions = zip(*map(value_of, results), strict=True)
+        assert len(set(pids)) == 2
+        assert len({parent, *sessions}) == 3
+        assert worker.stop() == 0
+
+
+def test_the_connection_drops_between_two_jobs(shop, manage):
+    with manage("queuedeck_worker", "--concurrency=1", CONN_MAX_AGE=None) as worker:
+        _, session = value_of(shop.query.enqueue())
+        assert value_of(shop.query_isolated.enqueue())[1] != session
+        assert value_of(shop.query_async.enqueue()) == Group.objects.count()
+        assert session in other_sessions()  # Kept, and not ended by the isolated job's exit.
+
+        other_sessions("pg_terminate_backend(pid, 30000)")
+        assert value_of(shop.query.enqueue())[1] != session
+        assert value_of(shop.query_async.enqueue()) == Group.objects.count()
+        assert worker.stop() == 0
+
+
+def test_by_default_no_connection_is_kept_between_jobs(shop, manage):
+    with manage("queuedeck_worker"):
+        _, session = value_of(shop.query.enqueue())
+        wait_until(lambda: session not in other_sessions())
+
+
+@contextmanager
+def outage():
+    """The database ends every session, and takes no new one."""
+    connection.close()
+    name, where = connection.settings_dict["NAME"], connection.get_connection_params()
+    with psycopg.connect(**where | {"dbname": "template1"}, autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        sessions = f"pg_stat_activity WHERE datname = '{name}'"
+        admin.execute(f"SELECT pg_terminate_backend(pid, 30000) FROM {sessions}")
+        try:
+            yield
+        finally:
+            admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+
+@pytest.mark.parametrize("task", ["query", "query_async", "query_isolated", "query_and_wrap"])
+def test_an_outage_is_waited_out_and_costs_no_attempt(shop, manage, task):
+    queue = get_queue("default")
+    with manage("queuedeck_worker", "--concurrency=3") as worker:
+        running = [shop.query.enqueue("go")] if task == "query" else []
+        value_of(shop.query.enqueue())
+        with outage():
+            results = [getattr(shop, task).enqueue() for _ in range(12)]
+            (shown,) = wait_until(lambda: [one for one in workers_of(queue) if one.problem])
+            assert shown.problem == "The database 'default' is not available."
+            worker.wait_for("takes no jobs until it is back")
+        Group.objects.create(name="go")
+        for result in (*running, *results):
+            value_of(result)
+        assert worker.stop() == 0
+
+
+def test_a_job_that_ends_its_own_session_fails_as_any_other(shop, manage):
+    with manage("queuedeck_worker"):
+        result = shop.end_own_session.enqueue()
+        wait_until(lambda: result.refresh() or result.is_finished)
+        assert result.errors[0].exception_class_path == "django.db.utils.OperationalError"
+
+
+def test_a_stopped_job_leaves_no_session_or_transaction_behind(shop, manage):
+    with manage("queuedeck_worker", "--concurrency=1", CONN_MAX_AGE=None):
+        result = shop.loop_in_a_transaction.enqueue()
+        queue, job_id = get_queue("default"), result.id.partition(":")[2]
+        session = wait_until(lambda: queue.get_job(job_id).progress)
+        queue.cancel_job(job_id)
+        wait_until(lambda: session not in other_sessions())
+        assert value_of(shop.query.enqueue())[1] != session
+        assert not Group.objects.filter(name="uncommitted").exists()
