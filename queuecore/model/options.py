@@ -1,15 +1,34 @@
-"""Job options: from Python's or BullMQ's spelling to the stored one, checked in one place."""
+"""Job options. Each is declared once, as a key of `JobOptions`, and every interface reads that."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
-from typing import Any
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    Literal,
+    Never,
+    Required,
+    TypedDict,
+    TypeVar,
+    get_type_hints,
+)
 
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
 from queuecore.model.names import check_custom_id, check_job_id, check_text
 from queuecore.model.parsing import parse_integer
-from queuecore.model.times import MAX_DURATION_MS, from_ms, instant_ms, timestamp_ms, to_ms
+from queuecore.model.times import (
+    MAX_DURATION_MS,
+    Duration,
+    Instant,
+    from_ms,
+    instant_ms,
+    timestamp_ms,
+    to_ms,
+)
 
 MAX_PRIORITY = 2_097_151
 PRIORITIES = {"highest": 10, "high": 20, "medium": 30, "normal": 40, "low": 50, "lowest": 60}
@@ -19,35 +38,165 @@ FAILURE_FLAGS = {
     "ignore": "idof",
     "remove_dependency": "rdof",
 }
+
+PriorityName = Literal["highest", "high", "medium", "normal", "low", "lowest"]
+OnFailure = Literal["fail_parent", "continue_parent", "ignore", "remove_dependency"]
+# Decides how a value is checked and stored here, and which field takes it in the console.
+Kind = Literal[
+    "backoff",
+    "count",
+    "deduplication",
+    "duration",
+    "flag",
+    "instant",
+    "job_id",
+    "on_failure",
+    "opts",
+    "priority",
+    "retention",
+    "text",
+]
+Function = TypeVar("Function")
+
+
+@dataclass(frozen=True)
+class Option:
+    kind: Kind
+    key: str  # In the job's stored `opts`. Empty if it has no single key.
+    help: str
+    label: str = ""  # In a form, if its name will not do.
+    long_name: str = ""  # In BullMQ's clients, if that is not its key.
+    minimum: int = 0  # In the console. Python also takes 0, for none.
+
+
+class Backoff(TypedDict, total=False):
+    type: Literal["fixed", "exponential"]
+    delay: Required[Duration]
+    jitter: float | None
+
+
+class KeepJobs(TypedDict, total=False):
+    count: int | None
+    age: Duration | None
+    limit: int | None
+
+
+class Deduplication(TypedDict, total=False):
+    id: Required[str]
+    ttl: Duration | None
+    extend: bool
+    replace: bool
+    keep_last_if_active: bool
+    reschedule: bool
+
+
+class SingleJobOptions(TypedDict, total=False):
+    """Options that make sense for one job alone, so a schedule refuses them."""
+
+    job_id: Annotated[
+        str | None,
+        Option("job_id", "jobId", "Your own id. If a job has it already, nothing is added."),
+    ]
+    deduplication: Annotated[
+        str | Deduplication | None,
+        Option(
+            "deduplication",
+            "de",
+            "An id. While a job with it is unfinished, nothing is added.",
+            long_name="deduplication",
+        ),
+    ]
+    delay: Annotated[
+        Duration | None, Option("duration", "delay", "How long to wait before it is ready.")
+    ]
+    run_at: Annotated[Instant | None, Option("instant", "runAt", "Or when it is ready.")]
+
+
+class PriorityOptions(TypedDict, total=False):
+    priority: Annotated[
+        int | PriorityName | None,
+        Option("priority", "priority", "1 is the most urgent. Or a name from highest to lowest."),
+    ]
+    band: Annotated[str | None, Option("text", "band", "One of the queue's priority bands.")]
+
+
+class AttemptOptions(TypedDict, Generic[Function], total=False):
+    """Options that handlers and tasks take too. For those, the backoff can be a `Function`."""
+
+    attempts: Annotated[
+        int | None, Option("count", "attempts", "How often to try it in all.", minimum=1)
+    ]
+    timeout: Annotated[
+        Duration | None, Option("duration", "timeout", "How long an attempt may run.", minimum=1)
+    ]
+    backoff: Annotated[
+        Duration | Backoff | Function | None,
+        Option("backoff", "backoff", "The wait before a further attempt."),
+    ]
+
+
+class RecordOptions(TypedDict, total=False):
+    """Options that tasks take too."""
+
+    result_ttl: Annotated[
+        Duration | None,
+        Option("duration", "resultTtl", "Delete it so long after it completes.", "Result TTL"),
+    ]
+    keep_logs: Annotated[
+        int | None, Option("count", "kl", "How many log lines to keep.", long_name="keepLogs")
+    ]
+
+
+_KEEP = "true removes the job. A count, or an object of count and age_ms, says which to keep."
+
+
+class TemplateOptions(PriorityOptions, AttemptOptions[Never], RecordOptions, total=False):
+    """The options that a schedule can give to each of its runs."""
+
+    remove_on_complete: Annotated[
+        bool | int | KeepJobs | None, Option("retention", "removeOnComplete", _KEEP)
+    ]
+    remove_on_fail: Annotated[
+        bool | int | KeepJobs | None, Option("retention", "removeOnFail", _KEEP)
+    ]
+    stack_trace_limit: Annotated[
+        int | None, Option("count", "stackTraceLimit", "How many traces to keep.")
+    ]
+    size_limit: Annotated[
+        int | None, Option("count", "sizeLimit", "Refuse the job if its data has more bytes.")
+    ]
+    lifo: Annotated[
+        bool | None, Option("flag", "lifo", "Put it at the front of the queue.", "To the front")
+    ]
+    on_failure: Annotated[
+        OnFailure | None, Option("on_failure", "", "What its failure means for its parent.")
+    ]
+    opts: Annotated[
+        Mapping[str, Any] | None,
+        Option("opts", "", "Any further options, in BullMQ's spelling.", "More options"),
+    ]
+
+
+class JobOptions(SingleJobOptions, TemplateOptions, total=False):
+    """The options of a new job. A duration is a number of seconds, or a timedelta."""
+
+
+def options_in(group: Any) -> dict[str, Option]:
+    """The declarations in one of the classes above, by Python's name for each."""
+    hints = get_type_hints(group, include_extras=True)
+    return {name: hint.__metadata__[0] for name, hint in hints.items()}
+
+
+OPTIONS = options_in(JobOptions)
+OPTION_NAMES = tuple(OPTIONS)
 _LONG_NAMES = {
-    "kl": "keepLogs",
-    "de": "deduplication",
+    **{option.key: option.long_name for option in OPTIONS.values() if option.long_name},
     "fpof": "failParentOnFailure",
     "cpof": "continueParentOnFailure",
     "idof": "ignoreDependencyOnFailure",
     "rdof": "removeDependencyOnFailure",
 }
-_SHORT_NAMES = {long: short for short, long in _LONG_NAMES.items()}
-# Python's name for each stored option.
-_PYTHON_NAMES = {
-    "attempts": "attempts",
-    "backoff": "backoff",
-    "delay": "delay",
-    "run_at": "runAt",
-    "priority": "priority",
-    "band": "band",
-    "lifo": "lifo",
-    "job_id": "jobId",
-    "timeout": "timeout",
-    "remove_on_complete": "removeOnComplete",
-    "remove_on_fail": "removeOnFail",
-    "result_ttl": "resultTtl",
-    "keep_logs": "kl",
-    "stack_trace_limit": "stackTraceLimit",
-    "size_limit": "sizeLimit",
-    "deduplication": "de",
-}
-OPTION_NAMES = (*_PYTHON_NAMES, "on_failure", "opts")
+_SHORT_NAMES = {long: short for short, long in _LONG_NAMES.items()} | {"run_at": "runAt"}
 
 
 def check_priority(priority: object, what: str = "priority") -> int:
@@ -132,36 +281,41 @@ def _parent(value: object, what: str) -> dict[str, str]:
     return {"id": check_job_id(parent.get("id", "")), "queue": queue}
 
 
-_CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    **dict.fromkeys(("attempts", "kl", "stackTraceLimit", "sizeLimit"), whole),
-    **dict.fromkeys(("delay", "timeout", "resultTtl"), _ms),
-    **dict.fromkeys(("lifo", *FAILURE_FLAGS.values()), _flag),
-    **dict.fromkeys(("removeOnComplete", "removeOnFail"), _retention),
-    "runAt": timestamp_ms,
-    "timestamp": lambda value, what: timestamp_ms(value, what, long_ago=True),
+_CHECKS_BY_KIND: dict[Kind, Callable[[Any, str], Any]] = {
     "backoff": _backoff,
+    "count": whole,
+    "deduplication": _deduplication,
+    "duration": _ms,
+    "flag": _flag,
+    "instant": timestamp_ms,
+    "job_id": lambda value, _: check_custom_id(value),
     "priority": check_priority,
-    "band": check_text,
-    "jobId": lambda value, _: check_custom_id(value),
-    "de": _deduplication,
+    "retention": _retention,
+    "text": check_text,
+}
+# By stored key. The last three can be given only in BullMQ's spelling.
+_CHECKS: dict[str, Callable[[Any, str], Any]] = {
+    **{option.key: _CHECKS_BY_KIND[option.kind] for option in OPTIONS.values() if option.key},
+    **dict.fromkeys(FAILURE_FLAGS.values(), _flag),
+    "timestamp": lambda value, what: timestamp_ms(value, what, long_ago=True),
     "parent": _parent,
 }
 
 
-def _from_python(name: str, value: Any) -> Any:
+def _from_python(kind: Kind, name: str, value: Any) -> Any:
     """Python gives durations in seconds, where the stored form has milliseconds."""
-    if name in ("delay", "timeout", "result_ttl"):
+    if kind == "duration":
         return to_ms(value, name)
-    if name == "run_at":
+    if kind == "instant":
         return from_ms(instant_ms(value, name))  # Unlike in `opts`, a number is refused.
-    if name == "backoff":
+    if kind == "backoff":
         if isinstance(value, int | float | timedelta):
             return to_ms(value, name)
         backoff = _mapping(value, name)
         if backoff.get("type", "fixed") not in ("fixed", "exponential"):
             raise InvalidInput("backoff type must be fixed or exponential.")
         return {**backoff, "delay": to_ms(backoff.get("delay"), "backoff delay")}
-    if name == "deduplication" and isinstance(value, Mapping):
+    if kind == "deduplication" and isinstance(value, Mapping):
         rule = _mapping(value, name)
         if "ttl" in rule:
             rule["ttl"] = to_ms(rule["ttl"], "deduplication ttl")
@@ -189,16 +343,15 @@ def to_stored(**options: Any) -> dict[str, Any]:
     for name, value in _mapping({} if given is None else given, "opts").items():
         if name == "repeat":
             raise unknown_option(name)
-        key = "runAt" if name == "run_at" else _SHORT_NAMES.get(name, name)
+        key = _SHORT_NAMES.get(name, name)
         stored[key] = _CHECKS[key](value, name) if key in _CHECKS else value
     for name, value in options.items():
-        if name not in OPTION_NAMES:
+        if (option := OPTIONS.get(name)) is None:
             raise unknown_option(name)
         if value is None:
             continue
-        if name != "on_failure":
-            key = _PYTHON_NAMES[name]
-            stored[key] = _CHECKS[key](_from_python(name, value), name)
+        if key := option.key:
+            stored[key] = _CHECKS[key](_from_python(option.kind, name, value), name)
         elif isinstance(value, str) and value in FAILURE_FLAGS:
             stored[FAILURE_FLAGS[value]] = True
         else:
