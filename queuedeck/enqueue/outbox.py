@@ -23,6 +23,7 @@ from queuecore.model import jsontext
 from queuecore.model.names import check_text
 from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.plans import Entry
+from queuecore.ops.produce.saved_calls import dump_call, load_call
 from queuedeck.conf import get_config
 from queuedeck.connections import get_queue, split_name
 from queuedeck.models.outbox import OutboxEntry
@@ -72,7 +73,7 @@ def promise(database: Any, queue: str, entries: list[Entry], idempotency_key: st
         return
     written = time.monotonic()
     row = OutboxEntry.objects.using(database.alias).create(
-        queue=queue, jobs=len(entries), call=json.dumps([entries, idempotency_key])
+        queue=queue, jobs=len(entries), call=dump_call(entries, idempotency_key)
     )
     if database.in_atomic_block:  # With autocommit off, only the sweep sees the commit.
         database.on_commit(partial(_relay_on_commit, row, written))
@@ -130,7 +131,7 @@ def find(queue: str, job_id: str) -> Job | None:
     needle = json.dumps(jsontext.dump_text(job_id))[1:-1]
     for rows in _tables():
         for row in rows.filter(queue=queue, call__contains=needle).iterator(10):
-            jobs = (job_of(split_name(queue)[1], entry) for entry in json.loads(row.call)[0])
+            jobs = (job_of(split_name(queue)[1], entry) for entry in load_call(row.call).entries)
             if job := next((job for job in jobs if job.id == job_id), None):
                 return job
     return None
@@ -149,17 +150,17 @@ def _tables() -> list[QuerySet[OutboxEntry]]:
     return [OutboxEntry.objects.using(alias) for alias in databases()]
 
 
-def _add(name: str, entries: list[Entry], key: str | None) -> None:
+def _add(name: str, entries: list[Entry], key: str | None, fingerprint: str = "") -> None:
     queue = get_queue(name)
-    queue.run(add_entries(queue, entries, key))
+    queue.run(add_entries(queue, entries, key, fingerprint))
 
 
 def _relay(row: OutboxEntry) -> bool:
     """False if the queue refused the jobs. The row then stays, with the reason."""
-    entries, own_key = json.loads(row.call)
     stored = OutboxEntry.objects.using(row._state.db).filter(pk=row.pk)
     try:
-        _add(row.queue, list(map(tuple, entries)), own_key or str(row.key))
+        entries, own_key, fingerprint = load_call(row.call)
+        _add(row.queue, entries, own_key or str(row.key), fingerprint)
     except RedisUnavailable as error:
         stored.update(error=str(error))
         raise

@@ -61,12 +61,13 @@ def forget_idempotency_key(queue: QueueRef, key: str, after: Duration = 60) -> S
 
 
 def add_entries(
-    queue: QueueRef, entries: list[Entry], idempotency_key: str | None = None
+    queue: QueueRef, entries: list[Entry], idempotency_key: str | None = None, fingerprint: str = ""
 ) -> Steps[list[Job]]:
     if (held := queue.hold_back(entries, idempotency_key)) is not None:
         return held
     slices = list(_slices(entries))
-    fingerprint = "" if idempotency_key is None else _fingerprint(entries)
+    if idempotency_key is not None:
+        fingerprint = fingerprint or fingerprint_of(entries)
     if len(slices) > 1:
         yield from _check_with_queue(queue, entries)
     jobs: list[Job] = []
@@ -112,7 +113,7 @@ def _once_key(queue: QueueRef, key: str, number: int) -> str:
     return queue.key(f"ext:once-{digest}-{number}")
 
 
-def _fingerprint(entries: list[Entry]) -> str:
+def fingerprint_of(entries: list[Entry]) -> str:
     digest = sha256()
     for entry in entries:
         digest.update("\0".join(entry).encode() + b"\0")

@@ -1,0 +1,89 @@
+"""A call that adds jobs, as text that a later release can still read.
+
+Format 2 is an object with `format`, `idempotency_key`, `fingerprint` and `jobs`. Each job has its
+`name`, and its `data` and `opts` as the JSON text that Redis will hold. It may also have:
+
+    priority_name   "given" or "implied", if its priority was a name
+    queue           "<prefix>:<queue>", for a job of a flow that goes to another queue
+    has_children    true for a parent, whose children follow in the same call
+    in_flow         true for such a child
+
+Format 1 was `[entries, idempotency key]`, with add.lua's own arguments for each job. A process of
+that release can write it during a deploy, so it is converted when it is read.
+"""
+
+import json
+from typing import Any, NamedTuple
+
+from queuecore.errors import UnreadableJob
+from queuecore.model import jsontext
+from queuecore.model.jsontext import dump_text
+from queuecore.ops.produce.adding import fingerprint_of
+from queuecore.ops.produce.plans import Entry, plan_for
+
+FORMAT = 2
+
+
+class SavedCall(NamedTuple):
+    entries: list[Entry]
+    idempotency_key: str | None
+    # Redis may know the key already, from a release that planned the same jobs in other words.
+    fingerprint: str
+
+
+def dump_call(entries: list[Entry], idempotency_key: str | None) -> str:
+    return json.dumps(_record(entries, idempotency_key))
+
+
+def load_call(text: str) -> SavedCall:
+    record = json.loads(text)
+    if isinstance(record, list):
+        record = _record(*record)
+    if record["format"] > FORMAT:
+        raise UnreadableJob(
+            f"A newer Queuedeck stored these jobs, in format {record['format']}. "
+            "They wait for a worker of that version."
+        )
+    plans = [_plan(job) for job in record["jobs"]]
+    last_children = {p["parent"]["key"]: p for p in plans if "in_flow" in p.get("parent", ())}
+    for plan in last_children.values():
+        plan["parent"]["last_child"] = True
+    entries = [
+        (job["name"], job["data"], job["opts"], dump_text(plan) if plan else "")
+        for job, plan in zip(record["jobs"], plans, strict=True)
+    ]
+    return SavedCall(entries, record["idempotency_key"], record["fingerprint"])
+
+
+def _record(entries: list[Entry], idempotency_key: str | None) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "idempotency_key": idempotency_key,
+        "fingerprint": fingerprint_of(entries),
+        "jobs": [_job(*entry) for entry in entries],
+    }
+
+
+def _job(name: str, data: str, opts: str, plan_text: str) -> dict[str, Any]:
+    """Of the plan, it keeps only what the options do not say."""
+    plan = jsontext.load_object(plan_text)
+    facts = {
+        "priority_name": plan.get("named"),
+        "queue": plan.get("queue", "").removesuffix(":"),
+        "has_children": plan.get("has_children"),
+        "in_flow": plan.get("parent", {}).get("in_flow"),
+    }
+    return {"name": name, "data": data, "opts": opts} | {k: v for k, v in facts.items() if v}
+
+
+def _plan(job: dict[str, Any]) -> dict[str, Any]:
+    plan = plan_for(jsontext.load_object(job["opts"]), {})
+    if "priority_name" in job:
+        plan["named"] = job["priority_name"]
+    if "in_flow" in job:
+        plan["parent"] |= {"in_flow": True, "last_child": False}
+    if "has_children" in job:
+        plan["has_children"] = True
+    if "queue" in job:
+        plan["queue"] = f"{job['queue']}:"
+    return plan
