@@ -75,7 +75,7 @@ def test_every_job_and_setting_reads_as_it_was(released, admin_client):
     assert status.retention["failed"].count == 50
     assert released.queue("banded").status().bands == ["vip", "rest"]
     nightly, paused = map(released.queue("ticks").get_job_scheduler, ("nightly", "paused"))
-    assert (nightly.health, nightly.data, paused.health) == ("ok", {"n": 1}, "paused")
+    assert (nightly.health, nightly.data_text, paused.health) == ("ok", '{"n":1}', "paused")
 
 
 def test_work_goes_on_where_it_stood(released):
