@@ -4,11 +4,11 @@ import inspect
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 from queuecore.errors import InvalidInput
 from queuecore.model.keys import Limits
-from queuecore.model.options import to_stored
+from queuecore.model.options import AttemptOptions, options_in, to_stored
 from queuecore.model.times import Duration
 from queuecore.ops.consume.workers import HandlerInfo, check_concurrency
 from queuecore.worker.hooks import Hooks, check_plain
@@ -18,14 +18,12 @@ from queuecore.worker.validation import build_validator
 
 Function = Callable[[RunningJob], Any]
 CustomBackoff = Callable[[RunningJob, BaseException], Duration]
+_ATTEMPT_OPTIONS = options_in(AttemptOptions)
 
 
-class HandlerOptions(TypedDict, total=False):
+class HandlerOptions(AttemptOptions[CustomBackoff], total=False):
     name: str | None
     concurrency: int | None
-    attempts: int | None
-    backoff: Duration | dict[str, Any] | CustomBackoff | None
-    timeout: Duration | None
     validate: Any
     isolation: Literal["process"] | None
     capture_logs: bool | int
@@ -50,11 +48,8 @@ class Handler:
         backoff = options.get("backoff")
         self.custom_backoff = check_plain(backoff, "backoff") if callable(backoff) else None
         # Checked and spelled exactly as a job's own options are.
-        stored = to_stored(
-            attempts=options.get("attempts"),
-            backoff=None if callable(backoff) else backoff,
-            timeout=options.get("timeout"),
-        )
+        given = {name: options.get(name) for name in _ATTEMPT_OPTIONS}
+        stored = to_stored(**given | {"backoff": None if callable(backoff) else backoff})
         attempts, timeout_ms = stored.get("attempts") or None, stored.get("timeout")
         self.policy = Policy(attempts, stored.get("backoff"), timeout_ms, callable(backoff))
 

@@ -1,18 +1,26 @@
 """Retries, timeouts and the like, for which `@task` has no arguments."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar, Unpack
 
 from queuecore.errors import InvalidInput
-from queuecore.model.options import to_stored
+from queuecore.model.options import OPTIONS, AttemptOptions, RecordOptions, to_stored
+from queuecore.worker.handler import CustomBackoff, HandlerOptions
 
 F = TypeVar("F")
 
-JOB_OPTIONS = ("attempts", "backoff", "timeout", "result_ttl", "keep_logs")
-HANDLER_OPTIONS = ("attempts", "backoff", "timeout", "isolation", "capture_logs")
+
+class TaskOptions(AttemptOptions[CustomBackoff], RecordOptions, total=False):
+    isolation: Literal["process"] | None
+    capture_logs: bool | int
 
 
-def job_options(**options: Any) -> Callable[[F], F]:
+KNOWN = TaskOptions.__annotations__.keys()
+JOB_OPTIONS = [name for name in KNOWN if name in OPTIONS]
+HANDLER_OPTIONS = [name for name in KNOWN if name in HandlerOptions.__annotations__]
+
+
+def job_options(**options: Unpack[TaskOptions]) -> Callable[[F], F]:
     """Decorates a task, above or below `@task`. See docs/django.md for the options."""
     check_options(options)
 
@@ -23,14 +31,14 @@ def job_options(**options: Any) -> Callable[[F], F]:
     return decorate
 
 
-def check_options(options: dict[str, Any]) -> None:
-    known = sorted({*JOB_OPTIONS, *HANDLER_OPTIONS})
-    if unknown := sorted(options.keys() - known):
+def check_options(options: Mapping[str, Any]) -> None:
+    if unknown := sorted(options.keys() - KNOWN):
+        known = sorted(KNOWN)
         raise InvalidInput(f"Unknown task option {unknown[0]!r}. Known: {', '.join(known)}.")
     to_stored(**for_job(options))
 
 
-def for_job(options: dict[str, Any]) -> dict[str, Any]:
+def for_job(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are stored with the job. A backoff function stays with the handler."""
     given = {name: options.get(name) for name in JOB_OPTIONS}
     return {name: one for name, one in given.items() if one is not None and not callable(one)}
