@@ -10,8 +10,8 @@ from queuedeck.dashboard.panels import job_panels, scheduler_panels
 from queuedeck.dashboard.responses import dialog, toast
 from queuedeck.services.actions import Result
 from queuedeck.services.forms import ActionForm
-from queuedeck.services.queries.export import Export
 from queuedeck.services.queries.job_detail import JobDetail
+from queuedeck.services.transfer.export import Export
 from queuedeck.templatetags.queuedeck_links import link
 
 Answer = Callable[[ActionForm, Result], HttpResponseBase]

@@ -7,6 +7,7 @@ from queuedeck.auth.access import Caller
 from queuedeck.duties.status import neglected_duties
 from queuedeck.enqueue import outbox
 from queuedeck.models.operations import Operation
+from queuedeck.services.bulk.operations import list_operations
 from queuedeck.services.queries.health import (
     PERSISTENCE_ADVICE,
     PERSISTENCE_RISK,
@@ -15,10 +16,8 @@ from queuedeck.services.queries.health import (
     redis_health,
 )
 from queuedeck.services.queries.listing import page_rows
-from queuedeck.services.queries.operations import list_operations
 from queuedeck.services.queries.scope import awaits_first_scan, visible_queues
-from queuedeck.templatetags.queuedeck_pages import stamp
-from queuedeck.wording import counted
+from queuedeck.wording import counted, stamp
 
 MAX_RUNNING = 5
 

@@ -1,10 +1,13 @@
 """Phrases that actions and pages share."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
+from django.utils import timezone
 from django.utils.text import get_text_list
 
+NOTHING = "–"
 QUEUES_NAMED = 10
 FOR_GOOD = "This cannot be undone."
 
@@ -34,3 +37,14 @@ def descendants(counts: Mapping[str, int], name_queues: bool = True) -> str:
     """An audit entry names no queue but its own, since its readers may see only that one."""
     text = counted(sum(counts.values()), "descendant")
     return f"{text} {in_queues(counts)}" if name_queues else text
+
+
+def stamp(moment: datetime | None) -> str:
+    """The time in the operator's zone, which it names."""
+    if moment is None:
+        return NOTHING
+    try:
+        local = moment.astimezone(timezone.get_current_timezone())
+    except OverflowError:  # Within a day of the last time that Python can hold.
+        local = moment
+    return local.strftime("%Y-%m-%d %H:%M:%S %Z").replace(" +", " UTC+").replace(" -", " UTC-")

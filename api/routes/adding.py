@@ -9,9 +9,9 @@ from queuedeck.api.routing import Ask, Section
 from queuedeck.auth.access import Permission
 from queuedeck.services.actions import get_action
 from queuedeck.services.actions.adding import IDEMPOTENCY_KEY, NODE
-from queuedeck.services.actions.job_options import JOB
 from queuedeck.services.arguments import object_schema
 from queuedeck.services.catalogue import REASON
+from queuedeck.services.job_options import JOB
 from queuedeck.services.queries.flows import FlowNode
 from queuedeck.services.queries.job_detail import JobDetail
 from queuedeck.services.queries.summaries import JobSummary

@@ -11,10 +11,10 @@ from queuedeck.api.routes.jobs import Progress
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
 from queuedeck.services.arguments import Boolean, Choice, Instant, Text
-from queuedeck.services.queries import audit, charts, failures, health
+from queuedeck.services.failures.groups import Group, failure_groups
+from queuedeck.services.queries import audit, charts, health
 from queuedeck.services.queries.audit import AuditView
 from queuedeck.services.queries.charts import Chart
-from queuedeck.services.queries.failures import Group
 from queuedeck.services.queries.health import RedisHealth
 from queuedeck.services.queries.listing import Listing
 from queuedeck.services.queries.search import STEP_SECONDS
@@ -63,7 +63,7 @@ def list_failures(
     While a long backlog is being grouped, `results` is empty and `next` asks again.
     """
     seconds = STEP_SECONDS if partial else GROUPING_SECONDS
-    found = failures.failure_groups(ask.caller, queue, seconds)
+    found = failure_groups(ask.caller, queue, seconds)
     rows = cut(ask, Listing(found.groups), _largest_first, cursor, limit)
     if not found.complete and not partial:
         rows = Page([], ask.links.again())

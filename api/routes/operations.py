@@ -13,8 +13,8 @@ from queuedeck.auth.access import Permission
 from queuedeck.models.operations import Operation
 from queuedeck.services.actions import get_action, perform
 from queuedeck.services.arguments import Boolean, Choice, Text, clean_arguments, object_schema
+from queuedeck.services.bulk import operations
 from queuedeck.services.catalogue import REASON
-from queuedeck.services.queries import operations
 
 section = Section("Bulk operations")
 KIND = Choice("action", required=True, choices=tuple(ACTIONS))

@@ -14,7 +14,7 @@ from queuedeck.services.actions import get_action, perform
 from queuedeck.services.actions.transfer import KEEP_QUEUES, Imported
 from queuedeck.services.arguments import Choice, object_schema
 from queuedeck.services.catalogue import REASON
-from queuedeck.services.queries import export
+from queuedeck.services.transfer import export
 from queuedeck.services.transfer.writing import FORMATS
 
 section = Section("Export and import")

@@ -22,14 +22,14 @@ from queuedeck.dashboard.responses import (
     page,
 )
 from queuedeck.services.arguments import check_request_jobs
-from queuedeck.services.queries.export import export_jobs
-from queuedeck.services.queries.failures import cause_in_words
+from queuedeck.services.failures.groups import cause_in_words
 from queuedeck.services.queries.jobs import list_jobs
 from queuedeck.services.queries.listing import page_rows
 from queuedeck.services.queries.matching import Filter, states_of
 from queuedeck.services.queries.queues import QueueView, get_queue_view, list_queues, total_counts
 from queuedeck.services.queries.search import recheck_hits, search_jobs
 from queuedeck.services.queries.summaries import JobSummary
+from queuedeck.services.transfer.export import export_jobs
 from queuedeck.templatetags.queuedeck_links import link, segment
 from queuedeck.templatetags.queuedeck_pages import size
 

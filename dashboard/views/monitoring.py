@@ -8,7 +8,7 @@ from queuedeck.auth.access import Caller, Permission
 from queuedeck.dashboard.addresses import given, pager, paginate
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.responses import is_refresh, page
-from queuedeck.services.queries.failures import failure_groups
+from queuedeck.services.failures.groups import failure_groups
 from queuedeck.services.queries.leases import list_leases
 from queuedeck.services.queries.listing import page_rows
 from queuedeck.services.queries.workers import get_worker, list_workers

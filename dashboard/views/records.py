@@ -15,11 +15,11 @@ from queuedeck.dashboard.responses import fragment, is_htmx, page
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation
 from queuedeck.services.actions import all_actions
+from queuedeck.services.bulk.operations import get_operation, list_operations
 from queuedeck.services.bulk.runner import describe
 from queuedeck.services.forms.fields import MomentField
 from queuedeck.services.queries.audit import INTERFACES, PAST, list_audit
 from queuedeck.services.queries.listing import Listing
-from queuedeck.services.queries.operations import get_operation, list_operations
 from queuedeck.services.queries.tokens import list_tokens
 from queuedeck.templatetags.queuedeck_links import action_label, link
 

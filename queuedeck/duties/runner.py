@@ -11,8 +11,8 @@ from django import db
 
 from queuecore.errors import QueueError
 from queuedeck.duties import Duty, Turn
-from queuedeck.duties.leases import Leases
 from queuedeck.duties.status import due_duties
+from queuedeck.services.duty_leases import Leases
 
 logger = logging.getLogger("queuedeck.duties")
 

@@ -18,8 +18,8 @@ from django.dispatch import receiver
 from queuecore.errors import QueueError, RedisRefused, RedisUnavailable
 from queuecore.ops.inspect.server import count_keys
 from queuedeck.connections import connection_settings, get_connection, split_name
-from queuedeck.duties.leases import Leases
 from queuedeck.models.discovery import QueueScan
+from queuedeck.services.duty_leases import Leases
 
 logger = logging.getLogger("queuedeck.discovery")
 

@@ -5,17 +5,16 @@ from datetime import UTC, datetime, timedelta
 from html import escape
 
 from django import template
-from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from queuedeck import exactjson
-from queuedeck.wording import counted
+from queuedeck.wording import NOTHING, counted, stamp
 
 register = template.Library()
 register.filter("counted", counted)
+register.filter("stamp", stamp)
 
 UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
-NOTHING = "–"
 # Past this, colour would cost more time and bytes than it is worth.
 COLOURED_CHARACTERS = 20_000
 JSON_PART = re.compile(r'("(?:[^"\\]++|\\.)*+")(:?)|[^\s"\[\]{},:]++')
@@ -65,18 +64,6 @@ def fine_span(length: timedelta | float | None) -> str:
     if ms < 1000:
         return f"{max(ms, 0):.0f}ms"
     return f"{ms / 1000:.3g}s" if ms < 60_000 else span(ms / 1000)
-
-
-@register.filter
-def stamp(moment: datetime | None) -> str:
-    """The time in the operator's zone, which it names."""
-    if moment is None:
-        return NOTHING
-    try:
-        local = moment.astimezone(timezone.get_current_timezone())
-    except OverflowError:  # Within a day of the last time that Python can hold.
-        local = moment
-    return local.strftime("%Y-%m-%d %H:%M:%S %Z").replace(" +", " UTC+").replace(" -", " UTC-")
 
 
 @register.filter

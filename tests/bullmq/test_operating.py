@@ -3,7 +3,7 @@
 import pytest
 
 from queuedeck.services.actions import perform
-from queuedeck.services.queries.export import export_jobs
+from queuedeck.services.transfer.export import export_jobs
 from tests.bullmq.moves import HOUR
 from tests.bullmq.versions import ALL
 from tests.support import wait_until

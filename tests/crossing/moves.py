@@ -9,7 +9,7 @@ from typing import Any
 
 from queuecore import Worker
 from queuedeck.services.actions import perform
-from queuedeck.services.queries.export import export_jobs
+from queuedeck.services.transfer.export import export_jobs
 from tests.crossing.kinds import HOUR, NAME
 from tests.queuecore.ops.helpers import claim, complete_next, fail_next
 from tests.support import wait_until

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from queuedeck.services.queries.export import export_jobs
+from queuedeck.services.transfer.export import export_jobs
 from tests.dashboard.helpers import confirm, submit
 from tests.queuecore.ops.helpers import fill
 from tests.queuedeck.services.queries.test_round_trip import EVERY_OPTION, STORED

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from queuecore import Job, RawJson
+from queuecore import Job
 from queuecore.errors import InvalidInput
 from queuecore.model.options import FAILURE_FLAGS
 from queuecore.ops.inspect import flows
@@ -13,7 +13,6 @@ from queuedeck.connections import split_name
 from queuedeck.errors import InvalidArgument
 from queuedeck.models import AuditEntry
 from queuedeck.services import audit
-from queuedeck.services.actions.job_options import JOB, to_item
 from queuedeck.services.actions.priorities import default_report, sets_default
 from queuedeck.services.arguments import (
     Choice,
@@ -24,8 +23,8 @@ from queuedeck.services.arguments import (
     clean_arguments,
 )
 from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.job_options import FLOW_DEPTH, JOB, for_queue
 from queuedeck.services.known_queues import remember
-from queuedeck.services.masking import MASK, masks_a_secret, rules_for
 from queuedeck.services.queries.flows import FlowNode
 from queuedeck.services.queries.job_detail import JobDetail, describe_job
 from queuedeck.services.queries.summaries import sibling_name, summary_of
@@ -43,29 +42,6 @@ NODE = (
     Choice("on_failure", "What a child's failure means for its parent.", choices=ON_FAILURE),
     Items("children", "Objects like this one.", item=Object("child", exact=True), default=()),
 )
-FLOW_DEPTH = 50
-
-
-def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> None:
-    """What every way of adding a job must refuse."""
-    if isinstance(data, RawJson) and MASK in data.text:
-        rules = rules_for(queue, name if isinstance(name, str) else "")
-        if masks_a_secret(data.text, rules):
-            raise InvalidArgument(
-                "data", f"data holds {MASK} in place of a secret. Type it, or duplicate the job."
-            )
-    if isinstance(opts, Mapping) and isinstance(parent := opts.get("parent"), Mapping):
-        # This makes a job in that queue wait for the new one.
-        prefix, _, own = str(parent.get("queue")).rpartition(":")
-        if prefix != (ours := call.queue.connection.prefix):
-            raise InvalidArgument("opts", f"The parent's queue must be given as '{ours}:NAME'.")
-        call.caller.require(Permission.ADD, sibling_name(queue, own))
-
-
-def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
-    """A job's arguments as the queue takes them."""
-    check_new_job(call, queue, job["name"], job["data"], job["opts"])
-    return to_item(job)
 
 
 def _add(call: Call, items: list[dict[str, Any]], key: str | None) -> list[Job]:

@@ -29,12 +29,12 @@ from queuedeck.services.actions.consequences import (
 )
 from queuedeck.services.arguments import Choice, Instant, Items, Milliseconds, Priority, Text, Zone
 from queuedeck.services.bulk import runner
-from queuedeck.services.bulk.selection import filter_for, states_for
+from queuedeck.services.bulk.operations import find_operation
 from queuedeck.services.bulk.snapshot import chunks_of_ticked, match_some, store_chunks
 from queuedeck.services.catalogue import Call, Result, action
 from queuedeck.services.queries.matching import Scan
-from queuedeck.services.queries.operations import find_operation
 from queuedeck.services.queries.scope import open_queue
+from queuedeck.services.queries.selection import filter_for, states_for
 from queuedeck.sql import atomic, storable
 
 CAUSE = re.compile(r"cause:\w+")

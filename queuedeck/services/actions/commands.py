@@ -13,12 +13,14 @@ from queuecore.ops.manage.cleaning import drained_states
 from queuecore.ops.schedulers.records import Scheduler
 from queuedeck import exactjson
 from queuedeck.auth.access import Permission
-from queuedeck.services.actions.adding import check_new_job, new_ids
-from queuedeck.services.actions.families import require_descendants, with_descendants
+from queuedeck.services.actions.adding import new_ids
+from queuedeck.services.actions.families import with_descendants
 from queuedeck.services.actions.protected_jobs import require_each_job
 from queuedeck.services.actions.queues import pause_for, permission_to_clean
 from queuedeck.services.arguments import Milliseconds, Object, check_request_jobs
+from queuedeck.services.bulk.relatives import require_descendants
 from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.job_options import check_new_job
 from queuedeck.services.known_queues import remember
 from queuedeck.services.masking import JobMask, template_mask
 from queuedeck.services.queries.flows import parent_of

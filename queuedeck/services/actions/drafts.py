@@ -9,7 +9,6 @@ from queuecore.ops.produce.drafts import options_of
 from queuedeck import wording
 from queuedeck.auth.access import Permission
 from queuedeck.conf import get_config
-from queuedeck.services.actions.adding import check_new_job
 from queuedeck.services.arguments import (
     Integer,
     Json,
@@ -19,6 +18,7 @@ from queuedeck.services.arguments import (
     check_request_jobs,
 )
 from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.job_options import check_new_job
 from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.summaries import summary_of
 

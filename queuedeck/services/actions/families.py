@@ -9,9 +9,6 @@ from queuecore.model.states import ACTIONS, FINISHED, STATES
 from queuecore.ops.inspect.families import by_queue, descendants
 from queuecore.ops.manage.cleaning import Selection
 from queuedeck import wording
-from queuedeck.auth.access import Caller, Permission
-from queuedeck.connections import get_queue
-from queuedeck.errors import Forbidden
 from queuedeck.services import audit
 from queuedeck.services.actions.confirming import hold
 from queuedeck.services.actions.consequences import (
@@ -19,21 +16,9 @@ from queuedeck.services.actions.consequences import (
     descendants_in_words,
     require_same_fates,
 )
-from queuedeck.services.bulk.relatives import outgrown, takes_descendants
+from queuedeck.services.bulk.relatives import outgrown, require_descendants, takes_descendants
 from queuedeck.services.catalogue import Call, Result, get_action
 from queuedeck.services.queries.summaries import sibling_name
-
-
-def require_descendants(caller: Caller, queue: str, job_id: str, action: str = "delete") -> None:
-    """An action takes descendants along, which may be in queues that are not the caller's."""
-    if not caller.is_limited:
-        return
-    opened = get_queue(queue)
-    for child in opened.run(descendants(opened, job_id, action)):
-        name = sibling_name(queue, child.queue)
-        job = get_queue(name).get_job(child.id) if caller.is_hooked else None
-        if not caller.may(Permission(action), name, job):
-            raise Forbidden(f"That would also {action} other jobs that you may not {action}.")
 
 
 def with_descendants(call: Call, message: str, along: Sequence[JobRef]) -> Result:

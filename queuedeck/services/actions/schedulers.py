@@ -12,9 +12,10 @@ from queuecore.ops.schedulers.records import Scheduler
 from queuecore.ops.schedulers.saving import changed_meanwhile
 from queuedeck import exactjson
 from queuedeck.auth.access import Permission
-from queuedeck.services.actions.adding import added, check_new_job
+from queuedeck.services.actions.adding import added
 from queuedeck.services.arguments import Boolean, Instant, Integer, Json, Milliseconds, Object, Text
 from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.job_options import check_new_job
 from queuedeck.services.known_queues import remember
 from queuedeck.services.masking import check_repeats, restore, template_mask
 from queuedeck.services.queries.schedulers import get_scheduler, open_scheduler, public_version

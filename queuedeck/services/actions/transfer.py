@@ -16,8 +16,8 @@ from queuedeck.services.actions.adding import new_ids, record_queues
 from queuedeck.services.actions.bulk import FILTER
 from queuedeck.services.arguments import Argument, Boolean, Choice
 from queuedeck.services.catalogue import Call, Result, action
-from queuedeck.services.queries.export import make_export
 from queuedeck.services.queries.matching import Filter, states_of
+from queuedeck.services.transfer.export import make_export
 from queuedeck.services.transfer.planning import describe, plan_import
 from queuedeck.services.transfer.writing import FORMATS
 

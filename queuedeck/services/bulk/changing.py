@@ -15,11 +15,11 @@ from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue
 from queuedeck.errors import Forbidden
 from queuedeck.models.operations import Operation, OperationChunk
-from queuedeck.services.actions.families import require_descendants
 from queuedeck.services.bulk.relatives import (
     ids_by_queue,
     outgrown,
     read_trees,
+    require_descendants,
     takes_descendants,
     trees_of,
 )

@@ -9,8 +9,16 @@ from django.db.models import QuerySet
 
 from queuecore.model.job import JobRef
 from queuecore.model.states import states_named
-from queuecore.ops.inspect.families import FAMILY_ACTIONS, by_queue, read_families, read_members
+from queuecore.ops.inspect.families import (
+    FAMILY_ACTIONS,
+    by_queue,
+    descendants,
+    read_families,
+    read_members,
+)
+from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
+from queuedeck.errors import Forbidden
 from queuedeck.models.operations import OperationChunk
 from queuedeck.services.queries.summaries import sibling_name
 
@@ -104,3 +112,15 @@ def outlook(chunks: Iterable[OperationChunk], action: str) -> Outlook:
 
 def ids_by_queue(trees: Trees, tops: Sequence[str]) -> dict[str, list[str]]:
     return by_queue(ref for top in tops for ref in trees.get(top, ()))
+
+
+def require_descendants(caller: Caller, queue: str, job_id: str, action: str = "delete") -> None:
+    """An action takes descendants along, which may be in queues that are not the caller's."""
+    if not caller.is_limited:
+        return
+    opened = get_queue(queue)
+    for child in opened.run(descendants(opened, job_id, action)):
+        name = sibling_name(queue, child.queue)
+        job = get_queue(name).get_job(child.id) if caller.is_hooked else None
+        if not caller.may(Permission(action), name, job):
+            raise Forbidden(f"That would also {action} other jobs that you may not {action}.")

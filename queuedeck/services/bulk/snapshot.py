@@ -18,9 +18,9 @@ from queuedeck.services.bulk.relatives import (
     note_relatives,
     takes_descendants,
 )
-from queuedeck.services.bulk.selection import states_for
 from queuedeck.services.queries.matching import Filter, Scan
 from queuedeck.services.queries.search import STEP_SECONDS, progress_of
+from queuedeck.services.queries.selection import states_for
 
 CHUNK_IDS = 1000
 

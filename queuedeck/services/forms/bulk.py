@@ -13,10 +13,10 @@ from queuecore.model.parsing import describe_duration
 from queuedeck import urlnames
 from queuedeck.services.actions import Result
 from queuedeck.services.actions.priorities import default_warning, priority_in_words, sets_default
-from queuedeck.services.bulk.selection import filter_for
+from queuedeck.services.failures.groups import cause_in_words
 from queuedeck.services.forms.base import COUNTING, ActionForm
 from queuedeck.services.forms.jobs import ToATime
-from queuedeck.services.queries.failures import cause_in_words
+from queuedeck.services.queries.selection import filter_for
 
 
 class Bulk(ActionForm):

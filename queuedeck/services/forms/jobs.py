@@ -10,13 +10,13 @@ from django.utils import timezone
 
 from queuecore.errors import InvalidInput, QueueError
 from queuedeck.services.actions import Result
-from queuedeck.services.actions.job_options import JOB
 from queuedeck.services.actions.priorities import default_warning, priority_in_words, sets_default
 from queuedeck.services.forms.base import ActionForm
 from queuedeck.services.forms.fields import ZoneField, switch
+from queuedeck.services.job_options import JOB
 from queuedeck.services.queries.job_detail import get_job
 from queuedeck.services.queries.scope import visible_queues
-from queuedeck.templatetags.queuedeck_pages import stamp
+from queuedeck.wording import stamp
 
 MAX_SUGGESTIONS = 500
 

@@ -18,7 +18,7 @@ from queuedeck.services.forms.fields import ZoneField, switch
 from queuedeck.services.forms.jobs import InAnyQueue
 from queuedeck.services.forms.queues import milliseconds
 from queuedeck.services.queries.schedulers import get_scheduler, open_scheduler, preview_schedule
-from queuedeck.templatetags.queuedeck_pages import stamp
+from queuedeck.wording import stamp
 
 SCHEDULE = ("pattern", "every_ms", "tz", "start", "end", "limit")
 

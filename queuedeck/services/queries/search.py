@@ -8,9 +8,9 @@ from operator import itemgetter
 
 from queuecore.model.times import from_ms
 from queuedeck.auth.access import Caller
-from queuedeck.services.bulk.selection import filter_for
 from queuedeck.services.queries.listing import page_rows
 from queuedeck.services.queries.matching import Filter, Scan, states_of
+from queuedeck.services.queries.selection import filter_for
 from queuedeck.services.queries.summaries import JobSummary, summarize
 
 STEP_SECONDS = 0.25

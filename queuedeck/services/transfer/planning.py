@@ -14,10 +14,9 @@ from queuecore.ops.produce.importing import ImportedJob
 from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
 from queuedeck.connections import get_queue, split_name
-from queuedeck.services.actions.adding import FLOW_DEPTH, for_queue
-from queuedeck.services.actions.job_options import JOB
 from queuedeck.services.arguments import check_request_jobs, clean_arguments
 from queuedeck.services.catalogue import Call
+from queuedeck.services.job_options import FLOW_DEPTH, JOB, for_queue
 from queuedeck.services.masking import MASK, has_masks
 from queuedeck.services.transfer.copies import FAILURE_OPTIONS, Origin, as_new
 from queuedeck.services.transfer.csv_rows import Row

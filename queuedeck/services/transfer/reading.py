@@ -9,7 +9,7 @@ from queuecore.errors import InvalidInput
 from queuecore.model.jsonparts import container_end
 from queuedeck import exactjson
 from queuedeck.conf import get_config
-from queuedeck.services.actions.job_options import JOB
+from queuedeck.services.job_options import JOB
 from queuedeck.services.transfer.csv_rows import Row, read_row, split_rows
 from queuedeck.services.transfer.errors import BadImport
 from queuedeck.services.transfer.writing import FIELDS

@@ -5,10 +5,10 @@ from django.core.management import call_command
 from django.db.models.functions import Now
 
 from queuedeck.duties import Duty, find_duties, status
-from queuedeck.duties.leases import Leases
 from queuedeck.duties.runner import DutyRunner
 from queuedeck.duties.status import due_duties, neglected_duties
 from queuedeck.models.duties import DutyLease
+from queuedeck.services.duty_leases import Leases
 from tests.support import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -4,7 +4,7 @@ import json
 import time
 
 from queuedeck.services.actions import perform
-from queuedeck.services.queries.operations import get_operation
+from queuedeck.services.bulk.operations import get_operation
 from queuedeck.services.queries.search import search_jobs
 from tests.support import wait_until
 

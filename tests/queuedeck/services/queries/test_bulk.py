@@ -15,10 +15,10 @@ from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation, OperationChunk
 from queuedeck.services.actions import ask_first, perform
 from queuedeck.services.bulk import changing, runner, snapshot
+from queuedeck.services.bulk.operations import get_operation, list_operations
+from queuedeck.services.failures.groups import failure_groups
 from queuedeck.services.known_queues import KnownQueues
 from queuedeck.services.queries import matching
-from queuedeck.services.queries.failures import failure_groups
-from queuedeck.services.queries.operations import get_operation, list_operations
 from queuedeck.services.queries.search import count_jobs
 from tests.queuecore.ops.helpers import claim, fill, finish_all, nonzero_counts
 from tests.queuedeck.services.queries.helpers import bulk, failures, finished, now_ms, store

@@ -15,7 +15,7 @@ from queuecore.model import error_classes
 from queuecore.ops.inspect.search import Subject, parse, quote
 from queuecore.ops.inspect.search.causes import find_cause
 from queuecore.ops.inspect.search.prefilter import Prefilter
-from queuedeck.services.queries.failures import failure_groups
+from queuedeck.services.failures.groups import failure_groups
 from queuedeck.services.queries.job_detail import get_job
 from queuedeck.services.queries.jobs import list_jobs
 from tests.queuedeck.services.queries.helpers import bulk, failures, find, store

@@ -7,7 +7,7 @@ import pytest
 
 from queuecore.ops.inspect.search.causes import find_cause
 from queuedeck.services.failures import index
-from queuedeck.services.queries.failures import failure_groups
+from queuedeck.services.failures.groups import failure_groups
 from tests.queuedeck.services.queries.helpers import bulk, failures, find, now_ms, store
 from tests.support import wait_until
 

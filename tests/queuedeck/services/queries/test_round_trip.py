@@ -14,8 +14,8 @@ from queuecore.ops.consume import outcomes
 from queuedeck.errors import Forbidden
 from queuedeck.models import AuditEntry
 from queuedeck.services.actions import ask_first, perform
-from queuedeck.services.queries.export import export_jobs
 from queuedeck.services.transfer.errors import BadImport
+from queuedeck.services.transfer.export import export_jobs
 from tests.queuecore.ops.helpers import claim, fill, finish, finish_all, nonzero_counts
 
 NAMES = [

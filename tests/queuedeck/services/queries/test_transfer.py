@@ -13,7 +13,7 @@ from queuecore.errors import InvalidInput, LimitExceeded
 from queuedeck.errors import Forbidden
 from queuedeck.models import AuditEntry
 from queuedeck.services.actions import perform
-from queuedeck.services.queries.export import Export, export_jobs
+from queuedeck.services.transfer.export import Export, export_jobs
 from queuedeck.services.transfer.reading import BadImport, read_job, split_file
 from tests.queuecore.ops.helpers import nonzero_counts
 from tests.queuedeck.services.queries.helpers import failures, store

@@ -8,6 +8,7 @@ from typing import Any
 from queuecore import RawJson
 from queuecore.errors import InvalidInput
 from queuedeck import exactjson
+from queuedeck.auth.access import Permission
 from queuedeck.errors import InvalidArgument
 from queuedeck.services.arguments import (
     Argument,
@@ -21,7 +22,11 @@ from queuedeck.services.arguments import (
     Priority,
     Text,
 )
+from queuedeck.services.catalogue import Call
+from queuedeck.services.masking import MASK, masks_a_secret, rules_for
+from queuedeck.services.queries.summaries import sibling_name
 
+FLOW_DEPTH = 50
 MODES = ("extend", "replace", "keep_last_if_active", "reschedule")
 RULE = (Integer("count"), Milliseconds("age_ms"))
 DEDUPLICATION = (Text("id", required=True), Milliseconds("ttl_ms"), *map(Boolean, MODES))
@@ -104,8 +109,25 @@ JOB = (
 )
 
 
-def to_item(job: Mapping[str, Any]) -> dict[str, Any]:
-    """A job's cleaned arguments as the queue takes them."""
+def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> None:
+    """What every way of adding a job must refuse."""
+    if isinstance(data, RawJson) and MASK in data.text:
+        rules = rules_for(queue, name if isinstance(name, str) else "")
+        if masks_a_secret(data.text, rules):
+            raise InvalidArgument(
+                "data", f"data holds {MASK} in place of a secret. Type it, or duplicate the job."
+            )
+    if isinstance(opts, Mapping) and isinstance(parent := opts.get("parent"), Mapping):
+        # This makes a job in that queue wait for the new one.
+        prefix, _, own = str(parent.get("queue")).rpartition(":")
+        if prefix != (ours := call.queue.connection.prefix):
+            raise InvalidArgument("opts", f"The parent's queue must be given as '{ours}:NAME'.")
+        call.caller.require(Permission.ADD, sibling_name(queue, own))
+
+
+def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
+    """A job's arguments as the queue takes them."""
+    check_new_job(call, queue, job["name"], job["data"], job["opts"])
     item = _in_python({argument.name: job[argument.name] for argument in JOB})
     if not item["lifo"]:
         del item["lifo"]
