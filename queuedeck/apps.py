@@ -3,7 +3,7 @@ import logging
 from django.apps import AppConfig
 
 from queuecore.model.masking.logs import set_log_rules
-from queuecore.worker.logs import mask_secrets
+from queuecore.worker import mask_secrets
 from queuedeck.conf import hide_urls
 
 

@@ -73,7 +73,7 @@ def check_project(**_: Any) -> list[CheckMessage]:
 def check_declarations(**_: Any) -> list[CheckMessage]:
     """Loads what a worker would, since a bad declaration would otherwise show only at its start."""
     from queuedeck import jobs
-    from queuedeck.worker.declarations import discover
+    from queuedeck.tasks.registry import discover
 
     if check_settings():
         return []

@@ -12,7 +12,7 @@ from queuecore.model.names import check_queue_name
 from queuecore.model.times import zone
 from queuecore.ops.schedulers.declared import Declaration
 from queuecore.ops.schedulers.saving import Definition
-from queuecore.worker.handler import Function, Handler, HandlerOptions
+from queuecore.worker import Function, Handler, HandlerOptions
 from queuedeck.connections import get_limits, split_name
 from queuedeck.enqueue.producer import get_queue
 

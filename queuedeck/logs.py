@@ -4,8 +4,7 @@ import logging
 
 from django.conf import settings
 
-from queuecore.worker import JsonFormatter, current_job
-from queuecore.worker.logs import mask_secrets
+from queuecore.worker import JsonFormatter, current_job, mask_secrets
 
 OUR_LOGGERS = ("queuecore", "queuedeck")
 TASK_LOGGERS = ("django.tasks", "django_tasks")

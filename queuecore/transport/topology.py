@@ -155,7 +155,12 @@ class Topology:
         starts, nodes = ranges
         if len(nodes) == 1:
             return nodes[0]
-        return nodes[bisect_right(starts, key_slot(key.encode())) - 1]
+        return nodes[bisect_right(starts, slot_of(key)) - 1]
+
+
+def slot_of(key: str) -> int:
+    """The key's slot on a cluster."""
+    return key_slot(key.encode())
 
 
 def pack(commands: list[Command] | tuple[Command, ...]) -> bytes:

@@ -7,12 +7,17 @@ from queuecore.worker.exceptions import (
     RateLimited,
     RetryLater,
 )
+from queuecore.worker.handler import Function, Handler, HandlerOptions
 from queuecore.worker.job import RunningJob, current_job
-from queuecore.worker.logs import JsonFormatter
+from queuecore.worker.logs import JsonFormatter, mask_secrets, report
+from queuecore.worker.stacks import format_error
 from queuecore.worker.worker import Worker, supervise
 
 __all__ = [
     "DoNotRetry",
+    "Function",
+    "Handler",
+    "HandlerOptions",
     "InvalidPayload",
     "JobStopped",
     "JsonFormatter",
@@ -21,5 +26,8 @@ __all__ = [
     "RunningJob",
     "Worker",
     "current_job",
+    "format_error",
+    "mask_secrets",
+    "report",
     "supervise",
 ]

@@ -5,20 +5,18 @@ from __future__ import annotations
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib import messages
 from django.contrib.admin.helpers import AdminForm
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from queuecore.errors import Conflict, InvalidInput, NotFound, QueueError, RedisUnavailable
+from queuedeck.admin.base import BaseAdmin
 from queuedeck.admin.rows import Place, caller_of
 from queuedeck.errors import Forbidden, NotRecorded, http_status
 from queuedeck.services.actions import Result, get_action
 from queuedeck.services.forms import FORMS, ActionForm, Subject
-
-if TYPE_CHECKING:
-    from queuedeck.admin.base import DoorAdmin
 
 # What the confirmation page hands on, to be seen as the same request again.
 CARRIED = ("action", "index", "_selected_action", "select_across", "from_page")
@@ -34,7 +32,7 @@ class ActionPage:
 
     def __init__(
         self,
-        model_admin: DoorAdmin,
+        model_admin: BaseAdmin,
         request: HttpRequest,
         name: str,
         places: Sequence[Place],
@@ -151,7 +149,7 @@ def _fieldsets(form: ActionForm) -> Any:
 
 
 def run_on_rows(
-    model_admin: DoorAdmin, request: HttpRequest, name: str, places: Sequence[Place]
+    model_admin: BaseAdmin, request: HttpRequest, name: str, places: Sequence[Place]
 ) -> HttpResponse:
     caller, action = caller_of(request), get_action(name)
     if not places or (len(places) > 1 and name not in model_admin.list_actions):
@@ -175,7 +173,7 @@ def run_on_rows(
     return page.render(f"{action.label}: {what}")
 
 
-def run_add(model_admin: DoorAdmin, request: HttpRequest) -> HttpResponse:
+def run_add(model_admin: BaseAdmin, request: HttpRequest) -> HttpResponse:
     name, form_id = model_admin.add_action, request.POST.get("form_id", "")[:32]
     made_before = request.session.get(MADE, [])
     if form_id and (target := dict(made_before).get(form_id)):

@@ -1,4 +1,4 @@
-"""What all our admin pages share: rights from the Caller, changes through `perform`."""
+"""What all our admin pages share: rights from the Caller, their routes and their frame."""
 
 from __future__ import annotations
 
@@ -11,12 +11,10 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
-from django.utils.functional import lazy
 from django.views.decorators.csrf import csrf_exempt
 
 from queuecore.errors import LimitExceeded, NotFound, QueueError
 from queuedeck import urlnames
-from queuedeck.admin.acting import run_add, run_on_rows
 from queuedeck.admin.cells import shown
 from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.auth.access import Permission
@@ -34,7 +32,7 @@ else:
     ModelAdmin = admin.ModelAdmin
 
 
-class DoorAdmin(ModelAdmin):
+class BaseAdmin(ModelAdmin):
     # What a row's key is made of: "queue", "target" or both.
     key_parts: tuple[str, ...] = ("target",)
     list_actions: tuple[str, ...] = ()  # For ticked rows. A row's own page has all that apply.
@@ -47,24 +45,12 @@ class DoorAdmin(ModelAdmin):
     class Media:
         css = {"all": ["queuedeck/admin/admin.css"]}
 
-    def __init__(self, model: Any, admin_site: admin.AdminSite) -> None:
-        super().__init__(model, admin_site)
-        self.actions = [self._menu_entry(name) for name in self.list_actions]
-
     def detail(self, request: HttpRequest, place: Place) -> Detail:
         raise NotImplementedError
 
     def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:
         """A page to answer with, for a result that must not be lost in a redirect."""
         return None
-
-    def run_on_ticked(self, request: HttpRequest, name: str, places: list[Place]) -> HttpResponse:
-        return run_on_rows(self, request, name, places)
-
-    def run_on_all(self, request: HttpRequest, name: str) -> HttpResponse:
-        """The action on all rows that match the filters."""
-        rows = self.get_changelist_instance(request).queryset
-        return run_on_rows(self, request, name, [Place(None, str(row.pk)) for row in rows])
 
     def may(self, request: HttpRequest, name: str) -> bool:
         action = get_action(name)
@@ -98,25 +84,6 @@ class DoorAdmin(ModelAdmin):
         ]
         outside_transactions(routes)
         return routes
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        # With a menu above and below the list, `index` says which was used.
-        chosen, index = request.POST.getlist("action"), request.POST.get("index", "0")
-        name = dict(zip("01", chosen, strict=False)).get(index)
-        if name in (*self.list_actions, *self.page_actions):
-            if not self.may(request, name):
-                raise PermissionDenied
-            if request.POST.getlist("_selected_action"):
-                return self._run(request, name)
-        title = {"title": str(self.opts.verbose_name_plural).capitalize()}
-        return super().changelist_view(request, title | (extra_context or {}))
-
-    def add_view(
-        self, request: HttpRequest, form_url: str = "", extra_context: Any = None
-    ) -> HttpResponse:
-        if not self.has_add_permission(request):
-            raise PermissionDenied
-        return run_add(self, request)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -157,23 +124,6 @@ class DoorAdmin(ModelAdmin):
         if place:
             return reverse(name, args=[place.key], current_app=self.admin_site.name)
         return reverse(f"{name}list", current_app=self.admin_site.name, query=filters)
-
-    def _run(self, request: HttpRequest, name: str) -> HttpResponse:
-        if request.POST.get("select_across") in ("1", "True"):
-            return self.run_on_all(request, name)
-        keys = dict.fromkeys(request.POST.getlist("_selected_action"))
-        return self.run_on_ticked(request, name, [self.place_of(key) for key in keys])
-
-    def _menu_entry(self, name: str) -> Any:
-        setattr(self, f"has_{name}_permission", lambda request: self.may(request, name))
-
-        # Lazy, so that starting Django does not load every action.
-        @admin.action(description=lazy(lambda: get_action(name).label, str)(), permissions=[name])
-        def entry(model_admin: Any, request: HttpRequest, queryset: Any) -> HttpResponse:
-            return self._run(request, name)
-
-        entry.__name__ = name
-        return entry
 
     def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., Any]:
         @wraps(view)

@@ -11,7 +11,7 @@ from django.contrib.admin.views.main import ChangeList
 from django.http import HttpRequest
 
 from queuecore.errors import InvalidInput
-from queuedeck.admin.base import DoorAdmin
+from queuedeck.admin.action_admin import ActionAdmin
 from queuedeck.admin.cells import shown
 from queuedeck.admin.rows import Place, once
 from queuedeck.services.queries.listing import Listing, page_by_key, page_rows
@@ -58,7 +58,7 @@ class RedisChangeList(ChangeList):
         return self.model_admin.url(place=result.place)
 
 
-class RedisAdmin(DoorAdmin):
+class RedisAdmin(ActionAdmin):
     change_list_template = "queuedeck/admin/redis_list.html"
     search_fields = ("q",)  # Only switches the search box on.
     sortable_by = ()

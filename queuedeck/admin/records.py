@@ -12,7 +12,8 @@ from queuecore import RawJson
 from queuecore.errors import NotFound
 from queuedeck import exactjson
 from queuedeck.admin import cells
-from queuedeck.admin.base import DoorAdmin, ModelAdmin
+from queuedeck.admin.action_admin import ActionAdmin
+from queuedeck.admin.base import ModelAdmin
 from queuedeck.admin.rows import Detail, Place, caller_of, once
 from queuedeck.auth.access import Caller
 from queuedeck.models import AuditEntry, Token
@@ -25,7 +26,7 @@ from queuedeck.services.queries.tokens import TokenView, view_of, visible_tokens
 RECENT_ENTRIES = 5000
 
 
-class RecordAdmin(DoorAdmin):
+class RecordAdmin(ActionAdmin):
     def record(self, request: HttpRequest, place: Place) -> Any:
         if (found := self.get_object(request, place.target)) is None:
             raise NotFound(f"There is no such {self.opts.verbose_name}.")

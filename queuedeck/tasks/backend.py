@@ -16,13 +16,13 @@ from queuedeck.enqueue.producer import get_queue
 from queuedeck.services.masking import rules_for
 from queuedeck.tasks import compat
 from queuedeck.tasks.options import check_options, for_job
+from queuedeck.tasks.registry import declared, find_task
 from queuedeck.tasks.results import ZERO_PRIORITY, new_result, result_of
 from queuedeck.tasks.times import enqueued_at, time_options
 
 RESULT_TTL = timedelta(days=7)
 
 # By dotted path. A job's name is only ever looked up here, never imported.
-declared: dict[str, Any] = {}
 
 
 class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
@@ -84,7 +84,7 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
         try:
             if not self.queues or queue in self.queues:
                 job = get_queue(self.full_name(queue)).find_job(job_id)
-                if job and (task := _declared(job.name)):
+                if job and (task := find_task(job.name)):
                     return result_of(task.using(queue_name=queue, backend=self.alias), job)
         except (InvalidInput, NotFound, UnreadableJob) as error:
             raise compat.exceptions.TaskResultDoesNotExist(result_id) from error
@@ -96,11 +96,3 @@ def _parameters(function: Any) -> list[str]:
     """The names of those that can be passed by position."""
     parameters = inspect.signature(function).parameters.values()
     return [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
-
-
-def _declared(path: str) -> Any:
-    if path not in declared:
-        from queuedeck.worker.declarations import discover
-
-        discover()  # A web process may not have imported the task's module yet.
-    return declared.get(path)

@@ -11,8 +11,7 @@ from django.utils import timezone
 
 from queuecore.errors import UnreadableJob
 from queuecore.model import jsontext
-from queuecore.worker import DoNotRetry, RunningJob
-from queuecore.worker.stacks import format_error
+from queuecore.worker import DoNotRetry, RunningJob, format_error
 from queuedeck.tasks import compat
 from queuedeck.tasks.results import Status, arguments_of, result_of
 from queuedeck.worker.outages import may_be_outage, postponement_for

@@ -1,32 +1,16 @@
 """Finds the handlers and tasks that a project declares."""
 
-import sys
 from collections.abc import Collection, Iterator
-from functools import cache
 from typing import Any
-
-from django.apps import apps
-from django.utils.module_loading import autodiscover_modules
 
 from queuedeck import jobs
 from queuedeck.tasks import compat
-from queuedeck.tasks.backend import RedisBackend, declared
+from queuedeck.tasks.backend import RedisBackend
 from queuedeck.tasks.options import for_handler
+from queuedeck.tasks.registry import declared, discover
 from queuedeck.tasks.running import handler_for
 
-MODULES = ("tasks", "jobs")
 TASK_SLOTS = 8  # For each queue, unless the worker is told otherwise.
-
-
-@cache
-def discover() -> None:
-    """Import the `tasks` and `jobs` modules of every installed app."""
-    autodiscover_modules(*MODULES)
-    # A task that was declared for another backend can still be sent here with `using`.
-    for name in (f"{app.name}.{module}" for app in apps.get_app_configs() for module in MODULES):
-        for value in vars(sys.modules[name]).values() if name in sys.modules else ():
-            if issubclass(type(value), compat.base.Task):
-                declared.setdefault(value.module_path, value)
 
 
 def task_backends() -> list[RedisBackend]:

@@ -8,8 +8,7 @@ from contextlib import closing
 
 from django.db import DEFAULT_DB_ALIAS, Error, InterfaceError, OperationalError, connections
 
-from queuecore.worker import RetryLater, Worker
-from queuecore.worker.logs import report
+from queuecore.worker import RetryLater, Worker, report
 from queuedeck.sql import database_alias
 
 PROBE_EVERY = 0.25

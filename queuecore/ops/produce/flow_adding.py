@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from redis.crc import key_slot
-
 from queuecore.errors import InvalidInput, LimitExceeded, PartlyAdded, RedisUnavailable
 from queuecore.model import jsontext
 from queuecore.model.keys import QueueRef
@@ -20,6 +18,7 @@ from queuecore.ops.produce.adding import add_entries, takes_several_calls
 from queuecore.ops.produce.plans import Entry, make_entry, plan_for, prepared, split_item
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps, command
+from queuecore.transport.topology import slot_of
 
 FLOW_NOTE = Script("flow_note")
 
@@ -149,5 +148,5 @@ def _plan_node(
 
 
 def check_same_slot(home: QueueRef, other: QueueRef) -> None:
-    if home.is_clustered and key_slot(home.base.encode()) != key_slot(other.base.encode()):
+    if home.is_clustered and slot_of(home.base) != slot_of(other.base):
         raise InvalidInput("On a cluster the queues of a flow must share one hash tag.")

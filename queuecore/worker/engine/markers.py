@@ -6,10 +6,9 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from redis.crc import key_slot
-
 from queuecore.errors import QueueError
 from queuecore.transport.steps import command
+from queuecore.transport.topology import slot_of
 from queuecore.worker.engine.consumer import QueueConsumer
 
 _BLOCK_FOR = 2.0
@@ -49,7 +48,7 @@ class MarkerWatch:
     def _slot_of(self, consumer: QueueConsumer) -> int:
         if (slot := self._slots.get(consumer)) is None:
             queue = consumer.queue
-            slot = key_slot(queue.key("marker").encode()) if queue.connection.is_cluster else 0
+            slot = slot_of(queue.base) if queue.connection.is_cluster else 0
             self._slots[consumer] = slot
         return slot
 

@@ -5,8 +5,9 @@ import pytest
 from django.db import connection as database
 
 from queuedeck.enqueue import outbox
+from queuedeck.tasks.registry import discover
 from queuedeck.worker.building import build_worker, choose
-from queuedeck.worker.declarations import discover, find_handlers
+from queuedeck.worker.declarations import find_handlers
 from tests.queuedeck.site.programs import Program
 from tests.queuedeck.tasks import settings as project
 from tests.support import ROOT
