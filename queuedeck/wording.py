@@ -10,6 +10,7 @@ from django.utils.text import get_text_list
 NOTHING = "–"
 QUEUES_NAMED = 10
 FOR_GOOD = "This cannot be undone."
+REVEAL_RECORDED = "The audit log will record that you saw the masked values."
 
 
 def counted(count: int, noun: str) -> str:

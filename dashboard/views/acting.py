@@ -2,7 +2,7 @@
 
 from django.http import HttpRequest, HttpResponseBase
 
-from queuecore.errors import NotFound, QueueError
+from queuecore.errors import QueueError
 from queuedeck.auth.access import Caller
 from queuedeck.conf import get_config
 from queuedeck.dashboard.addresses import given, here
@@ -11,15 +11,14 @@ from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.responses import dialog, fragment, is_htmx
 from queuedeck.errors import Forbidden, ReadOnly, http_status
 from queuedeck.services.actions import get_action, perform
-from queuedeck.services.forms import FORMS, ActionForm, Subject
+from queuedeck.services.forms import ActionForm, Subject, form_class
 
 
 @guarded("GET", "POST")
 def act(
     request: HttpRequest, caller: Caller, name: str, queue: str, target: str
 ) -> HttpResponseBase:
-    if name not in FORMS:
-        raise NotFound(f"The console has no action {name!r}.")
+    build = form_class(get_action(name))
     ticked = request.POST.getlist("ids") if given(request, "ticked") else None
     subject = Subject(request, caller, get_action(name), queue or None, target, ticked)
     if subject.action.subject == "token" and get_config().read_only:
@@ -28,9 +27,9 @@ def act(
     # Ticked rows open their dialog by POST, since they may not fit in an address.
     if request.method == "GET" or step == "open":
         caller.require(subject.action.permission, subject.queue)
-        return _show(FORMS[name](subject))
+        return _show(build(subject))
 
-    form = FORMS[name](subject, request.POST, request.FILES)
+    form = build(subject, request.POST, request.FILES)
     if step == "preview":
         caller.require(subject.action.permission, subject.queue)
         context = {"form": form, "preview": form.safe_preview(), "urls": _urls(request)}

@@ -19,7 +19,6 @@ from queuedeck.services.queries.queues import get_queue_view, is_unsupported
 from queuedeck.templatetags.queuedeck_pages import fine_span
 
 TONES = {"created": "waiting", "due": "delayed", "started": "active"}
-MENU_ACTIONS = {"prioritize_job", "duplicate_job", "delete_job"}
 
 
 @guarded()
@@ -43,7 +42,6 @@ def job(request: HttpRequest, caller: Caller, queue: str, job_id: str) -> HttpRe
         queue=queue,
         job=detail,
         listed_state=detail.state if detail.state in STATES else None,
-        has_menu=not MENU_ACTIONS.isdisjoint(detail.actions),
         may_reveal=detail.masked and "reveal_job" in detail.actions,
         panels=job_panels(detail),
         timeline=list(_timeline(detail)),

@@ -16,7 +16,7 @@ from queuedeck.admin.base import BaseAdmin
 from queuedeck.admin.rows import Place, caller_of
 from queuedeck.errors import Forbidden, NotRecorded, http_status
 from queuedeck.services.actions import Result, get_action
-from queuedeck.services.forms import FORMS, ActionForm, Subject
+from queuedeck.services.forms import ActionForm, Subject, form_class
 
 # What the confirmation page hands on, to be seen as the same request again.
 CARRIED = ("action", "index", "_selected_action", "select_across", "from_page")
@@ -49,13 +49,13 @@ class ActionPage:
         self.form, self.status = self.forms[0], 200
 
     def _form(self, subject: Subject, row: int) -> ActionForm:
-        form_class = FORMS[self.action.name]
+        build = form_class(self.action)
         if "confirm" not in self.request.POST:
-            return form_class(subject)
+            return build(subject)
         data = self.request.POST.copy()
         if "asked" in data:
             data.setlist("asked", data.getlist("asked")[row : row + 1] or [""])
-        return form_class(subject, data, self.request.FILES)
+        return build(subject, data, self.request.FILES)
 
     def perform(self) -> list[Result] | None:
         """None if the page is to be shown, or shown again."""
@@ -131,14 +131,14 @@ class ActionPage:
     def _button(self, has_asked: bool) -> str:
         if self.action.confirm:
             return f"Yes, {self.action.label.lower()}" if has_asked else "Continue"
-        return self.form.submit_label or self.action.label
+        return self.form.layout.submit_label or self.action.label
 
 
 def _fieldsets(form: ActionForm) -> Any:
     collapse = () if form.is_unfolded() else ("collapse",)
     groups = (
         (None, form.main_fields(), ()),
-        (form.folded_label, form.folded_fields(), collapse),
+        (form.layout.folded_label, form.folded_fields(), collapse),
         (None, form.reason_fields(), ()),
     )
     return [

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.utils.functional import lazy
 
 from queuedeck.admin.acting import run_add, run_on_rows
 from queuedeck.admin.base import BaseAdmin
@@ -16,9 +16,10 @@ from queuedeck.services.actions import get_action
 
 
 class ActionAdmin(BaseAdmin):
-    def __init__(self, model: Any, admin_site: admin.AdminSite) -> None:
-        super().__init__(model, admin_site)
-        self.actions = [self._menu_entry(name) for name in self.list_actions]
+    @cached_property
+    def actions(self) -> list[Any]:  # type: ignore[override]
+        """Lazy, so that starting Django does not load every action."""
+        return [self._menu_entry(name) for name in self.list_actions]
 
     def run_on_ticked(self, request: HttpRequest, name: str, places: list[Place]) -> HttpResponse:
         return run_on_rows(self, request, name, places)
@@ -56,8 +57,7 @@ class ActionAdmin(BaseAdmin):
     def _menu_entry(self, name: str) -> Any:
         setattr(self, f"has_{name}_permission", lambda request: self.may(request, name))
 
-        # Lazy, so that starting Django does not load every action.
-        @admin.action(description=lazy(lambda: get_action(name).label, str)(), permissions=[name])
+        @admin.action(description=get_action(name).label, permissions=[name])
         def entry(model_admin: Any, request: HttpRequest, queryset: Any) -> HttpResponse:
             return self._run(request, name)
 

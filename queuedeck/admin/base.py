@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin
@@ -23,7 +23,7 @@ from queuedeck.conf import get_config
 from queuedeck.database_errors import reporting_database_errors
 from queuedeck.error_pages import error_page
 from queuedeck.errors import NotRecorded, http_status
-from queuedeck.services.actions import Result, get_action
+from queuedeck.services.actions import Action, Result, all_actions, get_action
 from queuedeck.services.audit import outside_transactions
 
 if TYPE_CHECKING:
@@ -35,8 +35,6 @@ else:
 class BaseAdmin(ModelAdmin):
     # What a row's key is made of: "queue", "target" or both.
     key_parts: tuple[str, ...] = ("target",)
-    list_actions: tuple[str, ...] = ()  # For ticked rows. A row's own page has all that apply.
-    page_actions: tuple[str, ...] = ()
     add_action = ""
 
     show_facets = admin.ShowFacets.NEVER
@@ -44,6 +42,20 @@ class BaseAdmin(ModelAdmin):
 
     class Media:
         css = {"all": ["queuedeck/admin/admin.css"]}
+
+    @cached_property
+    def list_actions(self) -> list[str]:
+        """For ticked rows. A row's own page has all that apply."""
+        return [action.name for action in self._declared("list")]
+
+    @cached_property
+    def page_actions(self) -> list[str]:
+        actions = sorted(self._declared("page"), key=lambda action: action.destructive)
+        return [action.name for action in actions]
+
+    def _declared(self, place: str) -> list[Action]:
+        own = (one for one in all_actions().values() if one.subject == self.opts.model_name)
+        return [action for action in own if action.admin == place]
 
     def detail(self, request: HttpRequest, place: Place) -> Detail:
         raise NotImplementedError

@@ -47,11 +47,6 @@ def _when(job: JobSummary) -> Any:
 
 class JobAdmin(RedisAdmin):
     key_parts = ("queue", "target")
-    list_actions = (
-        *("retry_job", "cancel_job", "promote_job", "reschedule_job", "prioritize_job"),
-        "delete_job",
-    )
-    page_actions = ("edit_job", "duplicate_job", "reveal_job")
     add_action = "add_job"
     list_display = (
         column("job", lambda job: shorten(job.id, 40)),

@@ -24,11 +24,6 @@ class StatusFilter(RedisFilter):
 
 class QueueAdmin(RedisAdmin):
     key_parts = ("queue",)
-    list_actions = ("pause_queue", "resume_queue", "clean_queue", "drain_queue", "recover_leases")
-    page_actions = (
-        *("set_concurrency", "set_rate_limit", "hold_queue", "lift_rate_limit", "set_retention"),
-        *("set_default_priority", "set_bands", "obliterate_queue"),
-    )
     list_filter = (StatusFilter,)
     search_help_text = "Part of a queue's name."
 

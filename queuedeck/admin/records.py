@@ -104,7 +104,6 @@ class AuditAdmin(RecordAdmin):
 
 
 class TokenAdmin(RecordAdmin):
-    list_actions = ("revoke_token",)
     add_action = "create_token"
     list_display = ("__str__", "user", "hint", "state", "created", "expires", "last_used")
     list_filter = (("revoked_at", admin.EmptyFieldListFilter), "created_at")

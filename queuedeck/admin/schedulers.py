@@ -17,11 +17,6 @@ class HealthFilter(RedisFilter):
 
 class SchedulerAdmin(RedisAdmin):
     key_parts = ("queue", "target")
-    list_actions = (
-        *("pause_scheduler", "resume_scheduler", "run_scheduler", "repair_scheduler"),
-        "delete_scheduler",
-    )
-    page_actions = ("save_scheduler", "reveal_scheduler")
     add_action = "save_scheduler"
     list_display = (
         column("scheduler", lambda view: view.id),

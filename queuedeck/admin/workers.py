@@ -10,8 +10,6 @@ from queuedeck.services.queries.workers import WorkerView, get_worker, list_work
 
 
 class WorkerAdmin(RedisAdmin):
-    list_actions = ("pause_worker", "resume_worker", "stop_worker")
-    page_actions = ("set_worker_concurrency",)
     list_display = (
         column("name"),
         column("kind"),

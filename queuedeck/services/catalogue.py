@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from queuecore import Job, Queue
 from queuecore.errors import NotFound
+from queuecore.model.job import JobRef
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
@@ -43,6 +44,7 @@ class Call:
     confirmation: Confirmation | None = None  # The question that the caller answers, if any.
     count_seconds: float = 0  # How long a question may count before it reports its progress.
     asked: Confirmation = field(init=False, repr=False)  # Set while a question is being put.
+    along: Sequence[JobRef] = ()  # The descendants that go with the job: see families.py.
     job: Job = field(init=False, repr=False)  # Unmasked. Set for actions on one job.
     entry: AuditEntry = field(init=False, repr=False)  # Set before the effect runs.
 
@@ -71,6 +73,24 @@ class Question:
     percent: int = 100
 
 
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    """How pages and the admin ask for an action's arguments."""
+
+    # A subclass of ActionForm in services/forms, as "jobs.Reschedule", for a form that needs code:
+    # to fill in values, to preview them, or to add fields that are no arguments.
+    form_class: str = "base.ActionForm"
+    shown: Sequence[str] | None = None  # The fields, in order. None: every argument.
+    folded: Sequence[str] = ()  # Further fields, under `folded_label`.
+    halves: Sequence[str] = ()  # Fields that share a line.
+    watched: Sequence[str] = ()  # Fields that the preview depends on.
+    # Better (label, help) than the API's.
+    labels: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    intro: str | None = None  # In place of the action's description.
+    folded_label: str = "More options"
+    submit_label: str = ""
+
+
 Effect = TypeVar("Effect", bound=Callable[..., Result])
 
 
@@ -95,6 +115,24 @@ class Action:
     authorize: Callable[[Call], None] | None = None
     # The name under which the audit log keeps it, or None for a call that only reads.
     audit_as: Callable[[Call], str | None] | None = None
+    # What it must refuse beyond its permission, given its arguments. It runs before the effect.
+    check: Callable[[Call, Mapping[str, Any]], None] | None = None
+
+    # The commands that are this action in BullMQ's dialect. They have its permission, its check
+    # and its name in the audit log.
+    commands: Sequence[str] = ()
+    # From a command's message, the arguments that `check` and `permission_for` read.
+    command_arguments: Callable[[Mapping[str, Any]], dict[str, Any]] = lambda message: {}
+
+    form: Form | None = None  # Without one, pages and the admin do not have the action.
+    icon: str = ""
+    key: str = ""  # The keyboard shortcut of its button.
+    at_once: bool = False  # Its button runs it, where others open the form first.
+    # Its button is in each row of a list and on that row's page, on the page alone, or in the
+    # page's menu. With none of them, a template places it by name.
+    button: Literal["row", "page", "menu", ""] = ""
+    # The admin has it for the ticked rows of a list and on a row's page, or on the page alone.
+    admin: Literal["list", "page", ""] = ""
 
     @property
     def description(self) -> str:

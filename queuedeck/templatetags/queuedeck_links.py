@@ -1,6 +1,7 @@
 """Addresses of pages, and the buttons that start actions."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from html import escape
 from typing import Any
 from urllib.parse import urlencode
@@ -15,34 +16,6 @@ from queuedeck.services.queries.summaries import JobSummary
 from queuedeck.templatetags.queuedeck_pages import icon
 
 register = template.Library()
-
-# These run on the click. Every other action opens a dialog first.
-AT_ONCE = {
-    *("retry_job", "promote_job", "resume_queue", "lift_rate_limit", "recover_leases"),
-    *("pause_scheduler", "resume_scheduler", "repair_scheduler"),
-    *("pause_worker", "resume_worker", "stop_operation"),
-}
-# By the verb that an action's name has first, or after "bulk".
-ICONS = {
-    **{verb: verb for verb in ("retry", "cancel", "reschedule", "promote", "prioritize", "delete")},
-    **dict.fromkeys(("clean", "drain"), "clean"),
-    **dict.fromkeys(("resume", "lift"), "play"),
-    **dict.fromkeys(("recover", "repair"), "retry"),
-    **dict.fromkeys(("edit", "save", "set"), "edit"),
-    **dict.fromkeys(("add", "create"), "plus"),
-    "pause": "pause",
-    "hold": "pause",
-    "stop": "stop",
-    "revoke": "cancel",
-    "run": "promote",
-    "obliterate": "delete",
-    "duplicate": "copy",
-    "reveal": "eye",
-    "import": "up",
-    "export": "down",
-}
-JOB_ACTIONS = ("retry_job", "promote_job", "reschedule_job", "cancel_job")
-KEYS = {"retry_job": "r", "cancel_job": "c", "reschedule_job": "s", "edit_job": "e"}
 
 
 @register.filter
@@ -85,11 +58,11 @@ def button(
     """`look` is its classes, or "icon" for one with no text. The query fills in its dialog."""
     action = get_action(name)
     label = escape(label or action.label)
-    attributes = f'hx-{"post" if name in AT_ONCE and not ask else "get"}="'
+    attributes = f'hx-{"post" if action.at_once and not ask else "get"}="'
     attributes += f'{escape(action_url(name, queue, target, **query))}"'
-    if name in KEYS:
-        attributes += f' data-key="{KEYS[name]}"'
-    picture = icon(ICONS[name.removeprefix("bulk_").partition("_")[0]])
+    if action.key:
+        attributes += f' data-key="{action.key}"'
+    picture = icon(action.icon)
     if look == "icon":
         return SafeString(f'<button {attributes} title="{label}">{picture}</button>')
     classes = f"{look} danger" if action.destructive else look
@@ -106,10 +79,26 @@ def buttons(
     )
 
 
+@lru_cache(maxsize=1024)
+def _placed(places: str, offered: tuple[str, ...]) -> list[str]:
+    """Those that need no input come first, and destructive ones last."""
+    placed = [action for action in map(get_action, offered) if action.button in places.split()]
+    placed.sort(key=lambda action: (action.destructive, bool(action.arguments)))
+    return [action.name for action in placed]
+
+
 @register.simple_tag
-def job_buttons(job: JobSummary, look: str = "btn") -> SafeString:
+def buttons_in(
+    places: str, offered: Collection[str], queue: str | None, target: object = "", look: str = "btn"
+) -> SafeString:
+    """A button for each offered action that declares one of these places as its `button`."""
+    return buttons(" ".join(_placed(places, tuple(offered))), offered, queue, target, look)
+
+
+@register.simple_tag
+def job_buttons(job: JobSummary, places: str, look: str = "btn") -> SafeString:
     """Running a job again that did not fail may repeat its effects, so that asks first."""
-    names = [name for name in JOB_ACTIONS if name in job.actions]
+    names = _placed(places, tuple(job.actions))
     asks = {"retry_job": job.state != "failed"}
     return SafeString(
         "".join(button(name, job.queue, job.id, look, ask=asks.get(name, False)) for name in names)

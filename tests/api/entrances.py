@@ -10,9 +10,9 @@ from queuecore.commands import COMMANDS
 from queuecore.model.states import ACTIONS
 from queuedeck.api.routes import ROUTES
 from queuedeck.services.actions import get_action
-from queuedeck.services.forms import FORMS
 from tests.api import permissions
 from tests.api.world import QUEUE, WORKER, target_of
+from tests.forms import FORMS
 
 BODIES = {
     "obliterate_queue": {"force": True},

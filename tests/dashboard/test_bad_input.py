@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from queuedeck.services.actions import get_action
-from queuedeck.services.forms import FORMS
 from queuedeck.services.forms.fields import DurationField
 from queuedeck.templatetags.queuedeck_links import action_url
 from queuedeck.templatetags.queuedeck_pages import json_code, span
 from tests.dashboard.helpers import HTMX, said, submit
+from tests.forms import FORMS
 
 CRON = {"scheduler_id": "new", "mode": "time", "pattern": "0 9 * * *", "tz": "UTC"}
 AT = {"mode": "time", "run_at": "2035-01-01T09:00"}

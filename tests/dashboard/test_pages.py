@@ -9,9 +9,9 @@ from django.urls import set_script_prefix
 
 from queuedeck.models import AuditEntry
 from queuedeck.models.outbox import OutboxEntry
-from queuedeck.services.forms import FORMS
 from queuedeck.templatetags.queuedeck_links import action_url, link
 from tests.dashboard.helpers import HTMX, said, submit
+from tests.forms import FORMS
 from tests.queuecore.ops.helpers import claim, fail_next, fill, finish_all
 from tests.support import wait_until
 from tests.support.redis_server import RedisServer

@@ -22,7 +22,7 @@ from queuedeck.services.arguments import (
     check_request_jobs,
     clean_arguments,
 )
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.job_options import FLOW_DEPTH, JOB, for_queue
 from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.flows import FlowNode
@@ -36,6 +36,7 @@ IDEMPOTENCY_KEY = Text(
     audited=False,
 )
 ON_FAILURE = tuple(FAILURE_FLAGS)
+OPTION_FIELDS = [argument.name for argument in JOB if argument.name not in ("name", "data")]
 NODE = (
     *JOB,
     Text("queue", "The queue of a child. By default its parent's."),
@@ -70,6 +71,16 @@ def added(call: Call, job: Job) -> JobDetail:
     permission=Permission.ADD,
     creates=True,
     arguments=[*JOB, IDEMPOTENCY_KEY],
+    commands=["add"],
+    form=Form(
+        form_class="jobs.AddJob",
+        shown=["queue_name", "name", "data"],
+        folded=OPTION_FIELDS,
+        halves=[name for name in OPTION_FIELDS if name != "opts"],
+        watched=["queue_name", "priority"],
+        intro="",
+    ),
+    icon="plus",
 )
 def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
     """Add one job. This creates the queue if need be."""
@@ -92,6 +103,7 @@ def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
     permission=Permission.ADD,
     creates=True,
     arguments=[Items("jobs", required=True, item=Object("job", fields=JOB)), IDEMPOTENCY_KEY],
+    commands=["addBulk"],
 )
 def add_jobs(call: Call, jobs: list[dict[str, Any]], idempotency_key: str | None) -> Result:
     """Add many jobs. If one is not valid, none is added."""

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -27,11 +27,12 @@ from queuedeck.services.actions.consequences import (
     effects_in_words,
     require_same_fates,
 )
+from queuedeck.services.actions.jobs import RESCHEDULE_FORM, WHEN
 from queuedeck.services.arguments import Choice, Instant, Items, Milliseconds, Priority, Text, Zone
 from queuedeck.services.bulk import runner
 from queuedeck.services.bulk.operations import find_operation
 from queuedeck.services.bulk.snapshot import chunks_of_ticked, match_some, store_chunks
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.matching import Scan
 from queuedeck.services.queries.scope import open_queue
 from queuedeck.services.queries.selection import filter_for, states_for
@@ -67,9 +68,12 @@ SELECTION = (
     Instant("as_of", "Leave out jobs that arrived later, such as after they were counted."),
 )
 SPREAD = Milliseconds("spread_ms", "Space them evenly over this long.", label="Spread over (ms)")
+PLAIN_FORM = Form(form_class="bulk.Bulk", shown=["ids"])
 
 
-def _declare(kind: str, label: str, past: str, *more: Any) -> Callable[[Any], Any]:
+def _declare(
+    kind: str, label: str, past: str, *more: Any, form: Form = PLAIN_FORM
+) -> Callable[[Any], Any]:
     return action(
         label=label,
         past=past,
@@ -80,10 +84,28 @@ def _declare(kind: str, label: str, past: str, *more: Any) -> Callable[[Any], An
         confirm=lambda call: _question(call, kind),
         selects=[argument.name for argument in SELECTION],
         destructive=kind in ("cancel", "delete"),
+        form=form,
+        icon=kind,
     )
 
 
-@_declare("retry", "Retry", "retried jobs in", SPREAD)
+@_declare(
+    "retry",
+    "Retry",
+    "retried jobs in",
+    SPREAD,
+    form=Form(
+        form_class="bulk.BulkRetry",
+        shown=["ids", "spread_ms"],
+        watched=["spread_ms"],
+        labels={
+            "spread_ms": (
+                "Spread over",
+                "To spare a service that just recovered. Empty: all at once.",
+            )
+        },
+    ),
+)
 def bulk_retry(call: Call, spread_ms: int | None, **_: Any) -> Result:
     """Retry many jobs, each once. With no state, the failed ones. They keep their priorities."""
     return _start(call, "retry", spread_ms=spread_ms or 0)
@@ -102,6 +124,12 @@ def bulk_cancel(call: Call, **_: Any) -> Result:
     Instant("run_at", "When they are ready."),
     Milliseconds("delay_ms", "Or how long from now.", label="Delay (ms)"),
     SPREAD,
+    form=replace(
+        RESCHEDULE_FORM,
+        form_class="bulk.BulkReschedule",
+        shown=["ids", *WHEN, "spread_ms"],
+        watched=[*WHEN, "spread_ms"],
+    ),
 )
 def bulk_reschedule(
     call: Call, run_at: datetime | None, delay_ms: int | None, spread_ms: int | None, **_: Any
@@ -123,6 +151,7 @@ def bulk_promote(call: Call, **_: Any) -> Result:
     "Change priority",
     "changed the priority of jobs in",
     Priority("priority", "1 is the most urgent. 0, no priority, runs first.", required=True),
+    form=Form(form_class="bulk.BulkPrioritize", shown=["ids", "priority"], watched=["priority"]),
 )
 def bulk_prioritize(call: Call, priority: int | str, **_: Any) -> Result:
     """Give many jobs one priority."""
@@ -152,6 +181,9 @@ def _authorize_stop(call: Call) -> None:
     subject="operation",
     permission=Permission.RETRY,
     authorize=_authorize_stop,
+    form=Form(),
+    icon="stop",
+    at_once=True,
 )
 def stop_operation(call: Call) -> Result:
     """Stop a bulk operation after its present thousand jobs. What it has changed stays so."""

@@ -1,25 +1,23 @@
 """The commands of docs/commands.md: permitted by kind, scoped, masked and audited."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from queuecore import Job, RawJson
 from queuecore.commands import Command, Done, find_command, to_payload
+from queuecore.commands.arguments import Arguments
 from queuecore.errors import InvalidInput
-from queuecore.model.states import STATES, check_state, states_named
-from queuecore.ops.inspect.families import descendants
-from queuecore.ops.manage.cleaning import drained_states
+from queuecore.model.states import STATES, check_state
 from queuecore.ops.schedulers.records import Scheduler
 from queuedeck import exactjson
 from queuedeck.auth.access import Permission
 from queuedeck.services.actions.adding import new_ids
 from queuedeck.services.actions.families import with_descendants
 from queuedeck.services.actions.protected_jobs import require_each_job
-from queuedeck.services.actions.queues import pause_for, permission_to_clean
-from queuedeck.services.arguments import Milliseconds, Object, check_request_jobs
-from queuedeck.services.bulk.relatives import require_descendants
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.actions.queues import pause_for
+from queuedeck.services.arguments import Object, check_request_jobs
+from queuedeck.services.catalogue import Action, Call, Result, action, all_actions
 from queuedeck.services.job_options import check_new_job
 from queuedeck.services.known_queues import remember
 from queuedeck.services.masking import JobMask, template_mask
@@ -28,31 +26,21 @@ from queuedeck.services.queries.job_detail import visible_opts
 from queuedeck.services.queries.scope import open_queue
 from queuedeck.services.queries.summaries import safe_text
 
-# The audit log has one name for a change, through whichever interface it came.
-SAME_AS = {
-    "add": "add_job",
-    "addBulk": "add_jobs",
-    "retryJob": "retry_job",
-    "removeJob": "delete_job",
-    "promoteJob": "promote_job",
-    "changeDelay": "reschedule_job",
-    "changePriority": "prioritize_job",
-    "pause": "pause_queue",
-    "resume": "resume_queue",
-    "clean": "clean_queue",
-    "drain": "drain_queue",
-    "setGlobalConcurrency": "set_concurrency",
-    "removeGlobalConcurrency": "set_concurrency",
-    "setGlobalRateLimit": "set_rate_limit",
-    "removeGlobalRateLimit": "set_rate_limit",
-    "rateLimit": "hold_queue",
-    "removeRateLimitKey": "lift_rate_limit",
-    "upsertJobScheduler": "save_scheduler",
-    "removeJobScheduler": "delete_scheduler",
-}
 # Arguments that hold no job data.
 AUDITED = {"jobName", "state", "delay", "priority", "lifo", "delayed", "grace", "limit"}
 AUDITED |= {"concurrency", "max", "duration", "deduplicationId"}
+# The states whose jobs a command changes, for those that are no action's.
+STATES_CHANGED: dict[str, Callable[[Arguments], Sequence[str]]] = {
+    "retryJobs": lambda message: [
+        check_state(message.part("opts", "state", "timestamp", "count").get("state", "failed"))
+    ],
+    "promoteJobs": lambda message: ["delayed"],
+    "stopAndRemoveAllJobs": lambda message: [state for state in STATES if state != "active"],
+}
+
+
+def _action_of(command: Command) -> Action | None:
+    return next((one for one in all_actions().values() if command.name in one.commands), None)
 
 
 def _authorize(call: Call) -> None:
@@ -65,18 +53,30 @@ def _authorize(call: Call) -> None:
         for name in command.arguments
         if name in AUDITED and isinstance(message.get(name), str | int)
     }
-    permission = Permission(command.kind)
+    same = _action_of(command)
+    permission = same.permission if same else Permission(command.kind)
     call.caller.require(permission, call.queue_name)
-    if command.name == "clean":
-        state = message.get("state") or "completed"
-        call.caller.require(permission_to_clean({"state": state}), call.queue_name)
+    if same and same.permission_for:
+        arguments = same.command_arguments(exactjson.plain(message))
+        call.caller.require(same.permission_for(arguments), call.queue_name)
     if not command.creates:
         open_queue(call.caller, call.queue_name)
-    is_on_job = command.subject == "job" and call.target
-    if is_on_job and call.caller.is_hooked and (job := call.queue.get_job(call.target)):
+    if command.subject == "job" and call.target and (call.caller.is_hooked or same and same.check):
+        # Unlike an action, a command has an answer of its own for a job that is not there.
+        job = call.queue.get_job(call.target)
+        call.job = job or Job(call.queue.name, call.target, {})
         call.caller.require(permission, call.queue_name, job)
-    if is_on_job and command.name == "removeJob":
-        require_descendants(call.caller, call.queue_name, call.target)
+
+
+def _check(call: Call, arguments: Mapping[str, Any]) -> None:
+    message = arguments["message"]
+    command = find_command(message)
+    same = _action_of(command)
+    if same and same.check and (call.target or command.subject == "queue"):
+        same.check(call, same.command_arguments(exactjson.plain(message)))
+    elif call.caller.is_hooked and (states := STATES_CHANGED.get(command.name)):
+        given = Arguments(command.name, exactjson.plain(message))
+        require_each_job(call, Permission(command.kind), states(given))
 
 
 def _target(command: Command, message: Mapping[str, Any]) -> str:
@@ -89,7 +89,7 @@ def _target(command: Command, message: Mapping[str, Any]) -> str:
 
 def _audit_name(call: Call) -> str | None:
     command = find_command(call.arguments["message"])
-    return SAME_AS.get(command.name, command.name) if command.writes else None
+    return (_action_of(command) or command).name if command.writes else None
 
 
 @action(
@@ -101,17 +101,14 @@ def _audit_name(call: Call) -> str | None:
     creates=True,
     authorize=_authorize,
     audit_as=_audit_name,
+    check=_check,
     arguments=[Object("message", "`cmd` and its arguments.", required=True, exact=True)],
 )
 def run_command(call: Call, message: dict[str, Any]) -> Result:
     """Run one command. The value is its payload, in BullMQ's shapes."""
     command, queue = find_command(message), call.queue
-    if call.caller.is_hooked:
-        _require_each_job(call, command, exactjson.plain(message))
     if command.name == "pause":
         return Result(pause_for(call), True)
-    is_removal = command.name == "removeJob" and call.target
-    along = queue.run(descendants(queue, call.target, "delete")) if is_removal else []
     result = queue.run(command.run(queue, _with_exact_data(call, command, message)))
     if command.creates:
         remember(call.queue_name)
@@ -120,27 +117,10 @@ def run_command(call: Call, message: dict[str, Any]) -> Result:
         mask = JobMask(call.queue_name, job)
         result["logs"] = [safe_text(call.caller, call.queue_name, mask, t) for t in result["logs"]]
     payload = to_payload(queue, _masked(call, result), load=RawJson)
-    if along and result:
-        return replace(with_descendants(call, "Ran removeJob.", along), value=payload)
+    if call.along and result:
+        return replace(with_descendants(call, f"Ran {command.name}."), value=payload)
     count, job_ids = _touched(command, result)
     return Result(f"Ran {command.name}.", payload, count, job_ids)
-
-
-def _require_each_job(call: Call, command: Command, message: dict[str, Any]) -> None:
-    permission = Permission(command.kind)
-    if command.name == "clean":
-        state = message.get("state") or "completed"
-        grace_ms = Milliseconds("grace").clean(message.get("grace") or 0)
-        require_each_job(call, permission_to_clean({"state": state}), states_named(state), grace_ms)
-    elif command.name == "retryJobs":
-        opts = Object("opts").clean(message.get("opts") or {})
-        require_each_job(call, permission, [check_state(opts.get("state") or "failed")])
-    elif command.name == "promoteJobs":
-        require_each_job(call, permission, ["delayed"])
-    elif command.name == "drain":
-        require_each_job(call, permission, drained_states(bool(message.get("delayed"))))
-    elif command.name == "stopAndRemoveAllJobs":
-        require_each_job(call, permission, [state for state in STATES if state != "active"])
 
 
 def _with_exact_data(call: Call, command: Command, message: dict[str, Any]) -> dict[str, Any]:

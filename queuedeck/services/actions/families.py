@@ -21,9 +21,9 @@ from queuedeck.services.catalogue import Call, Result, get_action
 from queuedeck.services.queries.summaries import sibling_name
 
 
-def with_descendants(call: Call, message: str, along: Sequence[JobRef]) -> Result:
+def with_descendants(call: Call, message: str) -> Result:
     """Counts the descendants that went with the job, and records them in their queues' logs."""
-    if not along:
+    if not (along := call.along):
         return Result(message, count=1)
     ids = {sibling_name(call.queue_name, own): found for own, found in by_queue(along).items()}
     for name, found in ids.items():
@@ -41,12 +41,12 @@ def with_descendants(call: Call, message: str, along: Sequence[JobRef]) -> Resul
     return Result(report(True), count=total, job_ids=own, detail=report(False))
 
 
-def descendants_taken(call: Call, action: str) -> list[JobRef]:
-    """Those that the action is about to take along, if the caller may do that to them."""
-    if not takes_descendants(action, call.job.state if call.job.state in STATES else ""):
-        return []
-    require_descendants(call.caller, call.queue_name, call.target, action)
-    return call.queue.run(descendants(call.queue, call.target, action))
+def take_descendants(call: Call, arguments: object) -> None:
+    """Finds those that the action is about to take along, if the caller may do that to them."""
+    verb = get_action(call.entry.action).permission.value
+    if takes_descendants(verb, call.job.state if call.job.state in STATES else ""):
+        require_descendants(call.caller, call.queue_name, call.target, verb)
+        call.along = call.queue.run(descendants(call.queue, call.target, verb))
 
 
 def as_many(refs: Sequence[JobRef], counts: Mapping[str, int]) -> list[JobRef]:
@@ -73,7 +73,7 @@ def subject_of_question(call: Call, action: str) -> str:
     return f"1 job, {call.target}, {where}"
 
 
-def require_as_asked(call: Call, action: str, along: Sequence[JobRef]) -> None:
+def require_as_asked(call: Call, action: str) -> None:
     if (asked := call.confirmation) is None:
         return
     if _standing(call.job) != asked.facts["standing"] and call.job.state in ACTIONS[action]:
@@ -81,7 +81,7 @@ def require_as_asked(call: Call, action: str, along: Sequence[JobRef]) -> None:
             f"Job {call.target} has changed since you were asked, and is {call.job.state} now. "
             "Nothing was changed."
         )
-    trees = {call.target: [JobRef(sibling_name(call.queue_name, own), id) for own, id in along]}
-    if any(outgrown(chunk, trees) for chunk in asked.chunks.all()):
+    along = [JobRef(sibling_name(call.queue_name, own), id) for own, id in call.along]
+    if any(outgrown(chunk, {call.target: along}) for chunk in asked.chunks.all()):
         raise Conflict(f"Job {call.target} has more descendants now. Nothing was changed.")
     require_same_fates(call, action)

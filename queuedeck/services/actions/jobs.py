@@ -1,13 +1,11 @@
 """Actions on one job."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from queuecore import Job, RawJson
 from queuecore.errors import InvalidInput, UnreadableJob
-from queuecore.model.job import JobRef
 from queuecore.model.masking.jobs import FORMER_SECRETS
 from queuecore.model.options import long_names
 from queuecore.model.states import ACTIONS, STATES
@@ -19,14 +17,14 @@ from queuedeck.services.actions.adding import added
 from queuedeck.services.actions.consequences import effects_in_words
 from queuedeck.services.actions.families import (
     as_many,
-    descendants_taken,
     require_as_asked,
     subject_of_question,
+    take_descendants,
     with_descendants,
 )
 from queuedeck.services.actions.priorities import default_report, sets_default
 from queuedeck.services.arguments import Boolean, Instant, Json, Milliseconds, Priority, Text
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.masking import JobMask, check_repeats, restore, template_mask
 from queuedeck.services.queries.job_detail import describe_job, version_of
 
@@ -37,11 +35,19 @@ NOT_COPIED = {
     *("failParentOnFailure", "continueParentOnFailure"),
     *("ignoreDependencyOnFailure", "removeDependencyOnFailure"),
 }
+WHEN = ("mode", "run_at", "time_zone", "delay_ms")
+RESCHEDULE_FORM = Form(
+    form_class="jobs.Reschedule",
+    shown=WHEN,
+    halves=["run_at", "time_zone"],
+    watched=WHEN,
+    labels={"run_at": ("Date and time", ""), "delay_ms": ("Delay from now", "")},
+)
 
 
-def _changed(call: Call, job: Job, message: str, along: Sequence[JobRef] = ()) -> Result:
+def _changed(call: Call, job: Job, message: str) -> Result:
     detail = describe_job(call.caller, call.queue_name, job)
-    return replace(with_descendants(call, message, along), value=detail)
+    return replace(with_descendants(call, message), value=detail)
 
 
 @action(
@@ -51,12 +57,22 @@ def _changed(call: Call, job: Job, message: str, along: Sequence[JobRef] = ()) -
     permission=Permission.RETRY,
     states=ACTIONS["retry"],
     arguments=[Boolean("reset_attempts", "Give it all of its attempts again, not just one.")],
+    check=take_descendants,
+    commands=["retryJob"],
+    form=Form(
+        labels={"reset_attempts": ("Give it all of its attempts again, not just one", "")},
+        intro="Its handler will run again from the start.",
+    ),
+    icon="retry",
+    key="r",
+    at_once=True,
+    button="row",
+    admin="list",
 )
 def retry_job(call: Call, reset_attempts: bool) -> Result:
     """Put a finished job back in its queue."""
-    along = descendants_taken(call, "retry")
     job = call.queue.retry_job(call.target, reset_attempts=reset_attempts)
-    return _changed(call, job, f"Job {call.target} is back in the queue.", along)
+    return _changed(call, job, f"Job {call.target} is back in the queue.")
 
 
 def _cancel_question(call: Call) -> str:
@@ -80,14 +96,20 @@ def _cancel_question(call: Call) -> str:
     confirm=_cancel_question,
     selects=(),
     destructive=True,
+    check=take_descendants,
+    form=Form(form_class="jobs.NamingTheJob"),
+    icon="cancel",
+    key="c",
+    button="row",
+    admin="list",
 )
 def cancel_job(call: Call) -> Result:
     """End an unfinished job and its descendants, even running ones, without a further attempt."""
-    queue, along = call.queue, descendants_taken(call, "cancel")
-    require_as_asked(call, "cancel", along)
-    along = as_many(along, queue.run(change_one(queue, "cancel", call.target)))
+    queue = call.queue
+    require_as_asked(call, "cancel")
+    call.along = as_many(call.along, queue.run(change_one(queue, "cancel", call.target)))
     job = queue.get_job(call.target) or Job(queue.name, call.target, {}, "unknown")
-    return _changed(call, job, f"Job {call.target} is cancelled.", along)
+    return _changed(call, job, f"Job {call.target} is cancelled.")
 
 
 @action(
@@ -96,6 +118,12 @@ def cancel_job(call: Call) -> Result:
     subject="job",
     permission=Permission.PROMOTE,
     states=ACTIONS["promote"],
+    commands=["promoteJob"],
+    form=Form(),
+    icon="promote",
+    at_once=True,
+    button="row",
+    admin="list",
 )
 def promote_job(call: Call) -> Result:
     """Make a delayed job ready now."""
@@ -112,19 +140,25 @@ def promote_job(call: Call) -> Result:
         Instant("run_at", "When it should run. A past time makes it ready now."),
         Milliseconds("delay_ms", "Or how long from now.", label="Delay (ms)"),
     ],
+    check=take_descendants,
+    commands=["changeDelay"],
+    form=RESCHEDULE_FORM,
+    icon="reschedule",
+    key="s",
+    button="row",
+    admin="list",
 )
 def reschedule_job(call: Call, run_at: datetime | None, delay_ms: int | None) -> Result:
     """Move a job to a time, or by a delay from now."""
     if (run_at is None) == (delay_ms is None):
         raise InvalidInput("Give either run_at or delay_ms.")
     delay = None if delay_ms is None else timedelta(milliseconds=delay_ms)
-    along = descendants_taken(call, "reschedule")
     job = call.queue.reschedule_job(call.target, run_at=run_at, delay=delay)
     if job.state == "delayed" and job.run_at:
         when = f"runs at {job.run_at:%Y-%m-%d %H:%M:%S %Z}"
     else:
         when = "waits for its children" if job.state == "waiting-children" else "is ready now"
-    return _changed(call, job, f"Job {call.target} {when}.", along)
+    return _changed(call, job, f"Job {call.target} {when}.")
 
 
 @action(
@@ -137,6 +171,11 @@ def reschedule_job(call: Call, run_at: datetime | None, delay_ms: int | None) ->
         Priority("priority", "1 is the most urgent. 0, no priority, runs first.", required=True),
         Boolean("lifo", "Put it ahead of the jobs that have this priority.", label="To the front"),
     ],
+    commands=["changePriority"],
+    form=Form(form_class="jobs.Prioritize", watched=["priority"]),
+    icon="prioritize",
+    button="menu",
+    admin="list",
 )
 def prioritize_job(call: Call, priority: int | str, lifo: bool) -> Result:
     """Give a job another priority."""
@@ -164,6 +203,10 @@ def _with_secrets(call: Call, data: RawJson) -> RawJson:
             "version", "The job's, as you read it. A later edit is then a conflict.", audited=False
         ),
     ],
+    form=Form(form_class="jobs.WithData", submit_label="Save"),
+    icon="edit",
+    key="e",
+    admin="page",
 )
 def edit_job(call: Call, data: RawJson, version: str | None) -> Result:
     """Replace a job's data."""
@@ -197,6 +240,10 @@ def _data_of_copy(call: Call, edited: RawJson, opts: dict[str, Any]) -> RawJson:
     permission=Permission.ADD,
     states=STATES,
     arguments=[Json("data", "Other data for the copy. Masked values left in place are kept.")],
+    form=Form(form_class="jobs.WithData"),
+    icon="copy",
+    button="menu",
+    admin="page",
 )
 def duplicate_job(call: Call, data: RawJson | None) -> Result:
     """Add a job with the same name, data and options, ready now."""
@@ -226,13 +273,18 @@ def _delete_question(call: Call) -> str:
     confirm=_delete_question,
     selects=(),
     destructive=True,
+    check=take_descendants,
+    commands=["removeJob"],
+    form=Form(form_class="jobs.NamingTheJob"),
+    icon="delete",
+    button="menu",
+    admin="list",
 )
 def delete_job(call: Call) -> Result:
     """Delete a job with its logs and its descendants."""
-    along = descendants_taken(call, "delete")
-    require_as_asked(call, "delete", along)
-    along = as_many(along, call.queue.remove_job(call.target))
-    return with_descendants(call, f"Job {call.target} is deleted.", along)
+    require_as_asked(call, "delete")
+    call.along = as_many(call.along, call.queue.remove_job(call.target))
+    return with_descendants(call, f"Job {call.target} is deleted.")
 
 
 @action(
@@ -240,6 +292,9 @@ def delete_job(call: Call) -> Result:
     past="revealed the secrets of",
     subject="job",
     permission=Permission.REVEAL,
+    form=Form(intro=wording.REVEAL_RECORDED),
+    icon="eye",
+    admin="page",
 )
 def reveal_job(call: Call) -> Result:
     """Show a job with nothing masked."""

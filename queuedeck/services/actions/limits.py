@@ -24,9 +24,10 @@ from queuedeck.services.arguments import (
     Priority,
     Text,
 )
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 
-setting = partial(action, subject="queue", permission=Permission.LIMITS)
+setting = partial(action, subject="queue", permission=Permission.LIMITS, icon="edit", admin="page")
+setting_form = partial(Form, submit_label="Save")
 
 VERSION = Text(
     "version",
@@ -47,6 +48,11 @@ BAND = (
         Integer("concurrency", "Across all workers. Leave out for no cap.", minimum=1),
         VERSION,
     ],
+    commands=["setGlobalConcurrency", "removeGlobalConcurrency"],
+    form=setting_form(
+        form_class="queues.Concurrency",
+        labels={"concurrency": ("Jobs at once", "Across all workers. Leave it empty for no cap.")},
+    ),
 )
 def set_concurrency(call: Call, concurrency: int | None, version: str | None) -> Result:
     """Cap how many jobs run at once, or remove the cap."""
@@ -65,6 +71,12 @@ def set_concurrency(call: Call, concurrency: int | None, version: str | None) ->
         Milliseconds("duration_ms", "In this long.", minimum=1, label="Duration (ms)"),
         VERSION,
     ],
+    commands=["setGlobalRateLimit", "removeGlobalRateLimit"],
+    form=setting_form(
+        form_class="queues.RateLimit",
+        halves=["max", "duration_ms"],
+        labels={"max": ("Jobs", "Leave both empty for no limit."), "duration_ms": ("Per", "")},
+    ),
 )
 def set_rate_limit(
     call: Call, max: int | None, duration_ms: int | None, version: str | None
@@ -84,6 +96,9 @@ def set_rate_limit(
     label="Hold",
     past="held",
     arguments=[Milliseconds("duration_ms", required=True, minimum=1, label="Duration (ms)")],
+    commands=["rateLimit"],
+    form=Form(),
+    icon="pause",
 )
 def hold_queue(call: Call, duration_ms: int) -> Result:
     """Start no job for a while, as if the rate limit were reached."""
@@ -91,7 +106,14 @@ def hold_queue(call: Call, duration_ms: int) -> Result:
     return queue_result(call, f"{call.queue_name} is held for {describe_duration(duration_ms)}.")
 
 
-@setting(label="Lift now", past="lifted the rate limit of")
+@setting(
+    label="Lift now",
+    past="lifted the rate limit of",
+    commands=["removeRateLimitKey"],
+    form=Form(),
+    icon="play",
+    at_once=True,
+)
 def lift_rate_limit(call: Call) -> Result:
     """End a hold, or the current period of the rate limit."""
     call.queue.remove_rate_limit_key()
@@ -144,6 +166,12 @@ def _require_as_asked(call: Call) -> None:
     ],
     confirm=_retention_question,
     selects=RETENTION,
+    form=setting_form(
+        form_class="queues.Retention",
+        halves=["age_ms", "count"],
+        watched=RETENTION,
+        labels={"age_ms": ("Keep for", "Leave both empty to keep all."), "count": ("At most", "")},
+    ),
 )
 def set_retention(
     call: Call, state: str, age_ms: int | None, count: int | None, version: str | None
@@ -173,6 +201,7 @@ def set_retention(
         ),
         VERSION,
     ],
+    form=setting_form(form_class="queues.Bands"),
 )
 def set_bands(call: Call, bands: list[dict[str, Any]] | None, version: str | None) -> Result:
     """Divide the priorities into named tiers, or remove the tiers."""
@@ -189,6 +218,7 @@ def set_bands(call: Call, bands: list[dict[str, Any]] | None, version: str | Non
         Priority("priority", "For jobs that are added with none. Leave out for none."),
         VERSION,
     ],
+    form=setting_form(form_class="queues.DefaultPriority"),
 )
 def set_default_priority(call: Call, priority: int | str | None, version: str | None) -> Result:
     """Give a priority to later jobs that state none."""

@@ -62,6 +62,8 @@ def perform(
 
 
 def _take_effect(action: Action, call: Call, token: str | None) -> Result:
+    if action.check:
+        action.check(call, call.arguments)
     if not token:
         return action.effect(call, **call.arguments)
     call.confirmation = confirming.find(action, call, token)

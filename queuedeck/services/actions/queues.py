@@ -5,8 +5,10 @@ from datetime import timedelta
 from typing import Any
 
 from queuecore.errors import Conflict
+from queuecore.model.integers import whole
 from queuecore.model.parsing import describe_duration
 from queuecore.model.states import FINISHED, STATE_NAMES, STATES, check_state, states_named
+from queuecore.model.times import MAX_DURATION_MS
 from queuecore.ops.manage import pauses
 from queuecore.ops.manage.cleaning import drained_states
 from queuedeck import wording
@@ -15,7 +17,7 @@ from queuedeck.services.actions.confirming import held, hold
 from queuedeck.services.actions.consequences import conclude, effects_in_words, require_same_fates
 from queuedeck.services.actions.protected_jobs import require_each_job
 from queuedeck.services.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.pauses import pause_tag
 from queuedeck.services.queries.queues import get_queue_view
 from queuedeck.wording import FOR_GOOD
@@ -28,7 +30,15 @@ def queue_result(
 
 
 @action(
-    label="Pause", past="paused", subject="queue", permission=Permission.PAUSE, states=["running"]
+    label="Pause",
+    past="paused",
+    subject="queue",
+    permission=Permission.PAUSE,
+    states=["running"],
+    commands=["pause"],
+    form=Form(),
+    icon="pause",
+    admin="list",
 )
 def pause_queue(call: Call) -> Result:
     """Stop all workers from taking jobs. Running jobs finish."""
@@ -42,7 +52,16 @@ def pause_for(call: Call) -> str:
 
 
 @action(
-    label="Resume", past="resumed", subject="queue", permission=Permission.PAUSE, states=["paused"]
+    label="Resume",
+    past="resumed",
+    subject="queue",
+    permission=Permission.PAUSE,
+    states=["paused"],
+    commands=["resume"],
+    form=Form(),
+    icon="play",
+    at_once=True,
+    admin="list",
 )
 def resume_queue(call: Call) -> Result:
     """Let workers take jobs again."""
@@ -54,6 +73,11 @@ def permission_to_clean(arguments: Mapping[str, Any]) -> Permission:
     """Cleaning unfinished jobs loses work, just as draining does."""
     is_finished = check_state(arguments["state"], STATE_NAMES) in FINISHED
     return Permission.CLEAN if is_finished else Permission.DRAIN
+
+
+def _check_clean(call: Call, arguments: Mapping[str, Any]) -> None:
+    states, grace_ms = states_named(arguments["state"]), arguments["grace_ms"]
+    require_each_job(call, permission_to_clean(arguments), states, grace_ms)
 
 
 def _clean_question(call: Call) -> str:
@@ -84,13 +108,36 @@ def _delete_question(call: Call, jobs: str) -> str:
     confirm=_clean_question,
     selects=("state", "grace_ms", "limit"),
     destructive=True,
+    check=_check_clean,
+    commands=["clean"],
+    command_arguments=lambda message: {
+        "state": message.get("state") or "completed",
+        "grace_ms": whole(message.get("grace") or 0, "grace (in ms)", 0, MAX_DURATION_MS),
+    },
+    form=Form(
+        form_class="queues.Clean",
+        shown=["state", "grace_ms"],
+        folded=["limit"],
+        halves=["state", "grace_ms"],
+        watched=["state", "grace_ms", "limit"],
+        labels={
+            "state": ("State", ""),
+            "grace_ms": ("Older than", "Leave it empty for any age."),
+            "limit": ("At most", "The oldest go first. Leave it empty for all."),
+        },
+    ),
+    icon="clean",
+    admin="list",
 )
 def clean_queue(call: Call, state: str, grace_ms: int, limit: int) -> Result:
     """Delete the jobs of one state that are older than a grace period."""
-    require_each_job(call, permission_to_clean(call.arguments), states_named(state), grace_ms)
     require_same_fates(call, "clean")
     count = call.queue.clean(state, timedelta(milliseconds=grace_ms), limit, only=held(call))
     return queue_result(call, f"Deleted {wording.jobs(count, state)}.", count)
+
+
+def _check_drain(call: Call, arguments: Mapping[str, Any]) -> None:
+    require_each_job(call, Permission.DRAIN, drained_states(arguments["delayed"]))
 
 
 def _drain_question(call: Call) -> str:
@@ -110,10 +157,16 @@ def _drain_question(call: Call) -> str:
     confirm=_drain_question,
     selects=("delayed",),
     destructive=True,
+    check=_check_drain,
+    commands=["drain"],
+    command_arguments=lambda message: {"delayed": bool(message.get("delayed"))},
+    form=Form(watched=["delayed"], labels={"delayed": ("Delete delayed jobs too", "")}),
+    icon="clean",
+    button="menu",
+    admin="list",
 )
 def drain_queue(call: Call, delayed: bool) -> Result:
     """Delete the jobs that are waiting to run. Schedules go on."""
-    require_each_job(call, Permission.DRAIN, drained_states(delayed))
     require_same_fates(call, "drain")
     count = call.queue.drain(delayed=delayed, only=held(call))
     return queue_result(call, f"Deleted {wording.jobs(count)}.", count)
@@ -141,10 +194,18 @@ def _obliterate_question(call: Call) -> str:
     confirm=_obliterate_question,
     selects=(),
     destructive=True,
+    check=lambda call, _: require_each_job(call, Permission.OBLITERATE, STATES),
+    form=Form(
+        form_class="queues.Obliterate",
+        shown=["typed_name", "force"],
+        labels={"force": ("Even if jobs are running", "")},
+    ),
+    icon="delete",
+    button="menu",
+    admin="page",
 )
 def obliterate_queue(call: Call, force: bool) -> Result:
     """Delete the queue and everything in it."""
-    require_each_job(call, Permission.OBLITERATE, STATES)
     require_same_fates(call, "obliterate")
     asked = call.confirmation
     if asked and call.queue.get_job_schedulers_count() > asked.facts["schedulers"]:
@@ -159,6 +220,10 @@ def obliterate_queue(call: Call, force: bool) -> Result:
     subject="queue",
     permission=Permission.RETRY,
     arguments=[Items("ids", "Only these jobs.", item=Text("id", required=True))],
+    form=Form(shown=()),
+    icon="retry",
+    at_once=True,
+    admin="list",
 )
 def recover_leases(call: Call, ids: list[str] | None) -> Result:
     """Put running jobs whose lease has expired back in the queue."""

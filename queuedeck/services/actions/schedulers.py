@@ -10,17 +10,19 @@ from queuecore.errors import Conflict, InvalidInput
 from queuecore.model.options import long_names
 from queuecore.ops.schedulers.records import Scheduler
 from queuecore.ops.schedulers.saving import changed_meanwhile
-from queuedeck import exactjson
+from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
 from queuedeck.services.actions.adding import added
 from queuedeck.services.arguments import Boolean, Instant, Integer, Json, Milliseconds, Object, Text
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.job_options import check_new_job
 from queuedeck.services.known_queues import remember
 from queuedeck.services.masking import check_repeats, restore, template_mask
 from queuedeck.services.queries.schedulers import get_scheduler, open_scheduler, public_version
 
-on_scheduler = partial(action, subject="scheduler", permission=Permission.SCHEDULERS)
+on_scheduler = partial(
+    action, subject="scheduler", permission=Permission.SCHEDULERS, form=Form(), admin="list"
+)
 
 SCHEDULE = (
     Text("pattern", "A cron pattern. With six fields, seconds come first.", max_length=500),
@@ -30,6 +32,7 @@ SCHEDULE = (
     Instant("end", "No run after this.", omittable=True),
     Integer("limit", "How many runs in all.", minimum=1, omittable=True),
 )
+SCHEDULE_FIELDS = [argument.name for argument in SCHEDULE]
 # For a save without a version, which is merged again if another gets in between.
 MAX_TRIES = 5
 
@@ -58,6 +61,26 @@ def _result(call: Call, happened: str, if_ended: str = "") -> Result:
             audited=False,
         ),
     ],
+    commands=["upsertJobScheduler"],
+    form=Form(
+        form_class="schedulers.SaveScheduler",
+        shown=["queue_name", "scheduler_id", "mode", "pattern", "every_ms", "tz", "version"],
+        folded=["name", "limit", "start", "end", "data", "opts", "immediately"],
+        halves=["queue_name", "scheduler_id", "name", *SCHEDULE_FIELDS],
+        watched=["mode", *SCHEDULE_FIELDS],
+        labels={
+            "pattern": ("Cron pattern", "Five fields, or six with seconds first."),
+            "every_ms": ("Every", ""),
+            "name": ("Job name", "By default the scheduler's id."),
+            "data": ("Job data", "Masked values that are left in place are kept."),
+            "opts": ("Job options", 'In BullMQ\'s spelling, such as {"attempts": 3}.'),
+        },
+        folded_label="Its jobs, start, end and limit",
+        submit_label="Save",
+    ),
+    icon="edit",
+    button="row",
+    admin="page",
 )
 def save_scheduler(call: Call, version: str | None, every_ms: int | None, **given: Any) -> Result:
     """Create a scheduler, or change it and replace its pending run.
@@ -121,28 +144,37 @@ def _template(
     return RawJson(texts["data"]), json.loads(texts["opts"])
 
 
-@on_scheduler(label="Pause", past="paused", states=["ok", "overdue", "lost"])
+@on_scheduler(
+    label="Pause",
+    past="paused",
+    states=["ok", "overdue", "lost"],
+    icon="pause",
+    at_once=True,
+    button="row",
+)
 def pause_scheduler(call: Call) -> Result:
     """Make no runs until it is resumed, even if a deploy declares it again."""
     call.queue.pause_job_scheduler(call.target)
     return _result(call, "is paused")
 
 
-@on_scheduler(label="Resume", past="resumed", states=["paused"])
+@on_scheduler(
+    label="Resume", past="resumed", states=["paused"], icon="play", at_once=True, button="row"
+)
 def resume_scheduler(call: Call) -> Result:
     """Go on with the next slot."""
     call.queue.resume_job_scheduler(call.target)
     return _result(call, "is running again", if_ended="is no longer paused")
 
 
-@on_scheduler(label="Run now", past="ran")
+@on_scheduler(label="Run now", past="ran", icon="promote", button="row")
 def run_scheduler(call: Call) -> Result:
     """Add one run now, beside the schedule."""
     job = call.queue.run_job_scheduler(call.target)
     return Result(f"Added job {job.id}.", added(call, job), count=1, job_ids=[job.id])
 
 
-@on_scheduler(label="Repair", past="repaired", states=["lost"])
+@on_scheduler(label="Repair", past="repaired", states=["lost"], icon="retry", at_once=True)
 def repair_scheduler(call: Call) -> Result:
     """Give a scheduler that has lost its next run a new one."""
     call.queue.repair_job_scheduler(call.target)
@@ -160,7 +192,15 @@ def _delete_question(call: Call) -> str:
     return question
 
 
-@on_scheduler(label="Delete", past="deleted", confirm=_delete_question, destructive=True)
+@on_scheduler(
+    label="Delete",
+    past="deleted",
+    confirm=_delete_question,
+    destructive=True,
+    commands=["removeJobScheduler"],
+    icon="delete",
+    button="page",
+)
 def delete_scheduler(call: Call) -> Result:
     """Delete a scheduler and its pending run. Earlier runs stay."""
     open_scheduler(call.caller, call.queue_name, call.target)
@@ -168,7 +208,14 @@ def delete_scheduler(call: Call) -> Result:
     return Result(f"Scheduler {call.target} is deleted.")
 
 
-@on_scheduler(label="Reveal secrets", past="revealed the secrets of", permission=Permission.REVEAL)
+@on_scheduler(
+    label="Reveal secrets",
+    past="revealed the secrets of",
+    permission=Permission.REVEAL,
+    form=Form(intro=wording.REVEAL_RECORDED),
+    icon="eye",
+    admin="page",
+)
 def reveal_scheduler(call: Call) -> Result:
     """Show a scheduler's template with nothing masked."""
     view = get_scheduler(call.caller, call.queue_name, call.target, reveal=True)

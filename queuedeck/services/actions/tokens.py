@@ -17,7 +17,7 @@ from queuedeck.models import Token
 from queuedeck.services import audit
 from queuedeck.services.access_log.recording import acting_as
 from queuedeck.services.arguments import Instant, Text
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.tokens import TokenView, view_of, visible_tokens
 from queuedeck.sql import atomic, database_alias, is_row_id, storable
 
@@ -62,6 +62,12 @@ def _may_create(call: Call) -> None:
         Instant("expires_at", "Leave out for a token that lasts until it is revoked."),
         Text("user", "Whose it is, if not yours. For superusers only.", max_length=255),
     ],
+    form=Form(
+        form_class="secrets.CreateToken",
+        shown=["name", "expires_at"],
+        halves=["name", "expires_at"],
+    ),
+    icon="plus",
 )
 def create_token(call: Call, name: str, expires_at: datetime | None, user: str | None) -> Result:
     """Make an API token. Its secret is shown this once."""
@@ -101,6 +107,9 @@ def _find(call: Call) -> Token:
     authorize=_may_change_tokens,
     confirm=lambda call: f"Revoke token {_find(call)}? Whatever uses it stops working at once.",
     destructive=True,
+    form=Form(),
+    icon="cancel",
+    admin="list",
 )
 def revoke_token(call: Call) -> Result:
     """End a token at once: one's own, or anyone's with the permission for tokens."""

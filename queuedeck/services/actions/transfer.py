@@ -15,7 +15,7 @@ from queuedeck.services import audit
 from queuedeck.services.actions.adding import new_ids, record_queues
 from queuedeck.services.actions.bulk import FILTER
 from queuedeck.services.arguments import Argument, Boolean, Choice
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.matching import Filter, states_of
 from queuedeck.services.transfer.export import make_export
 from queuedeck.services.transfer.planning import describe, plan_import
@@ -81,6 +81,15 @@ def _left_out(count: int) -> list[str]:
         KEEP_QUEUES,
     ],
     confirm=_import_question,
+    form=Form(
+        form_class="queues.Import",
+        watched=["content", "keep_queues"],
+        labels={
+            "content": ("File", "An export, or JSON or CSV with a name and data for each job."),
+            "keep_queues": ("Keep the queues", "Each job goes to the queue it was exported from."),
+        },
+    ),
+    icon="up",
 )
 def import_jobs(call: Call, content: bytes, keep_queues: bool) -> Result:
     """Add the jobs of a file. If one line is bad, nothing is added."""
@@ -102,6 +111,8 @@ def import_jobs(call: Call, content: bytes, keep_queues: bool) -> Result:
     subject="",
     permission=Permission.REVEAL,
     arguments=[Choice("format", choices=tuple(FORMATS), default="jsonl"), *FILTER],
+    form=Form(form_class="secrets.ExportRevealed", shown=["format"], intro=wording.REVEAL_RECORDED),
+    icon="down",
 )
 def export_revealed(
     call: Call, format: str, state: str | None, q: str, zone: str, ids: list[str] | None

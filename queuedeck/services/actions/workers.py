@@ -9,7 +9,7 @@ from queuedeck.connections import split_name
 from queuedeck.errors import Forbidden
 from queuedeck.services import audit
 from queuedeck.services.arguments import Integer
-from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.workers import WorkerView, get_worker
 
 
@@ -55,17 +55,23 @@ def _tell(call: Call, command: str, request: str, concurrency: int | None = None
 
 
 on_worker = partial(
-    action, subject="worker", permission=Permission.WORKERS, authorize=_whole_process
+    action,
+    subject="worker",
+    permission=Permission.WORKERS,
+    authorize=_whole_process,
+    form=Form(),
+    button="row",
+    admin="list",
 )
 
 
-@on_worker(label="Pause", past="paused", states=["running", "unwell"])
+@on_worker(label="Pause", past="paused", states=["running", "unwell"], icon="pause", at_once=True)
 def pause_worker(call: Call) -> Result:
     """Let a worker finish its jobs and take no new ones."""
     return _tell(call, "pause", "pause")
 
 
-@on_worker(label="Resume", past="resumed", states=["paused"])
+@on_worker(label="Resume", past="resumed", states=["paused"], icon="play", at_once=True)
 def resume_worker(call: Call) -> Result:
     """Let a paused worker take jobs again."""
     return _tell(call, "resume", "resume")
@@ -85,6 +91,7 @@ def _stop_question(call: Call) -> str:
     states=["running", "paused", "unwell"],
     confirm=_stop_question,
     destructive=True,
+    icon="stop",
 )
 def stop_worker(call: Call) -> Result:
     """Stop a worker gracefully."""
@@ -97,6 +104,14 @@ def stop_worker(call: Call) -> Result:
     states=["running", "paused", "unwell"],
     authorize=_one_queue,
     arguments=[Integer("concurrency", required=True, minimum=1, maximum=workers.MAX_CONCURRENCY)],
+    form=Form(
+        form_class="queues.WorkerConcurrency",
+        shown=["queue_name", "concurrency"],
+        halves=["queue_name", "concurrency"],
+        submit_label="Save",
+    ),
+    icon="edit",
+    admin="page",
 )
 def set_worker_concurrency(call: Call, concurrency: int) -> Result:
     """Change how many jobs of one queue a worker runs at once, until it restarts."""

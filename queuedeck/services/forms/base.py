@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cache
 from hashlib import sha256
-from typing import Any, ClassVar
+from typing import Any
 
 from django import forms
 from django.http import HttpRequest
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
-from queuecore.errors import InvalidInput, QueueError
+from queuecore.errors import InvalidInput, NotFound, QueueError
 from queuecore.model.times import zone
 from queuedeck.auth.access import Caller
 from queuedeck.services.actions import Action, Result, ask_first, perform
 from queuedeck.services.arguments import Argument, Instant, Integer, Json, Milliseconds, Priority
+from queuedeck.services.catalogue import Form
 from queuedeck.services.forms import fields
 
 # Not one that is part of quoted input.
@@ -46,14 +48,7 @@ class Subject:
 
 
 class ActionForm(forms.Form):
-    shown: ClassVar[Sequence[str] | None] = None  # The fields, in order. None: every argument.
-    folded: ClassVar[Sequence[str]] = ()  # Further fields, under "More options".
-    halves: ClassVar[Sequence[str]] = ()  # Fields that share a line.
-    watched: ClassVar[Sequence[str]] = ()  # Fields that the preview depends on.
-    labels: ClassVar[dict[str, tuple[str, str]]] = {}  # Better (label, help) than the API's.
     zone_field = ""  # The field that names the zone of the form's times.
-    folded_label = "More options"
-    submit_label = ""
     is_download = False
     previews_incomplete = False  # Whether it has something to say before all values are typed.
     previews_last = False  # Below the folded fields, for a preview of one of those.
@@ -62,13 +57,14 @@ class ActionForm(forms.Form):
         super().__init__(data, files, auto_id="field-%s")
         self.subject, self.action, self.caller = subject, subject.action, subject.caller
         self.queue, self.target = subject.queue, subject.target
+        self.layout = layout = layout_of(self.action)
 
         arguments = {argument.name: argument for argument in self.action.arguments}
         arguments.pop("confirmation", None)  # It travels in `asked`, with its question.
         declared = self.fields
         self.fields = {
             name: declared[name] if name in declared else _field_for(arguments[name])
-            for name in (*(arguments if self.shown is None else self.shown), *self.folded)
+            for name in (*(arguments if layout.shown is None else layout.shown), *layout.folded)
         }
         self.fields["reason"] = forms.CharField(
             required=False,
@@ -78,9 +74,9 @@ class ActionForm(forms.Form):
         )
         if "version" in self.fields:
             self.fields["version"].widget = forms.HiddenInput()
-        for name, (label, help_text) in self.labels.items():
+        for name, (label, help_text) in self.layout.labels.items():
             self.fields[name].label, self.fields[name].help_text = label, help_text
-        for name in self.watched:
+        for name in self.layout.watched:
             self.fields[name].widget.attrs["data-watched"] = True
         self.adjust()
         if isinstance(zones := self.fields.get(self.zone_field), fields.ZoneField):
@@ -106,7 +102,9 @@ class ActionForm(forms.Form):
         return f"{label}{':' if ' ' in label else ''} {self.queue if noun == 'queue' else named}"
 
     def intro(self) -> str:
-        return "" if self.action.confirm and not self.watched else self.action.description
+        if self.layout.intro is not None:
+            return self.layout.intro
+        return "" if self.action.confirm and not self.layout.watched else self.action.description
 
     def arguments(self) -> dict[str, Any]:
         names = (argument.name for argument in self.action.arguments)
@@ -133,7 +131,7 @@ class ActionForm(forms.Form):
         """
         if self.asked_about() == self.fingerprint():
             return True
-        if self.action.confirm and (self.watched or "asked" in self.data):
+        if self.action.confirm and (self.layout.watched or "asked" in self.data):
             return False
         return live or "warning" not in self.safe_preview()
 
@@ -180,7 +178,7 @@ class ActionForm(forms.Form):
         form = self._as_sent()
         # While a value is being typed, the jobs that have been counted are kept.
         kept = {"asked": f":{self._confirmation().get('confirmation', '')}"}
-        for name in form.errors.keys() & set(self.watched):
+        for name in form.errors.keys() & set(self.layout.watched):
             if not form.has_error(name, "required"):
                 return {**kept, "problem": form.errors[name][0]}
             if not self.previews_incomplete:
@@ -216,13 +214,15 @@ class ActionForm(forms.Form):
     def button_label(self) -> str:
         """Names what it acts on, so that "Cancel" cannot be taken for closing the dialog."""
         label = self.action.label
-        return self.submit_label or (label if " " in label else f"{label} {self.action.subject}")
+        return self.layout.submit_label or (
+            label if " " in label else f"{label} {self.action.subject}"
+        )
 
     def main_fields(self) -> list[forms.BoundField]:
-        return [f for f in self.visible_fields() if f.name not in (*self.folded, "reason")]
+        return [f for f in self.visible_fields() if f.name not in (*self.layout.folded, "reason")]
 
     def folded_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.folded]
+        return [self[name] for name in self.layout.folded]
 
     def reason_fields(self) -> list[forms.BoundField]:
         return [self["reason"]]
@@ -237,7 +237,7 @@ class ActionForm(forms.Form):
     def fingerprint(self) -> str:
         form = self._as_sent()
         form.is_valid()
-        values = [form.cleaned_data.get(name) for name in self.watched]
+        values = [form.cleaned_data.get(name) for name in self.layout.watched]
         return sha256(ascii(values).encode()).hexdigest()[:16]
 
     def _as_sent(self) -> "ActionForm":
@@ -246,6 +246,17 @@ class ActionForm(forms.Form):
             return self
         values = {field.name: field.value() for field in self}
         return type(self)(self.subject, {k: v for k, v in values.items() if v is not None})
+
+
+def layout_of(action: Action) -> Form:
+    if action.form is None:
+        raise NotFound(f"The console has no action {action.name!r}.")
+    return action.form
+
+
+def form_class(action: Action) -> type[ActionForm]:
+    found: type[ActionForm] = import_string(f"{__package__}.{layout_of(action).form_class}")
+    return found
 
 
 def _field_for(argument: Argument) -> forms.Field:

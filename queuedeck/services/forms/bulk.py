@@ -1,8 +1,8 @@
 """Forms for ticked rows, or for all that match. Each counts the jobs before it asks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import unquote
 
 from django import forms
@@ -22,7 +22,6 @@ from queuedeck.services.queries.selection import filter_for
 class Bulk(ActionForm):
     # The ticked rows, as one field: Django limits the number of fields in a request.
     ids = forms.CharField(required=False, widget=forms.HiddenInput)
-    shown: ClassVar[Sequence[str]] = ("ids",)
     previews_incomplete = True
 
     @property
@@ -105,21 +104,12 @@ class Bulk(ActionForm):
 
 
 class BulkRetry(Bulk):
-    shown = ("ids", "spread_ms")
-    labels = {
-        "spread_ms": ("Spread over", "To spare a service that just recovered. Empty: all at once.")
-    }
-    watched = ("spread_ms",)
-
     def describe_values(self) -> dict[str, Any]:
         spread = self.spread_in_words()
         return {"summary": f"They will be {spread}."} if spread else {}
 
 
 class BulkReschedule(ToATime, Bulk):
-    shown = ("ids", *ToATime.shown, "spread_ms")
-    watched = shown[1:]
-
     def describe_values(self) -> dict[str, Any]:
         if self.errors.keys() & {"run_at", "delay_ms"}:
             return {}
@@ -130,9 +120,6 @@ class BulkReschedule(ToATime, Bulk):
 
 
 class BulkPrioritize(Bulk):
-    shown = ("ids", "priority")
-    watched = ("priority",)
-
     def describe_values(self) -> dict[str, Any]:
         if (priority := self.cleaned_data.get("priority")) is None:
             return {}
@@ -147,13 +134,3 @@ class BulkPrioritize(Bulk):
         if (jobs := self.selection().get("jobs")) is not None:
             return {job[0] for job in jobs if self.caller.may(self.verb, job[0])}
         return filter_for(self.caller, self.verb, "", self.queue, None, "UTC").queues or ()
-
-
-FORMS: dict[str, type[ActionForm]] = {
-    "bulk_retry": BulkRetry,
-    "bulk_cancel": Bulk,
-    "bulk_reschedule": BulkReschedule,
-    "bulk_promote": Bulk,
-    "bulk_prioritize": BulkPrioritize,
-    "bulk_delete": Bulk,
-}

@@ -1,9 +1,8 @@
 """Forms that add or change one job."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, ClassVar
+from typing import Any
 
 from django import forms
 from django.utils import timezone
@@ -13,7 +12,6 @@ from queuedeck.services.actions import Result
 from queuedeck.services.actions.priorities import default_warning, priority_in_words, sets_default
 from queuedeck.services.forms.base import ActionForm
 from queuedeck.services.forms.fields import ZoneField, switch
-from queuedeck.services.job_options import JOB
 from queuedeck.services.queries.job_detail import get_job
 from queuedeck.services.queries.scope import visible_queues
 from queuedeck.wording import stamp
@@ -54,10 +52,6 @@ class InAnyQueue(ActionForm):
 
 
 class AddJob(InAnyQueue):
-    shown = ("queue_name", "name", "data")
-    folded = tuple(argument.name for argument in JOB if argument.name not in ("name", "data"))
-    halves = tuple(name for name in folded if name != "opts")
-    watched = ("queue_name", "priority")
     previews_incomplete = previews_last = True
 
     def preview(self) -> dict[str, Any]:
@@ -65,9 +59,6 @@ class AddJob(InAnyQueue):
 
     def title(self) -> str:
         return f"Add a job to {self.subject.queue}" if self.subject.queue else "Add a job"
-
-    def intro(self) -> str:
-        return ""
 
 
 class NamingTheJob(ActionForm):
@@ -90,20 +81,7 @@ class WithData(ActionForm):
         self.fields["data"].widget.attrs["rows"] = 14
 
 
-class EditJob(WithData):
-    submit_label = "Save"
-
-
-class Retry(ActionForm):
-    labels = {"reset_attempts": ("Give it all of its attempts again, not just one", "")}
-
-    def intro(self) -> str:
-        return "Its handler will run again from the start."
-
-
 class Prioritize(ActionForm):
-    watched = ("priority",)
-
     def preview(self) -> dict[str, Any]:
         return priority_preview(self)
 
@@ -117,9 +95,6 @@ class ToATime(ActionForm):
     mode = switch("When", "At a time", "After a delay")
     time_zone = ZoneField(required=False)
 
-    shown: ClassVar[Sequence[str]] = ("mode", "run_at", "time_zone", "delay_ms")
-    halves = ("run_at", "time_zone")
-    labels = {"run_at": ("Date and time", ""), "delay_ms": ("Delay from now", "")}
     zone_field = "time_zone"
 
     def adjust(self) -> None:
@@ -157,8 +132,6 @@ class ToATime(ActionForm):
 
 
 class Reschedule(ToATime, NamingTheJob):
-    watched = ToATime.shown
-
     def preview(self) -> dict[str, Any]:
         return self.timing("the job")
 
@@ -167,15 +140,3 @@ class Reschedule(ToATime, NamingTheJob):
         if job.state != "delayed":
             return result.message
         return f"Job {job.id} runs at {self.in_both_zones(job.run_at)}."
-
-
-FORMS: dict[str, type[ActionForm]] = {
-    "retry_job": Retry,
-    "cancel_job": NamingTheJob,
-    "add_job": AddJob,
-    "edit_job": EditJob,
-    "duplicate_job": WithData,
-    "prioritize_job": Prioritize,
-    "reschedule_job": Reschedule,
-    "delete_job": NamingTheJob,
-}

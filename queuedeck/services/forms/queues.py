@@ -25,15 +25,6 @@ def milliseconds(length: timedelta | None) -> int | None:
 
 
 class Clean(ActionForm):
-    shown = halves = ("state", "grace_ms")
-    folded = ("limit",)
-    watched = (*shown, *folded)
-    labels = {
-        "state": ("State", ""),
-        "grace_ms": ("Older than", "Leave it empty for any age."),
-        "limit": ("At most", "The oldest go first. Leave it empty for all."),
-    }
-
     def adjust(self) -> None:
         self.states = STATE_NAMES if self.caller.may(Permission.DRAIN, self.queue) else FINISHED
         self.fields["state"].widget.choices = [(state, state) for state in self.states]
@@ -43,34 +34,17 @@ class Clean(ActionForm):
         return {"state": state if state in self.states else "completed", "limit": None}
 
 
-class Drain(ActionForm):
-    watched = ("delayed",)
-    labels = {"delayed": ("Delete delayed jobs too", "")}
-
-
 class Obliterate(ActionForm):
     typed_name = forms.CharField(
         label="Type the queue's name", strip=False, widget=forms.TextInput({"autocomplete": "off"})
     )
-    shown = ("typed_name", "force")
-    labels = {"force": ("Even if jobs are running", "")}
 
     def clean_typed_name(self) -> None:
         if self.cleaned_data["typed_name"] != self.queue:
             raise forms.ValidationError(f"That is not {self.queue}.")
 
 
-class WithoutFields(ActionForm):
-    shown = ()
-
-
 class Import(ActionForm):
-    watched = ("content", "keep_queues")
-    labels = {
-        "content": ("File", "An export, or JSON or CSV with a name and data for each job."),
-        "keep_queues": ("Keep the queues", "Each job goes to the queue it was exported from."),
-    }
-
     def adjust(self) -> None:
         # A server cannot fill in a file, so the browser keeps this field when the form comes back.
         self.fields["content"].widget.attrs["hx-preserve"] = True
@@ -112,8 +86,6 @@ class Import(ActionForm):
 
 
 class Setting(ActionForm):
-    submit_label = "Save"
-
     def current_values(self) -> dict[str, Any]:
         view = get_queue_view(self.caller, self.queue or "")
         return {**self.values_in(view), "version": view.settings_version}
@@ -123,26 +95,17 @@ class Setting(ActionForm):
 
 
 class Concurrency(Setting):
-    labels = {"concurrency": ("Jobs at once", "Across all workers. Leave it empty for no cap.")}
-
     def values_in(self, view: QueueView) -> dict[str, Any]:
         return {"concurrency": view.concurrency}
 
 
 class RateLimit(Setting):
-    halves = ("max", "duration_ms")
-    labels = {"max": ("Jobs", "Leave both empty for no limit."), "duration_ms": ("Per", "")}
-
     def values_in(self, view: QueueView) -> dict[str, Any]:
         limit = view.rate_limit
         return {"max": limit.max, "duration_ms": milliseconds(limit.duration)} if limit else {}
 
 
 class Retention(Setting):
-    watched = ("state", "age_ms", "count")
-    halves = ("age_ms", "count")
-    labels = {"age_ms": ("Keep for", "Leave both empty to keep all."), "count": ("At most", "")}
-
     def values_in(self, view: QueueView) -> dict[str, Any]:
         state = self.subject.request.GET.get("state")
         state = state if state in FINISHED else "completed"
@@ -179,8 +142,6 @@ class Bands(Setting):
 
 class WorkerConcurrency(ActionForm):
     queue_name = forms.ChoiceField(label="Queue")
-    shown = halves = ("queue_name", "concurrency")
-    submit_label = "Save"
 
     def adjust(self) -> None:
         self.worker = get_worker(self.caller, self.target)
@@ -196,19 +157,3 @@ class WorkerConcurrency(ActionForm):
 
     def clean_queue_name(self) -> None:
         self.queue = self.cleaned_data["queue_name"]
-
-
-FORMS: dict[str, type[ActionForm]] = {
-    "clean_queue": Clean,
-    "drain_queue": Drain,
-    "obliterate_queue": Obliterate,
-    "recover_leases": WithoutFields,
-    "import_jobs": Import,
-    "hold_queue": ActionForm,
-    "set_concurrency": Concurrency,
-    "set_rate_limit": RateLimit,
-    "set_retention": Retention,
-    "set_default_priority": DefaultPriority,
-    "set_bands": Bands,
-    "set_worker_concurrency": WorkerConcurrency,
-}

@@ -13,14 +13,12 @@ from queuecore.model.times import zone
 from queuecore.ops.schedulers.records import Scheduler
 from queuedeck.errors import InvalidArgument
 from queuedeck.services.actions import Result
-from queuedeck.services.forms.base import ActionForm
+from queuedeck.services.actions.schedulers import SCHEDULE_FIELDS
 from queuedeck.services.forms.fields import ZoneField, switch
 from queuedeck.services.forms.jobs import InAnyQueue
 from queuedeck.services.forms.queues import milliseconds
 from queuedeck.services.queries.schedulers import get_scheduler, open_scheduler, preview_schedule
 from queuedeck.wording import stamp
-
-SCHEDULE = ("pattern", "every_ms", "tz", "start", "end", "limit")
 
 
 class SaveScheduler(InAnyQueue):
@@ -29,20 +27,7 @@ class SaveScheduler(InAnyQueue):
     tz = ZoneField(required=False)
     version = forms.CharField(required=False, widget=forms.HiddenInput)
 
-    shown = ("queue_name", "scheduler_id", "mode", "pattern", "every_ms", "tz", "version")
-    folded = ("name", "limit", "start", "end", "data", "opts", "immediately")
-    halves = ("queue_name", "scheduler_id", "name", *SCHEDULE)
-    watched = ("mode", *SCHEDULE)
-    labels = {
-        "pattern": ("Cron pattern", "Five fields, or six with seconds first."),
-        "every_ms": ("Every", ""),
-        "name": ("Job name", "By default the scheduler's id."),
-        "data": ("Job data", "Masked values that are left in place are kept."),
-        "opts": ("Job options", 'In BullMQ\'s spelling, such as {"attempts": 3}.'),
-    }
     zone_field = "tz"
-    folded_label = "Its jobs, start, end and limit"
-    submit_label = "Save"
 
     def adjust(self) -> None:
         super().adjust()
@@ -111,7 +96,7 @@ class SaveScheduler(InAnyQueue):
 
     def preview(self) -> dict[str, Any]:
         preview = preview_schedule(
-            **{name: self.cleaned_data[name] for name in SCHEDULE},
+            **{name: self.cleaned_data[name] for name in SCHEDULE_FIELDS},
             scheduler_id=self.cleaned_data.get("scheduler_id"),
             edited=self._stored(),
         )
@@ -132,9 +117,3 @@ class SaveScheduler(InAnyQueue):
                 get_scheduler(self.caller, self.queue or "", self.target)
                 raise InvalidArgument("scheduler_id", f"{self.queue} has one with this id already.")
         return super().perform()
-
-
-FORMS: dict[str, type[ActionForm]] = {
-    "save_scheduler": SaveScheduler,
-    "delete_scheduler": ActionForm,
-}

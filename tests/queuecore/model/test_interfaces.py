@@ -14,11 +14,12 @@ from queuecore.ops.inspect.search.query import parse
 from queuedeck.conf import get_config
 from queuedeck.services.actions import all_actions
 from queuedeck.services.arguments import Instant, Integer, Priority
-from queuedeck.services.forms import FORMS, Subject
+from queuedeck.services.forms import Subject
 from queuedeck.services.forms.fields import ParsedField
 from queuedeck.templatetags.queuedeck_links import action_url, link
 from tests.api.world import QUEUE, build_world, target_of
 from tests.dashboard.helpers import said, submit
+from tests.forms import FORMS
 
 NOW = datetime(2030, 1, 31, 9, tzinfo=UTC)
 

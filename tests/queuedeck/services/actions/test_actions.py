@@ -9,11 +9,12 @@ from queuedeck.duties import Turn, audit_retention, retention
 from queuedeck.errors import NotRecorded
 from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.services.actions import all_actions, ask_first, get_action, perform
-from queuedeck.services.forms import FORMS, Subject
+from queuedeck.services.forms import Subject
 from queuedeck.services.queries.audit import list_audit
 from queuedeck.services.queries.job_detail import get_job
 from queuedeck.services.queries.pauses import paused_by
 from queuedeck.sql import storable
+from tests.forms import FORMS
 from tests.queuecore.ops.helpers import claim, fail_next, fill, finish_all, nonzero_counts
 
 
