@@ -9,7 +9,7 @@ from queuecore.model import jsontext
 from queuecore.model.job import Job
 from queuecore.model.keys import Limits, QueueRef
 from queuecore.model.names import check_text
-from queuecore.model.options import to_stored
+from queuecore.model.options import SingleJobOptions, options_in, to_stored
 from queuecore.model.schedule import Schedule
 from queuecore.model.times import Duration, Instant, check_zone
 from queuecore.ops.inspect.reading import get_job
@@ -22,7 +22,7 @@ from queuecore.transport.steps import Steps
 TIMING = ("pattern", "every", "tz", "start", "end", "limit", "offset")
 _EDITABLE = (*TIMING, "immediately", "name", "data", "opts")
 _REPLACED_FIELDS = ("pattern", "every", "tz", "startDate", "endDate", "limit", "data", "opts")
-_OWN_OPTIONS = ("jobId", "delay", "runAt", "de", "parent", "timestamp")
+_OWN_OPTIONS = (*(one.key for one in options_in(SingleJobOptions).values()), "parent", "timestamp")
 
 
 @dataclass(frozen=True, slots=True)

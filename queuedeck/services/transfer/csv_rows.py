@@ -8,6 +8,7 @@ from typing import Any
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.model.options import OPTIONS
 from queuedeck import exactjson
 from queuedeck.conf import MIB, get_config
 from queuedeck.services.transfer.cells import unguard
@@ -19,6 +20,7 @@ SPREADSHEET_CELL = 32_767  # Excel cuts a longer one short.
 DELIMITERS = ",;\t|"
 MAX_LINES = 1_100_000  # More than a spreadsheet has rows.
 MAX_ROW_CELLS = 20_000  # More than a spreadsheet has columns.
+_FLAGS = {"masked", *(name for name, option in OPTIONS.items() if option.kind == "flag")}
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _FOOTER = re.compile(r"(?i:(?:grand |sub)?totals?:?)|`+")
 
@@ -118,7 +120,7 @@ def _value(name: str, text: str) -> Any:
             is_cut = len(text) in (SPREADSHEET_CELL - 1, SPREADSHEET_CELL)
             hint = " A spreadsheet has cut it short: export as JSON Lines." if is_cut else ""
             raise type(error)(f"{name}: {error}{hint}") from None
-    if name in ("lifo", "masked"):
+    if name in _FLAGS:
         flags = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
         return flags.get(text.lower(), text)
     return text.lower() if name in ("state", "backoff_type") else text
