@@ -5,6 +5,8 @@ from importlib import import_module
 
 from bench.report import print_table
 from bench.stage import Stage
+from queuecore import ops
+from queuecore.ops.inspect.server import server_info
 from tests.support.redis_server import RedisServer
 
 PARTS = {
@@ -29,7 +31,7 @@ def main():
 
     with RedisServer() as server:
         stage = Stage(server)
-        info = stage.queue.connection.server_info()
+        info = ops.run(stage.connection, server_info)
         print(
             f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
             f"{info.name} {info.version}. Medians of {options.runs} runs, with their range."

@@ -41,7 +41,7 @@ WHEN_PAINTED = """text => new Promise(done => {
 def fill(stage, jobs):
     stage.clear()
     for name in SMALL_QUEUES:
-        stage.fill(20, queue=stage.queue.connection.queue(name))
+        stage.fill(20, queue=stage.connection.queue(name))
     # The two consoles list from opposite ends.
     stage.queue.add("marked", {})
     stage.fill(jobs // 2)

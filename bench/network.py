@@ -7,8 +7,8 @@ from statistics import median
 from bench import peers
 from bench.report import Row
 from bench.throughput import sides
-from queuecore import Connection
-from queuecore.ops.consume import workers
+from queuecore import Connection, ops
+from queuecore.ops.inspect.server import ping
 from tests.support import wait_until
 
 
@@ -20,7 +20,7 @@ def distant(stage, delay_ms):
         with Connection(f"redis://127.0.0.1:{port}") as connection:
             for _ in range(50):
                 start = time.perf_counter()
-                connection.ping()
+                ops.run(connection, ping)
                 trips.append(time.perf_counter() - start)
         yield port, f"Redis {median(trips) * 1000:.1f} ms away"
 
@@ -49,7 +49,7 @@ def reporting(stage, runs, size):
 
 
 def many_queues(stage, runs, size):
-    queues, connection = size(5000), stage.queue.connection
+    queues, connection = size(5000), stage.connection
     with distant(stage, 20) as (port, away):
         cpu = Row(f"One worker on {queues:,} idle queues, {away}: its CPU", "% of a core", most=10)
         redis = Row("Redis's CPU for that", "% of a core")
@@ -60,7 +60,7 @@ def many_queues(stage, runs, size):
             settings = {"jobs": 100, "queues": queues, "port": port, "idle": 20, "lease": 5}
             with stage.start(peers.python("ours.py"), "many_queues", **settings) as result:
                 last = [f"q{queues - 1}"]
-                wait_until(lambda: connection.run(workers.list_workers(connection, last)), 60)  # noqa: B023
+                wait_until(lambda: connection.list_workers(last), 60)  # noqa: B023
                 result()
                 used = stage.cpu_seconds()
                 cpu.add("ours", 100 * result()["cpu"] / settings["idle"])

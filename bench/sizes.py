@@ -6,7 +6,10 @@ from itertools import count
 from bench.report import Grid
 from bench.stage import QUEUE, TEXT
 from bench.web import resident_mb, serve
+from queuecore import ops
 from queuecore.commands import COMMANDS
+from queuecore.ops.consume.claims import exchange
+from queuecore.ops.inspect.listing import list_ids
 
 STATES = ("waiting", "prioritized", "delayed", "completed", "failed")
 PAGES = (
@@ -56,7 +59,7 @@ def _fill(stage, jobs, text):
     stage.fill(jobs // 10, text=text, priority=5)
     stage.fill(jobs // 10, text=text, delay=86_400)
     stage.fill(jobs // 2, text=text)
-    stage.queue.exchange([], 50, 3_600_000, "bench")
+    ops.run(stage.queue, exchange, [], 50, 3_600_000, "bench")
     stage.queue.upsert_job_scheduler("nightly", "0 3 * * *")
 
 
@@ -93,7 +96,9 @@ def _actions(stage, site, add, jobs):
         )
     for name in [*(name for name in COMMANDS if name not in SWEEPS), *SWEEPS]:
         job_id = (
-            stage.queue.list_ids(NEEDS[name], limit=1).items[0] if name in NEEDS else next(middle)
+            ops.run(stage.queue, list_ids, NEEDS[name], limit=1).items[0]
+            if name in NEEDS
+            else next(middle)
         )
         known = {**ARGUMENTS, "jobId": str(job_id), **SWEEPS.get(name, {})}
         arguments = {key: known[key] for key in COMMANDS[name].arguments if key in known}

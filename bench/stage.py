@@ -4,8 +4,9 @@ import json
 import subprocess
 from contextlib import contextmanager
 
-from queuecore import Queue
+from queuecore import Connection, ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.claims import exchange
 from tests.support import wait_until
 
 QUEUE = "bench"
@@ -17,7 +18,8 @@ class Stage:
     def __init__(self, server):
         self.server = server
         self.redis = server.client(socket_timeout=300)
-        self.queue = Queue(QUEUE, server.url)
+        self.connection = Connection(server.url)
+        self.queue = self.connection.queue(QUEUE)
         self.redis.config_set("slowlog-log-slower-than", 1000, "slowlog-max-len", 100_000)
 
     def clear(self):
@@ -48,7 +50,7 @@ class Stage:
             )
         ends = []
         while state != "waiting":
-            claimed = queue.exchange(ends, 500, 60_000, "bench").jobs
+            claimed = ops.run(queue, exchange, ends, 500, 60_000, "bench").jobs
             if not claimed:
                 return
             ends = [_ending(job, state) for job in claimed]

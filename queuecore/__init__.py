@@ -1,6 +1,8 @@
 """A Redis job queue in BullMQ's format."""
 
-from queuecore.connection import AsyncConnection, Connection
+from queuecore.async_connection import AsyncConnection
+from queuecore.async_queue import AsyncQueue
+from queuecore.connection import Connection
 from queuecore.errors import (
     Conflict,
     InvalidInput,
@@ -23,44 +25,126 @@ from queuecore.errors import (
     WaitTimeout,
     WrongState,
 )
-from queuecore.model.job import Job
+from queuecore.model.inputs import DraftOptions, FlowJob, NewJob, SchedulerChanges, SchedulerOptions
+from queuecore.model.job import Job, JobRef
 from queuecore.model.jsontext import RawJson
 from queuecore.model.keys import Limits
-from queuecore.queue import AsyncQueue, Queue
-from queuecore.worker import DoNotRetry, JobStopped, RateLimited, RetryLater, RunningJob, Worker
+from queuecore.model.options import (
+    Backoff,
+    Deduplication,
+    JobOptions,
+    KeepJobs,
+    OnFailure,
+    PriorityName,
+    TemplateOptions,
+)
+from queuecore.model.states import FinishedState, JobAction, State, StateFilter
+from queuecore.model.times import Duration, Instant
+from queuecore.ops.consume.job_logs import Logs
+from queuecore.ops.consume.leases import Lease, Recovery
+from queuecore.ops.consume.workers import (
+    HandlerInfo,
+    QueueLoad,
+    WorkerCommand,
+    WorkerInfo,
+    WorkerNotFound,
+)
+from queuecore.ops.inspect.events import Event
+from queuecore.ops.inspect.flows import Children, FlowNode
+from queuecore.ops.inspect.forecast import Forecast
+from queuecore.ops.inspect.listing import Page
+from queuecore.ops.inspect.status import QueueStatus
+from queuecore.ops.manage.cleaning import Selection
+from queuecore.ops.manage.jobs import Changes
+from queuecore.ops.manage.limits import RateLimit
+from queuecore.ops.manage.priorities import Band
+from queuecore.ops.manage.retention import Retention
+from queuecore.ops.produce.drafts import Draft
+from queuecore.ops.schedulers.records import Scheduler
+from queuecore.queue import Queue
+from queuecore.worker import (
+    DoNotRetry,
+    HandlerOptions,
+    JobStopped,
+    RateLimited,
+    RetryLater,
+    RunningJob,
+    Worker,
+)
 
 __all__ = [
     "AsyncConnection",
     "AsyncQueue",
+    "Backoff",
+    "Band",
+    "Changes",
+    "Children",
     "Conflict",
     "Connection",
+    "Deduplication",
     "DoNotRetry",
+    "Draft",
+    "DraftOptions",
+    "Duration",
+    "Event",
+    "FinishedState",
+    "FlowJob",
+    "FlowNode",
+    "Forecast",
+    "HandlerInfo",
+    "HandlerOptions",
+    "Instant",
     "InvalidInput",
     "Job",
+    "JobAction",
     "JobFailed",
     "JobNotFound",
+    "JobOptions",
+    "JobRef",
     "JobStopped",
+    "KeepJobs",
+    "Lease",
     "LimitExceeded",
-    "LoginRefused",
     "Limits",
+    "LoginRefused",
+    "Logs",
+    "NewJob",
     "NotFound",
     "NotReplicated",
+    "OnFailure",
+    "Page",
     "PartlyAdded",
+    "PriorityName",
     "Queue",
     "QueueError",
+    "QueueLoad",
     "QueueNotFound",
+    "QueueStatus",
+    "RateLimit",
     "RateLimited",
     "RawJson",
+    "Recovery",
     "RedisFull",
     "RedisRefused",
     "RedisUnavailable",
+    "Retention",
     "RetryLater",
     "RunningJob",
+    "Scheduler",
+    "SchedulerChanges",
     "SchedulerNotFound",
+    "SchedulerOptions",
+    "Selection",
+    "State",
+    "StateFilter",
+    "TemplateOptions",
     "UnreadableJob",
     "UnsupportedQueue",
     "UnsupportedServer",
     "WaitTimeout",
     "Worker",
+    "WorkerCommand",
+    "WorkerInfo",
+    "WorkerNotFound",
     "WrongState",
 ]

@@ -1,33 +1,34 @@
 """A Redis and a key prefix: what queues are made from."""
 
-import asyncio
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Self, TypeVar
+from collections.abc import Iterable
+from typing import Self
 
 from queuecore.model.jsontext import DEFAULT_LIMITS
-from queuecore.model.keys import Limits, QueueRef
-from queuecore.model.names import check_text
-from queuecore.model.times import Duration, to_ms
-from queuecore.operation import Awaiting, Blocking, operation
-from queuecore.ops.consume import leases
-from queuecore.ops.inspect import server, status
-from queuecore.transport.address import parse_address
-from queuecore.transport.async_pool import AsyncConnectionPool
-from queuecore.transport.delivery import Sender
-from queuecore.transport.pool import ConnectionPool
-from queuecore.transport.steps import Steps
-
-if TYPE_CHECKING:
-    from queuecore.queue import AsyncQueue, Queue
-
-T = TypeVar("T")
+from queuecore.model.keys import Keyspace, Limits
+from queuecore.model.names import check_list
+from queuecore.model.times import Duration
+from queuecore.operation import ConnectionInternals
+from queuecore.ops import Handle
+from queuecore.ops.consume import workers
+from queuecore.ops.consume.workers import WorkerInfo
+from queuecore.queue import Queue
+from queuecore.transport.client import Client
 
 
-class BaseConnection:
-    """Connects on first use. A call that fails is resent for `retry_for`, which is always safe.
+class Connection(ConnectionInternals, Handle[Client, Keyspace]):
+    """A Redis and a key prefix, with limits and timeouts for the queues that are made from it.
 
-    `timeout` bounds the wait for each reply.
+    It connects on first use, and is safe to share between threads and to keep across a fork.
+
+    Args:
+        url: The Redis URL.
+        prefix: What every key starts with.
+        limits: The largest data, nesting and listing that its queues accept.
+        retry_for: How long a call is resent while Redis cannot be reached. That is always safe.
+        timeout: How long to wait for each reply.
+
+    Raises:
+        InvalidInput: The URL, the prefix or a duration is not valid.
     """
 
     def __init__(
@@ -38,86 +39,39 @@ class BaseConnection:
         retry_for: Duration = 2.0,
         timeout: Duration = 5.0,
     ) -> None:
-        self.prefix = check_text(prefix, "The prefix")
-        self.limits = limits
-        self._address = parse_address(url)
-        self._timeout = float(
-            self._address.options.get("socket_timeout") or to_ms(timeout, "timeout") / 1000
-        )
-        self._sender = Sender(self._address, to_ms(retry_for, "retry_for") / 1000)
-        self.address = str(self._address)
-        self.is_cluster = self._address.kind == "cluster"
-        # An overview of all queues asks for each of them several times a request.
-        self.ref: Callable[[str], QueueRef] = lru_cache(maxsize=4096)(
-            partial(QueueRef, prefix=prefix, limits=limits, is_clustered=self.is_cluster)
-        )
-        self._prepare()
-
-    def _prepare(self) -> None:
-        raise NotImplementedError
+        self._ref = self._client = Client(url, prefix, limits, retry_for, timeout)
+        self.prefix = prefix
+        self._adopt(self._client)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.address} {self.prefix!r}>"
+        return f"<{type(self).__name__} {self._client.address} {self.prefix!r}>"
 
-    ping = operation(server.ping)
-    server_info = operation(server.server_info)
-    discover_queues = operation(server.discover_queues)
-    wait_for_marker = operation(server.wait_for_marker)
-    queue_statuses = operation(status.queue_statuses)
-    queue_leases = operation(leases.queue_leases)
+    def queue(self, name: str) -> Queue:
+        """Return the queue of that name, which shares this connection's sockets.
 
+        Nothing is sent to Redis.
 
-class Connection(BaseConnection, Blocking):
-    """Safe to share between threads, and to keep across a fork."""
-
-    def _prepare(self) -> None:
-        self._links = ConnectionPool(self._address, self._timeout)
-
-    def run(self, steps: Steps[T]) -> T:
-        return self._links.run(self._sender.carry(steps))
-
-    def queue(self, name: str) -> "Queue":
-        from queuecore.queue import Queue
-
+        Raises:
+            InvalidInput: The name is empty or holds a colon.
+        """
         return Queue(name, self)
 
+    def list_workers(self, queues: Iterable[str]) -> list[WorkerInfo]:
+        """Return the live workers of the named queues, ours and BullMQ's, in order of name.
+
+        BullMQ's workers are found only if the Redis user may run `CLIENT LIST` and `CLIENT INFO`.
+
+        Raises:
+            InvalidInput: `queues` is not a list of queue names.
+        """
+        return self._client.run(workers.list_workers(self._ref, check_list(queues, "queues")))
+
     def close(self) -> None:
-        self._links.close()
+        """Close the sockets. A later call opens new ones."""
+        self._client.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class AsyncConnection(BaseConnection, Awaiting):
-    """Works from any event loop, with separate sockets for each."""
-
-    def _prepare(self) -> None:
-        self._links: dict[asyncio.AbstractEventLoop, AsyncConnectionPool] = {}
-
-    def _links_here(self) -> AsyncConnectionPool:
-        loop = asyncio.get_running_loop()
-        if (links := self._links.get(loop)) is None:
-            links = AsyncConnectionPool(self._address, self._timeout)
-            running = {other: kept for other, kept in self._links.items() if not other.is_closed()}
-            self._links = {**running, loop: links}
-        return links
-
-    async def run(self, steps: Steps[T]) -> T:
-        return await self._links_here().run(self._sender.carry(steps))
-
-    def queue(self, name: str) -> "AsyncQueue":
-        from queuecore.queue import AsyncQueue
-
-        return AsyncQueue(name, self)
-
-    async def close(self) -> None:
-        await self._links_here().close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()

@@ -10,8 +10,9 @@ from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections, router
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import InvalidInput, QueueError, UnsupportedServer
+from queuecore.ops.inspect.server import server_info
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections, connection_settings, get_queue
 from queuedeck.models import AuditEntry
@@ -114,18 +115,18 @@ def _redis_problems(timeout: float) -> Iterator[CheckMessage]:
     for url in dict.fromkeys(url for url, _ in connection_settings().values()):
         with Connection(url, retry_for=0, timeout=timeout) as redis:
             try:
-                info = redis.server_info()
+                info = ops.run(redis, server_info)
             except UnsupportedServer as error:
                 yield Error(str(error), id="queuedeck.E010")
             except QueueError as error:
                 yield Warning(str(error), id="queuedeck.W010")
             else:
                 if lacks_persistence(info):
-                    message = f"Redis at {redis.address} {PERSISTENCE_RISK}"
+                    message = f"Redis at {ops.client(redis).address} {PERSISTENCE_RISK}"
                     yield Warning(message, PERSISTENCE_ADVICE, id="queuedeck.W012")
                 if (policy := info.eviction_policy) not in (None, "noeviction"):
                     yield Error(
-                        f"Redis at {redis.address} has maxmemory-policy {policy}, "
+                        f"Redis at {ops.client(redis).address} has maxmemory-policy {policy}, "
                         "so it will delete jobs or their locks when it fills up.",
                         hint="Set maxmemory-policy to noeviction.",
                         id=EVICTS,

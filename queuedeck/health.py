@@ -10,8 +10,9 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import QueueError
+from queuecore.ops.inspect import server
 from queuedeck.connections import all_connections
 
 MAX_WAIT_SECONDS = 1.2
@@ -29,7 +30,7 @@ class Ping(Future[bool]):
         answered = False
         try:
             with suppress(QueueError):
-                answered = connection.ping()
+                answered = ops.run(connection, server.ping)
         finally:
             self.set_result(answered)
 

@@ -1,24 +1,38 @@
 """What a project's code uses to add jobs, handle them and schedule them."""
 
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, Unpack, overload
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+from queuecore import Duration, SchedulerOptions
 from queuecore.errors import InvalidInput
 from queuecore.model.names import check_queue_name
 from queuecore.model.times import zone
 from queuecore.ops.schedulers.declared import Declaration
 from queuecore.ops.schedulers.saving import Definition
 from queuecore.worker import Function, Handler, HandlerOptions
+from queuecore.worker.handler import HandlerFunction
+from queuecore.worker.job import Data, Result
 from queuedeck.connections import get_limits, split_name
-from queuedeck.enqueue.producer import get_queue
+from queuedeck.enqueue.producer import TransactionalQueue, get_queue
 
-__all__ = ["get_queue", "handler", "schedule"]
+__all__ = ["ScheduleOptions", "TransactionalQueue", "get_queue", "handler", "schedule"]
 
-F = TypeVar("F", bound=Function)
+
+class Task(Protocol):
+    """A task of django.tasks, or of its backport."""
+
+    def get_backend(self) -> Any: ...
+
+
+class ScheduleOptions(SchedulerOptions, total=False):
+    """The options of `schedule`: a cron `pattern` or an interval `every`, and a scheduler's."""
+
+    pattern: str | None
+    every: Duration | None
 
 
 class Declared(NamedTuple):
@@ -31,10 +45,16 @@ handlers: list[Declared] = []
 schedules: dict[tuple[str, str], Declaration] = {}  # By queue and id.
 
 
-def handler(queue: str, **options: Unpack[HandlerOptions]) -> Callable[[F], F]:
-    """Declare a handler for the worker command. The options are those of `Worker.handler`."""
+def handler(
+    queue: str, **options: Unpack[HandlerOptions[Data]]
+) -> Callable[[HandlerFunction[Data, Result]], HandlerFunction[Data, Result]]:
+    """Declare a handler for the worker command. The options are those of `Worker.handler`.
 
-    def declare(function: F) -> F:
+    Raises:
+        InvalidInput: An option is unknown or wrong.
+    """
+
+    def declare(function: HandlerFunction[Data, Result]) -> HandlerFunction[Data, Result]:
         Handler(function, options)  # Refuses a bad option here, where the traceback shows it.
         handlers.append(Declared(queue, function, options))
         return function
@@ -42,11 +62,26 @@ def handler(queue: str, **options: Unpack[HandlerOptions]) -> Callable[[F], F]:
     return declare
 
 
-def schedule(id: str, target: Any, **options: Any) -> None:
+@overload
+def schedule(id: str, target: str, **options: Unpack[ScheduleOptions]) -> None: ...
+@overload
+def schedule(
+    id: str,
+    target: Task,
+    *,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] = ...,
+    **options: Unpack[ScheduleOptions],
+) -> None: ...
+def schedule(id: str, target: Task | str, **options: Any) -> None:
     """Declare a schedule, which workers keep stored.
 
     `target` is a task, which takes `args` and `kwargs`, or the name of a queue. The other options
     are those of `Queue.upsert_job_scheduler`, and `tz` is TIME_ZONE unless given.
+
+    Raises:
+        InvalidInput: The target, the timing or an option is wrong.
+        ImproperlyConfigured: The queue has a different schedule under this id.
     """
     module = sys._getframe(1).f_globals["__name__"]
     try:

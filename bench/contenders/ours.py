@@ -14,7 +14,7 @@ def timed(work):
     @wraps(work)
     def run():
         queue = Queue(QUEUE, URL)
-        queue.connection.ping()
+        queue.is_paused()  # Connects.
         start = time.monotonic()
         work(queue)
         report(seconds=time.monotonic() - start)

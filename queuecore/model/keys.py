@@ -1,15 +1,19 @@
 """What an operation needs to know of a queue: its keys and its limits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
-from queuecore.model.names import check_queue_name
+from queuecore.model.names import check_queue_name, check_text
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """The most bytes in a job's data or result, levels in its JSON, and rows in one listing."""
+
     data_bytes: int = 16 << 20
     nesting: int = 200
     page_rows: int = 1000
@@ -49,3 +53,16 @@ class QueueRef:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
+
+
+class Keyspace:
+    """The queues under one prefix, for operations on several of them."""
+
+    def __init__(self, prefix: str, limits: Limits, is_cluster: bool) -> None:
+        self.prefix = check_text(prefix, "The prefix")
+        self.limits = limits
+        self.is_cluster = is_cluster
+        # An overview of all queues asks for each of them several times a request.
+        self.ref: Callable[[str], QueueRef] = lru_cache(maxsize=4096)(
+            partial(QueueRef, prefix=prefix, limits=limits, is_clustered=is_cluster)
+        )

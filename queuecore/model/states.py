@@ -1,8 +1,10 @@
 """The states of a job, and which action is valid in which."""
 
+from typing import Literal, TypeAlias, get_args
+
 from queuecore.errors import InvalidInput
 
-STATES = (
+State: TypeAlias = Literal[
     "waiting",
     "prioritized",
     "delayed",
@@ -11,8 +13,13 @@ STATES = (
     "completed",
     "failed",
     "cancelled",
-)
-FINISHED = ("completed", "failed", "cancelled")
+]
+FinishedState: TypeAlias = Literal["completed", "failed", "cancelled"]
+StateFilter: TypeAlias = State | Literal["ready"]
+JobAction: TypeAlias = Literal["retry", "cancel", "reschedule", "promote", "prioritize", "delete"]
+
+STATES: tuple[str, ...] = get_args(State)
+FINISHED: tuple[str, ...] = get_args(FinishedState)
 READY = ("waiting", "prioritized")
 STATE_NAMES = ("ready", *STATES)  # What a filter takes. No job's own state is "ready".
 UNFINISHED = tuple(state for state in STATES if state not in FINISHED)

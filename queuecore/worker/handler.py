@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeAlias
 
 from queuecore.errors import InvalidInput
 from queuecore.model.keys import Limits
@@ -12,19 +12,22 @@ from queuecore.model.options import AttemptOptions, options_in, to_stored
 from queuecore.model.times import Duration
 from queuecore.ops.consume.workers import HandlerInfo, check_concurrency
 from queuecore.worker.hooks import Hooks, check_plain
-from queuecore.worker.job import RunningJob
+from queuecore.worker.job import Data, Result, RunningJob
 from queuecore.worker.policy import Policy
-from queuecore.worker.validation import build_validator
+from queuecore.worker.validation import Validator, build_validator
 
+HandlerFunction: TypeAlias = Callable[[RunningJob[Data]], Result]
 Function = Callable[[RunningJob], Any]
 CustomBackoff = Callable[[RunningJob, BaseException], Duration]
 _ATTEMPT_OPTIONS = options_in(AttemptOptions)
 
 
-class HandlerOptions(AttemptOptions[CustomBackoff], total=False):
+class HandlerOptions(AttemptOptions[CustomBackoff], Generic[Data], total=False):
+    """The options of a handler. What `validate` returns is the type of `job.data`."""
+
     name: str | None
     concurrency: int | None
-    validate: Any
+    validate: Validator[Data] | None
     isolation: Literal["process"] | None
     capture_logs: bool | int
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from queuecore.model import jsontext
 from queuecore.model.job import Job
@@ -15,6 +15,16 @@ from queuecore.ops.consume.job_logs import MAX_LOG_LINE, cut_middle
 from queuecore.transport.scripts import LUA_BYTES
 from queuecore.worker.exceptions import DoNotRetry, JobStopped, RateLimited, RetryLater
 from queuecore.worker.policy import Policy
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # A bare `RunningJob` has data of any type. At run time, a default needs Python 3.13.
+    Data = typing_extensions.TypeVar("Data", default=Any)
+    Result = typing_extensions.TypeVar("Result", default=Any)
+else:
+    Data = TypeVar("Data")
+    Result = TypeVar("Result")
 
 _PROGRESS_LIMITS = Limits(data_bytes=LUA_BYTES)
 CURRENT: ContextVar["RunningJob | None"] = ContextVar("queuecore_job", default=None)
@@ -97,13 +107,15 @@ class AttemptView(Protocol):
     def is_stopping_by_signal(self) -> bool: ...
 
 
-class RunningJob(Job):
+class RunningJob(Job, Generic[Data]):
     """A claimed job. Its data is the validated value if its handler has a validator.
 
+    `RunningJob[Report]` is a job whose data is a `Report`.
     It is the handler's own copy: changing it, or hanging attributes on it, upsets nothing.
     """
 
     __slots__ = ("__attempt", "__dict__", "__weakref__")
+    data: Data
 
     def __init__(self, attempt: AttemptView) -> None:
         claimed = attempt.job

@@ -6,8 +6,11 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
+from queuecore import ops
 from queuecore.connection import Connection
 from queuecore.errors import LoginRefused, RedisUnavailable, UnsupportedServer
+from queuecore.ops.inspect.server import ping
+from queuecore.transport.client import Client
 from queuecore.worker.background.periodic import Periodic
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.writes import WriteBuffer
@@ -34,10 +37,11 @@ class Resources:
 
     def __post_init__(self) -> None:
         self.errors = RedisErrors()
-        self.connection = Connection(**self.target)
-        self.queues = {name: self.connection.queue(name) for name in self.declared}
+        connection = Connection(**self.target)
+        self.client: Client = ops.client(connection)
+        self.queues = {name: connection.queue(name) for name in self.declared}
         self.writes = {name: WriteBuffer(q, self.errors) for name, q in self.queues.items()}
-        limits = self.connection.limits
+        limits = self.client.limits
         self.handlers = {
             queue: {name: BoundHandler(one, self.hooks, limits) for name, one in named.items()}
             for queue, named in self.declared.items()
@@ -48,7 +52,7 @@ class Resources:
     def open(self) -> None:
         handlers = [handler for named in self.declared.values() for handler in named.values()]
         with ExitStack() as undo:
-            undo.enter_context(closing(self.connection))
+            undo.enter_context(closing(self.client))
             self._reach_redis()
             call_all(self.hooks.start)
             undo.callback(call_all, self.hooks.stop)
@@ -75,7 +79,7 @@ class Resources:
         first = next(iter(self.queues))
         while not self.controls.stop_reason:
             try:
-                self.connection.ping()
+                self.client.run(ping(self.client))
             except RedisUnavailable as error:
                 if self.burst or isinstance(error, UnsupportedServer | LoginRefused):
                     raise

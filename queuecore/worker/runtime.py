@@ -18,7 +18,7 @@ from contextlib import ExitStack, suppress
 from time import monotonic
 from typing import Any
 
-from queuecore.connection import AsyncConnection
+from queuecore.transport.client import AsyncClient
 from queuecore.worker.background.activity import ActivityTable
 from queuecore.worker.background.monitor import Monitor
 from queuecore.worker.background.periodic import Periodic
@@ -57,9 +57,9 @@ class Runtime:
     async def serve(self) -> str:
         """Work until told to stop, and return why."""
         controls, self._loop = self._controls, asyncio.get_running_loop()
-        connection = AsyncConnection(**self._run.target)
+        client = AsyncClient(**self._run.target)
         with ExitStack() as undo:
-            services = self._assemble(connection, undo)
+            services = self._assemble(client, undo)
             controls.notify = lambda: self._on_loop(self._dispatcher.apply_controls)
             self._dispatcher.apply_controls()
             services.start()
@@ -76,7 +76,7 @@ class Runtime:
                 finally:
                     controls.notify = lambda: None
                     await self._dispatcher.close()
-                    await connection.close()
+                    await client.close()
                     await _in_new_thread(services.stop)
         controls.stop(reason := controls.stop_reason or "stopped")  # A recycling had no deadline.
         self._announce("worker_stopped", f"has ended: {reason}")
@@ -90,7 +90,7 @@ class Runtime:
             is_supervised = self._run.supervisor is not None
             limit_exit(self._controls.deadline + EXIT_BY, self._exit_code(), is_supervised)
 
-    def _assemble(self, connection: AsyncConnection, undo: ExitStack) -> Services:
+    def _assemble(self, client: AsyncClient, undo: ExitStack) -> Services:
         run, controls, activity = self._run, self._controls, ActivityTable()
         self._undo.callback(activity.close)
         timeouts = Timeouts(activity)
@@ -112,13 +112,13 @@ class Runtime:
         self._suspects = Suspects(run.settings.max_stalls, crashed_at + MAX_DELAY)
         numbers = {name: number for number, name in enumerate(run.queues, 1)}
         self._admission = Admission(executors, self._suspects, run.settings, controls, numbers)
-        exchanger = Exchanger(self._admission, run.settings, run.errors)
+        exchanger = Exchanger(client, self._admission, run.settings, run.errors)
         self._dispatcher = dispatcher = Dispatcher(exchanger, controls, self._admission.jobs_left)
         watchdog = Watchdog(
             controls, timeouts, activity, tasks, self._on_loop, self._running, self._give_up
         )
         for name, handlers in run.handlers.items():
-            queue, writes = connection.queue(name), run.writes[name]
+            queue, writes = client.ref(name), run.writes[name]
             consumer = QueueConsumer(
                 queue, handlers, writes, controls, dispatcher.notice, watchdog.watch_stopped
             )

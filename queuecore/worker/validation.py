@@ -6,12 +6,21 @@ Neither library is a dependency: each is recognised by the shape of what the use
 import dataclasses
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from queuecore.errors import InvalidInput
 from queuecore.model.job import Job
 from queuecore.worker.exceptions import InvalidPayload
 from queuecore.worker.hooks import check_plain
+
+T = TypeVar("T", covariant=True)
+
+
+class TypeAdapter(Protocol[T]):
+    def validate_json(self, text: str, /) -> T: ...
+
+
+Validator: TypeAlias = type[T] | TypeAdapter[T] | Callable[[Any], T]
 
 
 def build_validator(schema: Any) -> Callable[[Job], None]:

@@ -12,7 +12,6 @@ from contextvars import copy_context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from queuecore.connection import Connection
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.model import jsontext
 from queuecore.model.integers import whole
@@ -21,14 +20,14 @@ from queuecore.model.keys import Limits
 from queuecore.model.names import check_list
 from queuecore.model.times import Duration, to_ms
 from queuecore.ops.consume.workers import check_concurrency
-from queuecore.queue import DEFAULT_URL
+from queuecore.transport.client import DEFAULT_URL, Client
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.executors.calling import call_handler
 from queuecore.worker.executors.inline import Detached, NoWriter
-from queuecore.worker.handler import BoundHandler, Handler, HandlerOptions
-from queuecore.worker.hooks import F, Hook, Hooks, JobHook, check_plain
-from queuecore.worker.job import on_a_loop
+from queuecore.worker.handler import BoundHandler, Handler, HandlerFunction, HandlerOptions
+from queuecore.worker.hooks import Hook, Hooks, JobHook, check_plain
+from queuecore.worker.job import Data, Result, on_a_loop
 from queuecore.worker.logs import report
 from queuecore.worker.settings import Settings
 from queuecore.worker.supervision import SupervisorLink
@@ -58,7 +57,7 @@ class Worker:
     ) -> None:
         self.hooks = Hooks()
         self._target: dict[str, Any] = {"url": url, "prefix": prefix, "limits": limits or Limits()}
-        self._connection = Connection(**self._target)  # Checks the URL and the queues' names.
+        self._client = Client(**self._target)  # Checks the URL and the queues' names.
         self._handlers: dict[str, dict[str | None, Handler]] = {}
         self._given_name = name
         self._settings = Settings(
@@ -86,14 +85,28 @@ class Worker:
     def queues(self) -> list[str]:
         return list(self._handlers)
 
-    def handler(self, queue: str, **options: Unpack[HandlerOptions]) -> Callable[[F], F]:
-        """Decorate a `def` or `async def` that runs the queue's jobs, or those of one `name`."""
-        self._connection.ref(queue)
+    def handler(
+        self, queue: str, **options: Unpack[HandlerOptions[Data]]
+    ) -> Callable[[HandlerFunction[Data, Result]], HandlerFunction[Data, Result]]:
+        """Decorate a `def` or `async def` that runs the queue's jobs, or those of one `name`.
+
+        With `validate=Report`, annotate the function's argument as `RunningJob[Report]`.
+
+        Raises:
+            InvalidInput: An option is wrong, or those jobs have a handler already.
+            WrongState: The worker is running.
+        """
+        self._client.ref(queue)
         return lambda function: self.register(queue, function, **options)
 
-    def register(self, queue: str, function: F, **options: Unpack[HandlerOptions]) -> F:
+    def register(
+        self,
+        queue: str,
+        function: HandlerFunction[Data, Result],
+        **options: Unpack[HandlerOptions[Data]],
+    ) -> HandlerFunction[Data, Result]:
         """The same as `handler`, without the decorator."""
-        self._connection.ref(queue)
+        self._client.ref(queue)
         if self._running.locked():
             raise WrongState("Handlers must be registered before the worker runs.")
         handler = Handler(function, options)
@@ -187,7 +200,7 @@ class Worker:
         handler = named.get(job.name, named.get(None))
         if handler is None:
             raise InvalidInput(f"No handler for {job.name!r} on queue {job.queue!r}.")
-        limits = self._connection.limits
+        limits = self._client.limits
         attempt = Attempt(job, BoundHandler(handler, self.hooks, limits), Detached(NoWriter()))
         result = copy_context().run(call_handler, attempt)
         jsontext.dump_text(result, "The result", limits)  # A worker could not store it otherwise.

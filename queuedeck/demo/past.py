@@ -6,9 +6,11 @@ from random import Random
 
 from django.utils import timezone
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.model.histogram import Histogram
 from queuecore.ops.inspect.activity import observe
+from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.inspect.status import queue_statuses
 from queuecore.ops.manage.backdating import Times, backdate
 from queuedeck.demo.traffic import STREAMS, Stream, busyness
 from queuedeck.models import AuditEntry
@@ -25,7 +27,7 @@ def backdate_jobs(connection: Connection, random: Random) -> None:
     for name, stream in STREAMS.items():
         queue = connection.queue(name)
         for state in ("completed", "failed"):
-            ids = sorted(queue.list_ids(state).items, key=int, reverse=True)
+            ids = sorted(ops.run(queue, list_ids, state).items, key=int, reverse=True)
             gap = 60_000 / stream.per_minute
             if state == "failed":
                 gap = FAILURES_REACH_MS / (len(ids) + 1)
@@ -35,7 +37,7 @@ def backdate_jobs(connection: Connection, random: Random) -> None:
                 finished -= round(random.expovariate(1 / gap))
                 started = finished - _run_ms(stream, random)
                 times.append(Times(job_id, started - _wait_ms(random), started, finished))
-            queue.run(backdate(queue, state, times))
+            ops.run(queue, backdate, state, times)
 
 
 def backdate_pause() -> None:
@@ -47,13 +49,13 @@ def backdate_pause() -> None:
 def fill_charts(connection: Connection, random: Random) -> None:
     Sample.objects.all().delete()
     SampleMark.objects.all().delete()
-    statuses = connection.queue_statuses(list(STREAMS))
+    statuses = ops.run(connection, queue_statuses, list(STREAMS))
     looks = []
     for name, status in statuses.items():
         # Sampling starts here, or the jobs that were just run in a burst would show as a spike.
         now = int(status.now.timestamp() * 1000)
         totals = {"completed": status.completed_total, "failed": status.failed_total}
-        _, mark = connection.run(observe(connection.ref(name), [now - 1, now], totals, None))
+        _, mark = ops.run(connection.queue(name), observe, [now - 1, now], totals, None)
         ready = status.counts["waiting"] + status.counts["prioritized"]
         looks.append(store.Look(name, now, [], mark, ready, []))
     sampled = {look.queue: look.time for look in looks}

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 from typing import Any
 
-from queuecore import Connection
+from queuecore import Connection, FlowJob, ops
+from queuecore.ops.consume.claims import exchange
 from queuecore.worker import Worker
 from queuedeck.auth.access import Caller
 from queuedeck.connections import connection_settings
@@ -30,7 +31,7 @@ def seed(connection: Connection) -> None:
     past.fill_charts(connection, random)
 
 
-def _items(name: str, count: int, random: Random) -> list[traffic.Item]:
+def _items(name: str, count: int, random: Random) -> list[FlowJob]:
     return [{**STREAMS[name].make(random), **KEEP} for _ in range(count)]
 
 
@@ -52,7 +53,7 @@ def _run_past_jobs(connection: Connection, random: Random) -> None:
 
 
 def _add_backlogs(connection: Connection, random: Random) -> None:
-    def waiting_since(items: list[traffic.Item], minutes: float) -> list[traffic.Item]:
+    def waiting_since(items: list[FlowJob], minutes: float) -> list[FlowJob]:
         now, step = datetime.now(UTC), timedelta(minutes=minutes / len(items))
         times = (now - step * (len(items) - number) for number in range(len(items)))
         return [{**item, "opts": {"timestamp": at}} for item, at in zip(items, times, strict=True)]
@@ -68,13 +69,13 @@ def _add_backlogs(connection: Connection, random: Random) -> None:
     exports = connection.queue("exports")
     exports.set_bands([("pro", 1000), ("free", 1000)])
     exports.add_bulk(waiting_since(_items("exports", 14, random), 25))
-    exports.exchange([], 1, 1, "exporter-1:gone")
+    ops.run(exports, exchange, [], 1, 1, "exporter-1:gone")
     connection.queue("media").add_bulk(_items("media", 30, random))
 
 
 def _add_delayed(connection: Connection, random: Random) -> None:
     def later(queue: str, name: str, count: int, most_hours: int) -> list[Any]:
-        items = [
+        items: list[FlowJob] = [
             {**item, "name": name, "delay": random.randint(300, most_hours * 3600)}
             for item in _items(queue, count, random)
         ]
@@ -86,9 +87,11 @@ def _add_delayed(connection: Connection, random: Random) -> None:
 
 
 def _add_flow(connection: Connection) -> None:
-    def region(name: str, **options: Any) -> traffic.Item:
-        parts = [{"name": f"sum-{part}", "data": {"region": name}} for part in ("sales", "refunds")]
-        parts[-1] |= options
+    def region(name: str, delay: timedelta | None = None) -> FlowJob:
+        parts: list[FlowJob] = [
+            {"name": f"sum-{part}", "data": {"region": name}} for part in ("sales", "refunds")
+        ]
+        parts[-1]["delay"] = delay
         return {"name": "regional-totals", "data": {"region": name}, "children": parts}
 
     regions = [region("europe"), region("asia"), region("americas", delay=timedelta(hours=3))]

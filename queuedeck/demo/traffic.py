@@ -6,11 +6,11 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, NamedTuple
 
-from queuecore import Connection
+from queuecore import Backoff, Connection, FlowJob, PriorityName, TemplateOptions, ops
+from queuecore.ops.inspect.status import queue_statuses
 
-Item = dict[str, Any]
-
-KEEP: dict[str, Any] = {"remove_on_complete": 500, "remove_on_fail": 400}
+KEEP: TemplateOptions = {"remove_on_complete": 500, "remove_on_fail": 400}
+PRIORITIES: dict[str, PriorityName] = {"password-reset": "highest", "newsletter": "low"}
 # Nothing more is added to a queue with this many unfinished jobs, so that pausing it is harmless.
 BACKLOG = 600
 
@@ -23,7 +23,7 @@ def secret(random: Random, kind: str) -> str:
     return f"{kind}_demo_{random.getrandbits(80):020x}"
 
 
-def email(random: Random) -> Item:
+def email(random: Random) -> FlowJob:
     name = random.choices(["receipt", "welcome", "password-reset", "newsletter"], [5, 2, 1, 3])[0]
     buyer = customer(random)
     domain = "closed.example.com" if random.random() < 0.02 else "example.com"
@@ -36,11 +36,11 @@ def email(random: Random) -> Item:
         data["reset_token"] = secret(random, "reset")
     elif name == "receipt":
         data["order"] = random.randint(500_000, 599_999)
-    priority = {"password-reset": "highest", "newsletter": "low"}.get(name, "normal")
+    priority = PRIORITIES.get(name, "normal")
     return {"name": name, "data": data, "priority": priority, "attempts": 3}
 
 
-def webhook(random: Random) -> Item:
+def webhook(random: Random) -> FlowJob:
     name = random.choice(["order.created", "order.paid", "order.shipped", "refund.issued"])
     data = {
         "url": f"https://{random.choice(['crm', 'crm', 'shipping', 'erp'])}.example.com/hooks",
@@ -51,7 +51,7 @@ def webhook(random: Random) -> Item:
     return {"name": name, "data": data, "attempts": 4, "timeout": 30}
 
 
-def payment(random: Random) -> Item:
+def payment(random: Random) -> FlowJob:
     data = {
         "order": random.randint(500_000, 599_999),
         "customer": customer(random),
@@ -62,7 +62,7 @@ def payment(random: Random) -> Item:
     return {"name": random.choice(["charge", "charge", "renew"]), "data": data, "attempts": 3}
 
 
-def thumbnails(random: Random) -> Item:
+def thumbnails(random: Random) -> FlowJob:
     data = {
         "source": f"uploads/{random.getrandbits(48):012x}.jpg",
         "bytes": 0 if random.random() < 0.04 else random.randint(200_000, 9_000_000),
@@ -71,22 +71,22 @@ def thumbnails(random: Random) -> Item:
     return {"name": "thumbnails", "data": data}
 
 
-def report(random: Random) -> Item:
+def report(random: Random) -> FlowJob:
     return {"name": "customer-statement", "data": {"customer": customer(random)}}
 
 
-def reindex(random: Random) -> Item:
+def reindex(random: Random) -> FlowJob:
     return {"name": "reindex-product", "data": {"product": f"SKU-{random.randint(10_000, 99_999)}"}}
 
 
-def export(random: Random) -> Item:
+def export(random: Random) -> FlowJob:
     buyer = customer(random)
     data = {"customer": buyer, "format": "csv"}
     return {"name": "export-orders", "data": data, "band": buyer["plan"]}
 
 
 class Stream(NamedTuple):
-    make: Callable[[Random], Item]
+    make: Callable[[Random], FlowJob]
     per_minute: float
     seconds: float  # That a job typically takes.
 
@@ -108,24 +108,27 @@ def busyness(unix_seconds: float) -> float:
     return (1 + 0.4 * math.sin(turn / 86_400)) * (1 + 0.2 * math.sin(turn / 1300))
 
 
-def long_job(random: Random, resume_at: int = 0) -> Item:
+def long_job(random: Random, resume_at: int = 0) -> FlowJob:
     source = f"uploads/{random.getrandbits(48):012x}.mov"
     data = {"source": source, "segments": 400, "resume_at": resume_at}
-    return {"name": "transcode", "data": data, "deduplication": "transcode", **KEEP}
+    job: FlowJob = {"name": "transcode", "data": data, "deduplication": "transcode"}
+    return {**job, **KEEP}
 
 
 def add_traffic(connection: Connection, random: Random) -> None:
     """One second's worth."""
-    statuses = connection.queue_statuses(list(STREAMS))
-    backoff = {"type": "exponential", "delay": 5, "jitter": 0.3}
+    statuses = ops.run(connection, queue_statuses, list(STREAMS))
+    backoff: Backoff = {"type": "exponential", "delay": 5, "jitter": 0.3}
     for name, stream in STREAMS.items():
         counts = statuses[name].counts if name in statuses else {}
         if sum(counts.get(state, 0) for state in ("waiting", "prioritized", "delayed")) >= BACKLOG:
             continue
         chance = stream.per_minute * busyness(time.time()) / 60 / 10
         arrivals = sum(random.random() < chance for _ in range(10))
-        if items := [{**stream.make(random), **KEEP, "backoff": backoff} for _ in range(arrivals)]:
-            connection.queue(name).add_bulk(items)
+        items: list[FlowJob] = [
+            {**stream.make(random), **KEEP, "backoff": backoff} for _ in range(arrivals)
+        ]
+        connection.queue(name).add_bulk(items)
     if random.random() < 1 / 60:
         # Deduplicated, so there is only ever one.
         connection.queue("media").add_bulk([long_job(random)])

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 
+from queuecore import ops
 from queuecore.errors import RedisUnavailable, UnsupportedQueue
 from queuecore.ops.manage.tidying import tidy_queues
 from queuedeck.connections import all_connections
@@ -20,7 +21,7 @@ def run(turn: Turn) -> None:
     def tidy(alias: str, names: list[str]) -> None:
         connection = all_connections()[alias]
         with suppress(UnsupportedQueue):
-            for name, seconds in connection.run(tidy_queues(connection, names)).items():
+            for name, seconds in ops.run(connection, tidy_queues, names).items():
                 if (at := time.monotonic() + seconds) < next_run + 1:
                     due[alias, name] = at
 

@@ -4,11 +4,11 @@ import json
 import logging
 import time
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import RedisRefused, RedisUnavailable
 from queuecore.model.times import instant_ms
 from queuecore.ops.inspect.activity import Mark, observe
-from queuecore.ops.inspect.status import QueueStatus
+from queuecore.ops.inspect.status import QueueStatus, queue_statuses
 from queuedeck.connections import all_connections, join_name
 from queuedeck.duties import Duty, Turn
 from queuedeck.models.samples import SampleMark
@@ -60,7 +60,7 @@ def _look_at(
     alias: str, connection: Connection, names: list[str], marks: dict[str, SampleMark]
 ) -> list[store.Look]:
     looks = []
-    for name, status in connection.queue_statuses(names).items():
+    for name, status in ops.run(connection, queue_statuses, names).items():
         row_name = _row_name(alias, name)
         try:
             if look := _look(connection, status, row_name, marks.get(row_name)):
@@ -81,7 +81,7 @@ def _look(
     edges = [since, *(start for start in starts if since < start < now), now]
     totals = {"completed": status.completed_total, "failed": status.failed_total}
     earlier = Mark(**json.loads(last.mark)) if last else None
-    spans, mark = connection.run(observe(connection.queue(status.name), edges, totals, earlier))
+    spans, mark = ops.run(connection.queue(status.name), observe, edges, totals, earlier)
     backlog = status.counts["waiting"] + status.counts["prioritized"]
     # An idle queue is written once a minute. Its next look then covers the time between.
     backlogs = last.backlogs if last else []

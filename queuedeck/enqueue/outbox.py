@@ -17,11 +17,11 @@ from django import db
 from django.db.models import Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Now
 
-from queuecore import Job
+from queuecore import Job, ops
 from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.model import jsontext
 from queuecore.model.names import check_text
-from queuecore.ops.produce.adding import add_entries
+from queuecore.ops.produce.adding import add_entries, forget_idempotency_key
 from queuecore.ops.produce.plans import Entry
 from queuecore.ops.produce.saved_calls import dump_call, load_call
 from queuedeck.conf import get_config
@@ -152,7 +152,7 @@ def _tables() -> list[QuerySet[OutboxEntry]]:
 
 def _add(name: str, entries: list[Entry], key: str | None, fingerprint: str = "") -> None:
     queue = get_queue(name)
-    queue.run(add_entries(queue, entries, key, fingerprint))
+    ops.run(queue, add_entries, entries, key, fingerprint)
 
 
 def _relay(row: OutboxEntry) -> bool:
@@ -182,7 +182,7 @@ def _relay_on_commit(row: OutboxEntry, written: float) -> None:
         # If no sweep can have seen the row, nothing will send its key again.
         if _relay(row) and time.monotonic() - written < SWEEP_AFTER.total_seconds() / 2:
             with suppress(QueueError):
-                get_queue(row.queue).forget_idempotency_key(str(row.key))
+                ops.run(get_queue(row.queue), forget_idempotency_key, str(row.key))
     except (RedisUnavailable, db.Error) as error:
         _resting_until[alias] = time.monotonic() + REST_SECONDS
         _report(logging.WARNING, row, error)

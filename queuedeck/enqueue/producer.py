@@ -1,13 +1,14 @@
 """Queues for a project's own code: adding to one takes part in the open transaction."""
 
 import uuid
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Iterable
+from typing import Any, Protocol, Unpack
 
 from asgiref.sync import sync_to_async
 
-from queuecore import Job, Queue
+from queuecore import Draft, FlowJob, FlowNode, Job, JobOptions, NewJob, Queue
 from queuecore.model import jsontext
+from queuecore.model.keys import QueueRef
 from queuecore.ops.produce.plans import Entry
 from queuedeck.connections import get_connection, split_name
 from queuedeck.enqueue import outbox
@@ -23,26 +24,10 @@ class StandIn(Protocol):
 stand_in: StandIn | None = None
 
 
-def _in_sync_thread(name: str) -> Callable[..., Any]:
-    # Where the ORM runs, and so where a transaction around this async code would be open.
-    async def method(queue: Queue, /, *args: Any, **options: Any) -> Any:
-        return await sync_to_async(getattr(queue, name))(*args, **options)
-
-    return method
-
-
-class TransactionalQueue(Queue):
-    """Inside `atomic()`, jobs are added if and only if the transaction commits."""
-
-    def __init__(self, full_name: str) -> None:
-        alias, name = split_name(full_name)
-        super().__init__(name, get_connection(alias))
+class _TransactionalRef(QueueRef):
+    def __init__(self, full_name: str, ref: QueueRef) -> None:
+        super().__init__(ref.name, ref.prefix, ref.limits, ref.is_clustered)
         self.full_name = full_name
-
-    aadd = _in_sync_thread("add")
-    aadd_bulk = _in_sync_thread("add_bulk")
-    aadd_job = _in_sync_thread("add_job")
-    aadd_flow = _in_sync_thread("add_flow")
 
     def hold_back(self, entries: list[Entry], idempotency_key: str | None) -> list[Job] | None:
         if stand_in is not None:
@@ -55,17 +40,53 @@ class TransactionalQueue(Queue):
         outbox.promise(database, self.full_name, entries, idempotency_key)
         return [outbox.job_of(self.name, entry) for entry in entries]
 
-    def find_job(self, job_id: str) -> Job | None:
-        """As `get_job`, but it also finds a job that is still in the outbox."""
-        if stand_in is not None:
-            return stand_in.find(self.full_name, job_id)
-        # Redis again at the end: the job may have left the outbox since the first look.
-        return self.get_job(job_id) or outbox.find(self.full_name, job_id) or self.get_job(job_id)
+
+class TransactionalQueue(Queue):
+    """A `Queue` that, inside `atomic()`, adds jobs if and only if the transaction commits.
+
+    Its async methods run in the ORM's thread, so they join a transaction that is open around them.
+    """
+
+    def __init__(self, full_name: str) -> None:
+        alias, name = split_name(full_name)
+        super().__init__(name, get_connection(alias))
+        self._ref = _TransactionalRef(full_name, self._ref)
+
+    async def aadd(self, /, name: str, data: Any = None, **options: Unpack[JobOptions]) -> Job:
+        """Do what `add` does, from async code."""
+        return await sync_to_async(self.add)(name, data, **options)
+
+    async def aadd_bulk(
+        self, items: Iterable[NewJob], idempotency_key: str | None = None
+    ) -> list[Job]:
+        """Do what `add_bulk` does, from async code."""
+        return await sync_to_async(self.add_bulk)(items, idempotency_key)
+
+    async def aadd_job(self, drafts: Draft | Iterable[Draft]) -> list[Draft]:
+        """Do what `add_job` does, from async code."""
+        return await sync_to_async(self.add_job)(drafts)
+
+    async def aadd_flow(self, tree: FlowJob) -> FlowNode:
+        """Do what `add_flow` does, from async code."""
+        return await sync_to_async(self.add_flow)(tree)
 
 
 def get_queue(name: str) -> TransactionalQueue:
-    """A queue of the QUEUEDECK setting: "mail", or "alias:mail" on a further connection."""
+    """Return a queue of the QUEUEDECK setting: "mail", or "alias:mail" on a further connection.
+
+    Raises:
+        QueueNotFound: No connection has that alias.
+    """
     return TransactionalQueue(name)
+
+
+def find_job(full_name: str, job_id: str) -> Job | None:
+    """As `get_job`, but it also finds a job that is still in the outbox."""
+    queue = get_queue(full_name)
+    if stand_in is not None:
+        return stand_in.find(full_name, job_id)
+    # Redis again at the end: the job may have left the outbox since the first look.
+    return queue.get_job(job_id) or outbox.find(full_name, job_id) or queue.get_job(job_id)
 
 
 def _with_id(entry: Entry) -> Entry:

@@ -10,7 +10,9 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from queuecore import ops
 from queuecore.errors import QueueError, UnsupportedServer
+from queuecore.ops.inspect.server import ping
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections
 from queuedeck.site.config import Site, standalone_site
@@ -68,7 +70,7 @@ class SiteCommand(BaseCommand):
         """Refuse a Redis that cannot do the work. One that is down may come back."""
         for redis in all_connections().values():
             try:
-                redis.ping()
+                ops.run(redis, ping)
             except UnsupportedServer:
                 raise
             except QueueError as error:
@@ -80,4 +82,6 @@ class SiteCommand(BaseCommand):
         if not self.site:
             return nullcontext(True)
         redis = all_connections()[""]
-        return self.site.data.describing(f"{redis.address}, prefix {redis.prefix}", may_switch)
+        return self.site.data.describing(
+            f"{ops.client(redis).address}, prefix {redis.prefix}", may_switch
+        )

@@ -120,7 +120,7 @@ def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> No
     if isinstance(opts, Mapping) and isinstance(parent := opts.get("parent"), Mapping):
         # This makes a job in that queue wait for the new one.
         prefix, _, own = str(parent.get("queue")).rpartition(":")
-        if prefix != (ours := call.queue.connection.prefix):
+        if prefix != (ours := call.queue.prefix):
             raise InvalidArgument("opts", f"The parent's queue must be given as '{ours}:NAME'.")
         call.caller.require(Permission.ADD, sibling_name(queue, own))
 

@@ -15,8 +15,9 @@ from django import db
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
+from queuecore import ops
 from queuecore.errors import QueueError, RedisRefused, RedisUnavailable
-from queuecore.ops.inspect.server import count_keys
+from queuecore.ops.inspect.server import count_keys, discover_queues, ping
 from queuedeck.connections import connection_settings, get_connection, split_name
 from queuedeck.models.discovery import QueueScan
 from queuedeck.services.duty_leases import Leases
@@ -73,7 +74,7 @@ class KnownQueues:
             # The thread keeps trying. The other connections' queues must not wait for this one.
             raise type(self.error)(str(self.error))
         if self.error or self.discovering:
-            self.connection.ping()  # "Redis is down" must not look like "no queues".
+            ops.run(self.connection, ping)  # "Redis is down" must not look like "no queues".
         return self._names
 
     def remember(self, name: str) -> None:
@@ -128,7 +129,7 @@ class KnownQueues:
     def _scan(self) -> None:
         try:
             if isinstance(self.error, RedisUnavailable):
-                self.connection.ping()
+                ops.run(self.connection, ping)
                 self.error = None
             if self._is_slow() and self._is_large():
                 self._scan_alone()
@@ -141,13 +142,13 @@ class KnownQueues:
 
     def _is_large(self) -> bool:
         try:
-            return self.connection.run(count_keys()) > MANY_KEYS
+            return ops.client(self.connection).run(count_keys()) > MANY_KEYS
         except RedisRefused:
             return False  # This Redis user may not ask.
 
     def _discover(self) -> None:
         started = time.time()
-        self._store(self.connection.discover_queues(), started, time.time() - started)
+        self._store(ops.run(self.connection, discover_queues), started, time.time() - started)
         self.error = None
 
     def _scan_alone(self) -> None:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from django.core.management.base import CommandError
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import QueueError, UnsupportedServer
+from queuecore.ops.inspect.server import ping
 from queuedeck.site.datadir import DataDir, private_directory, try_lock
 from queuedeck.site.processes import Child
 
@@ -67,7 +68,7 @@ def _wait_until_loaded(data: DataDir, child: Child, log: Path) -> None:
     with closing(Connection(data.redis_url, retry_for=0)) as connection:
         while child.starts == 1:
             try:
-                connection.ping()
+                ops.run(connection, ping)
                 return
             except UnsupportedServer as error:
                 raise CommandError(error) from None

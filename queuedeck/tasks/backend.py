@@ -12,7 +12,7 @@ from queuecore.errors import InvalidInput, NotFound, UnreadableJob
 from queuecore.model.masking.rules import ARG_NAMES
 from queuedeck.connections import join_name
 from queuedeck.enqueue import outbox
-from queuedeck.enqueue.producer import get_queue
+from queuedeck.enqueue.producer import find_job, get_queue
 from queuedeck.services.masking import rules_for
 from queuedeck.tasks import compat
 from queuedeck.tasks.options import check_options, for_job
@@ -83,7 +83,7 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
         queue, _, job_id = str(result_id).partition(":")
         try:
             if not self.queues or queue in self.queues:
-                job = get_queue(self.full_name(queue)).find_job(job_id)
+                job = find_job(self.full_name(queue), job_id)
                 if job and (task := find_task(job.name)):
                     return result_of(task.using(queue_name=queue, backend=self.alias), job)
         except (InvalidInput, NotFound, UnreadableJob) as error:

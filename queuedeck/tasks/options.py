@@ -11,6 +11,8 @@ F = TypeVar("F")
 
 
 class TaskOptions(AttemptOptions[CustomBackoff], RecordOptions, total=False):
+    """The options of `job_options`. A duration is a number of seconds, or a timedelta."""
+
     isolation: Literal["process"] | None
     capture_logs: bool | int
 
@@ -21,7 +23,11 @@ HANDLER_OPTIONS = [name for name in KNOWN if name in HandlerOptions.__annotation
 
 
 def job_options(**options: Unpack[TaskOptions]) -> Callable[[F], F]:
-    """Decorates a task, above or below `@task`. See docs/django.md for the options."""
+    """Give a task its retries, timeout and the like. It goes above or below `@task`.
+
+    Raises:
+        InvalidInput: An option is unknown or wrong.
+    """
     check_options(options)
 
     def decorate(task: F) -> F:

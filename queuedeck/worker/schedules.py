@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 from django.conf import settings
 
-from queuecore import Connection, Worker
+from queuecore import Connection, Worker, ops
 from queuecore.errors import QueueError
 from queuecore.model.times import to_ms
 from queuecore.ops.schedulers import declared as declared_schedules
@@ -66,14 +66,17 @@ class ScheduleSync:
         for alias, declared in self._declared.items():
             with suppress(QueueError):  # Then its silence says the same, a little later.
                 connection = get_connection(alias)
-                connection.run(declared_schedules.withdraw(connection, declared, self._id))
+                ops.run(connection, declared_schedules.withdraw, declared, self._id)
 
     def _sync(self, alias: str, connection: Connection) -> None:
         declared, served, release = self._declared[alias], self._served[alias], self._release
-        lapsed = connection.run(
-            declared_schedules.announce(
-                connection, declared, self._id, release.id, to_ms(ALIVE_SECONDS)
-            )
+        lapsed = ops.run(
+            connection,
+            declared_schedules.announce,
+            declared,
+            self._id,
+            release.id,
+            to_ms(ALIVE_SECONDS),
         )
         if is_start := alias not in self._started:
             queues, interval = [*declared, *served], None
@@ -81,12 +84,16 @@ class ScheduleSync:
             # After an outage the others seem dead too, until they have had an interval to speak.
             queues = _in_turn([name for name in declared if name not in lapsed]) + _in_turn(served)
             interval = int(INTERVAL_SECONDS * 900)  # In ms, and short of the next call.
-        found = connection.run(declared_schedules.survey(connection, queues, release.id, interval))
+        found = ops.run(connection, declared_schedules.survey, queues, release.id, interval)
         for name, survey in found.items():
             steps = declared_schedules.reconcile(
-                connection.ref(name), declared.get(name, {}), release, survey, adopt=is_start
+                ops.ref(connection).ref(name),
+                declared.get(name, {}),
+                release,
+                survey,
+                adopt=is_start,
             )
-            for scheduler_id, error in connection.run(steps).items():
+            for scheduler_id, error in ops.client(connection).run(steps).items():
                 message = f"The schedule {scheduler_id!r} of queue {name!r} is not stored. {error}"
                 self._report((alias, name, scheduler_id), message)
         self._started.add(alias)

@@ -2,6 +2,8 @@ from uuid import UUID
 
 import pytest
 
+from queuecore import ops
+from queuecore.ops.inspect.status import exists
 from tests.api.client import ids
 from tests.queuecore.ops.helpers import complete_next, fail_next, finish_all, nonzero_counts
 
@@ -80,7 +82,7 @@ def test_an_idempotency_key_belongs_to_one_request_of_one_user(api, api_for, mak
 def test_a_key_that_cannot_be_honoured_is_refused(api, queue):
     refusal = api.post("/queues/jobs/flows", {"name": "a"}, 400, headers={"Idempotency-Key": "k"})
     assert "Idempotency-Key" in refusal["detail"]
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 def test_a_flow_waits_for_children_in_other_queues(api, queue, connection):

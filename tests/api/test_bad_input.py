@@ -2,6 +2,8 @@
 
 import pytest
 
+from queuecore import ops
+from queuecore.ops.inspect.status import exists
 from tests.api.client import stored
 from tests.queuecore.ops.helpers import complete_next, fill
 
@@ -88,7 +90,7 @@ def test_each_is_explained_and_changes_nothing(api, queue, raw, prefix, subtests
 
 def test_a_form_is_not_taken_for_json(api, queue):
     response = api.client.post(f"/api/v1{JOBS}", {"name": "a", "data": "{}"})
-    assert (response.status_code, queue.exists()) == (400, False)
+    assert (response.status_code, ops.run(queue, exists)) == (400, False)
 
 
 def test_json_is_read_under_the_type_that_curl_gives_it(api):

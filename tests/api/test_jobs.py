@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from queuecore import ops
 from queuedeck.services.queries import events
 from tests.api.client import ids
 from tests.queuecore.ops.helpers import claim, complete_next, fail_next, fill, nonzero_counts
@@ -145,7 +146,7 @@ def test_waits_are_bounded_in_length_and_in_number(api, monkeypatch):
 
 def test_a_log_that_cannot_be_read_does_not_pass_for_empty(api, raw, queue):
     job = api.add()
-    raw.set(queue.key(f"{job['id']}:logs"), "not a list")
+    raw.set(ops.ref(queue).key(f"{job['id']}:logs"), "not a list")
     assert api.get(f"{job['url']}/logs", 409)["code"] == "redis_refused"
 
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queuecore import RawJson
+from queuecore import RawJson, ops
+from queuecore.ops.inspect.status import exists
 from tests.queuecore.ops.helpers import fail_next, nonzero_counts
 
 JOBS = "/queues/jobs/jobs"
@@ -74,7 +75,7 @@ def test_large_jobs_make_a_small_list_and_open_whole(api, queue):
 
 def test_unreadable_data_spoils_only_its_own_field(api, queue, raw):
     job = api.add()
-    raw.hset(queue.key(job["id"]), "data", "{not json")
+    raw.hset(ops.ref(queue).key(job["id"]), "data", "{not json")
     detail = api.get(job["url"])
     assert (detail["data"], detail["unreadable"]) == (None, {"data": "{not json"})
     assert len(api.get("/jobs")["results"]) == 1
@@ -116,4 +117,4 @@ def test_far_over_a_limit_the_rest_is_not_read(api, queue):
     api.post(JOBS, "[" * 500_000, 413)
     api.post("/queues/jobs/drafts", {"count": 10**9}, 413)
     api.post("/queues/jobs/drafts", {"count": 10_000, "data": "x" * 10_000}, 413)
-    assert not queue.exists()
+    assert not ops.run(queue, exists)

@@ -2,6 +2,8 @@ import threading
 
 import pytest
 
+from queuecore import ops
+from queuecore.ops.consume.job_logs import update_progress
 from tests.queuecore.ops.helpers import (
     claim,
     complete_next,
@@ -147,7 +149,7 @@ def test_a_wait_for_events_ends_with_the_first(api, queue):
 
 def test_events_keep_secrets_even_once_their_job_is_gone(api, queue):
     jobs = [queue.add("work", {"password": "hunter22"}) for _ in range(2)]
-    queue.update_progress(jobs[0].id, {"at": "hunter22"})
+    ops.run(queue, update_progress, jobs[0].id, {"at": "hunter22"})
     complete_next(queue, {"token": "abc123", "echo": "hunter22"})
     fail_next(queue, "login hunter22 refused")
     before = api.send("GET", "/queues/jobs/events").text

@@ -2,6 +2,8 @@
 
 import pytest
 
+from queuecore import ops
+from queuecore.ops.manage.cleaning import count_cleanable
 from queuedeck.models.operations import Operation
 from tests.api.client import ids
 from tests.queuecore.ops.helpers import fill, nonzero_counts
@@ -47,7 +49,7 @@ def test_a_retry_of_ready_jobs_is_refused(api):
 
 
 def test_clean_counts_its_limit_over_both_states(api, queue):
-    assert queue.count_cleanable("ready") == 5
+    assert ops.run(queue, count_cleanable, "ready") == 5
     api.post("/queues/jobs/clean", {"state": "ready", "limit": 3})
     assert nonzero_counts(queue) == {"prioritized": 2, "delayed": 1}
 

@@ -42,7 +42,7 @@ def site(tmp_path_factory, redis_url):
         queue = Queue(name, redis_url, prefix=PREFIX)
         queue.add_bulk([{"name": name, "job_id": job_id} for job_id in ("order", "order/7", name)])
         queue.upsert_job_scheduler(name, pattern="0 9 * * *")
-        queue.connection.close()
+        queue.close()
     with Program(*QUEUEDECK, "serve", "--port", "0", **place) as program, Browser() as http:
         http.root = f"{site_of(program.link())}api/v1"
         token = run(*QUEUEDECK, "token", "robot", "--role", "admin", **place).stdout.strip()

@@ -1,6 +1,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from queuecore import ops
 from queuedeck.models import AuditEntry
 from tests.api.client import ids
 from tests.queuecore.ops.helpers import complete_next, nonzero_counts
@@ -45,7 +46,7 @@ def test_pause_resume_and_run_now(api, queue):
 
 def test_a_lost_run_is_flagged_and_repaired(api, queue, raw):
     pending = api.put(URL, MORNING, 201)["pending_job_id"]
-    raw.delete(queue.key(pending), queue.key("delayed"))
+    raw.delete(ops.ref(queue).key(pending), ops.ref(queue).key("delayed"))
     assert api.get(URL)["health"] == "lost"
     assert api.post(f"{URL}/repair")["health"] == "ok"
 
@@ -109,7 +110,9 @@ def test_a_hashed_pattern_is_described_as_it_runs(api, queue, raw):
     preview = api.get("/schedulers/preview", pattern="H H * * *", scheduler_id="morning")
     made = api.put(URL, {"pattern": "H H * * *"}, 201)
     words = f"At {made['next_run_at'][11:16]}, every day"
-    raw.hset(queue.key("repeat:morning"), "pattern", "H H * * *")  # As the first version stored it.
+    raw.hset(
+        ops.ref(queue).key("repeat:morning"), "pattern", "H H * * *"
+    )  # As the first version stored it.
     assert [one["description"] for one in (preview, made, api.get(URL))] == [words] * 3
 
 

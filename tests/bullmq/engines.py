@@ -4,9 +4,11 @@ A message is a command, or one of a worker's steps: claim, complete or fail, or 
 updateData or cancel.
 """
 
+from queuecore import ops
 from queuecore.commands import run_command, to_payload
 from queuecore.errors import QueueError
 from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.claims import exchange
 from tests.support.node import NodeError
 
 REFUSED = "refused"
@@ -22,15 +24,15 @@ class Ours:
         try:
             if step := getattr(self, message["cmd"], None):
                 return step(message)
-            return self.queue.run(run_command(self.queue, message))["payload"]
+            return ops.run(self.queue, run_command, message)["payload"]
         except QueueError as error:
             self.error = error
             return REFUSED
 
     def claim(self, message):
-        for job in self.queue.exchange([], 1, LEASE_MS, "ours").jobs:
+        for job in ops.run(self.queue, exchange, [], 1, LEASE_MS, "ours").jobs:
             self.claimed[job.id] = job
-            return to_payload(self.queue, job)
+            return to_payload(ops.ref(self.queue), job)
         return None
 
     def complete(self, message):
@@ -53,7 +55,11 @@ class Ours:
         self.queue.add_flow(message["tree"])
 
     def _finish(self, finish):
-        return REFUSED if self.queue.exchange([finish], 0, LEASE_MS, "ours").refused else None
+        return (
+            REFUSED
+            if ops.run(self.queue, exchange, [finish], 0, LEASE_MS, "ours").refused
+            else None
+        )
 
 
 # Commands that are Queue methods of the same name, with their arguments in order.

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from django.db import transaction
 
-from queuecore import Connection, UnsupportedQueue, Worker
+from queuecore import Connection, UnsupportedQueue, Worker, ops
 from queuedeck.duties import Turn, find_duties
 from queuedeck.models.operations import Operation
 from queuedeck.services.actions import perform
@@ -44,9 +44,9 @@ def theirs(peer):
 
 
 def dump(raw, queue):
-    keys = Stored(raw, queue.base).keys
+    keys = Stored(raw, ops.ref(queue).base).keys
     keys.pop("stalled-check", None)  # Bull's own, which expires.
-    return keys, raw.exists(queue.key("ext:receipts"))
+    return keys, raw.exists(ops.ref(queue).key("ext:receipts"))
 
 
 @pytest.fixture
@@ -184,5 +184,5 @@ def test_no_bullmq_queue_is_taken_for_one(peer, package, connection, raw):
     child = {"name": "c", "queueName": "child", "data": {}}
     bullmq.flows.add({"name": "p", "queueName": "parent", "data": {}, "children": [child]})
     for queue in map(connection.queue, ("added", "parent", "child")):
-        raw.delete(queue.key("events"))  # As operators do, to free memory.
+        raw.delete(ops.ref(queue).key("events"))  # As operators do, to free memory.
         assert not queue.status().classic

@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from queuecore import AsyncQueue, Queue
+from queuecore import AsyncQueue, Queue, ops
 from queuecore.commands import COMMANDS
 from queuecore.errors import InvalidInput, QueueError, RedisRefused, WrongState
+from queuecore.ops.inspect.status import exists
 from tests.queuecore.ops.helpers import claim, complete_next, fail_next, fill, nonzero_counts
 from tests.support import ROOT
 from tests.support.redis_server import RedisServer
@@ -112,7 +113,7 @@ def test_an_exact_time(send, queue):
 def test_a_bad_message_names_its_cause_and_creates_nothing(send, queue, cmd, arguments, cause):
     with pytest.raises(InvalidInput, match=cause):
         send(cmd, **arguments)
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 def test_a_paused_queues_jobs_count_as_waiting(send):
@@ -155,7 +156,7 @@ def test_stop_and_remove_all_jobs_leaves_only_running_ones(send, queue):
 
 def test_unreadable_data_spoils_only_its_row(send, queue, raw):
     fill(queue, 2)
-    raw.hset(queue.key("1"), "data", "NaN")
+    raw.hset(ops.ref(queue).key("1"), "data", "NaN")
     spoiled, sound = send("getJobs", asc=True)
     assert spoiled["data"] is None and "not valid JSON" in spoiled["problem"]
     assert sound["data"] == {"n": 1}

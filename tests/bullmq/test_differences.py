@@ -2,7 +2,9 @@
 
 import pytest
 
+from queuecore import ops
 from queuecore.errors import WrongState
+from queuecore.ops.inspect.events import read_events
 from tests.bullmq.duel import wait_for_next_millisecond
 from tests.bullmq.engines import REFUSED, Ours, Theirs
 from tests.bullmq.moves import HOUR
@@ -212,7 +214,7 @@ def test_a_cancelled_job_is_unknown_to_bullmq_and_no_retry_revives_it(node, queu
     queue.retry_jobs()
     assert (theirs.getJobState(job_id), queue.get_job_state(job_id)) == ("unknown", "cancelled")
     assert theirs.claim() is None
-    assert queue.read_events()[-1].name == "failed"
+    assert ops.run(queue, read_events)[-1].name == "failed"
 
 
 def test_a_refused_obliterate_does_not_pause_the_queue(engines, queue):

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from queuecore import ops
 from queuecore.ops.manage.limits import RateLimit
 from queuedeck.duties import Turn, holds
 from tests.bullmq.helpers import TIDIERS
@@ -17,7 +18,7 @@ ONE_AN_HOUR = {"limiter": {"max": 1, "duration": HOUR}}
 
 def run_out(raw, queue):
     """As the hold's TTL does, with no process of ours involved."""
-    raw.delete(queue.key("limiter"))
+    raw.delete(ops.ref(queue).key("limiter"))
 
 
 @pytest.mark.parametrize("package", NEW_NODE + PYTHON)
@@ -57,7 +58,7 @@ def test_a_workers_own_limiter_outlives_a_hold(peer, package, queue, raw):
 @pytest.mark.parametrize("ending", [*TIDIERS, "lift"])
 def test_an_ended_hold_leaves_nothing_in_meta(node, queue, raw, deck, ending):
     fill(queue, 5)
-    before = raw.hgetall(queue.meta)
+    before = raw.hgetall(ops.ref(queue).meta)
     queue.rate_limit(3600)
     if ending == "lift":
         queue.remove_rate_limit_key()
@@ -66,7 +67,7 @@ def test_an_ended_hold_leaves_nothing_in_meta(node, queue, raw, deck, ending):
         assert node.queue("jobs", skipMetasUpdate=True).claim() is None
         run_out(raw, queue)
         TIDIERS[ending](queue)
-    assert raw.hgetall(queue.meta) == before
+    assert raw.hgetall(ops.ref(queue).meta) == before
 
 
 def test_the_duty_stays_for_a_hold_that_is_about_to_end(node, queue, deck):

@@ -8,11 +8,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import JobNotFound, SchedulerNotFound, WrongState
 from queuecore.model.options import FAILURE_FLAGS
 from queuecore.model.states import ACTIONS, FINISHED, STATES, UNFINISHED
 from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.claims import exchange
+from queuecore.ops.inspect.events import read_events
+from queuecore.ops.inspect.reading import read_jobs
 from tests.bullmq.stored import Stored
 from tests.support.redis_server import RedisServer
 
@@ -54,7 +57,7 @@ class QueueMachine(RuleBasedStateMachine):
         self.queue, self.client = queue, client
         self.held = []
         self.flows = 0
-        self.stored = Stored(client, queue.base)
+        self.stored = Stored(client, ops.ref(queue).base)
 
     def job_id(self, number, *states):
         ids = self.stored.ids(*states) or ["missing"]
@@ -85,18 +88,18 @@ class QueueMachine(RuleBasedStateMachine):
         ]
         finishes = [ways[way](job) for way, job in zip(endings, self.held, strict=False)]
         del self.held[: len(finishes)]
-        self.held += self.queue.exchange(finishes, claim, HOUR * 1000, "test").jobs
+        self.held += ops.run(self.queue, exchange, finishes, claim, HOUR * 1000, "test").jobs
 
     @rule(failing=st.booleans())
     def run_next(self, failing):
-        for job in self.queue.exchange([], 1, HOUR * 1000, "test").jobs:
+        for job in ops.run(self.queue, exchange, [], 1, HOUR * 1000, "test").jobs:
             self.queue.add_job_log(job.id, "running")
             end = outcomes.failed(job, "no", "", None) if failing else outcomes.completed(job, 1)
-            self.queue.exchange([end], 0, HOUR * 1000, "test")
+            ops.run(self.queue, exchange, [end], 0, HOUR * 1000, "test")
 
     @rule(number=pick, max_stalls=st.integers(0, 1))
     def abandon(self, number, max_stalls):
-        self.client.delete(self.queue.key(f"{self.job_id(number, 'active')}:lock"))
+        self.client.delete(ops.ref(self.queue).key(f"{self.job_id(number, 'active')}:lock"))
         self.queue.recover(max_stalls=max_stalls)
 
     @rule(action=st.sampled_from(list(ACTIONS)), numbers=st.lists(pick, min_size=1, max_size=3))
@@ -110,7 +113,7 @@ class QueueMachine(RuleBasedStateMachine):
         job_id = self.job_id(number)
         with suppress(JobNotFound, WrongState):
             self.queue.remove_job(job_id)
-            assert not self.client.exists(self.queue.key(job_id))
+            assert not self.client.exists(ops.ref(self.queue).key(job_id))
 
     @rule(state=st.sampled_from(STATES), limit=st.integers(0, 1))
     def clean(self, state, limit):
@@ -137,7 +140,7 @@ class QueueMachine(RuleBasedStateMachine):
 
     @invariant()
     def redis_is_consistent(self):
-        self.stored = stored = Stored(self.client, self.queue.base)
+        self.stored = stored = Stored(self.client, ops.ref(self.queue).base)
         self.check_states(stored)
         self.check_keys(stored)
         self.check_schedulers(stored)
@@ -145,7 +148,7 @@ class QueueMachine(RuleBasedStateMachine):
     def check_states(self, stored):
         assert Counter(stored.ids()) == dict.fromkeys(stored.jobs, 1), "one state for each job"
         assert self.queue.counts() == {state: len(stored.ids(state)) for state in STATES}
-        jobs = self.queue.read_jobs(stored.ids())
+        jobs = ops.run(self.queue, read_jobs, stored.ids())
         assert [job.state for job in jobs] == [s for s in STATES for _ in stored.ids(s)]
         for job in jobs:
             assert (f"{job.id}:lock" in stored.keys) == (job.state == "active")
@@ -172,13 +175,13 @@ class QueueMachine(RuleBasedStateMachine):
             assert not others & self.untouched_runs(stored)
 
     def untouched_runs(self, stored):
-        events = self.queue.read_events(limit=10_000)
+        events = ops.run(self.queue, read_events, limit=10_000)
         moves = Counter(event.job_id for event in events if event.name != "added")
         return {job_id for job_id in stored.jobs if moves[job_id] == 1}
 
     def teardown(self):
         self.queue.obliterate(force=True)
-        assert Stored(self.client, self.queue.base).keys == {}
+        assert Stored(self.client, ops.ref(self.queue).base).keys == {}
 
 
 def test_invariants_hold():

@@ -4,6 +4,7 @@ from itertools import count, product
 
 import pytest
 
+from queuecore import ops
 from tests.bullmq.helpers import TIDIERS
 from tests.bullmq.versions import ALL
 from tests.queuecore.ops.helpers import claim, fill, finish_all
@@ -62,10 +63,10 @@ def test_a_queue_that_only_their_worker_has_opened(peer, queue, package):
 @pytest.mark.parametrize("rescuer", TIDIERS)
 def test_what_the_python_clients_resume_leaves_behind_is_rescued(peer, queue, raw, deck, rescuer):
     """If it has also added a job, version 3 takes only 7,000 jobs out of `paused`."""
-    raw.lpush(queue.key("wait"), *range(2, 10_002))
+    raw.lpush(ops.ref(queue).key("wait"), *range(2, 10_002))
     queue.pause()
     peer("pybullmq3").queue("jobs").add("theirs", {})
     peer("pybullmq3").queue("jobs").resume()
-    assert raw.llen(queue.key("paused")) == 3_000
+    assert raw.llen(ops.ref(queue).key("paused")) == 3_000
     TIDIERS[rescuer](queue)
-    assert sorted(map(int, raw.lrange(queue.key("wait"), 0, -1))) == list(range(1, 10_002))
+    assert sorted(map(int, raw.lrange(ops.ref(queue).key("wait"), 0, -1))) == list(range(1, 10_002))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from queuecore import InvalidInput, WrongState
+from queuecore import InvalidInput, WrongState, ops
 from tests.queuecore.ops.helpers import complete_next
 
 YEARLY = {"pattern": "0 0 1 1 *", "tz": "Europe/Berlin"}
@@ -102,7 +102,7 @@ def test_bullmq_can_still_remove_one_that_we_continued(queue, theirs, raw):
     run = run_here(queue)
     queue.remove_job(run.id)
     assert theirs.removeRepeatable("mail:digest", YEARLY)
-    assert list(raw.scan_iter(queue.key("repeat*"))) == []
+    assert list(raw.scan_iter(ops.ref(queue).key("repeat*"))) == []
 
 
 def test_nothing_of_ours_takes_its_next_run_away(queue, theirs):

@@ -8,7 +8,8 @@ from itertools import accumulate
 
 import pytest
 
-from queuecore import Worker
+from queuecore import Worker, ops
+from queuecore.ops.inspect.events import read_events
 from tests.bullmq.moves import HOUR
 from tests.queuecore.ops.helpers import claim, complete_next
 from tests.support import wait_until
@@ -121,7 +122,7 @@ def test_global_concurrency_holds_across_both(theirs, queue, start_ours):
         wait_for(queue, "completed", added)
 
     changes = {"active": 1, "completed": -1}
-    events = queue.read_events(limit=10_000)
+    events = ops.run(queue, read_events, limit=10_000)
     assert max(accumulate(changes.get(event.name, 0) for event in events)) == 3
 
 

@@ -3,6 +3,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from queuecore import ops
 from queuedeck.services.queries.queues import get_queue_view
 from tests.bullmq.helpers import beat
 from tests.bullmq.moves import HOUR
@@ -15,12 +16,12 @@ def let_a_minute_pass(raw, queue):
     """Moves every time that the queue has stored into the past."""
 
     def rewind():
-        for key in raw.scan_iter(f"{queue.base}*", count=10_000, _type="hash"):
+        for key in raw.scan_iter(f"{ops.ref(queue).base}*", count=10_000, _type="hash"):
             for field in {"timestamp", "processedOn"}.intersection(raw.hkeys(key)):
                 raw.hincrby(key, field, -60_000)
-        for job_id in raw.zrange(queue.key("completed"), 0, -1):
-            raw.zincrby(queue.key("completed"), -60_000, job_id)
-        raw.xtrim(queue.key("events"), 0, approximate=False)
+        for job_id in raw.zrange(ops.ref(queue).key("completed"), 0, -1):
+            raw.zincrby(ops.ref(queue).key("completed"), -60_000, job_id)
+        raw.xtrim(ops.ref(queue).key("events"), 0, approximate=False)
 
     return rewind
 
@@ -82,7 +83,7 @@ def test_long_jobs_on_a_node_worker_raise_no_alarm(node, queue, shown, let_a_min
 def test_jobs_whose_worker_died_do_not_count_as_busy(node, queue, raw, caller, let_a_minute_pass):
     worker = node.queue("jobs").worker(autorun=False)
     fill(queue, 2)
-    raw.delete(queue.key(f"{claim(queue)[0].id}:lock"))
+    raw.delete(ops.ref(queue).key(f"{claim(queue)[0].id}:lock"))
     let_a_minute_pass()
     assert codes(caller) == ["not_moving"] and worker.ran() == []
 
@@ -145,7 +146,7 @@ def test_a_queue_with_no_ready_job_is_never_at_a_standstill(queue, let_a_minute_
 def test_delayed_jobs_that_nobody_promotes_are_not_moving(node, queue, raw, caller):
     node.queue("jobs").worker(autorun=False)
     job = queue.add("x", delay=3600)
-    raw.zincrby(queue.key("delayed"), -2 * HOUR * 4096, job.id)
+    raw.zincrby(ops.ref(queue).key("delayed"), -2 * HOUR * 4096, job.id)
     assert codes(caller) == ["not_moving"]
 
 

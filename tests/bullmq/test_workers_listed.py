@@ -2,6 +2,7 @@
 
 import pytest
 
+from queuecore import ops
 from queuecore.ops.consume import workers
 from queuedeck.services.queries.workers import list_workers
 from tests.bullmq.helpers import beat
@@ -11,7 +12,7 @@ from tests.support import wait_until
 
 
 def listed(queue):
-    return queue.run(workers.list_workers(queue.connection, [queue.name]))
+    return ops.client(queue).run(workers.list_workers(ops.client(queue), [queue.name]))
 
 
 @pytest.mark.parametrize("package", ALL)

@@ -5,9 +5,10 @@ import itertools
 import time
 from contextlib import suppress
 
-from queuecore import AsyncConnection
+from queuecore import AsyncConnection, ops
 from queuecore.errors import PartlyAdded, RedisUnavailable
 from queuecore.model.states import READY
+from queuecore.ops.inspect.listing import list_ids
 from tests.chaos.unruly import unruly_job
 from tests.chaos.workload import (
     CONCURRENCY,
@@ -171,7 +172,7 @@ class Operator:
             self.stage.until(lambda: self.queue("main").resume() or True)
 
     def change(self, action, queue, among, most, **options):
-        listed = self.queue(queue).list_ids(among, limit=100).items
+        listed = ops.run(self.queue(queue), list_ids, among, limit=100).items
         ids = self.random.sample(listed, min(most, len(listed)))
         entry = {"action": action, "queue": queue, "ids": ids, "outcome": "in doubt"}
         try:

@@ -5,6 +5,8 @@ import threading
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 
+from queuecore import ops
+from queuecore.ops.inspect.listing import list_ids
 from tests.chaos.actors import Operator, Producer, set_up_queues
 from tests.chaos.checker import Evidence
 from tests.chaos.faults import ROUND_SECONDS, TRACKS, Faults
@@ -74,7 +76,7 @@ def _settle(stage):
     since, ticks = now_ms(), stage.connection.queue("ticks")
 
     def has_fired(name):
-        ids = ticks.list_ids("completed", limit=10).items
+        ids = ops.run(ticks, list_ids, "completed", limit=10).items
         return any(i.startswith(f"repeat:{name}:") and int(i.split(":")[2]) > since for i in ids)
 
     stage.until(lambda: not any(map(stage.is_busy, set(QUEUES) - {"ticks"})))

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from queuecore import ops
+from queuecore.ops.inspect.listing import list_ids
 from tests.queuecore.ops.helpers import complete_next
 
 HOUR = 3600
@@ -57,7 +59,9 @@ class Delayed(Plain):
     options = {"delay": 5 * HOUR}
 
     def make_ready(self):
-        self.raw.zadd(self.queue.key("delayed"), {self.id: 4096}, xx=True)  # As if time had passed.
+        self.raw.zadd(
+            ops.ref(self.queue).key("delayed"), {self.id: 4096}, xx=True
+        )  # As if time had passed.
 
     def ties(self):
         if not self.job or self.job.state != "delayed":
@@ -76,10 +80,10 @@ class Scheduled(Delayed):
     def add(self, **options):
         start = datetime.now(UTC) + timedelta(hours=5)
         self.queue.upsert_job_scheduler("s", every=24 * HOUR, start=start, name=NAME, **options)
-        (self.id,) = self.queue.list_ids("delayed").items
+        (self.id,) = ops.run(self.queue, list_ids, "delayed").items
 
     def ties(self):
-        due = self.raw.zscore(self.queue.key("repeat"), "s")
+        due = self.raw.zscore(ops.ref(self.queue).key("repeat"), "s")
         if due is None:
             return "no schedule"
         run = f"repeat:s:{due:.0f}"
@@ -110,7 +114,9 @@ class Child(Plain):
     def ties(self):
         parent = self.others.get_job("parent")
         if parent.state == "failed":
-            assert self.queue.key(self.id) in parent.error, "A failed parent names the child."
+            assert ops.ref(self.queue).key(self.id) in parent.error, (
+                "A failed parent names the child."
+            )
             return "parent failed"
         if parent.deferred_failure:
             return "parent to fail"

@@ -7,7 +7,8 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from queuecore import Worker
+from queuecore import Worker, ops
+from queuecore.ops.inspect.status import exists
 from queuedeck.services.actions import perform
 from queuedeck.services.transfer.export import export_jobs
 from tests.crossing.kinds import HOUR, NAME
@@ -95,7 +96,7 @@ def start(kind):
 @move("stall")
 def stall(kind, max_stalls=1):
     start(kind)
-    kind.raw.delete(kind.queue.key(f"{kind.id}:lock"))
+    kind.raw.delete(ops.ref(kind.queue).key(f"{kind.id}:lock"))
     kind.queue.recover(max_stalls=max_stalls)
 
 
@@ -156,7 +157,7 @@ def drain(kind):
 
 def trimmed_by_the_next(kind, state, **option):
     end(kind, state)
-    finished = kind.queue.key(state)
+    finished = ops.ref(kind.queue).key(state)
     kind.raw.zincrby(finished, -HOUR * 1000, kind.id)  # As if time had passed.
     kind.queue.add("next", **option)
     complete_next(kind.queue) if state == "completed" else fail_next(kind.queue)
@@ -202,12 +203,12 @@ def cancelled_policy(kind):
 @move("obliterate")
 def obliterate(kind):
     kind.queue.obliterate()
-    assert not list(kind.raw.scan_iter(f"{kind.queue.base}*", count=10_000))
+    assert not list(kind.raw.scan_iter(f"{ops.ref(kind.queue).base}*", count=10_000))
 
 
 @move("export and import", "caller")
 def export_and_import(kind, caller):
-    queues = [queue for queue in (kind.queue, kind.others) if queue.exists()]
+    queues = [queue for queue in (kind.queue, kind.others) if ops.run(queue, exists)]
     content = b"".join(b"".join(export_jobs(caller, queue=q.name).chunks) for q in queues)
     for queue in queues:
         queue.obliterate()

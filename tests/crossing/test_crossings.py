@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from queuecore import WrongState
+from queuecore import WrongState, ops
 from queuecore.model.states import STATES
+from queuecore.ops.inspect.listing import list_ids
 from tests.crossing.expected import TABLES
 from tests.crossing.kinds import KINDS
 from tests.crossing.moves import MOVES
@@ -29,8 +30,8 @@ def test_every_crossing_has_an_answer():
 
 def state_of(kind):
     """Read from every state's own list, so that a job which is in two, or half gone, shows."""
-    states = [state for state in STATES if kind.id in kind.queue.list_ids(state).items]
-    assert len(states) == kind.raw.exists(kind.queue.key(kind.id)), states
+    states = [state for state in STATES if kind.id in ops.run(kind.queue, list_ids, state).items]
+    assert len(states) == kind.raw.exists(ops.ref(kind.queue).key(kind.id)), states
     return states[0] if states else "gone"
 
 

@@ -3,8 +3,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from queuecore import RawJson, Worker
+from queuecore import RawJson, Worker, ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.job_logs import update_progress
 from queuedeck.auth.access import Caller
 from queuedeck.duties import Turn, find_duties
 from queuedeck.services.actions import perform
@@ -62,7 +63,7 @@ def every_page(deck, connection, caller, running):
     claim(queue, lease_ms=1)
     active = queue.add("busy")
     claim(queue)
-    queue.update_progress(active.id, 40)
+    ops.run(queue, update_progress, active.id, 40)
     flow = queue.add_flow({"name": "parent", "children": [{"name": MARKUP}, {"name": "second"}]})
     finish(queue, outcomes.completed(claim(queue)[0], None))
     queue.add("later", delay=3600, priority=3)

@@ -27,7 +27,7 @@ def unchanged(queue, raw):
     queue.upsert_job_scheduler("nightly", "0 3 * * *")
 
     def dump():
-        keys = raw.scan_iter(f"{queue.connection.prefix}:*", count=10_000)
+        keys = raw.scan_iter(f"{queue.prefix}:*", count=10_000)
         return {key: raw.execute_command("DUMP", key, NEVER_DECODE=True) for key in keys}
 
     before = dump()

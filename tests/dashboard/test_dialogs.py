@@ -7,7 +7,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from queuecore import RawJson
+from queuecore import RawJson, ops
+from queuecore.ops.inspect.listing import list_ids
 from queuedeck.services.bulk import runner
 from queuedeck.services.queries import matching
 from queuedeck.services.queries.workers import list_workers
@@ -91,7 +92,7 @@ def test_odd_names_work_in_every_link_and_touch_only_their_own_job(console, conn
         console.get_by_role("link", name=f"order/7 in {queue.name}").click()
         button(console, "Promote").click()
         expect(console.locator("#state")).to_have_text("waiting")
-        assert queue.list_ids("waiting").items == ["order/7"]
+        assert ops.run(queue, list_ids, "waiting").items == ["order/7"]
 
     console.goto("/jobs?state=delayed")
     for queue in queues:
@@ -101,7 +102,7 @@ def test_odd_names_work_in_every_link_and_touch_only_their_own_job(console, conn
     console.click("#confirm")
     expect(console.locator("#rows tr")).to_have_count(3)
     expect(console.get_by_role("toolbar")).to_be_hidden()
-    assert [queue.list_ids("delayed").items for queue in queues] == [["order"]] * 3
+    assert [ops.run(queue, list_ids, "delayed").items for queue in queues] == [["order"]] * 3
 
 
 def test_editing_keeps_digits_and_secrets_and_revealing_is_audited(console, queue):

@@ -6,6 +6,8 @@ from django.contrib.sessions.models import Session
 from django.urls import include, path
 from playwright.sync_api import expect
 
+from queuecore import ops
+from queuecore.ops.inspect.listing import list_ids
 from tests.dashboard.helpers import button, confirm, expect_toast, refresh, row
 from tests.queuecore.ops.helpers import claim, fail_next, fill, finish_all
 from tests.support import wait_until
@@ -153,7 +155,7 @@ def test_under_a_sub_path_every_request_keeps_it(console, settings, queue):
 def test_the_keyboard_alone_reaches_and_retries_a_job(console, queue):
     fill(queue, 3)
     finish_all(queue, failing=True)
-    second = queue.list_ids("failed").items[1]
+    second = ops.run(queue, list_ids, "failed").items[1]
     console.goto("/")
     console.keyboard.type("gj")
     console.wait_for_url("**/jobs")
@@ -163,7 +165,7 @@ def test_the_keyboard_alone_reaches_and_retries_a_job(console, queue):
     console.keyboard.press("Tab")
     console.keyboard.type("it is fixed\n")
     expect_toast(console, "back in the queue")
-    assert queue.list_ids("waiting").items == [second]
+    assert ops.run(queue, list_ids, "waiting").items == [second]
     console.goto(f"/queues/jobs/jobs/{second}")
     expect(console.locator("#history")).to_contain_text("by boss: it is fixed")
 

@@ -7,6 +7,8 @@ import pytest
 from django.test import Client
 from django.urls import set_script_prefix
 
+from queuecore import ops
+from queuecore.ops.consume.job_logs import update_progress
 from queuedeck.models import AuditEntry
 from queuedeck.models.outbox import OutboxEntry
 from queuedeck.templatetags.queuedeck_links import action_url, link
@@ -101,7 +103,7 @@ def test_a_host_with_its_own_locale_and_static_origin(web, queue, settings):
     settings.USE_THOUSAND_SEPARATOR, settings.LANGUAGE_CODE, settings.USE_TZ = True, "de", False
     job = queue.add("job")
     claim(queue)
-    queue.update_progress(job.id, 12.5)
+    ops.run(queue, update_progress, job.id, 12.5)
     response = web.get("/jobs")
     assert "default-src 'self' https://static.example.com;" in response["Content-Security-Policy"]
     assert re.search(rb'data-now="\d+"', response.content)
@@ -151,9 +153,13 @@ def test_large_jobs_make_a_small_list_and_open_whole_on_request(web, queue):
 
 def test_what_others_spoiled_costs_only_its_own_row(web, queue, raw):
     jobs = fill(queue, 4)
-    raw.delete(queue.key(jobs[0].id))
-    raw.hset(queue.key(jobs[1].id), mapping={"data": "{oops", "opts": "[", "timestamp": "1e30"})
-    raw.hset(queue.key(jobs[2].id), mapping={"data": '"\\ud83d"', "name": b"\xff", "delay": "x"})
+    raw.delete(ops.ref(queue).key(jobs[0].id))
+    raw.hset(
+        ops.ref(queue).key(jobs[1].id), mapping={"data": "{oops", "opts": "[", "timestamp": "1e30"}
+    )
+    raw.hset(
+        ops.ref(queue).key(jobs[2].id), mapping={"data": '"\\ud83d"', "name": b"\xff", "delay": "x"}
+    )
     assert web.get("/jobs").content.count(b"data-row") == 4
     assert "Not valid JSON" in said(web.get(link("job", "jobs", jobs[1].id)))
     assert "\\ud83d" in said(web.get(link("job", "jobs", jobs[2].id)))
@@ -164,7 +170,7 @@ def test_a_job_page_has_each_attempt_its_result_progress_and_older_logs(web, que
     job = queue.add("job", attempts=3)
     fail_next(queue, "first", retry_in_ms=0)
     fail_next(queue, "second", retry_in_ms=0)
-    queue.update_progress(job.id, {"step": "upload"})
+    ops.run(queue, update_progress, job.id, {"step": "upload"})
     queue.add_job_log(job.id, [f"line-{n}." for n in range(1, 251)])
     finish_all(queue)
     text = said(web.get(link("job", "jobs", job.id)))
@@ -208,8 +214,8 @@ def test_a_count_that_was_shown_for_other_values_confirms_nothing(web, queue):
 
 def test_a_scheduler_that_lost_its_run_is_flagged_and_repaired(web, queue, raw):
     pending = queue.upsert_job_scheduler("nightly", "0 3 * * *")
-    raw.zrem(queue.key("delayed"), pending.id)
-    raw.delete(queue.key(pending.id))
+    raw.zrem(ops.ref(queue).key("delayed"), pending.id)
+    raw.delete(ops.ref(queue).key(pending.id))
     response = web.get("/schedulers")
     assert "Next run lost" in said(response)
     assert "repair_scheduler" in offered(response)

@@ -7,7 +7,9 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
+from queuecore import ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.inspect.listing import list_ids
 from queuedeck.auth.roles import set_role
 from queuedeck.services.actions import perform
 from queuedeck.templatetags.queuedeck_links import link
@@ -66,7 +68,7 @@ def test_retry_only_one_cause_of_failure(start, queue):
     expect(page.locator("#question")).to_have_text("Retry 120 failed jobs of this cause in jobs?")
     page.click("#confirm")
     expect(page.locator("#causes li")).to_have_count(1)
-    assert set(queue.list_ids("waiting").items) == smtp
+    assert set(ops.run(queue, list_ids, "waiting").items) == smtp
     assert queue.counts()["failed"] == 480
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from queuecore import Connection, Worker
+from queuecore import Connection, Worker, ops
+from queuecore.ops.inspect.server import discover_queues
 from queuedeck.enqueue import outbox
 from queuedeck.models.outbox import OutboxEntry
 from tests.support.redis_server import RedisServer
@@ -51,7 +52,7 @@ def work(connection, *queues):
 
 
 def test_every_job_and_setting_reads_as_it_was(released, admin_client):
-    assert released.discover_queues() == ["banded", "flows", "mail", "ticks"]
+    assert ops.run(released, discover_queues) == ["banded", "flows", "mail", "ticks"]
     mail = released.queue("mail")
     states = {"done": "completed", "broken": "failed", "noted": "delayed", "later": "delayed"}
     states |= {"abandoned": "active", "dropped": "cancelled", "ready": "waiting"}

@@ -12,6 +12,7 @@ from django.db import router, transaction
 
 from queuedeck.duties import Turn, find_duties, samples
 from queuedeck.enqueue import outbox
+from queuedeck.enqueue.producer import find_job
 from queuedeck.jobs import get_queue
 from queuedeck.models import AuditEntry, QueueScope
 from queuedeck.models.discovery import QueueScan
@@ -69,7 +70,7 @@ def test_the_outbox_counts_and_dates_each_queue_apart(deck):
     with transaction.atomic(router.db_for_write(OutboxEntry)):
         for name in ALIKE:
             job = get_queue(name).add("n")
-        assert get_queue(ALIKE[-1]).find_job(job.id) and not get_queue(ALIKE[-2]).find_job(job.id)
+        assert find_job(ALIKE[-1], job.id) and not find_job(ALIKE[-2], job.id)
         OutboxEntry.objects.using(router.db_for_write(OutboxEntry)).update(error="Refused.")
         backlog = outbox.backlog(may_see=lambda name: name == "Mail")
     assert backlog.count == 1

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from queuecore.connection import BaseConnection
+from queuecore.model.keys import Keyspace
 from queuecore.transport.steps import Request, Steps
 
 _Fields = dict[str, str]
@@ -20,7 +20,7 @@ class WorkerClient(NamedTuple):
     age: int  # Seconds.
 
 
-def worker_clients(connection: BaseConnection, names: list[str]) -> Steps[list[WorkerClient]]:
+def worker_clients(keyspace: Keyspace, names: list[str]) -> Steps[list[WorkerClient]]:
     """One connection for each worker of these queues. None if CLIENT is denied."""
     if not names:
         return []
@@ -29,21 +29,21 @@ def worker_clients(connection: BaseConnection, names: list[str]) -> Steps[list[W
     for node, (own, listing) in enumerate((yield Request(ask, everywhere=True, keep_errors=True))):
         if isinstance(own, str) and isinstance(listing, str):
             here = _fields(own)
-            workers = _workers_in(listing, f"{connection.prefix}:", here["db"], names, node)
+            workers = _workers_in(listing, f"{keyspace.prefix}:", here["db"], names, node)
             found += [(here["laddr"], worker) for worker in workers]
-    if found and connection.is_cluster:
+    if found and keyspace.is_cluster:
         # A worker also connects, under the same name, to nodes that do not have its queue.
         queues = list({worker.queue for _, worker in found})
-        routes = [connection.ref(name).base for name in queues]
+        routes = [keyspace.ref(name).base for name in queues]
         replies = yield Request([("CLIENT", "INFO")] * len(queues), routes)
         owners = {name: _fields(own)["laddr"] for name, own in zip(queues, replies, strict=True)}
         found = [(node, worker) for node, worker in found if node == owners[worker.queue]]
     return [worker for _, worker in found]
 
 
-def lists_every_worker(connection: BaseConnection) -> Steps[bool]:
+def lists_every_worker(keyspace: Keyspace) -> Steps[bool]:
     """Not if CLIENT LIST is denied, nor on a cluster, where older workers take no name."""
-    if connection.is_cluster:
+    if keyspace.is_cluster:
         return False
     (listing,) = yield Request([("CLIENT", "LIST", "TYPE", "master")], keep_errors=True)
     return isinstance(listing, str)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from queuecore.errors import QueueError, RedisFull
 from queuecore.model.integers import whole
 from queuecore.model.job import Job
-from queuecore.model.keys import QueueRef
+from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.model.names import check_job_id, check_list
 from queuecore.model.times import from_ms
 from queuecore.ops.inspect.status import for_each_queue
@@ -17,9 +17,6 @@ from queuecore.ops.schedulers.running import keep_schedule_going
 from queuecore.transport.pipelining import call_each
 from queuecore.transport.scripts import Change, Script
 from queuecore.transport.steps import Steps, command, pairs
-
-if TYPE_CHECKING:
-    from queuecore.connection import BaseConnection
 
 RENEW = Script("renew")
 HELD = Script("held")
@@ -146,12 +143,10 @@ def get_leases(queue: QueueRef, limit: int = 1000) -> Steps[list[Lease]]:
     return _leases(queue, (yield from _slices(queue, *_FIELDS)))[:limit]
 
 
-def queue_leases(
-    connection: "BaseConnection", names: Iterable[str]
-) -> Steps[dict[str, list[Lease]]]:
+def queue_leases(keyspace: Keyspace, names: Iterable[str]) -> Steps[dict[str, list[Lease]]]:
     """All the leases of many queues. Those with few running jobs share a round trip."""
     found = {}
-    replies = yield from for_each_queue(connection, names, LEASES, 0, FEW_JOBS, *_FIELDS)
+    replies = yield from for_each_queue(keyspace, names, LEASES, 0, FEW_JOBS, *_FIELDS)
     for queue, reply in replies.items():
         whole_list = [reply] if len(reply[1]) < FEW_JOBS else (yield from _slices(queue, *_FIELDS))
         found[queue.name] = _leases(queue, whole_list)

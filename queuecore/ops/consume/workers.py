@@ -13,13 +13,12 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from queuecore.connection import BaseConnection
 from queuecore.errors import InvalidInput, NotFound, QueueError
 from queuecore.model import jsontext
 from queuecore.model.integers import whole
-from queuecore.model.keys import QueueRef
+from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.model.times import from_ms
 from queuecore.ops.consume.bullmq_workers import worker_clients
 from queuecore.ops.inspect.clock import now_ms
@@ -28,7 +27,8 @@ from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Request, Steps, pairs
 
 KEY = "ext:workers"
-COMMANDS = ("pause", "resume", "stop", "concurrency")
+WorkerCommand: TypeAlias = Literal["pause", "resume", "stop", "concurrency"]
+COMMANDS = get_args(WorkerCommand)
 MAX_CONCURRENCY = 10_000
 SILENCE_MS = 15_000  # A worker that has not been heard for this long is gone.
 
@@ -115,10 +115,10 @@ class WorkerInfo:
         return sum(len(load.overrunning) for load in self.loads)
 
 
-def list_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[list[WorkerInfo]]:
+def list_workers(keyspace: Keyspace, names: Iterable[str]) -> Steps[list[WorkerInfo]]:
     """The live workers of these queues, ours and BullMQ's, by name. Writes nothing."""
     names = list(names)
-    now, beats = yield from _read_beats(connection, names)
+    now, beats = yield from _read_beats(keyspace, names)
     found: dict[str, WorkerInfo] = {}
     for queue, worker_id, expiry, state, text in beats:
         try:
@@ -131,26 +131,26 @@ def list_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[list
             first.loads += worker.loads
         if worker.problem and first.state == "running":
             first.state = "unwell"
-    others = yield from _bullmq_workers(connection, names, now)
+    others = yield from _bullmq_workers(keyspace, names, now)
     return sorted([*found.values(), *others], key=lambda worker: (worker.name, worker.id))
 
 
-def count_workers(connection: BaseConnection, names: Iterable[str]) -> Steps[dict[str, int]]:
+def count_workers(keyspace: Keyspace, names: Iterable[str]) -> Steps[dict[str, int]]:
     """How many workers would take a job from each queue: not the paused, stopping or unwell."""
-    return (yield from survey_workers(connection, names))[0]
+    return (yield from survey_workers(keyspace, names))[0]
 
 
 def survey_workers(
-    connection: BaseConnection, names: Iterable[str]
+    keyspace: Keyspace, names: Iterable[str]
 ) -> Steps[tuple[dict[str, int], dict[str, str]]]:
     """The counts of `count_workers`, and for each queue with an unwell worker, one's problem."""
     counts, problems = dict.fromkeys(names, 0), {}
-    now, beats = yield from _read_beats(connection, list(counts))
+    now, beats = yield from _read_beats(keyspace, list(counts))
     for queue, _, _, state, text in beats:
         counts[queue] += state == "running"
         if state == "unwell":
             problems[queue] = str(jsontext.load_object(text).get("problem"))
-    for worker in (yield from _bullmq_workers(connection, list(counts), now)):
+    for worker in (yield from _bullmq_workers(keyspace, list(counts), now)):
         counts[worker.queues[0]] += 1
     return counts, problems
 
@@ -214,14 +214,14 @@ def beat(
 
 
 def report_unwell(
-    connection: BaseConnection, names: list[str], worker_id: str, problem: Callable[[str], str]
+    keyspace: Keyspace, names: list[str], worker_id: str, problem: Callable[[str], str]
 ) -> Steps[None]:
     """Repeat the last heartbeats of a worker that cannot, with each queue's problem."""
     reports = []
-    for queue, other_id, _, _, text in (yield from _read_beats(connection, names))[1]:
+    for queue, other_id, _, _, text in (yield from _read_beats(keyspace, names))[1]:
         if other_id == worker_id:
             report = jsontext.load_object(text) | {"problem": problem(queue)}
-            reports.append((connection.ref(queue), "unwell", jsontext.dump_text(report)))
+            reports.append((keyspace.ref(queue), "unwell", jsontext.dump_text(report)))
     yield from beat(worker_id, reports)
 
 
@@ -233,13 +233,13 @@ def leave(queues: Iterable[QueueRef], worker_id: str) -> Steps[None]:
 _Beat = tuple[str, str, int, str, str]  # queue, worker id, expiry, state, report
 
 
-def _read_beats(connection: BaseConnection, names: list[str]) -> Steps[tuple[int, list[_Beat]]]:
+def _read_beats(keyspace: Keyspace, names: list[str]) -> Steps[tuple[int, list[_Beat]]]:
     if not names:
         return 0, []
-    keys = [connection.ref(name).key(KEY) for name in names]
-    now = yield from now_ms(connection.ref(names[0]))
+    keys = [keyspace.ref(name).key(KEY) for name in names]
+    now = yield from now_ms(keyspace.ref(names[0]))
     # Where all workers are BullMQ's, one command can tell that there is nothing to read.
-    if not connection.is_cluster and (yield Request([("EXISTS", *keys)], keep_errors=True)) == [0]:
+    if not keyspace.is_cluster and (yield Request([("EXISTS", *keys)], keep_errors=True)) == [0]:
         return now, []
     hashes = yield Request([("HGETALL", key) for key in keys], route=keys, keep_errors=True)
     beats: list[_Beat] = []
@@ -273,9 +273,7 @@ def _read_report(queue: str, worker_id: str, expiry: int, state: str, report: An
     )
 
 
-def _bullmq_workers(
-    connection: BaseConnection, names: list[str], now: int
-) -> Steps[list[WorkerInfo]]:
+def _bullmq_workers(keyspace: Keyspace, names: list[str], now: int) -> Steps[list[WorkerInfo]]:
     return [
         WorkerInfo(
             f"bullmq-{client.id}",
@@ -285,5 +283,5 @@ def _bullmq_workers(
             [client.queue],
             from_ms(now - client.age * 1000),
         )
-        for client in (yield from worker_clients(connection, names))
+        for client in (yield from worker_clients(keyspace, names))
     ]

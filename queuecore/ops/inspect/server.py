@@ -4,15 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import stored_number
+from queuecore.model.keys import Keyspace
 from queuecore.model.times import Duration, to_ms
 from queuecore.transport.steps import Command, Request, Steps, pairs
-
-if TYPE_CHECKING:
-    from queuecore.connection import BaseConnection
 
 # About a millisecond. While a scan runs, every other call waits behind one slice.
 SCAN_SLICE = 2000
@@ -32,13 +29,13 @@ class ServerInfo:
     uptime: timedelta | None
 
 
-def ping(connection: "BaseConnection") -> Steps[bool]:
+def ping(keyspace: Keyspace) -> Steps[bool]:
     """True, or an error that says what is wrong."""
     yield Request([("PING",)], everywhere=True)
     return True
 
 
-def server_info(connection: "BaseConnection") -> Steps[ServerInfo]:
+def server_info(keyspace: Keyspace) -> Steps[ServerInfo]:
     sections = ("INFO", "server", "memory", "persistence", "clients")
     nodes = yield Request([("HELLO", "2"), sections], everywhere=True, keep_errors=True)
     hello = pairs(nodes[0][0])
@@ -67,9 +64,9 @@ def server_info(connection: "BaseConnection") -> Steps[ServerInfo]:
     )
 
 
-def discover_queues(connection: "BaseConnection") -> Steps[list[str]]:
+def discover_queues(keyspace: Keyspace) -> Steps[list[str]]:
     """BullMQ keeps no registry, so this scans every key, in slices. Keep it out of requests."""
-    start = f"{connection.prefix}:"
+    start = f"{keyspace.prefix}:"
     # One pattern for the tails `meta` and `id`, since classic Bull's queues have only the second.
     pattern = re.sub(r"[][*?\\]", r"\\\g<0>", start) + "*[ti][ad]"
     names = set()
@@ -80,7 +77,7 @@ def discover_queues(connection: "BaseConnection") -> Steps[list[str]]:
             ((cursor, keys),) = yield Request([scan], node=node)
             parts = (key.removeprefix(start).rpartition(":") for key in keys)
             names |= {name for name, _, tail in parts if tail in ("meta", "id")}
-    return sorted(name for name in names if _is_usable(connection, name))
+    return sorted(name for name in names if _is_usable(keyspace, name))
 
 
 def count_keys() -> Steps[int]:
@@ -89,20 +86,20 @@ def count_keys() -> Steps[int]:
     return sum(size for (size,) in sizes)
 
 
-def _is_usable(connection: "BaseConnection", name: str) -> bool:
+def _is_usable(keyspace: Keyspace, name: str) -> bool:
     """The pattern also matches longer prefixes, and a job's keys."""
     try:
-        connection.ref(name)
+        keyspace.ref(name)
     except InvalidInput:
         return False
     return True
 
 
 def wait_for_marker(
-    connection: "BaseConnection", queue_names: Sequence[str], timeout: Duration
+    keyspace: Keyspace, queue_names: Sequence[str], timeout: Duration
 ) -> Steps[str | None]:
     """Blocks until one of the queues may have work, and names it. On a cluster: one hash tag."""
-    markers = {connection.ref(name).key("marker"): name for name in queue_names}
+    markers = {keyspace.ref(name).key("marker"): name for name in queue_names}
     seconds = max(to_ms(timeout), 1) / 1000
     wait: Command = ("BZPOPMIN", *markers, seconds)
     (popped,) = yield Request([wait], next(iter(markers)), blocks=seconds)

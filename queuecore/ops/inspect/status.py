@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from queuecore.errors import QueueError
 from queuecore.model.integers import MAX_SAFE, stored_number
-from queuecore.model.keys import QueueRef
+from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.model.states import STATES
 from queuecore.model.times import duration_of, from_ms
 from queuecore.ops.manage.limits import RateLimit, parse_rate_limit
@@ -16,9 +16,6 @@ from queuecore.ops.manage.retention import Retention, parse_retention
 from queuecore.ops.manage.settings_versions import NO_SETTINGS, settings_version
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Request, Steps, command, pairs
-
-if TYPE_CHECKING:
-    from queuecore.connection import BaseConnection
 
 STATUS = Script("status")
 # Redis runs a pipeline's commands without a break, so a long one would block it too.
@@ -100,10 +97,10 @@ def status(queue: QueueRef) -> Steps[QueueStatus]:
 
 
 def for_each_queue(
-    connection: "BaseConnection", names: Iterable[str], script: Script, *arguments: Any
+    keyspace: Keyspace, names: Iterable[str], script: Script, *arguments: Any
 ) -> Steps[dict[QueueRef, Any]]:
     """A short script's replies. A queue with none, or that refuses it, is left out."""
-    queues = [connection.ref(name) for name in names]
+    queues = [keyspace.ref(name) for name in names]
     found = {}
     for start in range(0, len(queues), SLICE_QUEUES):
         part = queues[start : start + SLICE_QUEUES]
@@ -117,11 +114,9 @@ def for_each_queue(
     return found
 
 
-def queue_statuses(
-    connection: "BaseConnection", names: Iterable[str]
-) -> Steps[dict[str, QueueStatus]]:
+def queue_statuses(keyspace: Keyspace, names: Iterable[str]) -> Steps[dict[str, QueueStatus]]:
     """Queues that do not exist, or that the Redis user may not read, are left out."""
-    replies = yield from for_each_queue(connection, names, STATUS)
+    replies = yield from for_each_queue(keyspace, names, STATUS)
     return {queue.name: _parse(queue.name, reply) for queue, reply in replies.items()}
 
 

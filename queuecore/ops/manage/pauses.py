@@ -2,17 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from queuecore.model.keys import QueueRef
+from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.ops.inspect.events import LOOK_BACK, read_events
 from queuecore.ops.inspect.status import for_each_queue
 from queuecore.ops.manage.limits import PAUSE
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps, command
-
-if TYPE_CHECKING:
-    from queuecore.connection import BaseConnection
 
 PAUSE_TAG = Script("pause_tag")
 
@@ -31,10 +27,10 @@ def pause_with_tag(queue: QueueRef, tag: str) -> Steps[bool]:
     return bool(stored) and stored.partition(" ")[0] == tag
 
 
-def pause_tags(connection: "BaseConnection", names: Iterable[str]) -> Steps[dict[str, PauseTag]]:
+def pause_tags(keyspace: Keyspace, names: Iterable[str]) -> Steps[dict[str, PauseTag]]:
     """Queues that are not paused are left out."""
     found = {}
-    for queue, (stored, since) in (yield from for_each_queue(connection, names, PAUSE_TAG)).items():
+    for queue, (stored, since) in (yield from for_each_queue(keyspace, names, PAUSE_TAG)).items():
         if stored is None:
             found[queue.name] = PauseTag(None)
             continue

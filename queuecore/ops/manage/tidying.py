@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from queuecore.connection import BaseConnection
+from queuecore.model.keys import Keyspace
 from queuecore.ops.inspect.status import for_each_queue
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps
@@ -12,7 +12,7 @@ TIDY = Script("tidy")
 MARGIN_MS = 200
 
 
-def tidy_queues(connection: BaseConnection, names: Iterable[str]) -> Steps[dict[str, float]]:
+def tidy_queues(keyspace: Keyspace, names: Iterable[str]) -> Steps[dict[str, float]]:
     """Returns the queues that need another call, with the seconds until then."""
-    replies = yield from for_each_queue(connection, names, TIDY, MARGIN_MS)
+    replies = yield from for_each_queue(keyspace, names, TIDY, MARGIN_MS)
     return {queue.name: ms / 1000 for queue, (ms,) in replies.items()}

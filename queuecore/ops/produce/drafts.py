@@ -5,13 +5,14 @@ import socket
 import uuid
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
 from queuecore.model.keys import QueueRef
 from queuecore.model.options import OPTION_NAMES, check_options, unknown_option
 from queuecore.model.times import Duration, to_ms
+from queuecore.ops import Handle, ref
 from queuecore.ops.produce.adding import add_bulk
 from queuecore.ops.produce.plans import ImpliedPriority, at_item
 from queuecore.transport.steps import Steps
@@ -43,7 +44,7 @@ class Draft:
         "timeout",
     )
 
-    def __init__(self, queue: QueueRef, options: Mapping[str, Any], identity: str) -> None:
+    def __init__(self, queue: Any, options: Mapping[str, Any], identity: str) -> None:
         rest = dict(options)
         self.queue = queue
         self.queue_id = identity
@@ -64,6 +65,11 @@ class Draft:
     def set_payload(self, payload: Any) -> Self:
         self.payload = payload
         return self
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
     def __repr__(self) -> str:
         return f"<Draft {self.id} {self.status}>"
@@ -87,16 +93,8 @@ def options_of(draft: Draft) -> dict[str, Any]:
 
 
 def create_job(
-    queue: QueueRef,
-    /,
-    options: Mapping[str, Any] | int | None = None,
-    count: int | None = None,
-    **keywords: Any,
-) -> Any:
-    """One unsaved job, or with a count a list of them. Options can also be keywords.
-
-    The count may be the only positional argument.
-    """
+    queue: Handle[Any, QueueRef], options: object, count: object, keywords: Mapping[str, Any]
+) -> Draft | list[Draft]:
     if count is None and isinstance(options, int | float):
         options, count = None, options
     if options is not None and not isinstance(options, Mapping):
@@ -109,7 +107,7 @@ def create_job(
             raise unknown_option(name, _OPTION_NAMES)
     if given.get("job_id") and (count or 1) > 1:
         raise InvalidInput("Drafts cannot share one job_id. Set each one's id.")
-    identity = f"{socket.gethostname()}:{queue.base}{os.getpid()}:{_process_id}"
+    identity = f"{socket.gethostname()}:{ref(queue).base}{os.getpid()}:{_process_id}"
     drafts = [Draft(queue, given, identity) for _ in range(count or 1)]
     check_options(options_of(drafts[0]))
     return drafts[0] if count is None else drafts

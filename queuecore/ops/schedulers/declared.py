@@ -21,10 +21,9 @@ from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any
 
-from queuecore.connection import BaseConnection
 from queuecore.errors import InvalidInput
 from queuecore.model import jsontext
-from queuecore.model.keys import QueueRef
+from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.model.times import check_zone
 from queuecore.ops.inspect.status import for_each_queue
 from queuecore.ops.schedulers.records import Scheduler, all_job_schedulers, read_schedulers
@@ -89,29 +88,29 @@ class Survey:
 
 
 def announce(
-    connection: BaseConnection, queues: Iterable[str], worker: str, release: str, alive_ms: int
+    keyspace: Keyspace, queues: Iterable[str], worker: str, release: str, alive_ms: int
 ) -> Steps[set[str]]:
     """Returns the queues on which this worker did not count as alive until now."""
-    replies = yield from for_each_queue(connection, queues, BEAT, worker, release, alive_ms)
+    replies = yield from for_each_queue(keyspace, queues, BEAT, worker, release, alive_ms)
     return {queue.name for queue, reply in replies.items() if reply == "new"}
 
 
-def withdraw(connection: BaseConnection, queues: Collection[str], worker: str) -> Steps[None]:
-    refs = [connection.ref(name) for name in queues]
+def withdraw(keyspace: Keyspace, queues: Collection[str], worker: str) -> Steps[None]:
+    refs = [keyspace.ref(name) for name in queues]
     commands = [("HDEL", queue.key("ext:declarers"), f"worker {worker}") for queue in refs]
     if commands:
         yield Request(commands, [queue.base for queue in refs], keep_errors=True)
 
 
 def survey(
-    connection: BaseConnection, queues: Iterable[str], release: str, interval_ms: int | None
+    keyspace: Keyspace, queues: Iterable[str], release: str, interval_ms: int | None
 ) -> Steps[dict[str, Survey]]:
     """Leaves out queues with nothing declared, and those that this release surveyed just now.
 
     With no interval it is a start, which also finds queues that have any scheduler at all.
     """
     interval = "" if interval_ms is None else interval_ms
-    replies = yield from for_each_queue(connection, queues, SURVEY, release, interval)
+    replies = yield from for_each_queue(keyspace, queues, SURVEY, release, interval)
     return {
         queue.name: Survey(now, {name: (family, own) for name, family, own in live}, ids)
         for queue, (now, live, ids) in replies.items()

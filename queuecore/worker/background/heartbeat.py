@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from queuecore.connection import Connection
 from queuecore.errors import QueueError
 from queuecore.model import jsontext
 from queuecore.ops.consume import workers
 from queuecore.ops.consume.workers import BeatReply
+from queuecore.transport.client import Client
 from queuecore.worker.background.health import Health
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.consumer import QueueConsumer
@@ -27,7 +27,7 @@ class Heartbeat:
 
     def __init__(
         self,
-        connection: Connection,
+        client: Client,
         consumers: list[QueueConsumer],
         health: Health,
         settings: Settings,
@@ -36,7 +36,7 @@ class Heartbeat:
         on_reply: Callable[[QueueConsumer, BeatReply], None],
     ) -> None:
         self.interval = max(min(len(consumers) / 1000, MAX_INTERVAL), MIN_INTERVAL)
-        self._connection = connection
+        self._client = client
         self._consumers = consumers
         self._health = health
         self._settings = settings
@@ -66,7 +66,7 @@ class Heartbeat:
 
     def leave(self) -> None:
         queues = (consumer.queue for consumer in self._consumers)
-        self._connection.run(workers.leave(queues, self._settings.id))
+        self._client.run(workers.leave(queues, self._settings.id))
 
     def _publish(self) -> list[BeatReply | QueueError]:
         process, state, diagnose = self._measure(), self._controls.state, self._health.examine()
@@ -77,7 +77,7 @@ class Heartbeat:
             text = workers.dump_report(process, self._load_of(consumer), problem, running)
             is_unwell = state == "running" and not can_work
             reports.append((consumer.queue, "unwell" if is_unwell else state, text))
-        return self._connection.run(workers.beat(self._settings.id, reports))
+        return self._client.run(workers.beat(self._settings.id, reports))
 
     def _measure(self) -> str:
         (then, cpu_then), now, cpu = self._sampled, time.monotonic(), time.process_time()

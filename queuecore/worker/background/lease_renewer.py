@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from time import monotonic
 
-from queuecore.connection import Connection
 from queuecore.errors import QueueError
 from queuecore.model.keys import QueueRef
 from queuecore.ops.consume.leases import find_leases, renew_many, retake_leases
+from queuecore.transport.client import Client
 from queuecore.worker.engine.attempt import HELD, Attempt
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.logs import RedisErrors
@@ -20,13 +20,13 @@ class LeaseRenewer:
 
     def __init__(
         self,
-        connection: Connection,
+        client: Client,
         busy: set[QueueConsumer],
         settings: Settings,
         errors: RedisErrors,
         loop_is_slow: Callable[[], bool],
     ) -> None:
-        self._connection = connection
+        self._client = client
         self._busy = busy
         self._lease_ms = settings.lease_ms
         self._token_prefix = settings.token_prefix
@@ -57,14 +57,14 @@ class LeaseRenewer:
             for consumer in consumers
             if any(sent < sent_before for sent in consumer.calls.copy().values())
         ]
-        found = self._connection.run(find_leases(late, self._token_prefix))
-        self._connection.run(renew_many(found, self._lease_ms))
+        found = self._client.run(find_leases(late, self._token_prefix))
+        self._client.run(renew_many(found, self._lease_ms))
 
     def _renew_held(self, consumers: list[QueueConsumer], lease_ms: int | None) -> bool:
         """Whether Redis answered for all."""
         groups = [(c.queue, part) for c in consumers for part in _by_distinct_id(c.held.copy())]
         leases = [(q, [(i, one.job.token) for i, one in part.items()]) for q, part in groups]
-        replies = self._connection.run(renew_many(leases, lease_ms))
+        replies = self._client.run(renew_many(leases, lease_ms))
         for (queue, attempts), gone in zip(groups, replies, strict=True):
             if isinstance(gone, QueueError):
                 self._errors.failed(queue.name, "renew leases", gone)
@@ -78,7 +78,7 @@ class LeaseRenewer:
         kept: set[str] = set()
         if self._errors.had_outage:
             jobs = [attempt.job for attempt, why in gone.items() if why == "lost"]
-            kept = self._connection.run(retake_leases(queue, jobs, self._lease_ms))
+            kept = self._client.run(retake_leases(queue, jobs, self._lease_ms))
         for attempt, why in gone.items():
             if attempt.job.id not in kept:
                 attempt.stop(why)

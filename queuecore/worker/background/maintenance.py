@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from queuecore import ops
 from queuecore.ops.consume.leases import take_recovery_turn
 from queuecore.queue import Queue
 from queuecore.worker.background.periodic import Periodic
@@ -32,7 +33,7 @@ class QueueDuty:
 
 
 def recover(queue: Queue, max_stalls: int) -> None:
-    if not queue.run(take_recovery_turn(queue)):
+    if not ops.run(queue, take_recovery_turn):
         return
     recovery = queue.recover(max_stalls=max_stalls)
     requeued, failed = len(recovery.requeued), len(recovery.failed)

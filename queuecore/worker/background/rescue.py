@@ -9,13 +9,15 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from queuecore.connection import Connection
 from queuecore.errors import QueueError
 from queuecore.model.job import Job
 from queuecore.ops.consume import outcomes, workers
-from queuecore.ops.consume.leases import find_leases, renew_many
+from queuecore.ops.consume.claims import exchange
+from queuecore.ops.consume.leases import find_leases, recover, renew_leases, renew_many
 from queuecore.ops.consume.outcomes import Finish
 from queuecore.ops.inspect.clock import now_ms
+from queuecore.ops.inspect.reading import read_jobs
+from queuecore.transport.client import Client
 from queuecore.worker.background.activity import ActivityTable, job_key
 from queuecore.worker.background.health import name_job
 from queuecore.worker.engine import outcome
@@ -36,8 +38,8 @@ class Rescue:
     def __init__(self, orders: dict[str, Any]) -> None:
         self._orders = orders
         self._pid: int = orders["pid"]
-        self._connection = Connection(orders["url"], orders["prefix"])
-        self._queues = {name: self._connection.queue(name) for name in orders["queues"]}
+        self._client = Client(orders["url"], orders["prefix"])
+        self._queues = {name: self._client.ref(name) for name in orders["queues"]}
         self._numbers = {name: number for number, name in enumerate(self._queues, 1)}
         self._activity = ActivityTable(orders["activity"])
         self._failures: dict[int, tuple[str, str]] | None = None  # Set if the death is planned.
@@ -64,7 +66,7 @@ class Rescue:
     def _act_for_blocked(self) -> None:
         jobs, key = self._held_jobs(), self._busiest_key()
         leases = [(self._queues[job.queue], [(job.id, job.token)]) for job in jobs.values()]
-        self._connection.run(renew_many(leases, self._orders["lease_ms"]))
+        self._client.run(renew_many(leases, self._orders["lease_ms"]))
         culprit = jobs.get(key)
         if (seconds := monotonic() - self._silent_since) > _REPORT_AFTER:
             self._report_blocked(int(seconds), culprit, is_job=bool(key))
@@ -84,7 +86,7 @@ class Rescue:
     def _is_overdue(self, job: Job) -> bool:
         timeout_ms, queue = self._policy(job).timeout_ms_of(job), self._queues[job.queue]
         claimed = int(job.fields.get("processedOn", 0))
-        return bool(timeout_ms and queue.run(now_ms(queue)) > claimed + timeout_ms)
+        return bool(timeout_ms and self._client.run(now_ms(queue)) > claimed + timeout_ms)
 
     def _report_blocked(self, seconds: int, culprit: Job | None, is_job: bool) -> None:
         def problem(queue: str) -> str:
@@ -94,7 +96,7 @@ class Rescue:
             )
 
         names, worker_id = list(self._queues), self._orders["id"]
-        self._connection.run(workers.report_unwell(self._connection, names, worker_id, problem))
+        self._client.run(workers.report_unwell(self._client, names, worker_id, problem))
 
     def _give_up_on(self, key: int, jobs: dict[int, Job]) -> None:
         is_supervised, failures = self._orders["is_supervised"], {}
@@ -130,7 +132,7 @@ class Rescue:
                 self._store(self._planned(jobs, failures | (self._failures or {})))
             elif not self._charge_crash(jobs, crash_report):
                 self._narrow_down(list(jobs.values()))
-            self._connection.run(workers.leave(self._queues.values(), self._orders["id"]))
+            self._client.run(workers.leave(self._queues.values(), self._orders["id"]))
 
     def _charge_crash(self, jobs: dict[int, Job], crash_report: str) -> bool:
         cause, thread = _CRASH.search(crash_report), _CRASHED_THREAD.search(crash_report)
@@ -151,10 +153,10 @@ class Rescue:
         # Before the others, which then go ahead of it.
         for job in [job for job in jobs if groups[job] is None]:
             queue = self._queues[job.queue]
-            queue.renew_leases([(job.id, job.token)], 1)
-            while not queue.renew_leases([(job.id, job.token)], None):
+            self._client.run(renew_leases(queue, [(job.id, job.token)], 1))
+            while not self._client.run(renew_leases(queue, [(job.id, job.token)], None)):
                 pass  # For a millisecond, until it has run out.
-            queue.recover([job.id], self._orders["max_stalls"])
+            self._client.run(recover(queue, [job.id], self._orders["max_stalls"]))
         self._store([outcomes.handed_back(job, n) for job, n in groups.items() if n is not None])
 
     # Both
@@ -182,14 +184,14 @@ class Rescue:
         for finish in finishes:
             by_queue.setdefault(finish.job.queue, []).append(finish)
         for name, part in by_queue.items():
-            self._queues[name].exchange(part, 0, self._orders["lease_ms"], "")
+            self._client.run(exchange(self._queues[name], part, 0, self._orders["lease_ms"], ""))
 
     def _held_jobs(self) -> dict[int, Job]:
         """By key, with the newest claim first, so that handing them back keeps their order."""
         jobs = {}
         steps = find_leases(self._queues.values(), self._orders["token_prefix"])
-        for ref, leases in self._connection.run(steps):
-            read = self._queues[ref.name].read_jobs([job_id for job_id, _ in leases])
+        for ref, leases in self._client.run(steps):
+            read = self._client.run(read_jobs(ref, [job_id for job_id, _ in leases]))
             for (_, token), job in zip(leases, read, strict=True):
                 if job:
                     job.token = token

@@ -32,10 +32,10 @@ class Services:
         consumers, settings, errors = list(dispatcher.consumers.values()), run.settings, run.errors
         health = Health(watchdog, run.controls)
         self._heartbeat = Heartbeat(
-            run.connection, consumers, health, settings, run.controls, errors, self._act_on
+            run.client, consumers, health, settings, run.controls, errors, self._act_on
         )
         leases = LeaseRenewer(
-            run.connection, dispatcher.busy, settings, errors, lambda: watchdog.loop_is_slow
+            run.client, dispatcher.busy, settings, errors, lambda: watchdog.loop_is_slow
         )
         take_back = partial(recover, max_stalls=settings.max_stalls)
         self._recoverer = QueueDuty("recover jobs", take_back, errors)

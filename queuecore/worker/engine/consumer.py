@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from queuecore.model.keys import QueueRef
 from queuecore.ops.consume.claims import MAX_JOBS
 from queuecore.ops.consume.outcomes import Finish
-from queuecore.queue import AsyncQueue
 from queuecore.transport.scripts import LUA_CHARACTERS
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine import outcome as outcomes
@@ -38,7 +38,7 @@ class QueueConsumer:
 
     def __init__(
         self,
-        queue: AsyncQueue,
+        queue: QueueRef,
         handlers: dict[str | None, BoundHandler],
         writes: WriteBuffer,
         controls: Controls,

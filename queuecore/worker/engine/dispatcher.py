@@ -33,7 +33,9 @@ class Dispatcher:
         self._controls = controls
         self._jobs_left = jobs_left
         self._loop = asyncio.get_running_loop()
-        self._markers = MarkerWatch(self._spawn, lambda one: one.room > 0 and self._free() > 0)
+        self._markers = MarkerWatch(
+            exchanger.client, self._spawn, lambda one: one.room > 0 and self._free() > 0
+        )
         self._noticed: Consumers = {}
         self._owing: Consumers = {}  # They have something to send.
         self._wanting: Consumers = {}  # They would claim.

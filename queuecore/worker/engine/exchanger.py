@@ -6,9 +6,10 @@ from time import monotonic
 
 from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.model.job import Job
-from queuecore.ops.consume.claims import Exchange
-from queuecore.ops.consume.leases import retake_leases
+from queuecore.ops.consume.claims import Exchange, exchange
+from queuecore.ops.consume.leases import renew_leases, retake_leases
 from queuecore.ops.manage.limits import extend_hold
+from queuecore.transport.client import AsyncClient
 from queuecore.worker.engine.admission import Admission
 from queuecore.worker.engine.consumer import Call, QueueConsumer
 from queuecore.worker.logs import RedisErrors, log, report
@@ -22,7 +23,10 @@ _REFUSALS = {
 
 
 class Exchanger:
-    def __init__(self, admission: Admission, settings: Settings, errors: RedisErrors) -> None:
+    def __init__(
+        self, client: AsyncClient, admission: Admission, settings: Settings, errors: RedisErrors
+    ) -> None:
+        self.client = client
         self.token_prefix = settings.token_prefix
         self._admission = admission
         self._settings = settings
@@ -53,14 +57,16 @@ class Exchanger:
         queue, settings = consumer.queue, self._settings
         if call.attempts and self._errors.had_outage:
             jobs = [attempt.job for attempt in call.attempts]
-            await queue.run(retake_leases(queue, jobs, settings.lease_ms))
+            await self.client.run(retake_leases(queue, jobs, settings.lease_ms))
         if hold_ms := consumer.hold_ms:
-            await queue.run(extend_hold(queue, hold_ms / 1000))
+            await self.client.run(extend_hold(queue, hold_ms / 1000))
             if consumer.hold_ms == hold_ms:  # Else a longer one was asked for meanwhile.
                 consumer.hold_ms = 0
         writes = [batch.writes for batch in call.batches]
-        reply = await queue.exchange(
-            call.finishes, claim, settings.lease_ms, settings.name, call.token, writes
+        reply = await self.client.run(
+            exchange(
+                queue, call.finishes, claim, settings.lease_ms, settings.name, call.token, writes
+            )
         )
         if reply.jobs and monotonic() - consumer.calls[call.token] > settings.stale_after:
             reply.jobs = await self._still_ours(consumer, reply.jobs)
@@ -70,7 +76,9 @@ class Exchanger:
         """A reply that was read late may list jobs that have since been cancelled or recovered."""
         with suppress(QueueError):
             leases = [(job.id, job.token) for job in jobs]
-            gone = await consumer.queue.renew_leases(leases, self._settings.lease_ms)
+            gone = await self.client.run(
+                renew_leases(consumer.queue, leases, self._settings.lease_ms)
+            )
             consumer.may_have_jobs = True
             return [job for job in jobs if job.id not in gone]
         return jobs

@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from queuecore.errors import QueueError
+from queuecore.ops.inspect.server import wait_for_marker
+from queuecore.transport.client import AsyncClient
 from queuecore.transport.steps import command
 from queuecore.transport.topology import slot_of
 from queuecore.worker.engine.consumer import QueueConsumer
@@ -22,9 +24,11 @@ class MarkerWatch:
 
     def __init__(
         self,
+        client: AsyncClient,
         spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
         can_claim: Callable[[QueueConsumer], bool],
     ) -> None:
+        self._client = client
         self._spawn = spawn
         self._can_claim = can_claim
         self._left_out: dict[int, dict[QueueConsumer, None]] = {}  # By cluster slot.
@@ -48,7 +52,7 @@ class MarkerWatch:
     def _slot_of(self, consumer: QueueConsumer) -> int:
         if (slot := self._slots.get(consumer)) is None:
             queue = consumer.queue
-            slot = slot_of(queue.base) if queue.connection.is_cluster else 0
+            slot = slot_of(queue.base) if queue.is_clustered else 0
             self._slots[consumer] = slot
         return slot
 
@@ -65,9 +69,8 @@ class MarkerWatch:
         self._spawn(self._wait(named, seconds)).add_done_callback(end)
 
     async def _wait(self, consumers: dict[str, QueueConsumer], seconds: float) -> None:
-        connection = next(iter(consumers.values())).queue.connection
         try:
-            name = await connection.wait_for_marker(list(consumers), seconds)
+            name = await self._client.run(wait_for_marker(self._client, list(consumers), seconds))
         except QueueError:
             return await asyncio.sleep(1)  # Heartbeats go on meanwhile, and report what is wrong.
         if name is None:
@@ -77,5 +80,5 @@ class MarkerWatch:
             # It filled up or was paused while we waited: pass the marker to another worker.
             queue = consumers[name].queue
             with suppress(QueueError):
-                await connection.run(command(queue, "ZADD", queue.key("marker"), "0", "0"))
+                await self._client.run(command(queue, "ZADD", queue.key("marker"), "0", "0"))
         return None

@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from queuecore import ops
 from queuecore.model.job import Job
-from queuecore.ops.consume.claims import JobWrites
+from queuecore.ops.consume.claims import JobWrites, exchange
 from queuecore.queue import Queue
 from queuecore.transport.scripts import LUA_CHARACTERS
 from queuecore.worker.job import Pending, on_a_loop
@@ -121,7 +122,7 @@ class WriteBuffer:
 
     def _send(self, writes: list[JobWrites]) -> None:
         with self._errors.reporting(self._queue.name, "write a job's log"):
-            self._queue.exchange([], 0, 1, "", writes=writes)
+            ops.run(self._queue, exchange, [], 0, 1, "", writes=writes)
 
 
 def _add(batch: Batch, line: str | None, progress: str | None) -> None:

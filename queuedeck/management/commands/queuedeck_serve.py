@@ -7,6 +7,7 @@ from django.core.management import call_command
 from django.core.management.base import CommandError, CommandParser
 from django.db import connections
 
+from queuecore import ops
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections
 from queuedeck.duties.runner import DutyRunner
@@ -69,7 +70,9 @@ class Command(SiteCommand):
         self.check_servers()
 
     def describe(self, data: DataDir) -> list[str]:
-        redises = [f"{one.address}, prefix {one.prefix}" for one in all_connections().values()]
+        redises = [
+            f"{ops.client(one).address}, prefix {one.prefix}" for one in all_connections().values()
+        ]
         return [*(f"  Redis  {one}" for one in redises), f"  Data   {data.path}"]
 
     def wants_link(self, user: Any) -> bool:

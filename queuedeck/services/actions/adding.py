@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from queuecore import Job
+from queuecore import Job, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.options import FAILURE_FLAGS
 from queuecore.ops.inspect import flows
+from queuecore.ops.produce import flow_adding
+from queuecore.ops.produce.adding import add_bulk
 from queuedeck import wording
 from queuedeck.auth.access import Permission
 from queuedeck.connections import split_name
@@ -47,7 +49,7 @@ NODE = (
 
 def _add(call: Call, items: list[dict[str, Any]], key: str | None) -> list[Job]:
     # Two users who think of the same key must not get each other's jobs.
-    jobs = call.queue.add_bulk(items, idempotency_key=key and f"{call.caller.name}/{key}")
+    jobs = ops.run(call.queue, add_bulk, items, idempotency_key=key and f"{call.caller.name}/{key}")
     remember(call.queue_name)
     return jobs
 
@@ -132,7 +134,10 @@ def add_flow(call: Call, flow: dict[str, Any]) -> Result:
     """Add a tree of jobs in which each parent waits for its children."""
     if flow["queue"] not in (None, call.queue_name):
         raise InvalidInput(f"The flow's top job goes into {call.queue_name!r}.")
-    root = _view(call, call.queue.add_flow(_flow_node(call, flow, call.queue_name, [], 1)))
+    root = _view(
+        call,
+        ops.run(call.queue, flow_adding.add_flow, _flow_node(call, flow, call.queue_name, [], 1)),
+    )
     ids: dict[str, list[str]] = {}
     for node in _flattened(root):
         ids.setdefault(node.job.queue, []).append(node.job.id)

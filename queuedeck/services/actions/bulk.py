@@ -9,6 +9,7 @@ from typing import Any
 
 from django.utils.text import get_text_list
 
+from queuecore import ops
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.model.options import check_priority
 from queuecore.model.states import ACTIONS, STATE_NAMES
@@ -296,7 +297,7 @@ def _select(call: Call, kind: str) -> tuple[Operation, list[OperationChunk]]:
 
 def _redis_now(name: str) -> datetime:
     queue = get_queue(name)
-    return from_ms(queue.run(now_ms(queue)))
+    return from_ms(ops.run(queue, now_ms))
 
 
 def _operation(call: Call, kind: str, queues: list[str], as_of: datetime) -> Operation:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from queuecore import Job, RawJson
+from queuecore import Job, RawJson, ops
 from queuecore.commands import Command, Done, find_command, to_payload
 from queuecore.commands.arguments import Arguments
 from queuecore.errors import InvalidInput
@@ -109,14 +109,14 @@ def run_command(call: Call, message: dict[str, Any]) -> Result:
     command, queue = find_command(message), call.queue
     if command.name == "pause":
         return Result(pause_for(call), True)
-    result = queue.run(command.run(queue, _with_exact_data(call, command, message)))
+    result = ops.run(queue, command.run, _with_exact_data(call, command, message))
     if command.creates:
         remember(call.queue_name)
     if command.name == "getJobLogs":
         job = queue.get_job(call.target) or Job(queue.name, call.target, {})
         mask = JobMask(call.queue_name, job)
         result["logs"] = [safe_text(call.caller, call.queue_name, mask, t) for t in result["logs"]]
-    payload = to_payload(queue, _masked(call, result), load=RawJson)
+    payload = to_payload(ops.ref(queue), _masked(call, result), load=RawJson)
     if call.along and result:
         return replace(with_descendants(call, f"Ran {command.name}."), value=payload)
     count, job_ids = _touched(command, result)

@@ -3,8 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
-from queuecore import RawJson
+from queuecore import RawJson, ops
 from queuecore.errors import LimitExceeded
+from queuecore.ops.produce.adding import add_bulk
 from queuecore.ops.produce.drafts import options_of
 from queuedeck import wording
 from queuedeck.auth.access import Permission
@@ -46,14 +47,16 @@ def add_drafts(call: Call, count: int, data: RawJson, **given: Any) -> Result:
     if count * len(data.text) > (limit := get_config().max_request_bytes):
         raise LimitExceeded(f"The copies would take over {limit:,} bytes (MAX_REQUEST_BYTES).")
     check_new_job(call, call.queue_name, given["name"], data, None)
-    options = {
+    options: Any = {
         name.removesuffix("_ms"): timedelta(milliseconds=value) if name.endswith("_ms") else value
         for name, value in given.items()
         if value is not None
     }
     drafts = call.queue.create_job(options, count)
-    jobs = call.queue.add_bulk(
-        [{"name": draft.name, "data": data, **options_of(draft)} for draft in drafts]
+    jobs = ops.run(
+        call.queue,
+        add_bulk,
+        [{"name": draft.name, "data": data, **options_of(draft)} for draft in drafts],
     )
     remember(call.queue_name)
     rows = [summary_of(call.caller, call.queue_name, job) for job in jobs]

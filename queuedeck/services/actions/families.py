@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from queuecore import Job
+from queuecore import Job, ops
 from queuecore.errors import Conflict
 from queuecore.model.job import JobRef
 from queuecore.model.states import ACTIONS, FINISHED, STATES
@@ -46,7 +46,7 @@ def take_descendants(call: Call, arguments: object) -> None:
     verb = get_action(call.entry.action).permission.value
     if takes_descendants(verb, call.job.state if call.job.state in STATES else ""):
         require_descendants(call.caller, call.queue_name, call.target, verb)
-        call.along = call.queue.run(descendants(call.queue, call.target, verb))
+        call.along = ops.run(call.queue, descendants, call.target, verb)
 
 
 def as_many(refs: Sequence[JobRef], counts: Mapping[str, int]) -> list[JobRef]:

@@ -4,13 +4,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from queuecore import Job, RawJson
+from queuecore import Job, RawJson, ops
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.model.masking.jobs import FORMER_SECRETS
 from queuecore.model.options import long_names
 from queuecore.model.states import ACTIONS, STATES
-from queuecore.ops.manage.editing import stale_job
-from queuecore.ops.manage.jobs import change_one
+from queuecore.ops.manage.editing import stale_job, update_data
+from queuecore.ops.manage.jobs import change_one, change_priority
 from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
 from queuedeck.services.actions.adding import added
@@ -107,7 +107,8 @@ def cancel_job(call: Call) -> Result:
     """End an unfinished job and its descendants, even running ones, without a further attempt."""
     queue = call.queue
     require_as_asked(call, "cancel")
-    call.along = as_many(call.along, queue.run(change_one(queue, "cancel", call.target)))
+    counts = ops.client(queue).run(change_one(ops.ref(queue), "cancel", call.target))
+    call.along = as_many(call.along, counts)
     job = queue.get_job(call.target) or Job(queue.name, call.target, {}, "unknown")
     return _changed(call, job, f"Job {call.target} is cancelled.")
 
@@ -180,7 +181,7 @@ def reschedule_job(call: Call, run_at: datetime | None, delay_ms: int | None) ->
 def prioritize_job(call: Call, priority: int | str, lifo: bool) -> Result:
     """Give a job another priority."""
     also = default_report(call.queue_name) * sets_default(call.queue_name, priority)
-    job = call.queue.change_priority(call.target, priority, lifo=lifo)
+    job = ops.run(call.queue, change_priority, call.target, priority, lifo=lifo)
     return _changed(call, job, f"Job {call.target} has priority {job.priority}.{also}")
 
 
@@ -217,8 +218,13 @@ def edit_job(call: Call, data: RawJson, version: str | None) -> Result:
     former = JobMask(call.queue_name, call.job).values_in("data", FORMER_SECRETS)
     former -= JobMask(call.queue_name, edited).values_in("data")
     kept = {FORMER_SECRETS: exactjson.render(sorted(former))} if former else {}
-    job = call.queue.update_data(
-        call.target, data, fields=kept, version=version and call.job.version
+    job = ops.run(
+        call.queue,
+        update_data,
+        call.target,
+        data,
+        fields=kept,
+        version=version and call.job.version,
     )
     return _changed(call, job, f"The data of job {call.target} is saved.")
 

@@ -4,9 +4,12 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from queuecore import ops
 from queuecore.errors import Conflict
 from queuecore.model.parsing import describe_duration
 from queuecore.model.states import FINISHED
+from queuecore.ops.manage import priorities, retention
+from queuecore.ops.manage.cleaning import count_cleanable
 from queuedeck import wording
 from queuedeck.auth.access import Permission
 from queuedeck.errors import InvalidArgument
@@ -123,8 +126,10 @@ def lift_rate_limit(call: Call) -> Result:
 def _past_retention(call: Call) -> int:
     """How many jobs the policy would delete now."""
     state, age_ms, count = (call.arguments[name] for name in RETENTION)
-    too_many = 0 if count is None else call.queue.counts()[state] - count
-    too_old = call.queue.count_cleanable(state, timedelta(milliseconds=age_ms)) if age_ms else 0
+    too_many = 0 if count is None else call.queue.status().counts[state] - count
+    too_old = (
+        ops.run(call.queue, count_cleanable, state, timedelta(milliseconds=age_ms)) if age_ms else 0
+    )
     return max(too_many, too_old)
 
 
@@ -178,12 +183,12 @@ def set_retention(
 ) -> Result:
     """Say how long, or how many, jobs of a finished state are kept."""
     age = None if age_ms is None else timedelta(milliseconds=age_ms)
-    if count is not None and call.queue.counts()[state] > count:
+    if count is not None and call.queue.status().counts[state] > count:
         require_each_job(call, Permission.LIMITS, [state])
     elif age_ms:
         require_each_job(call, Permission.LIMITS, [state], age_ms)
     _require_as_asked(call)
-    call.queue.set_retention(state, age=age, count=count, version=version)
+    ops.run(call.queue, retention.set_retention, state, age=age, count=count, version=version)
     if age is None and count is None:
         return queue_result(call, f"All {state} jobs are kept.")
     return queue_result(call, f"The retention of {state} jobs is set.")
@@ -222,6 +227,6 @@ def set_bands(call: Call, bands: list[dict[str, Any]] | None, version: str | Non
 )
 def set_default_priority(call: Call, priority: int | str | None, version: str | None) -> Result:
     """Give a priority to later jobs that state none."""
-    call.queue.set_default_priority(priority or None, version)
+    ops.run(call.queue, priorities.set_default_priority, priority or None, version)
     now = priority_in_words(priority) if priority else "removed"
     return queue_result(call, f"The default priority is {now}.")

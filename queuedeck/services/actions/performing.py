@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from queuecore import ops
 from queuecore.errors import Conflict, InvalidInput, QueueError, RedisRefused, RedisUnavailable
 from queuecore.ops.manage.changed_jobs import on_jobs_changed
 from queuecore.ops.manage.teardown import StillArriving
@@ -135,7 +136,7 @@ def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> str | None
         open_queue(caller, call.queue_name)
     # The effect would be refused too, but only after a question, or as an operation that has begun.
     if queue and permission.writes and not action.creates:
-        call.queue.run(require_supported(call.queue))
+        ops.run(call.queue, require_supported)
     token: str | None = call.arguments.pop("confirmation", None)
     return token
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from queuecore import Job, Queue
+from queuecore import Job, Queue, ops
 from queuecore.model.times import from_ms
 from queuecore.ops.inspect.clock import now_ms
+from queuecore.ops.inspect.listing import list_ids
 from queuecore.ops.inspect.search.fetching import whole_jobs
 from queuedeck.auth.access import Permission
 from queuedeck.errors import Forbidden
@@ -21,7 +22,7 @@ def require_each_job(
     if not call.caller.is_hooked:
         return
     queue = call.queue
-    now = from_ms(queue.run(now_ms(queue)))
+    now = from_ms(ops.run(queue, now_ms))
     for state in states:
         for job in _jobs_in(queue, state):
             latest = job.finished_at or job.started_at or job.created_at
@@ -36,7 +37,7 @@ def require_each_job(
 def _jobs_in(queue: Queue, state: str) -> Iterator[Job]:
     cursor = None
     while True:
-        page = queue.list_ids(state, cursor, PAGE_IDS)
+        page = ops.run(queue, list_ids, state, cursor, PAGE_IDS)
         yield from (job for _, job in whole_jobs(queue, page.items, state) if job)
         if not (cursor := page.next):
             return

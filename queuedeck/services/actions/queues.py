@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
+from queuecore import ops
 from queuecore.errors import Conflict
 from queuecore.model.integers import whole
 from queuecore.model.parsing import describe_duration
 from queuecore.model.states import FINISHED, STATE_NAMES, STATES, check_state, states_named
 from queuecore.model.times import MAX_DURATION_MS
+from queuecore.ops.inspect.reading import read_jobs
 from queuecore.ops.manage import pauses
-from queuecore.ops.manage.cleaning import drained_states
+from queuecore.ops.manage.cleaning import clean, drained_states
 from queuedeck import wording
 from queuedeck.auth.access import Permission
 from queuedeck.services.actions.confirming import held, hold
@@ -47,7 +49,7 @@ def pause_queue(call: Call) -> Result:
 
 def pause_for(call: Call) -> str:
     """Pauses the queue in the name of the call's audit entry, and says how that went."""
-    is_new = call.queue.run(pauses.pause_with_tag(call.queue, pause_tag(call.entry)))
+    is_new = ops.run(call.queue, pauses.pause_with_tag, pause_tag(call.entry))
     return f"{call.queue_name} {'is paused' if is_new else 'was paused already'}."
 
 
@@ -132,7 +134,9 @@ def _delete_question(call: Call, jobs: str) -> str:
 def clean_queue(call: Call, state: str, grace_ms: int, limit: int) -> Result:
     """Delete the jobs of one state that are older than a grace period."""
     require_same_fates(call, "clean")
-    count = call.queue.clean(state, timedelta(milliseconds=grace_ms), limit, only=held(call))
+    count = ops.run(
+        call.queue, clean, state, timedelta(milliseconds=grace_ms), limit, only=held(call)
+    )
     return queue_result(call, f"Deleted {wording.jobs(count, state)}.", count)
 
 
@@ -230,7 +234,7 @@ def recover_leases(call: Call, ids: list[str] | None) -> Result:
     if call.caller.is_hooked:
         if ids is None:
             ids = [lease.job_id for lease in call.queue.get_leases() if lease.expired]
-        jobs = filter(None, call.queue.read_jobs(ids))
+        jobs = filter(None, ops.run(call.queue, read_jobs, ids))
         ids = [job.id for job in jobs if call.caller.may(Permission.RETRY, call.queue_name, job)]
     recovery = call.queue.recover(ids)
     moved = [*recovery.requeued, *recovery.failed]

@@ -5,11 +5,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from queuecore import RawJson
+from queuecore import RawJson, ops
 from queuecore.errors import Conflict, InvalidInput
 from queuecore.model.options import long_names
 from queuecore.ops.schedulers.records import Scheduler
-from queuecore.ops.schedulers.saving import changed_meanwhile
+from queuecore.ops.schedulers.saving import changed_meanwhile, edit_job_scheduler
 from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
 from queuedeck.services.actions.adding import added
@@ -115,7 +115,7 @@ def _edit(call: Call, old: Scheduler, given: dict[str, Any]) -> None:
     data, opts = _template(call.queue_name, old, name, given.get("data"), given.get("opts"))
     check_new_job(call, call.queue_name, name, data, opts)
     restored = {key: value for key, value in (("data", data), ("opts", opts)) if key in given}
-    call.queue.edit_job_scheduler(call.target, old.version, **given | restored)
+    ops.run(call.queue, edit_job_scheduler, call.target, old.version, **given | restored)
 
 
 def _template(

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.core.files import File
 
+from queuecore import ops
 from queuecore.errors import LimitExceeded
 from queuecore.ops.produce import importing
 from queuedeck import wording
@@ -94,7 +95,7 @@ def _left_out(count: int) -> list[str]:
 def import_jobs(call: Call, content: bytes, keep_queues: bool) -> Result:
     """Add the jobs of a file. If one line is bad, nothing is added."""
     plan = plan_import(call, content, keep_queues)
-    jobs = call.queue.run(importing.import_jobs(call.queue, plan.jobs()))
+    jobs = ops.run(call.queue, importing.import_jobs, plan.jobs())
     ids: dict[str, list[str]] = {}
     for line, job in zip(plan.lines, jobs, strict=True):
         ids.setdefault(line.queue, []).extend(new_ids([job]))

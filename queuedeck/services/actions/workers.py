@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from queuecore import ops
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.ops.consume import workers
 from queuedeck.auth.access import Permission
@@ -46,7 +47,7 @@ def _tell(call: Call, command: str, request: str, concurrency: int | None = None
     queue, alias = call.queue, split_name(call.queue_name)[0]
     worker_id = call.target.removeprefix(f"{alias}:") if alias else call.target
     served = get_worker(call.caller, call.target).queues
-    queue.connection.run(workers.control_worker(queue, worker_id, command, concurrency))
+    ops.run(queue, workers.control_worker, worker_id, command, concurrency)
     message = f"Asked worker {call.audited['worker']} to {request}."
     for other in served:
         if other != call.queue_name and concurrency is None:

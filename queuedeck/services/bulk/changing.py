@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 
+from queuecore import ops
 from queuecore.errors import InvalidInput, JobNotFound, QueueError, UnsupportedQueue, WrongState
 from queuecore.model.states import FINISHED, states_named
 from queuecore.model.times import from_ms, instant_ms
 from queuecore.ops.inspect.search.fetching import whole_jobs
 from queuecore.ops.manage.batches import changed_in_batch
-from queuecore.ops.manage.jobs import Changes
+from queuecore.ops.manage.jobs import Changes, change_jobs
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue
 from queuedeck.errors import Forbidden
@@ -46,7 +47,7 @@ def change_chunk(
     queue, batch = get_queue(chunk.queue), batch_name(operation, chunk)
     ids: list[str] = json.loads(chunk.ids)
     trees = trees_of(chunk)
-    earlier = queue.run(changed_in_batch(queue, batch)) if repeated else []
+    earlier = ops.run(queue, changed_in_batch, batch) if repeated else []
     along = _finish_trees(operation.action, ids_by_queue(trees, earlier))
     done = set(earlier)
     left = [job_id for job_id in ids if job_id not in done]
@@ -65,7 +66,9 @@ def change_chunk(
     # A job to be cancelled in any state is still to be cancelled once it has started.
     state = operation.state if operation.action == "cancel" else chunk.state
     try:
-        changes = queue.change_jobs(
+        changes = ops.run(
+            queue,
+            change_jobs,
             operation.action,
             [job_id for job_id in left if job_id not in refused],
             state=state or None,
@@ -74,7 +77,6 @@ def change_chunk(
             spread=spread,
             priority=operation.priority,
             batch=batch,
-            # A finished job is guarded by its finish, which another clock may have timed.
             added_before=None if chunk.state in FINISHED else from_ms(max(latest_ms, as_of_ms)),
         )
     except UnsupportedQueue as refusal:
@@ -93,7 +95,7 @@ def change_chunk(
 def count_interrupted(operation: Operation, chunk: OperationChunk) -> dict[str, list[str]]:
     """As change_chunk, for an operation that ends here: only what had been changed is counted."""
     queue = get_queue(chunk.queue)
-    earlier = queue.run(changed_in_batch(queue, batch_name(operation, chunk)))
+    earlier = ops.run(queue, changed_in_batch, batch_name(operation, chunk))
     along = _finish_trees(operation.action, ids_by_queue(trees_of(chunk), earlier))
     return _count_changed(operation, chunk, earlier, along)
 
@@ -114,7 +116,7 @@ def _finish_trees(action: str, descendants: dict[str, list[str]]) -> Counter[str
     """An interruption may have come between a job and its descendants."""
     for name, ids in descendants.items():
         if action in ("delete", "cancel"):
-            get_queue(name).change_jobs(action, ids)
+            ops.run(get_queue(name), change_jobs, action, ids)
     return Counter({name: len(ids) for name, ids in descendants.items()})
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
+from queuecore import ops
 from queuecore.model.job import JobRef
 from queuecore.model.states import states_named
 from queuecore.ops.inspect.families import (
@@ -16,6 +17,7 @@ from queuecore.ops.inspect.families import (
     read_families,
     read_members,
 )
+from queuecore.ops.inspect.forecast import forecast
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.errors import Forbidden
@@ -44,10 +46,10 @@ def takes_descendants(action: str, state: str = "") -> bool:
 def read_trees(name: str, action: str, ids: Iterable[str]) -> tuple[list[str], Trees]:
     """Those of the jobs that are in flows, and what the action would take with them now."""
     queue = get_queue(name)
-    members = queue.run(read_members(queue, [JobRef(queue.name, job_id) for job_id in ids]))
+    members = ops.run(queue, read_members, [JobRef(queue.name, job_id) for job_id in ids])
     trees: Trees = {}
     if action in FAMILY_ACTIONS:
-        families = queue.run(read_families(queue, action, members))
+        families = ops.run(queue, read_families, action, members)
         parents = [job.ref for job in members if job.is_parent and not families.is_blocked(job.ref)]
         for top in families.topmost(parents):
             below = [job.ref for job in families.taken_with([top]) if job.ref != top]
@@ -103,7 +105,7 @@ def outlook(chunks: Iterable[OperationChunk], action: str) -> Outlook:
     refused = 0
     for alias, refs in by_alias.items():
         if refs:
-            found = get_queue(join_name(alias, refs[0].queue)).forecast(action, refs)
+            found = ops.run(get_queue(join_name(alias, refs[0].queue)), forecast, action, refs)
             refused += len(found.refused)
             for ref, fate in found.parents.items():
                 parents[JobRef(join_name(alias, ref.queue), ref.id)] = fate
@@ -119,7 +121,7 @@ def require_descendants(caller: Caller, queue: str, job_id: str, action: str = "
     if not caller.is_limited:
         return
     opened = get_queue(queue)
-    for child in opened.run(descendants(opened, job_id, action)):
+    for child in ops.run(opened, descendants, job_id, action):
         name = sibling_name(queue, child.queue)
         job = get_queue(name).get_job(child.id) if caller.is_hooked else None
         if not caller.may(Permission(action), name, job):

@@ -13,6 +13,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from queuecore import ops
 from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.model.states import past_tense
 from queuecore.model.times import from_ms
@@ -168,7 +169,7 @@ class _Run:
             operation.chunks.filter(pk=chunk.pk).update(begun=True)
         queue = get_queue(chunk.queue)
         if operation.spread_ms and not operation.run_at:
-            operation.run_at = from_ms(queue.run(now_ms(queue)))
+            operation.run_at = from_ms(ops.run(queue, now_ms))
         if self._entry:
             audit.entry_in(self._entry, chunk.queue)  # No change goes unrecorded.
         changed = change_chunk(self._caller, operation, chunk, repeated=chunk.begun)
@@ -181,7 +182,7 @@ class _Run:
             for name, ids in changed.items():
                 if self._entry:
                     audit.count_jobs(audit.entry_in(self._entry, name), name, ids)
-        queue.run(forget_batch(queue, batch_name(operation, chunk)))
+        ops.run(queue, forget_batch, batch_name(operation, chunk))
 
     @contextmanager
     def _checkpoint(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from queuecore import ops
 from queuecore.errors import RedisUnavailable
 from queuecore.model.integers import MAX_SAFE
 from queuecore.model.states import FINISHED
@@ -60,10 +61,10 @@ def chunks_of_ticked(operation: Operation, ticked: dict[str, list[str]]) -> list
         queue = get_queue(name)
         latest = 0
         for first in range(0, len(ids), CHUNK_IDS):
-            read_times = Prefilter(Query(), as_of_ms=MAX_SAFE)(
-                queue, ids[first : first + CHUNK_IDS]
+            read_times = Prefilter(Query(), as_of_ms=MAX_SAFE)
+            latest = max(
+                latest, ops.run(queue, read_times, ids[first : first + CHUNK_IDS]).latest_ms
             )
-            latest = max(latest, queue.run(read_times).latest_ms)
         chunks += _chunks(operation, name, operation.state, ids, latest, False)
     return chunks
 

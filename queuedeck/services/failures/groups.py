@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.model.names import escape_surrogates
 from queuecore.model.times import from_ms
 from queuecore.ops.inspect.search import parse
 from queuecore.ops.inspect.search.terms import Caused
+from queuecore.ops.inspect.status import queue_statuses
 from queuedeck.auth.access import Caller
 from queuedeck.connections import join_name
 from queuedeck.services.failures.index import indexes_for
@@ -105,7 +106,7 @@ def cause_in_words(caller: Caller, queue: str | None, q: str) -> str:
 
 
 def _failing(alias: str, connection: Connection, names: list[str]) -> Iterator[tuple[int, str]]:
-    for name, status in connection.queue_statuses(names).items():
+    for name, status in ops.run(connection, queue_statuses, names).items():
         if status.counts["failed"]:
             yield status.counts["failed"], join_name(alias, name)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
+from queuecore import ops
 from queuecore.model.integers import stored_number
 from queuecore.ops.inspect.search.fetching import whole_jobs
 from queuecore.ops.inspect.search.time_ranges import Entry, Stretch, survey_failed
@@ -60,7 +61,7 @@ class FailureIndex:
     def _step(self, caller: Caller, deadline: float, most_ids: int) -> int:
         queue = get_queue(self.queue)
         known = [part.stretch for part in self._parts]
-        size, ranks, gaps = queue.run(survey_failed(queue, known, most_ids))
+        size, ranks, gaps = ops.run(queue, survey_failed, known, most_ids)
         parts = [
             part._replace(rank=rank)
             for part, rank in zip(self._parts, ranks, strict=True)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from queuecore import Job, Queue, RawJson
+from queuecore import Job, Queue, RawJson, State, ops
 from queuecore.errors import (
     InvalidInput,
     JobFailed,
@@ -17,7 +17,9 @@ from queuecore.errors import (
 )
 from queuecore.model.jsonspans import is_json
 from queuecore.model.states import FINISHED
-from queuecore.ops.inspect.events import Event
+from queuecore.ops.inspect.events import Event, last_event_id
+from queuecore.ops.inspect.events import read_events as read_stream
+from queuecore.ops.inspect.reading import read_jobs
 from queuedeck import exactjson
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue
@@ -74,9 +76,9 @@ def read_events(
     limit = page_rows(limit, 100)
     opened = open_queue(caller, queue)
     if after == "now":
-        after = opened.last_event_id()
+        after = ops.run(opened, last_event_id)
     with _turn(wait) as allowed:
-        events = opened.read_events(after, limit, allowed)
+        events = ops.run(opened, read_stream, after, limit, allowed)
     jobs = _jobs_of(caller, opened, events)
     views = []
     for event in events:
@@ -123,7 +125,7 @@ def _turn(wait: timedelta) -> Iterator[timedelta]:
 
 def _awaited(caller: Caller, queue: str, job: Job, wait: timedelta) -> Job:
     opened = get_queue(queue)
-    ending: tuple[str, dict[str, str]] | None = None
+    ending: tuple[State, dict[str, str]] | None = None
     try:
         result = opened.wait_for_result(job.id, wait)
         ending = "completed", {"returnvalue": exactjson.render(result)}
@@ -149,7 +151,7 @@ def _jobs_of(caller: Caller, queue: Queue, events: list[Event]) -> dict[str, Job
         if caller.is_hooked or event.name in ("completed", "failed", "progress")
     )
     ids = [job_id for job_id in dict.fromkeys(needed) if job_id and valid_id(job_id)]
-    jobs = queue.read_jobs(ids, field_bytes=None if caller.is_hooked else FIELD_BYTES)
+    jobs = ops.run(queue, read_jobs, ids, field_bytes=None if caller.is_hooked else FIELD_BYTES)
     return {job.id: job for job in jobs if job}
 
 

@@ -3,7 +3,8 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-from queuecore import Job
+from queuecore import Job, ops
+from queuecore.ops.inspect.reading import read_jobs
 from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.services.queries.scope import open_job
@@ -49,7 +50,7 @@ def flow_tree(caller: Caller, queue: str, job_id: str) -> FlowNode | None:
     job = open_job(caller, queue, job_id, FIELD_BYTES)
     line = [JobLink(queue, job_id)]  # From the job upwards. It is shown however wide the tree is.
     while (link := parent_of(caller, line[-1].queue, job)) and len(line) < TREE_DEPTH:
-        [parent] = get_queue(link.queue).read_jobs([link.id], field_bytes=FIELD_BYTES)
+        [parent] = ops.run(get_queue(link.queue), read_jobs, [link.id], field_bytes=FIELD_BYTES)
         if parent is None or link in line or not summarize(caller, link.queue, [parent]):
             break
         line.append(link)
@@ -78,7 +79,9 @@ def _children(
 ) -> tuple[list[JobLink], dict[str, int]]:
     """Some visible children, and their count by kind. A limited caller's count stops at a page."""
     opened = get_queue(queue)
-    found = opened.get_children(job_id, opened.limits.page_rows if caller.is_limited else limit)
+    found = opened.get_children(
+        job_id, ops.ref(opened).limits.page_rows if caller.is_limited else limit
+    )
     links, counts = [], {}
     for kind in KINDS:
         # A colon marks a child under another prefix, which this connection cannot show.
@@ -96,7 +99,7 @@ def _nodes(caller: Caller, links: list[JobLink]) -> list[FlowNode]:
         ids[link.queue].append(link.id)
     rows: list[JobSummary] = []
     for queue, job_ids in ids.items():
-        jobs = get_queue(queue).read_jobs(job_ids, field_bytes=FIELD_BYTES)
+        jobs = ops.run(get_queue(queue), read_jobs, job_ids, field_bytes=FIELD_BYTES)
         rows += summarize(caller, queue, [job for job in jobs if job is not None])
     rows.sort(key=lambda row: (row.created_at.timestamp() if row.created_at else 0, row.name))
     return [FlowNode(row) for row in rows]

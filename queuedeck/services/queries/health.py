@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from queuecore import ops
 from queuecore.errors import QueueError, RedisUnavailable
-from queuecore.ops.inspect.server import ServerInfo
+from queuecore.ops.inspect.server import ServerInfo, server_info
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections
@@ -41,11 +42,11 @@ def redis_health(caller: Caller) -> list[RedisHealth]:
         try:
             if len(connections) > 1 and isinstance(known.error, RedisUnavailable):
                 known.names()  # Fails at once while it stays down.
-            info = connection.server_info()
+            info = ops.run(connection, server_info)
         except QueueError as error:
             problem = str(error)
         warnings = tuple(_warnings(info)) if info else ()
-        address, prefix = connection.address, connection.prefix
+        address, prefix = str(ops.client(connection).address), connection.prefix
         rows.append(RedisHealth(alias, address, prefix, not problem, problem, info, warnings))
     return rows
 

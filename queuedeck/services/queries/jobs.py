@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.states import STATE_NAMES
+from queuecore.ops.inspect import listing
+from queuecore.ops.inspect.status import queue_statuses
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.services.queries.listing import (
@@ -64,7 +66,9 @@ def list_jobs(
             following = write_cursor(*section, "")
             break
         start = inner if section == (at_state, at_queue) else ""
-        page = get_queue(section[1]).list_jobs(section[0], start or None, room, FIELD_BYTES)
+        page = ops.run(
+            get_queue(section[1]), listing.list_jobs, section[0], start or None, room, FIELD_BYTES
+        )
         rows += summarize(caller, section[1], page.items)
         room -= len(page.items)
         if page.next:
@@ -83,7 +87,7 @@ def _sections(
         return Listing([(states[0], queue)])
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[tuple[str, str]]:
-        for name, status in connection.queue_statuses(names).items():
+        for name, status in ops.run(connection, queue_statuses, names).items():
             for candidate in states:
                 if status.counts[candidate]:
                     yield candidate, join_name(alias, name)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.model.times import from_ms
+from queuecore.ops.consume.leases import queue_leases
 from queuecore.ops.inspect.clock import now_ms
+from queuecore.ops.inspect.reading import read_jobs
 from queuedeck.auth.access import Caller
 from queuedeck.conf import get_config
 from queuedeck.connections import join_name
@@ -40,13 +42,19 @@ def list_leases(
     too_long = timedelta(seconds=config.long_running_seconds)
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[LeaseView]:
-        running = {own: found for own, found in connection.queue_leases(names).items() if found}
+        running = {
+            own: found for own, found in ops.run(connection, queue_leases, names).items() if found
+        }
         if not running:
             return
-        now = from_ms(connection.run(now_ms(connection.ref(next(iter(running))))))
+        now = from_ms(ops.run(connection.queue(next(iter(running))), now_ms))
         for own, leases in running.items():
             name, ids = join_name(alias, own), [lease.job_id for lease in leases]
-            jobs = connection.queue(own).read_jobs(ids) if caller.is_hooked else [None] * len(ids)
+            jobs = (
+                ops.run(connection.queue(own), read_jobs, ids)
+                if caller.is_hooked
+                else [None] * len(ids)
+            )
             recover = ("recover_leases",) if caller.may("retry", name) else ()
             for lease, job in zip(leases, jobs, strict=True):
                 if not caller.sees(name, job):

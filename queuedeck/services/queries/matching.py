@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from queuecore import Connection, Job
+from queuecore import Connection, Job, ops
 from queuecore.errors import InvalidInput
 from queuecore.model import times
 from queuecore.model.names import check_job_id
 from queuecore.model.states import READY, STATES, states_named
-from queuecore.ops.inspect.listing import cursor_after
+from queuecore.ops.inspect.listing import cursor_after, list_ids
 from queuecore.ops.inspect.search import Subject, parse
 from queuecore.ops.inspect.search.fetching import queues_holding, whole_jobs
 from queuecore.ops.inspect.search.prefilter import Prefilter
+from queuecore.ops.inspect.status import queue_statuses
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.services.masking import MASK, JobMask
@@ -177,11 +178,13 @@ class Scan:
             only = set(only)
             names = [name for name in names if join_name(alias, name) in only]
         if self._id:
-            for holder in connection.run(queues_holding([*map(connection.ref, names)], self._id)):
+            for holder in ops.client(connection).run(
+                queues_holding([*map(ops.ref(connection).ref, names)], self._id)
+            ):
                 yield Section(BY_ID, join_name(alias, holder.name)), int(self._is_by_id)
         if self._is_by_id:
             return
-        for name, status in connection.queue_statuses(names).items():
+        for name, status in ops.run(connection, queue_statuses, names).items():
             self._redis_now_ms = max(self._redis_now_ms, times.instant_ms(status.now))
             for state in self._states:
                 # Running jobs may reach a state that is empty now before the scan does.
@@ -196,7 +199,7 @@ class Scan:
         queue = get_queue(name)
         self._inner = ""
         self.scanned += self._is_by_id
-        ids, latest = queue.run(self._prefilter(queue, [self._id]))
+        ids, latest = ops.run(queue, self._prefilter, [self._id])
         for job_id, job in whole_jobs(queue, ids, None):
             if job and job.state and job.state in self._states and self._is_hit(name, job):
                 self.matched += 1
@@ -206,8 +209,8 @@ class Scan:
         queue = get_queue(name)
         # Only large jobs make a slice this slow, and those are read whatever they hold.
         deadline = max(deadline, time.monotonic() + SLOW_SLICE_SECONDS)
-        page = queue.list_ids(state, self._inner or None, SLICE_IDS)
-        ids, latest = queue.run(self._prefilter(queue, page.items))
+        page = ops.run(queue, list_ids, state, self._inner or None, SLICE_IDS)
+        ids, latest = ops.run(queue, self._prefilter, page.items)
         done, following = len(page.items), page.next or ""
         if not self._reads_jobs:
             self.matched += len(ids)
@@ -220,7 +223,7 @@ class Scan:
                 if self.matched >= enough or time.monotonic() > deadline:
                     if (reached := page.items.index(job_id) + 1) < done:
                         done = reached
-                        following = queue.run(cursor_after(queue, state, page, done))
+                        following = ops.run(queue, cursor_after, state, page, done)
                         if not following:  # They have all left the state: start it again.
                             self._sections.insert(0, self._sections[0])
                     break

@@ -8,10 +8,10 @@ from zlib import crc32
 
 from django.db.models import Max
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.ops.manage.pauses import PauseTag, pause_tags
 from queuedeck.auth.access import Caller
-from queuedeck.connections import get_queue
+from queuedeck.connections import get_connection, split_name
 from queuedeck.models import AuditEntry
 from queuedeck.sql import is_row_id, storable
 
@@ -56,11 +56,11 @@ def paused_by(caller: Caller, queues: Iterable[str]) -> dict[str, PauseView]:
 def _read_tags(names: Iterable[str]) -> dict[str, PauseTag]:
     by_connection = defaultdict[Connection, dict[str, str]](dict)
     for name in names:
-        queue = get_queue(name)
-        by_connection[queue.connection][queue.name] = name
+        alias, own = split_name(name)
+        by_connection[get_connection(alias)][own] = name
     tags = {}
     for connection, full_names in by_connection.items():
-        for name, tag in connection.run(pause_tags(connection, full_names)).items():
+        for name, tag in ops.run(connection, pause_tags, full_names).items():
             tags[full_names[name]] = tag
     return tags
 

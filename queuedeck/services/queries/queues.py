@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.model.states import STATES
 from queuecore.ops.consume import workers as roster
 from queuecore.ops.consume.bullmq_workers import lists_every_worker
-from queuecore.ops.inspect.status import QueueStatus
+from queuecore.ops.inspect.status import QueueStatus, queue_statuses
 from queuecore.ops.manage.limits import RateLimit
 from queuecore.ops.manage.priorities import Band
 from queuecore.ops.manage.retention import Retention
@@ -68,9 +68,9 @@ def list_queues(
     """All queues, by name. Leaving out the `workers` saves a call to Redis."""
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[QueueView]:
-        statuses = connection.queue_statuses(names)
+        statuses = ops.run(connection, queue_statuses, names)
         surveyed = statuses if workers else ()
-        counts, problems = connection.run(roster.survey_workers(connection, surveyed))
+        counts, problems = ops.run(connection, roster.survey_workers, surveyed)
         blockers = _blockers(connection, statuses, counts, problems)
         for name, status in statuses.items():
             yield _view(caller, alias, status, counts.get(name), blockers[name])
@@ -142,7 +142,7 @@ def _blockers(
     unserved = {name for name in counts if not counts[name]} - problems.keys()
     unlisted = {name for name in unserved if has_live_lease(statuses[name])}
     if unlisted:
-        is_complete = connection.run(lists_every_worker(connection))
+        is_complete = ops.run(connection, lists_every_worker)
         unlisted = set() if is_complete else unlisted
     found = {
         name: tuple(
@@ -154,7 +154,7 @@ def _blockers(
     }
     # Only these are worth reading the workers' whole reports for.
     unexplained = [name for name in counts if statuses[name].standstill and not found[name]]
-    workers = connection.run(roster.list_workers(connection, unexplained))
+    workers = ops.run(connection, roster.list_workers, unexplained)
     for name in unexplained:
         serving = [worker for worker in workers if name in worker.queues]
         found[name] = (explain_standstill(statuses[name], serving),)

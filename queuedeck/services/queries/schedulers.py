@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils.crypto import salted_hmac
 
-from queuecore import Connection, RawJson
+from queuecore import Connection, RawJson, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.jsonspans import is_json
 from queuecore.model.names import escape_surrogates
 from queuecore.model.options import long_names
 from queuecore.model.schedule import Schedule
+from queuecore.ops.inspect.status import queue_statuses
 from queuecore.ops.schedulers.records import Scheduler, no_such_scheduler
 from queuedeck import exactjson
 from queuedeck.auth.access import Caller
@@ -78,7 +79,7 @@ def list_schedulers(
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[SchedulerView]:
         nonlocal taken
-        for own, status in sorted(connection.queue_statuses(names).items()):
+        for own, status in sorted(ops.run(connection, queue_statuses, names).items()):
             if not status.schedulers or taken > limit or (after and (alias, own) < after[:2]):
                 continue
             name = join_name(alias, own)

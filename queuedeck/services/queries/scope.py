@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from queuecore import Connection, Job, Queue
+from queuecore import Connection, Job, Queue, ops
 from queuecore.errors import RedisUnavailable
 from queuecore.model.names import check_job_id
-from queuecore.ops.inspect.reading import no_such_job
+from queuecore.ops.inspect.reading import no_such_job, read_jobs
+from queuecore.ops.inspect.status import exists
 from queuedeck.auth.access import Caller, Permission, no_such_queue
 from queuedeck.connections import all_connections, get_queue, join_name, split_name
 from queuedeck.errors import Discovering
@@ -20,7 +21,7 @@ def open_queue(caller: Caller, name: str) -> Queue:
     """Raises QueueNotFound alike for a queue that is hidden and one that does not exist."""
     caller.require(Permission.VIEW, name)
     queue = get_queue(name)
-    if not queue.exists():
+    if not ops.run(queue, exists):
         raise no_such_queue(name)
     remember(name)
     return queue
@@ -29,7 +30,7 @@ def open_queue(caller: Caller, name: str) -> Queue:
 def open_job(caller: Caller, queue: str, job_id: str, field_bytes: int | None = None) -> Job:
     """The job as Redis holds it, unmasked."""
     caller.require(Permission.VIEW, queue)
-    [job] = get_queue(queue).read_jobs([check_job_id(job_id)], field_bytes=field_bytes)
+    [job] = ops.run(get_queue(queue), read_jobs, [check_job_id(job_id)], field_bytes=field_bytes)
     if job is None:
         open_queue(caller, queue)
     if job is None or not caller.sees(queue, job):

@@ -7,9 +7,10 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from queuecore import Job
+from queuecore import Job, ops
 from queuecore.model.jsontext import byte_size
 from queuecore.model.names import escape_surrogates
+from queuecore.ops.inspect.reading import read_jobs
 from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.services.catalogue import offered
@@ -114,7 +115,7 @@ def _without_hidden_child(caller: Caller, queue: str, match: re.Match[str]) -> s
 
 def sees_key(caller: Caller, queue: str, key: str) -> bool:
     """Whether a key such as "bull:mail:17", named by a job of `queue`, is in a visible queue."""
-    prefix = f"{get_queue(queue).connection.prefix}:"
+    prefix = f"{get_queue(queue).prefix}:"
     if not key.startswith(prefix):
         return False
     return caller.sees(sibling_name(queue, key.removeprefix(prefix).partition(":")[0]))
@@ -140,7 +141,7 @@ def _reread_large(caller: Caller, queue: str, jobs: list[Job]) -> list[Job]:
             budget -= size
     if wanted:
         for index, whole in zip(
-            wanted, get_queue(queue).read_jobs([*wanted.values()]), strict=True
+            wanted, ops.run(get_queue(queue), read_jobs, [*wanted.values()]), strict=True
         ):
             jobs[index] = whole or jobs[index]
     return jobs

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.ops.consume import workers
 from queuedeck.auth.access import Caller
 from queuedeck.connections import join_name
@@ -21,7 +21,7 @@ class WorkerView(workers.WorkerInfo):
 
 def list_workers(caller: Caller, queue: str | None = None) -> Listing[WorkerView]:
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[WorkerView]:
-        for worker in connection.run(workers.list_workers(connection, names)):
+        for worker in ops.run(connection, workers.list_workers, names):
             yield _view(caller, alias, worker)
 
     found = gather(caller, None, read)

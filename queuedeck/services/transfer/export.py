@@ -12,7 +12,7 @@ from django.http import StreamingHttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
-from queuecore import Job
+from queuecore import Job, ops
 from queuecore.errors import InvalidInput
 from queuecore.ops.inspect.flows import parents_among
 from queuecore.ops.inspect.search.fetching import whole_jobs
@@ -83,7 +83,7 @@ def _with_children(jobs: Iterator[tuple[str, Job]]) -> Iterator[tuple[str, Job, 
     for name, own in groupby(jobs, itemgetter(0)):
         queue = get_queue(name)
         for batch in _batches(job for _, job in own):
-            parents = queue.run(parents_among(queue, [job.id for job in batch]))
+            parents = ops.run(queue, parents_among, [job.id for job in batch])
             for job in batch:
                 counts = queue.get_children(job.id, 0).counts if job.id in parents else {}
                 yield name, job, sum(counts.values())

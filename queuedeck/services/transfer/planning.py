@@ -7,9 +7,11 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
-from queuecore import RawJson
+from queuecore import RawJson, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.jsonparts import count_values
+from queuecore.ops.inspect.reading import read_jobs
+from queuecore.ops.produce.adding import check_jobs
 from queuecore.ops.produce.importing import ImportedJob
 from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
@@ -136,7 +138,7 @@ def _checked_line(
         line.has_band = bool(bands(queue))
         if not line.has_band or str(opts["band"]) in bands(queue):  # This spares a round trip.
             checked = checked | {"opts": opts | {"band": None}}
-    get_queue(queue).check_jobs([checked])
+    ops.run(get_queue(queue), check_jobs, [checked])
     return line
 
 
@@ -205,7 +207,7 @@ def _without_existing(lines: list[Line]) -> list[Line]:
     named = sorted((line for line in lines if line.job_id), key=lambda line: line.queue)
     for queue, own in groupby(named, lambda line: line.queue):
         batch = list(own)
-        stored = get_queue(queue).read_jobs([str(line.job_id) for line in batch], 0)
+        stored = ops.run(get_queue(queue), read_jobs, [str(line.job_id) for line in batch], 0)
         taken.update(line.root for line, job in zip(batch, stored, strict=True) if job)
     return [line for line in lines if line.root not in taken]
 

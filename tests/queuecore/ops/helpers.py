@@ -1,14 +1,17 @@
 """Driving jobs by hand, as a worker would."""
 
+from queuecore import ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.claims import exchange
+from queuecore.ops.inspect.events import read_events
 
 
 def claim(queue, count=1, lease_ms=30_000):
-    return queue.exchange([], count, lease_ms, "test").jobs
+    return ops.run(queue, exchange, [], count, lease_ms, "test").jobs
 
 
 def finish(queue, *finishes):
-    return queue.exchange(finishes, 0, 30_000, "test").refused
+    return ops.run(queue, exchange, finishes, 0, 30_000, "test").refused
 
 
 def complete_next(queue, result=None):
@@ -45,11 +48,14 @@ def nonzero_counts(queue):
 
 
 def event_names(queue):
-    return [event.name for event in queue.read_events()]
+    return [event.name for event in ops.run(queue, read_events)]
 
 
 def keys_of(raw, queue):
-    return {key.removeprefix(queue.base) for key in raw.scan_iter(f"{queue.base}*", count=10_000)}
+    return {
+        key.removeprefix(ops.ref(queue).base)
+        for key in raw.scan_iter(f"{ops.ref(queue).base}*", count=10_000)
+    }
 
 
 def watched(queue, steps, after_each):
@@ -65,4 +71,4 @@ def watched(queue, steps, after_each):
             replies = yield request
             after_each(request, replies)
 
-    return queue.run(watch())
+    return ops.client(queue).run(watch())

@@ -2,9 +2,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from queuecore import JobNotFound, WrongState
+from queuecore import JobNotFound, WrongState, ops
 from queuecore.model.states import ACTIONS, STATES
 from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.leases import renew_leases
+from queuecore.ops.manage.cleaning import clean_ids, count_cleanable
 from tests.queuecore.ops.helpers import (
     claim,
     complete_next,
@@ -55,7 +57,7 @@ def test_a_cancelled_running_job_stays_cancelled(queue):
     queue.add("x", attempts=5, deduplication="once")
     (job,) = claim(queue)
     queue.cancel_job(job.id)
-    assert queue.renew_leases([(job.id, job.token)], None) == {job.id: "cancelled"}
+    assert ops.run(queue, renew_leases, [(job.id, job.token)], None) == {job.id: "cancelled"}
     assert finish(queue, outcomes.failed(job, "boom", "", 0)) == {job.id: "cancelled"}
     assert (queue.retry_jobs(), queue.recover().requeued) == (0, [])
     assert nonzero_counts(queue) == {"cancelled": 1}
@@ -64,9 +66,9 @@ def test_a_cancelled_running_job_stays_cancelled(queue):
 
 def test_a_stale_cancelled_entry_goes_but_never_the_hash(queue, raw):
     queue.cancel_job(queue.add("old", job_id="reused").id)
-    raw.delete(queue.key("reused"))
-    raw.hset(queue.key("reused"), mapping={"name": "new", "data": "{}", "timestamp": 1})
-    raw.lpush(queue.key("wait"), "reused")
+    raw.delete(ops.ref(queue).key("reused"))
+    raw.hset(ops.ref(queue).key("reused"), mapping={"name": "new", "data": "{}", "timestamp": 1})
+    raw.lpush(ops.ref(queue).key("wait"), "reused")
     assert (queue.get_job_state("reused"), nonzero_counts(queue)) == ("waiting", {"waiting": 1})
     assert queue.clean("cancelled") == 0
     assert finish_all(queue) == ["new"]
@@ -120,8 +122,8 @@ def test_removal_leaves_nothing_and_spares_a_running_job(queue, raw):
 def test_clean_spares_young_and_running_jobs(queue):
     old = {"timestamp": 1_000}
     queue.add_bulk([{"name": str(n), "opts": old if n % 3 else {}} for n in range(3000)])
-    assert queue.count_cleanable("waiting", 3600) == 2000
-    assert queue.clean_ids("waiting", 3600, limit=3) == ["2", "3", "5"]
+    assert ops.run(queue, count_cleanable, "waiting", 3600) == 2000
+    assert ops.run(queue, clean_ids, "waiting", 3600, limit=3) == ["2", "3", "5"]
     assert queue.clean("waiting", 3600) == 1997
     claim(queue)
     assert queue.clean("active") == 0
@@ -159,12 +161,15 @@ def test_obliterate_leaves_no_key(queue, raw):
 
 def test_a_backlog_split_by_mixed_versions_is_resumed_whole(queue, raw):
     fill(queue, 9000)
-    raw.hset(queue.meta, "version", "bullmq:5.81.6")
+    raw.hset(ops.ref(queue).meta, "version", "bullmq:5.81.6")
     queue.pause()
     queue.add("while paused")
-    assert (raw.llen(queue.key("paused")), raw.exists(queue.key("wait"))) == (9001, 0)
-    raw.hset(queue.key("v6"), mapping={"name": "by v6", "data": "{}", "timestamp": 1})
-    raw.lpush(queue.key("wait"), "v6")
+    assert (raw.llen(ops.ref(queue).key("paused")), raw.exists(ops.ref(queue).key("wait"))) == (
+        9001,
+        0,
+    )
+    raw.hset(ops.ref(queue).key("v6"), mapping={"name": "by v6", "data": "{}", "timestamp": 1})
+    raw.lpush(ops.ref(queue).key("wait"), "v6")
     assert nonzero_counts(queue) == {"waiting": 9002}
     queue.resume()
     assert finish_all(queue) == [*map(str, range(9000)), "while paused", "by v6"]

@@ -11,7 +11,9 @@ from queuecore import (
     Limits,
     Queue,
     WrongState,
+    ops,
 )
+from queuecore.ops.inspect.status import exists
 from tests.queuecore.ops.helpers import (
     claim,
     complete_next,
@@ -25,7 +27,7 @@ from tests.queuecore.ops.helpers import (
 
 def test_a_job_is_stored_in_bullmqs_six_fields(queue, raw):
     job = queue.add("welcome", {"user": 7}, attempts=3, backoff=1.5)
-    assert raw.hgetall(queue.key(job.id)) == {
+    assert raw.hgetall(ops.ref(queue).key(job.id)) == {
         "name": "welcome",
         "data": '{"user":7}',
         "opts": '{"attempts":3,"backoff":{"type":"fixed","delay":1500}}',
@@ -125,7 +127,7 @@ def test_no_action_reaches_a_queues_own_key(queue, raw, job_id):
 def test_bad_options_name_their_cause(queue, options, cause):
     with pytest.raises(InvalidInput, match=cause):
         queue.add("x", {}, **options)
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 @pytest.mark.parametrize("bad", [{"name": "x", "data": float("nan")}, {"name": "x", "band": "no"}])
@@ -134,7 +136,7 @@ def test_one_bad_item_adds_nothing(queue, good, bad):
     with pytest.raises(InvalidInput, match=f"Item {good}: ") as raised:
         queue.add_bulk([{"name": "ok"}] * good + [bad])
     assert raised.value.index == good
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 def test_a_large_add_keeps_its_order(queue):
@@ -169,7 +171,7 @@ def test_limits_just_under_and_over(redis_url, prefix):
 
 
 def test_the_version_of_an_existing_queue_is_kept(queue, connection, raw):
-    raw.hset(queue.meta, "version", "bullmq:5.81.6")
+    raw.hset(ops.ref(queue).meta, "version", "bullmq:5.81.6")
     queue.add("x")
     assert queue.get_version() == "bullmq:5.81.6"
     ours = connection.queue("ours")

@@ -1,6 +1,6 @@
 import pytest
 
-from queuecore import WrongState
+from queuecore import WrongState, ops
 from queuecore.ops.consume import outcomes
 from tests.queuecore.ops.helpers import claim, complete_next, fail_next, finish, nonzero_counts
 
@@ -16,7 +16,7 @@ def test_a_ttl_outlasts_the_job_and_extend_restarts_it(queue, raw):
     queue.add("x", deduplication={"id": "d", "ttl": 60}, remove_on_complete=True)
     complete_next(queue)
     assert queue.add("x", deduplication={"id": "d", "ttl": 600, "extend": True}).id == "1"
-    assert raw.ttl(queue.key("de:d")) > 60
+    assert raw.ttl(ops.ref(queue).key("de:d")) > 60
     assert queue.remove_deduplication_key("d")
 
 
@@ -75,7 +75,7 @@ def test_a_throttle_bars_no_retry_and_keeps_its_ttl(queue, raw, has_run_out):
     job = queue.add("x", deduplication=rule)
     fail_next(queue)
     if has_run_out:
-        raw.delete(queue.key("de:d"))
+        raw.delete(ops.ref(queue).key("de:d"))
     queue.retry_job(job.id)
     assert queue.add("x", deduplication=rule).id == job.id
-    assert raw.ttl(queue.key("de:d")) > 0
+    assert raw.ttl(ops.ref(queue).key("de:d")) > 0

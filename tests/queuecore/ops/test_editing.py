@@ -2,6 +2,7 @@
 
 import pytest
 
+from queuecore import ops
 from queuecore.errors import Conflict
 from queuecore.ops.manage import editing
 
@@ -15,7 +16,7 @@ def test_the_second_of_two_edits_is_refused(queue, raw, pad):
     job = queue.update_data(read.id, [0, pad], version=saved.version)
     assert (job.data[0], job.name, job.attempts, job.state) == (0, "job", 3, "waiting")
     assert job.version != read.version
-    assert not raw.keys(queue.key("ext:staged*"))
+    assert not raw.keys(ops.ref(queue).key("ext:staged*"))
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,7 @@ def test_an_edit_between_the_check_and_the_write_is_seen(queue, raw, monkeypatch
         if rival == "ours":
             queue.update_data(job.id, [7, pad])
         else:
-            raw.hset(queue.key(job.id), "data", '[7,""]')
+            raw.hset(ops.ref(queue).key(job.id), "data", '[7,""]')
         return as_seen(job)
 
     read, as_seen = queue.get_job(queue.add("job", [0, pad]).id), editing._as_seen
@@ -36,9 +37,9 @@ def test_an_edit_between_the_check_and_the_write_is_seen(queue, raw, monkeypatch
     with pytest.raises(Conflict):
         queue.update_data(read.id, [1, pad], version=read.version)
     assert queue.get_job(read.id).data[0] == 7
-    assert not raw.keys(queue.key("ext:staged*"))
+    assert not raw.keys(ops.ref(queue).key("ext:staged*"))
 
 
 def test_data_that_is_not_utf8_can_be_repaired(queue, raw):
-    raw.hset(queue.key(queue.add("job").id), "data", b'"\xff"')
+    raw.hset(ops.ref(queue).key(queue.add("job").id), "data", b'"\xff"')
     assert queue.update_data("1", "fine", version=queue.get_job("1").version).data == "fine"

@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from queuecore import Queue
+from queuecore import Queue, ops
+from queuecore.ops.consume.job_logs import update_progress
 from queuecore.ops.inspect import events
+from queuecore.ops.inspect.events import read_events
 from tests.queuecore.ops.helpers import complete_next, fill, keys_of
 from tests.support import wait_until
 from tests.support.redis_server import RedisServer
@@ -15,7 +17,7 @@ LARGE = "x" * 500_000
 
 
 def stream_bytes(raw, queue):
-    return raw.memory_usage(queue.key("events"), samples=0)
+    return raw.memory_usage(ops.ref(queue).key("events"), samples=0)
 
 
 def test_large_results_that_are_removed_do_not_fill_redis():
@@ -26,13 +28,13 @@ def test_large_results_that_are_removed_do_not_fill_redis():
             complete_next(queue, LARGE)
         assert 30 * MIB < stream_bytes(raw, queue) < 36 * MIB
         assert queue.wait_for_result(job.id, 5) == LARGE
-        assert raw.zcard(queue.key("ext:event-bytes")) < 150
+        assert raw.zcard(ops.ref(queue).key("ext:event-bytes")) < 150
 
 
 def test_large_progress_is_bounded_too(queue, raw):
     job = queue.add("x")
     for _ in range(100):
-        queue.update_progress(job.id, LARGE)
+        ops.run(queue, update_progress, job.id, LARGE)
     assert stream_bytes(raw, queue) < 36 * MIB
     queue.obliterate()
     assert keys_of(raw, queue) == set()
@@ -42,8 +44,8 @@ def test_small_results_leave_every_event_and_no_further_key(queue, raw):
     fill(queue, 50)
     for _ in range(50):
         complete_next(queue, "x" * 500)
-    queue.run(events.free_events(queue))
-    assert [event.name for event in queue.read_events()].count("completed") == 50
+    ops.run(queue, events.free_events)
+    assert [event.name for event in ops.run(queue, read_events)].count("completed") == 50
     assert "ext:event-bytes" not in keys_of(raw, queue)
 
 
@@ -66,7 +68,7 @@ def test_those_who_wait_get_whole_results_while_the_stream_is_trimmed(queue, nod
     fill(queue, 70, remove_on_complete=True)
     for _ in range(70):
         complete_next(queue, LARGE)
-    oldest = queue.read_events(limit=1)[0].id
+    oldest = ops.run(queue, read_events, limit=1)[0].id
     job = queue.add("x", remove_on_complete=True)
     with ThreadPoolExecutor() as pool:
         ours = pool.submit(queue.wait_for_result, job.id, 30)
@@ -74,4 +76,4 @@ def test_those_who_wait_get_whole_results_while_the_stream_is_trimmed(queue, nod
         wait_until(lambda: any(is_listening(client, queue) for client in raw.client_list()))
         complete_next(queue, f"{LARGE}!")
         assert ours.result() == theirs.result() == f"{LARGE}!"
-    assert queue.read_events(limit=1)[0].id != oldest
+    assert ops.run(queue, read_events, limit=1)[0].id != oldest

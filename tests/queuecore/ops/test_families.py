@@ -5,8 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from queuecore import JobFailed, Queue, WrongState
+from queuecore import JobFailed, Queue, WrongState, ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.inspect.events import read_events
+from queuecore.ops.inspect.listing import list_ids
 from queuecore.ops.manage import jobs
 from tests.queuecore.ops.helpers import (
     claim,
@@ -81,15 +83,17 @@ def test_a_parent_that_is_named_after_its_child_is_never_released(queue, action)
     others = [job.id for job in fill(queue, 600)]
     done = queue.change_jobs(action, ["a", "b", *others, "p"])
     assert (len(done.changed), done.skipped, done.descendants) == (603, {}, {})
-    assert "waiting" not in [e.name for e in queue.read_events(limit=10_000) if e.job_id == "p"]
+    assert "waiting" not in [
+        e.name for e in ops.run(queue, read_events, limit=10_000) if e.job_id == "p"
+    ]
 
 
 def test_a_drain_fails_a_parent_in_its_own_queue_and_ends_the_wait_for_it(queue):
     queue.add_flow(tree("top", tree("p", tree("c"), on_failure="fail_parent")))
     assert queue.drain() == 1
-    with pytest.raises(JobFailed, match=f"child {queue.key('c')} was drained"):
+    with pytest.raises(JobFailed, match=f"child {ops.ref(queue).key('c')} was drained"):
         queue.wait_for_result("p", 5)
-    assert queue.get_job("top").deferred_failure == f"child {queue.key('p')} failed"
+    assert queue.get_job("top").deferred_failure == f"child {ops.ref(queue).key('p')} failed"
 
 
 def test_a_failure_climbs_the_deepest_flow_whose_jobs_remove_themselves(queue, parts):
@@ -111,7 +115,7 @@ def test_a_parent_that_has_lost_a_child_runs_again_only_once_it_is_added_again(q
     fill(queue, 1500)
     finish_all(queue, failing=True)
     assert queue.retry_jobs() == 1500
-    assert queue.list_ids("failed").items == ["p"]
+    assert ops.run(queue, list_ids, "failed").items == ["p"]
     queue.drain()
 
     queue.add_flow(flow)
@@ -142,7 +146,7 @@ def test_a_child_that_deduplication_replaces_fails_its_parent(queue, parts):
 def test_a_running_parent_that_loses_a_child_cannot_complete(queue, parts):
     parent = queue.add("p")
     (running,) = claim(queue)
-    parts.add("c", opts={"parent": {"id": parent.id, "queue": queue.base[:-1]}})
+    parts.add("c", opts={"parent": {"id": parent.id, "queue": ops.ref(queue).base[:-1]}})
     parts.drain()
     assert finish(queue, outcomes.completed(running, None)) == {parent.id: "children"}
     assert queue.get_job_state(parent.id) == "failed"
@@ -154,7 +158,7 @@ def test_siblings_finish_after_their_parent_has_failed_and_is_removed(queue, par
     finish(parts, outcomes.failed(first, "boom", "", None))
     fail_next(queue, queue.get_job("p").deferred_failure)
     assert finish(parts, outcomes.completed(second, 1)) == {}
-    assert list(raw.scan_iter(queue.key("p*"), count=10_000)) == []
+    assert list(raw.scan_iter(ops.ref(queue).key("p*"), count=10_000)) == []
 
 
 def test_a_completed_flow_that_is_retried_runs_children_first(queue):
@@ -196,6 +200,6 @@ def test_none_is_missed_while_the_list_moves(queue):
         fill(queue, 20)
         claim(queue, 20)
 
-    done = watched(queue, jobs.change_jobs(queue, "cancel", [*chosen, "absent"]), move)
+    done = watched(queue, jobs.change_jobs(ops.ref(queue), "cancel", [*chosen, "absent"]), move)
     assert (done.changed, list(done.skipped)) == (chosen, ["absent"])
-    assert not set(chosen) & set(queue.list_ids("waiting", limit=10_000).items)
+    assert not set(chosen) & set(ops.run(queue, list_ids, "waiting", limit=10_000).items)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from queuecore import ops
 from queuecore.errors import QueueError
 from queuecore.ops.manage import cleaning, jobs
 from queuecore.ops.produce import adding, flow_adding
@@ -19,7 +20,7 @@ def one_call(queue, steps, replies):
     def call():
         return (yield steps.send(replies))
 
-    return queue.run(call())
+    return ops.client(queue).run(call())
 
 
 @pytest.mark.parametrize("head_start", [0, 1, 3])
@@ -29,7 +30,7 @@ def test_no_job_escapes_while_the_flow_is_being_added(
     connection, queue, raw, monkeypatch, action, head_start, lag
 ):
     monkeypatch.setattr(adding, "SLICE_JOBS", 4)
-    producer, replies, calls = flow_adding.add_flow(queue, nested(6)), None, 0
+    producer, replies, calls = flow_adding.add_flow(ops.ref(queue), nested(6)), None, 0
 
     def produce(count):
         nonlocal producer, replies
@@ -44,11 +45,11 @@ def test_no_job_escapes_while_the_flow_is_being_added(
         calls += 1
         produce(2 if calls >= lag else 0)
 
-    while producer and not raw.exists(queue.key("root")):
+    while producer and not raw.exists(ops.ref(queue).key("root")):
         produce(1)
     produce(head_start)
     assert "not been added in full" in queue.get_job("root").note
-    report = watched(queue, jobs.change_jobs(queue, action, ["root"]), race)
+    report = watched(queue, jobs.change_jobs(ops.ref(queue), action, ["root"]), race)
     produce(20)
 
     counts = [nonzero_counts(one) for one in (queue, connection.queue("parts"))]
@@ -67,7 +68,7 @@ def test_a_clean_deletes_nested_parents_in_any_order(queue, raw, monkeypatch, on
     monkeypatch.setattr(cleaning, "SLICE_JOBS", 2)
     queue.add_flow(nested(5, on_failure=on_failure))
     # As after a retry, or by its id within one millisecond, the root is behind its children.
-    raw.zincrby(queue.key("waiting-children"), 1000, "root")
+    raw.zincrby(ops.ref(queue).key("waiting-children"), 1000, "root")
     only = queue.select_clean("waiting-children") if asked else None
     assert queue.clean("waiting-children", only=only) == 6
     assert nonzero_counts(queue) == {}

@@ -1,7 +1,8 @@
 import pytest
 
-from queuecore import InvalidInput, WrongState
+from queuecore import InvalidInput, WrongState, ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.inspect.status import exists
 from tests.queuecore.ops.helpers import (
     claim,
     complete_next,
@@ -30,7 +31,7 @@ def test_a_parent_waits_and_reads_its_childrens_results(queue, parts):
     assert claim(queue) == []
     assert queue.get_children("p").pending == [("parts", "b")]
     assert complete_next(parts, [2]).parent == ("jobs", "p")
-    assert queue.children_results("p") == {parts.key("a"): 1, parts.key("b"): [2]}
+    assert queue.children_results("p") == {ops.ref(parts).key("a"): 1, ops.ref(parts).key("b"): [2]}
     assert finish_all(queue) == ["parent"]
 
 
@@ -110,7 +111,7 @@ def test_a_bad_node_is_named_and_nothing_is_added(queue):
     tree = {"name": "p", "children": [{"name": "a"}, {"name": "b", "children": [{"delay": 1}]}]}
     with pytest.raises(InvalidInput, match=r"children\[1\]\.children\[0\]: A job needs a name"):
         queue.add_flow(tree)
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 def test_cleaning_a_failed_child_does_not_let_its_parent_run(queue, parts):
@@ -120,7 +121,7 @@ def test_cleaning_a_failed_child_does_not_let_its_parent_run(queue, parts):
     complete_next(parts)
     parent = queue.get_job("p")
     assert parent.state == "failed"
-    assert parent.error == f"child {parts.key('a')} was cleaned away before it completed"
+    assert parent.error == f"child {ops.ref(parts).key('a')} was cleaned away before it completed"
 
 
 def failed_family(queue):
@@ -149,7 +150,7 @@ def test_a_retried_parent_goes_on_once_its_failed_child_is_removed_by_id(queue):
 def test_a_parent_keeps_its_run_at(queue, raw, run_at, state):
     tree = {"name": "p", "job_id": "p", "run_at": "2040-01-01T00:00Z", "children": [{"name": "c"}]}
     queue.add_flow(tree)
-    raw.hset(queue.key("p"), "opts", f'{{"runAt":{run_at}}}')  # As if time had passed.
+    raw.hset(ops.ref(queue).key("p"), "opts", f'{{"runAt":{run_at}}}')  # As if time had passed.
     complete_next(queue)
     parent = queue.get_job("p")
     assert parent.state == state

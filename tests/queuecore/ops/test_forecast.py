@@ -5,11 +5,12 @@ from collections import Counter
 
 import pytest
 
-from queuecore import InvalidInput
+from queuecore import InvalidInput, ops
 from queuecore.model.job import JobRef
 from queuecore.model.states import FINISHED, STATES
 from queuecore.ops.consume import outcomes
 from queuecore.ops.inspect.forecast import forecast
+from queuecore.ops.inspect.listing import list_ids
 from tests.queuecore.ops.helpers import claim, fill, finish, watched
 
 QUEUES = ("jobs", "parts")
@@ -35,7 +36,10 @@ def fail_doomed(queues, raw, refs):
     for _ in range(4):
         for ref in refs:
             queue = queues[ref.queue]
-            if raw.hexists(queue.key(ref.id), "defa") and queue.get_job_state(ref.id) == "waiting":
+            if (
+                raw.hexists(ops.ref(queue).key(ref.id), "defa")
+                and queue.get_job_state(ref.id) == "waiting"
+            ):
                 queue.change_priority(ref.id, 0, lifo=True)
                 (job,) = claim(queue)
                 finish(queue, outcomes.failed(job, job.deferred_failure, "", None))
@@ -57,7 +61,7 @@ def choose(rng, queue, action):
     """The ids that the action will take, and the action."""
 
     def ids_in(*states):
-        return [job_id for state in states for job_id in queue.list_ids(state).items]
+        return [job_id for state in states for job_id in ops.run(queue, list_ids, state).items]
 
     if action in ("delete", "cancel"):
         ids = rng.sample(everything := ids_in(*STATES), min(len(everything), rng.randint(1, 4)))
@@ -115,7 +119,9 @@ def test_the_forecast_is_what_then_happens(connection, raw, action):
 
 def test_jobs_in_no_flow_cost_one_call_a_slice(queue):
     ids, calls = [job.id for job in fill(queue, 2000)], []
-    expected = watched(queue, forecast(queue, "delete", ids), lambda *call: calls.append(call))
+    expected = watched(
+        queue, forecast(ops.ref(queue), "delete", ids), lambda *call: calls.append(call)
+    )
     assert (expected.descendants, expected.parents, expected.refused) == ({}, {}, [])
     assert [replies for _, replies in calls] == [[[]]] * 4
 

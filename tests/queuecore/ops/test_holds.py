@@ -2,6 +2,7 @@
 
 import pytest
 
+from queuecore import ops
 from queuecore.ops.manage import limits
 from tests.queuecore.ops.helpers import claim, fill, keys_of
 
@@ -14,26 +15,26 @@ def minutes_left(queue):
 
 def test_a_handler_lengthens_a_hold_and_never_shortens_it(queue):
     queue.rate_limit(HOUR)
-    queue.run(limits.extend_hold(queue, 1))
+    ops.run(queue, limits.extend_hold, 1)
     assert minutes_left(queue) == 60
-    queue.run(limits.extend_hold(queue, 2 * HOUR))
+    ops.run(queue, limits.extend_hold, 2 * HOUR)
     assert minutes_left(queue) == 120
 
 
 def test_an_operator_can_shorten_a_hold_and_workers_hear_of_it(queue, raw):
     queue.add("x")
     queue.rate_limit(HOUR)
-    raw.delete(queue.key("marker"))
+    raw.delete(ops.ref(queue).key("marker"))
     queue.rate_limit(600)
     assert minutes_left(queue) == 10
-    assert raw.exists(queue.key("marker"))
+    assert raw.exists(ops.ref(queue).key("marker"))
 
 
 def test_a_handler_does_not_shorten_the_wait_for_a_used_up_window(queue):
     fill(queue, 3)
     queue.set_global_rate_limit(1, HOUR)
     claim(queue)
-    queue.run(limits.extend_hold(queue, 1))
+    ops.run(queue, limits.extend_hold, 1)
     assert minutes_left(queue) == 60
 
 
@@ -42,9 +43,9 @@ def test_the_window_is_still_open_after_a_short_hold(queue, raw, hold):
     fill(queue, 10)
     queue.set_global_rate_limit(3, HOUR)
     claim(queue, 2)
-    queue.run(hold(queue, 600))
+    ops.run(queue, hold, 600)
     assert claim(queue) == []
-    raw.delete(queue.key("limiter"))  # As if the hold had run out.
+    raw.delete(ops.ref(queue).key("limiter"))  # As if the hold had run out.
     assert len(claim(queue, 10)) == 1
     assert minutes_left(queue) == 60
 
@@ -68,7 +69,7 @@ def test_a_changed_rate_limit_applies_to_the_open_window(
     fill(queue, 10)
     queue.set_global_rate_limit(1, HOUR)
     claim(queue)
-    raw.expire(queue.key("limiter"), HOUR - 600)  # As if ten minutes had passed.
+    raw.expire(ops.ref(queue).key("limiter"), HOUR - 600)  # As if ten minutes had passed.
     queue.set_global_rate_limit(most, duration)
     assert len(claim(queue, 10)) == starts
     assert minutes_left(queue) == minutes

@@ -3,8 +3,9 @@ import uuid
 
 import pytest
 
-from queuecore import InvalidInput
-from queuecore.ops.inspect.listing import cursor_after
+from queuecore import InvalidInput, ops
+from queuecore.ops.inspect.listing import cursor_after, list_ids
+from queuecore.ops.inspect.server import discover_queues
 from tests.queuecore.ops.helpers import claim, fail_next, fill, finish_all, keys_of
 from tests.support import wait_until
 
@@ -15,7 +16,7 @@ def filled(queue, state, count):
     fill(queue, count, **OPTIONS[state])
     if state == "failed":
         finish_all(queue, failing=True)
-    return queue.list_ids(state, limit=count).items
+    return ops.run(queue, list_ids, state, limit=count).items
 
 
 @pytest.mark.parametrize("state", OPTIONS)
@@ -25,7 +26,7 @@ def test_cursors_neither_skip_nor_repeat_while_jobs_come_and_go(queue, state, se
     staying = filled(queue, state, 120)
     seen, cursor = [], None
     while True:
-        page = queue.list_ids(state, cursor, 10)
+        page = ops.run(queue, list_ids, state, cursor, 10)
         seen += page.items
         if not (cursor := page.next):
             break
@@ -40,40 +41,40 @@ def test_cursors_neither_skip_nor_repeat_while_jobs_come_and_go(queue, state, se
 
 def test_a_job_that_went_to_the_back_does_not_drag_the_cursor_along(queue):
     ids = filled(queue, "waiting", 9)
-    page = queue.list_ids("waiting", limit=3)
+    page = ops.run(queue, list_ids, "waiting", limit=3)
     queue.change_priority("3", 0)
-    assert queue.list_ids("waiting", page.next).items == [*ids[3:], "3"]
+    assert ops.run(queue, list_ids, "waiting", page.next).items == [*ids[3:], "3"]
 
 
 def test_paging_goes_on_when_workers_have_taken_the_whole_page(queue):
     ids = filled(queue, "waiting", 6)
-    page = queue.list_ids("waiting", limit=2)
+    page = ops.run(queue, list_ids, "waiting", limit=2)
     began = queue.status().now
     wait_until(lambda: queue.status().now > began)
     fail_next(queue, retry_in_ms=0)
     claim(queue)
-    assert queue.list_ids("waiting", page.next).items == [*ids[2:], "1"]
+    assert ops.run(queue, list_ids, "waiting", page.next).items == [*ids[2:], "1"]
 
 
 @pytest.mark.parametrize("state", OPTIONS)
 def test_a_cursor_can_stop_inside_a_page(queue, state):
     ids = filled(queue, state, 30)
-    page = queue.list_ids(state, limit=20)
-    cursor = queue.run(cursor_after(queue, state, page, 7))
-    assert queue.list_ids(state, cursor).items == ids[7:]
+    page = ops.run(queue, list_ids, state, limit=20)
+    cursor = ops.run(queue, cursor_after, state, page, 7)
+    assert ops.run(queue, list_ids, state, cursor).items == ids[7:]
 
 
 def test_a_cursor_fits_a_url(queue):
     jobs = queue.add_bulk([{"name": "x", "job_id": str(uuid.uuid4())} for _ in range(1001)])
-    page = queue.list_ids("waiting")
+    page = ops.run(queue, list_ids, "waiting")
     assert len(page.next) <= 2100
-    assert queue.list_ids("waiting", page.next).items == [jobs[-1].id]
+    assert ops.run(queue, list_ids, "waiting", page.next).items == [jobs[-1].id]
 
 
 @pytest.mark.parametrize("cursor", ["x", "!!", "ü", "eJyLjgUAARUAuQ"])
 def test_a_made_up_cursor_is_refused(queue, cursor):
     with pytest.raises(InvalidInput, match="cursor"):
-        queue.list_ids("waiting", cursor)
+        ops.run(queue, list_ids, "waiting", cursor)
 
 
 def test_ranges_apply_per_state(queue):
@@ -99,7 +100,7 @@ def test_queues_are_discovered_and_looking_writes_nothing(connection, raw):
     for name in names:
         connection.queue(name).add("x")
     raw.hset(f"{connection.prefix}:deeper:q:meta", "a", "b")
-    assert connection.discover_queues() == names
+    assert ops.run(connection, discover_queues) == names
     absent = connection.queue("absent")
     assert absent.list_jobs("waiting").items == absent.get_leases() == absent.get_bands() == []
     assert (absent.apply_retention(), absent.drain(), claim(absent)) == (0, 0, [])

@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from queuecore import InvalidInput, Limits, RawJson
+from queuecore import InvalidInput, Limits, RawJson, ops
+from queuecore.ops.inspect.reading import read_jobs
 from tests.queuecore.ops.helpers import fill, finish_all, nonzero_counts
 
 
@@ -16,7 +17,7 @@ from tests.queuecore.ops.helpers import fill, finish_all, nonzero_counts
         (lambda q: q.change_jobs("delete", None), "ids must be a list"),
         (lambda q: q.change_jobs(["delete"], ["1"]), "action must be one of"),
         (lambda q: q.recover("12"), "ids must be a list"),
-        (lambda q: q.read_jobs("12"), "ids must be a list"),
+        (lambda q: ops.run(q, read_jobs, "12"), "ids must be a list"),
         (lambda q: q.get_jobs(5), "states must be a list"),
         (lambda q: q.list_jobs("waiting", field_bytes="1k"), "field_bytes must be a whole"),
         (lambda q: q.get_children("1", limit="5"), "limit must be a whole"),

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queuecore import InvalidInput, JobNotFound, RawJson, UnreadableJob
+from queuecore import InvalidInput, JobNotFound, RawJson, UnreadableJob, ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.inspect.status import queue_statuses
 from tests.queuecore.ops.helpers import claim, complete_next, finish, keys_of, nonzero_counts
 
 LARGE = "é" * 1_500_000
@@ -30,7 +31,7 @@ def test_raw_json_is_stored_as_written(queue, raw):
     text = '{"id":9007199254740993, "b":[], "a":1.10}'
     job = queue.add("x", RawJson(text))
     queue.update_data(job.id, RawJson(queue.get_job(job.id).data_text))
-    assert raw.hget(queue.key(job.id), "data") == text
+    assert raw.hget(ops.ref(queue).key(job.id), "data") == text
     assert queue.get_job(job.id).data["id"] == 9007199254740993
 
 
@@ -42,7 +43,7 @@ def test_only_strict_json_is_stored(queue, data):
 
 def test_large_data_and_results_travel_beside_lua(queue, raw):
     queue.add_bulk([{"name": "small"}, {"name": "large", "data": LARGE}, {"name": "small"}])
-    assert raw.ttl(queue.key("2")) == -1
+    assert raw.ttl(ops.ref(queue).key("2")) == -1
     jobs = claim(queue, 3)
     assert [job.data for job in jobs] == [{}, LARGE, {}]
     assert [job.attempts_started for job in jobs] == [1, 1, 1]
@@ -76,10 +77,10 @@ def test_editing_a_missing_job_leaves_no_key(queue, raw):
 def test_spoiled_entries_spoil_only_themselves(queue, raw):
     for name in ("unreadable", "no hash", "wrong type", "fine"):
         queue.add(name)
-    raw.hset(queue.key("1"), mapping={"data": "NaN", "opts": "{", "priority": "high"})
-    raw.delete(queue.key("2"), queue.key("3"))
-    raw.sadd(queue.key("3"), "x")
-    raw.lpush(queue.key("wait"), "meta")
+    raw.hset(ops.ref(queue).key("1"), mapping={"data": "NaN", "opts": "{", "priority": "high"})
+    raw.delete(ops.ref(queue).key("2"), ops.ref(queue).key("3"))
+    raw.sadd(ops.ref(queue).key("3"), "x")
+    raw.lpush(ops.ref(queue).key("wait"), "meta")
 
     listed = queue.list_jobs("waiting").items
     assert [bool(job.problem) for job in listed] == [False, True, True, False, True]
@@ -95,8 +96,8 @@ def test_spoiled_entries_spoil_only_themselves(queue, raw):
 
 def test_a_state_key_of_the_wrong_type_is_reported(queue, connection, raw):
     queue.add("x")
-    raw.set(queue.key("completed"), "x")
-    assert "'completed'" in connection.queue_statuses(["jobs", "absent"])["jobs"].problem
+    raw.set(ops.ref(queue).key("completed"), "x")
+    assert "'completed'" in ops.run(connection, queue_statuses, ["jobs", "absent"])["jobs"].problem
 
 
 def test_a_nul_in_a_name_survives_the_claim(queue):

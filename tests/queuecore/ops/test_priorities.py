@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from queuecore import InvalidInput
+from queuecore import InvalidInput, ops
+from queuecore.ops.inspect.status import exists
 from tests.queuecore.ops.helpers import complete_next, finish_all
 
 TIERS = [("vip", 1000), ("pro", 1000), ("basic", 1000), ("free", 5000)]
@@ -64,7 +65,7 @@ def test_a_draft_exists_only_once_it_is_added(queue):
     defaults = (draft.status, draft.priority, draft.timeout, draft.retry_delay, draft.retry_max)
     assert defaults == ("created", "normal", 300, 600, 3)
     draft.recipient = "user-7@example.com"
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
     (saved,) = queue.add_job(draft.set_payload([1]))
     assert (saved.status, saved.recipient) == ("waiting", "user-7@example.com")

@@ -1,7 +1,10 @@
 import pytest
 
-from queuecore import JobFailed, JobNotFound, WaitTimeout
-from queuecore.ops.consume import outcomes
+from queuecore import JobFailed, JobNotFound, WaitTimeout, ops
+from queuecore.ops.consume import claims, outcomes
+from queuecore.ops.consume.job_logs import update_progress
+from queuecore.ops.consume.leases import renew_leases
+from queuecore.ops.inspect.server import wait_for_marker
 from tests.queuecore.ops.helpers import (
     claim,
     complete_next,
@@ -19,7 +22,9 @@ from tests.support import wait_until
 def test_one_call_finishes_and_claims(queue):
     fill(queue, 3)
     first = claim(queue, 2)
-    exchange = queue.exchange([outcomes.completed(job, 1) for job in first], 2, 30_000, "w")
+    exchange = ops.run(
+        queue, claims.exchange, [outcomes.completed(job, 1) for job in first], 2, 30_000, "w"
+    )
     assert [job.id for job in exchange.jobs] == ["3"]
     assert nonzero_counts(queue) == {"completed": 2, "active": 1}
     done = queue.get_job("1")
@@ -59,7 +64,7 @@ def test_a_late_worker_cannot_finish_a_recovered_job(queue):
     assert wait_until(lambda: queue.recover().requeued) == ["1"]
     (fresh,) = claim(queue)
     assert finish(queue, outcomes.completed(stale, "late")) == {"1": "lost"}
-    assert queue.renew_leases([("1", stale.token)], 1000) == {"1": "lost"}
+    assert ops.run(queue, renew_leases, [("1", stale.token)], 1000) == {"1": "lost"}
     assert finish(queue, outcomes.completed(fresh, "right")) == {}
     job = queue.get_job("1")
     assert (job.result, job.stalls, job.attempts_made) == ("right", 1, 1)
@@ -68,8 +73,8 @@ def test_a_late_worker_cannot_finish_a_recovered_job(queue):
 def test_expired_leases_are_listed_first_and_live_ones_are_not_recovered(queue, raw):
     fill(queue, 3)
     jobs = claim(queue, 3)
-    raw.delete(queue.key("2:lock"))
-    assert queue.renew_leases([("3", jobs[2].token)], 90_000) == {}
+    raw.delete(ops.ref(queue).key("2:lock"))
+    assert ops.run(queue, renew_leases, [("3", jobs[2].token)], 90_000) == {}
     leases = queue.get_leases()
     assert [(lease.job_id, lease.expired) for lease in leases] == [
         ("2", True),
@@ -85,7 +90,7 @@ def test_a_job_abandoned_too_often_fails(queue, raw):
     queue.add("poison")
     for _ in range(2):
         claim(queue)
-        raw.delete(queue.key("1:lock"))
+        raw.delete(ops.ref(queue).key("1:lock"))
         recovery = queue.recover(max_stalls=1)
     assert recovery.failed == ["1"]
     assert "stalled" in queue.get_job("1").error
@@ -107,7 +112,7 @@ def test_limits_are_exact_across_batches(queue):
     queue.remove_global_concurrency()
     queue.set_global_rate_limit(5, 60)
     assert [len(claim(queue, 3)) for _ in range(3)] == [3, 2, 0]
-    assert 0 < queue.exchange([], 1, 1000, "w").wait_ms <= 60_001
+    assert 0 < ops.run(queue, claims.exchange, [], 1, 1000, "w").wait_ms <= 60_001
     assert queue.status().rate_limited_for
 
 
@@ -120,12 +125,12 @@ def test_a_manual_rate_limit_needs_no_maximum(queue):
     assert len(claim(queue)) == 1
 
 
-def test_a_paused_queue_starts_nothing(queue):
+def test_a_paused_queue_starts_nothing(connection, queue):
     queue.pause()
     queue.add("x")
     assert (claim(queue), nonzero_counts(queue)) == ([], {"waiting": 1})
     queue.resume()
-    assert queue.connection.wait_for_marker(["other", "jobs"], 5) == "jobs"
+    assert ops.run(connection, wait_for_marker, ["other", "jobs"], 5) == "jobs"
     assert finish_all(queue) == ["x"]
 
 
@@ -133,7 +138,7 @@ def test_logs_and_progress(queue):
     queue.add("x", keep_logs=2)
     assert [queue.add_job_log("1", line) for line in "abc"] == [1, 2, 2]
     assert queue.get_job_logs("1").lines == ["b", "c"]
-    queue.update_progress("1", {"done": 3})
+    ops.run(queue, update_progress, "1", {"done": 3})
     assert queue.get_job("1").progress == {"done": 3}
     with pytest.raises(JobNotFound):
         queue.add_job_log("9", "line")

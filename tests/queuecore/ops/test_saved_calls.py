@@ -3,6 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from queuecore import ops
 from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.plans import make_entries
 from queuecore.ops.produce.saved_calls import dump_call, load_call
@@ -28,12 +29,14 @@ def readable(entries):
 def test_a_saved_call_gives_back_the_same_jobs(connection, options):
     if "deduplication" in options:
         options.pop("opts", None)
-    entries = make_entries(connection.ref("jobs"), [{"name": "job", "data": "ü", **options}])
+    entries = make_entries(
+        ops.ref(connection).ref("jobs"), [{"name": "job", "data": "ü", **options}]
+    )
     assert readable(load_call(dump_call(entries, None)).entries) == readable(entries)
 
 
 def test_it_is_still_the_same_call_under_its_idempotency_key(queue):
     items = [{"name": "job", "delay": 5, "job_id": "own", "priority": "high"}]
     queue.add_bulk(items, idempotency_key="key")
-    call = load_call(dump_call(make_entries(queue, items), "key"))
-    assert [job.state for job in queue.run(add_entries(queue, *call))] == ["delayed"]
+    call = load_call(dump_call(make_entries(ops.ref(queue), items), "key"))
+    assert [job.state for job in ops.run(queue, add_entries, *call)] == ["delayed"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queuecore import InvalidInput, SchedulerNotFound
+from queuecore import InvalidInput, SchedulerNotFound, ops
 from queuecore.errors import Conflict
 from queuecore.ops.schedulers.saving import edit_job_scheduler
 from tests.queuecore.ops.helpers import complete_next, finish_all, nonzero_counts
@@ -75,7 +75,7 @@ def test_an_ended_scheduler_stays_ended_until_its_limit_is_raised(queue, remove)
 
 def test_a_stored_pattern_that_is_now_refused_survives_an_edit(queue, raw):
     run = queue.upsert_job_scheduler("s", "0 * * * *")
-    raw.hset(queue.key("repeat:s"), "pattern", "*/90 * * * *")
+    raw.hset(ops.ref(queue).key("repeat:s"), "pattern", "*/90 * * * *")
     edited = queue.edit_job_scheduler("s", pattern="*/90 * * * *", data=[1])
     assert (edited.pattern, edited.pending_job_id) == ("*/90 * * * *", run.id)
 
@@ -102,7 +102,9 @@ def test_the_version_follows_saves_but_not_runs_or_pauses(queue, node):
 
 def test_a_save_between_the_read_and_the_write_is_a_conflict(queue, node):
     queue.upsert_job_scheduler("s", YEARLY, data=[1])
-    steps = edit_job_scheduler(queue, "s", queue.get_job_scheduler("s").version, data=["mine"])
+    steps = edit_job_scheduler(
+        ops.ref(queue), "s", queue.get_job_scheduler("s").version, data=["mine"]
+    )
 
     def interrupted():
         request = steps.send((yield next(steps)))
@@ -112,7 +114,7 @@ def test_a_save_between_the_read_and_the_write_is_a_conflict(queue, node):
             request = steps.send((yield request))
 
     with pytest.raises(Conflict):
-        queue.run(interrupted())
+        ops.client(queue).run(interrupted())
     assert queue.get_job_scheduler("s").data_text == '["theirs"]'
 
 

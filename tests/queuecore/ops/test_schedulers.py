@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from queuecore import InvalidInput, SchedulerNotFound, WrongState
+from queuecore import InvalidInput, SchedulerNotFound, WrongState, ops
+from queuecore.ops.inspect.status import exists
 from tests.queuecore.ops.helpers import claim, complete_next, finish_all, nonzero_counts
 
 MINUTE = 60_000
@@ -48,9 +49,9 @@ def test_a_cron_scheduler_in_its_zone(queue):
 def test_missed_slots_give_one_late_run(queue, raw):
     run = queue.upsert_job_scheduler("tick", every=600)
     late = queue.get_job_scheduler("tick").due - 35 * MINUTE
-    raw.rename(queue.key(run.id), queue.key(f"repeat:tick:{late}"))
-    raw.lset(queue.key("wait"), 0, f"repeat:tick:{late}")
-    raw.zadd(queue.key("repeat"), {"tick": late})
+    raw.rename(ops.ref(queue).key(run.id), ops.ref(queue).key(f"repeat:tick:{late}"))
+    raw.lset(ops.ref(queue).key("wait"), 0, f"repeat:tick:{late}")
+    raw.zadd(ops.ref(queue).key("repeat"), {"tick": late})
     assert queue.get_job_scheduler("tick").health == "overdue"
     assert len(finish_all(queue)) == 1
     assert queue.get_job_scheduler("tick").due == late + 40 * MINUTE
@@ -113,7 +114,7 @@ def test_a_pause_outlasts_an_upsert(queue):
 
 def test_a_lost_run_is_repaired(queue, raw):
     run = queue.upsert_job_scheduler("nightly", "0 3 * * *")
-    raw.delete(queue.key("delayed"), queue.key(run.id))
+    raw.delete(ops.ref(queue).key("delayed"), ops.ref(queue).key(run.id))
     assert queue.get_job_scheduler("nightly").health == "lost"
     assert queue.repair_job_scheduler("nightly").pending_job_id == run.id
 
@@ -149,7 +150,7 @@ def test_removal(queue):
 def test_bad_schedules_change_nothing(queue, arguments, cause):
     with pytest.raises(InvalidInput, match=cause):
         queue.upsert_job_scheduler("bad", **arguments)
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 @pytest.mark.parametrize(("limit", "health"), [(1, "ended"), (None, "ok")])
@@ -157,7 +158,7 @@ def test_a_run_that_keeps_killing_its_worker_fails(queue, raw, limit, health):
     run = queue.upsert_job_scheduler("poison", every=3600, limit=limit)
     for _ in range(4):
         # As a worker that dies before it has made the next run.
-        raw.lmove(queue.key("wait"), queue.key("active"))
+        raw.lmove(ops.ref(queue).key("wait"), ops.ref(queue).key("active"))
         queue.recover()
     assert queue.get_job_state(run.id) == "failed"
     assert queue.get_job_scheduler("poison").health == health
@@ -165,7 +166,7 @@ def test_a_run_that_keeps_killing_its_worker_fails(queue, raw, limit, health):
 
 def test_skipping_a_run_of_an_old_style_repeatable_keeps_its_data(queue, raw):
     run = queue.upsert_job_scheduler("old", pattern="0 9 * * *", data={"to": 7})
-    raw.hdel(queue.key("repeat:old"), "ic", "data")
+    raw.hdel(ops.ref(queue).key("repeat:old"), "ic", "data")
     queue.cancel_job(run.id)
     assert queue.get_job(queue.get_job_scheduler("old").pending_job_id).data == {"to": 7}
 
@@ -180,7 +181,7 @@ def test_a_pause_does_not_give_an_ended_scheduler_another_run(queue):
 
 def test_an_absurd_stored_interval_is_held_within_range(queue, raw):
     queue.upsert_job_scheduler("odd", every=60)
-    raw.hset(queue.key("repeat:odd"), "every", "1e30")
+    raw.hset(ops.ref(queue).key("repeat:odd"), "every", "1e30")
     complete_next(queue)
     assert nonzero_counts(queue) == {"completed": 1, "delayed": 1}
     assert queue.get_job_scheduler("odd").next_run_at.year > 2100

@@ -4,15 +4,20 @@ import random
 
 import pytest
 
+from queuecore import ops
 from queuecore.errors import Conflict, InvalidInput
 from queuecore.model.states import STATES
+from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.inspect.status import exists
 from queuecore.ops.manage import cleaning, teardown
 from tests.queuecore.ops.helpers import claim, fail_next, fill, finish_all, nonzero_counts
 from tests.support import wait_until
 
 
 def ids_in(queue, *states):
-    return {job_id for state in states for job_id in queue.list_ids(state, limit=10_000).items}
+    return {
+        job_id for state in states for job_id in ops.run(queue, list_ids, state, limit=10_000).items
+    }
 
 
 def next_millisecond(raw):
@@ -70,7 +75,7 @@ def test_a_job_that_a_worker_promotes_is_spared(queue, raw):
     queue.add("due soon", delay=3600)
     fill(queue, 3)
     selection = queue.select_drain()
-    raw.zadd(queue.key("delayed"), {"1": 0})
+    raw.zadd(ops.ref(queue).key("delayed"), {"1": 0})
     claim(queue)
     assert queue.drain(only=selection) == 2
     assert ids_in(queue, "waiting") == {"1"}
@@ -97,7 +102,7 @@ def test_obliterate_refuses_a_queue_that_has_gained_a_job(queue, small_slices):
     queue.remove_job("late")
     fail_next(queue)
     assert queue.obliterate(only=selection) == len(selection) == 9
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 def test_a_job_that_arrives_during_an_obliterate_stays(queue, monkeypatch):
@@ -115,5 +120,5 @@ def test_a_job_that_arrives_during_an_obliterate_stays(queue, monkeypatch):
 
 def test_an_id_that_is_not_utf8_shields_no_other_job(queue, raw):
     fill(queue, 3)
-    raw.rpush(queue.key("wait"), b"\xff")
+    raw.rpush(ops.ref(queue).key("wait"), b"\xff")
     assert queue.drain(only=queue.select_drain()) == 3

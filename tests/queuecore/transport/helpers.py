@@ -5,8 +5,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from queuecore import Worker
+from queuecore import Worker, ops
 from queuecore.errors import RedisUnavailable
+from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.inspect.reading import read_jobs
 from tests.support import wait_until
 
 
@@ -69,7 +71,7 @@ class Producer:
     def check_all_completed_once(self):
         unfinished = ("waiting", "active")
         wait_until(lambda: not any(map(self.queue.counts().get, unfinished)))
-        ids = self.queue.list_ids("completed", limit=10_000).items
-        done = sorted(job.result for job in self.queue.read_jobs(ids))
+        ids = ops.run(self.queue, list_ids, "completed", limit=10_000).items
+        done = sorted(job.result for job in ops.run(self.queue, read_jobs, ids))
         assert len(done) == len(set(done))
         assert [number for number in done if number not in self.in_doubt] == self.acknowledged

@@ -5,8 +5,9 @@ import gc
 
 import pytest
 
-from queuecore import AsyncConnection
+from queuecore import AsyncConnection, ops
 from queuecore.errors import RedisUnavailable
+from queuecore.ops.inspect.server import ping, wait_for_marker
 from tests.queuecore.transport.conftest import OwnLoop
 from tests.support import wait_until
 
@@ -35,8 +36,8 @@ def test_the_reply_to_a_cancelled_call_reaches_no_other(loop, redis_url, prefix)
 def test_a_wait_may_outlast_the_deadline_of_the_call_before_it(loop, redis_url, prefix):
     async def wait():
         async with AsyncConnection(redis_url, prefix, retry_for=0, timeout=1) as connection:
-            await connection.ping()
-            return await connection.wait_for_marker(["jobs"], 1.3)
+            await ops.run(connection, ping)
+            return await ops.run(connection, wait_for_marker, ["jobs"], 1.3)
 
     assert loop.run(wait()) is None
 
@@ -44,12 +45,12 @@ def test_a_wait_may_outlast_the_deadline_of_the_call_before_it(loop, redis_url, 
 def test_a_call_keeps_its_own_deadline_after_a_long_wait(loop, proxy, prefix, queue):
     async def wait_then_hang():
         async with AsyncConnection(proxy.url, prefix, retry_for=0, timeout=1) as connection:
-            await connection.ping()
+            await ops.run(connection, ping)
             await asyncio.sleep(1.1)
-            assert await connection.wait_for_marker(["jobs"], 600) == "jobs"
+            assert await ops.run(connection, wait_for_marker, ["jobs"], 600) == "jobs"
             proxy.silence()
             async with asyncio.timeout(30):
-                await connection.ping()
+                await ops.run(connection, ping)
 
     queue.add("wakes the wait")
     with pytest.raises(RedisUnavailable, match="no reply in time"):
@@ -73,7 +74,7 @@ def test_a_link_with_more_than_its_reply_is_not_trusted(loop, proxy, prefix, ext
 def test_a_connection_that_is_dropped_unclosed_frees_its_socket(loop, server):
     async def use_and_drop():
         for _ in range(5):
-            await AsyncConnection(server.url).ping()
+            await ops.run(AsyncConnection(server.url), ping)
         gc.collect()
 
     with server.client() as client:
@@ -83,12 +84,12 @@ def test_a_connection_that_is_dropped_unclosed_frees_its_socket(loop, server):
 
 
 def test_a_redis_with_too_many_clients_is_not_waited_for(loop, server):
-    async def ping():
+    async def use():
         async with AsyncConnection(server.url, retry_for=0) as connection:
-            await connection.ping()
+            await ops.run(connection, ping)
 
     with server.client() as client:
         client.config_set("maxclients", 1)
         for _ in range(20):
             with pytest.raises(RedisUnavailable, match="max number of clients|reset|closed|pipe"):
-                loop.run(ping())
+                loop.run(use())

@@ -5,9 +5,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import InvalidInput, RedisUnavailable, UnsupportedServer
 from queuecore.ops.consume import workers
+from queuecore.ops.inspect.server import discover_queues, ping, server_info
+from queuecore.ops.inspect.status import queue_statuses
 from tests.queuecore.ops.helpers import fill, finish_all, nonzero_counts
 from tests.queuecore.transport.helpers import Producer, working
 from tests.queuecore.transport.test_lost_replies import CHANGES, outcome, prepared
@@ -33,12 +35,12 @@ def test_queues_on_every_node_are_found_and_counted(connect, cluster):
     for node in cluster.nodes:
         node.client().script_flush()
 
-    assert connection.discover_queues() == NAMES
-    statuses = connection.queue_statuses([*NAMES, "{none}"])
+    assert ops.run(connection, discover_queues) == NAMES
+    statuses = ops.run(connection, queue_statuses, [*NAMES, "{none}"])
     assert {name: s.counts["waiting"] for name, s in statuses.items()} == dict(
         zip(NAMES, [1, 2, 3], strict=True)
     )
-    assert connection.server_info().clients >= 3
+    assert ops.run(connection, server_info).clients >= 3
 
 
 def test_a_node_worker_is_listed_once_though_it_connects_to_every_node(connect, cluster, prefix):
@@ -50,7 +52,7 @@ def test_a_node_worker_is_listed_once_though_it_connects_to_every_node(connect, 
         for queue in map(connection.queue, NAMES):
             queue.wait_for_result(queue.add("x").id, 30)
         ones = dict.fromkeys(NAMES, 1)
-        wait_until(lambda: connection.run(workers.count_workers(connection, NAMES)) == ones)
+        wait_until(lambda: ops.run(connection, workers.count_workers, NAMES) == ones)
         clients = [client for node in cluster.nodes for client in node.client().client_list()]
         assert sum(prefix in client["name"] for client in clients) > 3
 
@@ -69,7 +71,7 @@ def test_one_worker_serves_queues_on_every_node_and_is_listed(kind, cluster, pre
     with working(cluster.url, prefix, *NAMES, kind=kind):
         for queue in map(connection.queue, NAMES):
             assert queue.wait_for_result(queue.add("job", queue.name).id, 30) == queue.name
-        listing = lambda: connection.run(workers.list_workers(connection, NAMES))  # noqa: E731
+        listing = lambda: ops.run(connection, workers.list_workers, NAMES)  # noqa: E731
         wait_until(lambda: [sorted(worker.queues) for worker in listing()] == [NAMES])
 
 
@@ -94,14 +96,14 @@ def test_a_queue_needs_a_hash_tag_in_its_name_or_its_prefix(connect, cluster, pr
         connect(cluster.url).queue("jobs")
     tagged = connect(cluster.url, prefix=f"{{{prefix}}}")
     tagged.queue("jobs").add("job")
-    assert tagged.discover_queues() == ["jobs"]
+    assert ops.run(tagged, discover_queues) == ["jobs"]
 
 
 def test_the_wrong_kind_of_url_is_corrected(connect, cluster, redis_url):
     with pytest.raises(UnsupportedServer, match=r"Start the URL with redis\+cluster://"):
-        connect(cluster.nodes[0].url).ping()
+        ops.run(connect(cluster.nodes[0].url), ping)
     with pytest.raises(UnsupportedServer, match="Start the URL with redis://"):
-        connect(redis_url.replace("redis", "redis+cluster")).ping()
+        ops.run(connect(redis_url.replace("redis", "redis+cluster")), ping)
 
 
 def test_a_half_moved_queue_refuses_changes_and_other_queues_work(connect, cluster):

@@ -2,9 +2,11 @@
 
 import pytest
 
-from queuecore import Connection, RateLimited
+from queuecore import Connection, RateLimited, ops
 from queuecore.errors import PartlyAdded, RedisFull
 from queuecore.ops.consume import outcomes
+from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.inspect.reading import read_jobs
 from tests.queuecore.ops.helpers import claim, fail_next, fill, finish, keys_of, nonzero_counts
 from tests.queuecore.transport.helpers import working
 from tests.support import wait_until
@@ -44,8 +46,8 @@ def test_a_large_add_says_exactly_what_was_stored(connect, server):
     stored = [job.id for job in raised.value.stored]
 
     assert stored and raised.value.uncertain == 0
-    assert queue.list_ids("waiting", limit=10_000).items == stored
-    assert [job.data[0] for job in queue.read_jobs(stored)] == list(range(len(stored)))
+    assert ops.run(queue, list_ids, "waiting", limit=10_000).items == stored
+    assert [job.data[0] for job in ops.run(queue, read_jobs, stored)] == list(range(len(stored)))
     assert {key for key in keys_of(server.client(), queue) if key.isdigit()} == set(stored)
 
 

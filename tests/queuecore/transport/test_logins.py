@@ -5,9 +5,11 @@ from urllib.parse import quote
 
 import pytest
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import LoginRefused, RedisRefused, RedisUnavailable, UnsupportedServer
 from queuecore.ops.consume import workers
+from queuecore.ops.inspect.server import discover_queues, ping, server_info
+from queuecore.ops.inspect.status import queue_statuses
 from tests.queuecore.ops.helpers import fill
 from tests.queuecore.transport.helpers import working
 from tests.queuecore.transport.test_lost_replies import CHANGES, prepared
@@ -51,19 +53,19 @@ def test_tls_with_a_client_certificate(tls, connect, prefix):
 def test_tls_checks_the_certificate_and_the_host_name_unless_told_not_to(tls, connect):
     url, server, client = tls
     with pytest.raises(RedisUnavailable, match="certificate verify failed"):
-        connect(f"{url}?{trusting(client, client)}", retry_for=0).ping()
+        ops.run(connect(f"{url}?{trusting(client, client)}", retry_for=0), ping)
     by_name = f"{url.replace('127.0.0.1', 'localhost')}?{trusting(server, client)}"
     with pytest.raises(RedisUnavailable, match="Hostname mismatch"):
-        connect(by_name, retry_for=0).ping()
-    assert connect(f"{by_name}&ssl_check_hostname=false").ping()
-    assert connect(f"{url}?{trusting(client, client)}&ssl_cert_reqs=CERT_NONE").ping()
+        ops.run(connect(by_name, retry_for=0), ping)
+    assert ops.run(connect(f"{by_name}&ssl_check_hostname=false"), ping)
+    assert ops.run(connect(f"{url}?{trusting(client, client)}&ssl_cert_reqs=CERT_NONE"), ping)
 
 
 def test_a_missing_certificate_is_an_error_of_ours(tls, connect, tmp_path):
     url, server, _ = tls
     for options in (f"ssl_ca_certs={server[0]}", f"ssl_ca_certs={tmp_path}/none.pem"):
         with pytest.raises(RedisUnavailable):
-            connect(f"{url}?{options}", retry_for=0).ping()
+            ops.run(connect(f"{url}?{options}", retry_for=0), ping)
 
 
 def test_a_unix_socket_with_a_password_and_a_database(connect, prefix):
@@ -91,10 +93,10 @@ def test_a_user_denied_client_config_and_info_runs_jobs_and_lists_workers(as_use
     with working(url, prefix, "jobs"):
         queue = connection.queue("jobs")
         assert queue.wait_for_result(queue.add("job", 7).id, 30) == 7
-        wait_until(lambda: connection.run(workers.list_workers(connection, ["jobs"])))
-    info = connection.server_info()
+        wait_until(lambda: ops.run(connection, workers.list_workers, ["jobs"]))
+    info = ops.run(connection, server_info)
     assert info.version and info.used_memory is None
-    assert "jobs" in connection.discover_queues()
+    assert "jobs" in ops.run(connection, discover_queues)
 
 
 def test_a_user_denied_script_can_do_everything(as_user, connect, raw, subtests):
@@ -106,14 +108,14 @@ def test_a_user_denied_script_can_do_everything(as_user, connect, raw, subtests)
             change(queue)
     raw.script_flush()
     viewer = connect(as_user("viewer", "-script"))
-    assert len(viewer.queue_statuses(CHANGES)) >= len(CHANGES) - 1  # One was obliterated.
+    assert len(ops.run(viewer, queue_statuses, CHANGES)) >= len(CHANGES) - 1  # One was obliterated.
 
 
 def test_a_user_who_cannot_write_sees_everything(as_user, connect, queue):
     fill(queue, 2)
     connection = connect(as_user("viewer"))
     seen = connection.queue("jobs")
-    assert connection.discover_queues() == ["jobs"]
+    assert ops.run(connection, discover_queues) == ["jobs"]
     assert seen.status().counts["waiting"] == len(seen.list_jobs("waiting").items) == 2
     assert seen.get_job("1").data == {"n": 0}
     assert seen.get_leases() == seen.get_job_schedulers() == []
@@ -136,20 +138,20 @@ def test_a_wrong_password_is_refused_without_retries(login, connect):
     with RedisServer(requirepass="right") as server:
         connection = connect(f"redis://{login}127.0.0.1:{server.port}", retry_for=3600)
         with pytest.raises(LoginRefused, match="refused the user name or password") as raised:
-            connection.ping()
+            ops.run(connection, ping)
     assert "secret" not in f"{raised.value} {connection!r}"
 
 
 def test_a_server_that_quotes_the_password_is_not_repeated(connect):
     with RedisServer(rename_command='AUTH ""') as server, pytest.raises(RedisUnavailable) as raised:
-        connect(f"redis://:secret@127.0.0.1:{server.port}", retry_for=0).ping()
+        ops.run(connect(f"redis://:secret@127.0.0.1:{server.port}", retry_for=0), ping)
     assert "unknown command" in str(raised.value)
     assert "secret" not in str(raised.value)
 
 
 def test_a_database_that_does_not_exist_is_named(connect, redis_url):
     with pytest.raises(RedisUnavailable, match="DB index is out of range"):
-        connect(redis_url.removesuffix("0") + "99", retry_for=0).ping()
+        ops.run(connect(redis_url.removesuffix("0") + "99", retry_for=0), ping)
 
 
 def test_an_old_server_is_refused_by_name_and_version(connect, proxy):
@@ -162,5 +164,5 @@ def test_an_old_server_is_refused_by_name_and_version(connect, proxy):
 def test_a_server_without_hello_is_refused(connect):
     with RedisServer(rename_command='HELLO ""') as server:
         with pytest.raises(UnsupportedServer, match="older than Redis 6"):
-            connect(server.url).ping()
+            ops.run(connect(server.url), ping)
         assert server.client(protocol=2).dbsize() == 0

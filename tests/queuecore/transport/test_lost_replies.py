@@ -2,8 +2,15 @@
 
 import pytest
 
+from queuecore import ops
 from queuecore.errors import JobNotFound, PartlyAdded, RedisUnavailable
 from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.claims import exchange
+from queuecore.ops.consume.job_logs import update_progress
+from queuecore.ops.inspect.events import read_events
+from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.inspect.status import exists
+from queuecore.ops.manage.cleaning import clean_ids
 from tests.queuecore.ops.helpers import claim, fail_next, fill, finish, finish_all, nonzero_counts
 from tests.queuecore.transport.helpers import working
 from tests.support import wait_until
@@ -24,7 +31,7 @@ def complete_large(queue):
 
 def finish_and_claim(queue):
     (job,) = claim(queue)
-    reply = queue.exchange([outcomes.completed(job, 1)], 2, 30_000, "test")
+    reply = ops.run(queue, exchange, [outcomes.completed(job, 1)], 2, 30_000, "test")
     return reply.refused, [(job.id, job.data, job.attempts_started) for job in reply.jobs]
 
 
@@ -81,19 +88,19 @@ CHANGES = {
     "bulk cancel": change("cancel", "1", "2", "5"),
     "bulk delete": change("delete", "1", "2", "9"),
     "edit": lambda q: q.update_data("2", {"new": 1}).data,
-    "progress": lambda q: q.update_progress("2", 50),
+    "progress": lambda q: ops.run(q, update_progress, "2", 50),
     "log": lambda q: (q.add_job_log("2", "line"), q.get_job_logs("2").lines),
     "pause": lambda q: (q.pause(), q.is_paused(), q.resume(), q.is_paused()),
     "limits": lambda q: (q.set_global_concurrency(2), q.remove_global_concurrency()),
     "rate limit": lambda q: (q.set_global_rate_limit(2, 60), ids(claim(q, 1)), ids(claim(q, 5))),
     "hold": lambda q: (q.rate_limit(60), claim(q), q.remove_rate_limit_key()),
     "free a key": lambda q: (q.add("n", deduplication="d").id, q.remove_deduplication_key("d")),
-    "clean": lambda q: q.clean_ids("waiting", limit=2),
+    "clean": lambda q: ops.run(q, clean_ids, "waiting", limit=2),
     "drain": lambda q: q.drain(delayed=True),
     "retention": lambda q: (q.set_retention("failed", count=0), q.apply_retention()),
     "time to live": expire,
     "remove all": lambda q: q.stop_and_remove_all_jobs(),
-    "obliterate": lambda q: (q.obliterate(), q.exists()),
+    "obliterate": lambda q: (q.obliterate(), ops.run(q, exists)),
     "schedule": schedule_and(lambda q: q.get_job_scheduler("s").health),
     "next run": schedule_and(lambda q: (q.promote_jobs(), finish_all(q))),
     "run now": schedule_and(lambda q: q.run_job_scheduler("s").id),
@@ -112,8 +119,8 @@ def prepared(queue):
 
 
 def outcome(queue):
-    events = [(event.name, event.job_id) for event in queue.read_events(limit=10_000)]
-    return queue.counts(), queue.list_ids("waiting", limit=10_000).items, events
+    events = [(event.name, event.job_id) for event in ops.run(queue, read_events, limit=10_000)]
+    return queue.counts(), ops.run(queue, list_ids, "waiting", limit=10_000).items, events
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -161,7 +168,7 @@ def test_a_large_add_names_the_slice_in_doubt_and_its_key_completes_it(connect, 
 
     proxy.drop_reply = lambda command: False
     jobs = troubled.add_bulk(items, idempotency_key="import")
-    assert ids(jobs) == queue.list_ids("waiting", limit=10_000).items
+    assert ids(jobs) == ops.run(queue, list_ids, "waiting", limit=10_000).items
 
 
 @pytest.mark.parametrize("kind", ["def", "async"])

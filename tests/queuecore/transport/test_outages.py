@@ -6,8 +6,10 @@ import traceback
 
 import pytest
 
-from queuecore import AsyncConnection, Connection
+from queuecore import AsyncConnection, Connection, ops
 from queuecore.errors import RedisUnavailable
+from queuecore.ops.inspect.server import ping
+from queuecore.ops.inspect.status import queue_statuses
 from tests.queuecore.ops.helpers import complete_next, fill, nonzero_counts
 from tests.queuecore.transport.conftest import OwnLoop
 from tests.queuecore.transport.helpers import working
@@ -68,7 +70,7 @@ def succeeds(call, *arguments):
 def test_many_tasks_do_not_wait_for_a_hung_redis_in_turns(server):
     async def add_many():
         async with AsyncConnection(server.url, retry_for=0, timeout=0.5) as connection:
-            await connection.ping()
+            await ops.run(connection, ping)
             server.process.send_signal(signal.SIGSTOP)
             adds = [connection.queue("jobs").add("job") for _ in range(5000)]
             # 32 at a time, they would take 78 s.
@@ -89,7 +91,7 @@ def test_a_link_that_a_firewall_dropped_is_replaced(connect, proxy, queue):
 
 def test_a_closed_idle_link_is_no_error_even_without_retries(connect, proxy):
     connection = connect(proxy.url, retry_for=0)
-    connection.ping()
+    ops.run(connection, ping)
     assert proxy.cut() == 1
     assert connection.queue("jobs").add("job").id == "1"
 
@@ -100,7 +102,7 @@ def test_flushed_scripts_are_loaded_again(connect, server):
     calls = [
         lambda: fill(queue, 2),
         lambda: queue.update_data("1", "in a transaction"),
-        lambda: connection.queue_statuses(["jobs", "other"])["jobs"],
+        lambda: ops.run(connection, queue_statuses, ["jobs", "other"])["jobs"],
         lambda: complete_next(queue),
     ]
     for call in calls:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from queuecore import PartlyAdded, Queue, WrongState
+from queuecore import PartlyAdded, Queue, WrongState, ops
 from queuecore.ops.produce import flow_adding
 from tests.queuecore.ops.helpers import (
     complete_next,
@@ -77,7 +77,7 @@ def test_a_producer_that_dies_leaves_a_note_too(queue):
 
     tree = {**wide(), "job_id": "root"}
     with pytest.raises(ProducerDied):
-        watched(queue, flow_adding.add_flow(queue, tree), die)
+        watched(queue, flow_adding.add_flow(ops.ref(queue), tree), die)
     assert "not been added in full" in queue.get_job("root").note
     queue.add_flow(tree)
     assert nonzero_counts(queue) == {"waiting": LEAVES, "waiting-children": 1}
@@ -88,7 +88,7 @@ def test_no_child_is_added_once_its_parent_is_deleted(queue):
         if queue.get_job("root"):
             queue.remove_job("root")
 
-    watched(queue, flow_adding.add_flow(queue, {**deep(), "job_id": "root"}), delete)
+    watched(queue, flow_adding.add_flow(ops.ref(queue), {**deep(), "job_id": "root"}), delete)
     assert nonzero_counts(queue) == {}
 
 

@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
-from queuecore import Connection
+from queuecore import Connection, ops
 from queuecore.errors import NotReplicated, RedisUnavailable
+from queuecore.ops.inspect.server import ping
 from tests.queuecore.transport.helpers import Producer, working
 from tests.support import wait_until
 from tests.support.proxy import Proxy, each_once
@@ -32,7 +33,10 @@ def test_an_add_returns_once_the_replica_has_the_job(connect, pair):
     primary, replica = pair
     queue = connect(f"{primary.url}?wait_replicas=1&wait_timeout=30").queue("jobs")
     for data in ("small", "x" * (2 << 20)):
-        assert replica.client().hget(queue.key(queue.add("job", data).id), "data") == f'"{data}"'
+        assert (
+            replica.client().hget(ops.ref(queue).key(queue.add("job", data).id), "data")
+            == f'"{data}"'
+        )
 
 
 def test_an_add_that_no_replica_confirms_says_so(connect, lagging):
@@ -93,14 +97,14 @@ def test_a_sentinel_that_is_down_is_passed_over(connect, sentinels):
 )
 def test_a_mistake_in_a_sentinel_url_is_named(right, wrong, message, connect, sentinels):
     with pytest.raises(RedisUnavailable, match=message) as raised:
-        connect(sentinels.url.replace(right, wrong), retry_for=0).ping()
+        ops.run(connect(sentinels.url.replace(right, wrong), retry_for=0), ping)
     assert "secret" not in str(raised.value)
 
 
 def test_a_plain_url_for_a_sentinel_is_corrected(connect, sentinels):
     url = f"redis://:{sentinels.OWN_PASSWORD}@127.0.0.1:{sentinels.sentinel.port}"
     with pytest.raises(RedisUnavailable, match=r"Start the URL with redis\+sentinel://"):
-        connect(url).ping()
+        ops.run(connect(url), ping)
 
 
 def test_the_primary_serves_on_while_sentinel_is_away(connect, sentinels, monkeypatch):
@@ -144,6 +148,6 @@ def test_clients_leave_a_primary_that_was_replaced_but_still_takes_writes(prefix
             wait_until(lambda: sentinels.primary_port() == sentinels.replica.port)
             # Sentinel would demote it in ten seconds, and so end the test's need to notice.
             old.execute_command("ACL", "SETUSER", "default", "-replicaof", "-slaveof", "-client")
-            completed = new.zcard(queue.key("completed"))
-            wait_until(lambda: new.zcard(queue.key("completed")) > completed + 50)
+            completed = new.zcard(ops.ref(queue).key("completed"))
+            wait_until(lambda: new.zcard(ops.ref(queue).key("completed")) > completed + 50)
             assert old.info("replication")["role"] == "master"

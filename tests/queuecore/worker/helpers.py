@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+from queuecore import ops
 from queuecore.ops.consume import workers
 from tests.support import wait_until
 
@@ -20,12 +21,13 @@ def add_many(queue, count, name="job", **options):
 
 
 def workers_of(queue):
-    return queue.connection.run(workers.list_workers(queue.connection, [queue.name]))
+    client = ops.client(queue)
+    return client.run(workers.list_workers(client, [queue.name]))
 
 
 def publish_heartbeat(queue, worker_id, process, load):
     report = workers.dump_report(json.dumps(process), workers.dump_load(load), running=load.running)
-    queue.run(workers.beat(worker_id, [(queue, "running", report)]))
+    ops.client(queue).run(workers.beat(worker_id, [(ops.ref(queue), "running", report)]))
 
 
 def runs_of(queue, job, count=1):

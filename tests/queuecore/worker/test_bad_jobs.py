@@ -7,6 +7,8 @@ from itertools import accumulate
 
 import pytest
 
+from queuecore import ops
+from queuecore.ops.inspect.reading import read_jobs
 from tests.queuecore.worker.helpers import is_alive, wait_for, wait_for_count, workers_of
 from tests.support import wait_until
 
@@ -115,7 +117,7 @@ def test_a_crash_is_charged_to_the_job_that_crashed(spawn, queue, stage, name):
     assert (bad.attempts_made, "in segfaults" in bad.traces[0]) == (2, True)
     assert "Fatal Python error" in supervisor.output()
     wait_for_count(queue, "active", len(neighbours))  # Side by side again.
-    assert {job.note for job in queue.read_jobs([job.id for job in neighbours])} == {None}
+    assert {job.note for job in ops.run(queue, read_jobs, [job.id for job in neighbours])} == {None}
     stage.assert_unharmed(neighbours)
 
 
@@ -124,7 +126,7 @@ def test_an_exit_that_names_no_job_is_narrowed_down_to_its_cause(spawn, queue, s
     bad = stage.add("exits", attempts=9)
     assert spawn(processes=1, concurrency=16, lease=600, burst=True).wait(110) == 0
     assert queue.get_job(bad.id).error == "job stalled more than allowable limit"
-    done = queue.read_jobs([job.id for job in neighbours])
+    done = ops.run(queue, read_jobs, [job.id for job in neighbours])
     assert {(job.state, job.attempts_made) for job in done} == {("completed", 1)}
     peaks = []
     for pid in {pid for event, pid in stage.events() if event == "end"}:
@@ -147,7 +149,7 @@ def test_multiprocessing_works_as_in_any_program(spawn, queue, stage):
     names = ("uses_multiprocessing", "uses_multiprocessing_async", "isolated uses_multiprocessing")
     jobs = [stage.add(name) for name in names]
     assert spawn(processes=1, concurrency=1, burst=True).wait(60) == 0
-    for job in queue.read_jobs([job.id for job in jobs]):
+    for job in ops.run(queue, read_jobs, [job.id for job in jobs]):
         assert job.result == [[1, 2], -signal.SIGTERM], job.error
         assert queue.get_job_logs(job.id).lines == ["from a child"]
 

@@ -7,7 +7,7 @@ import msgspec
 import pydantic
 import pytest
 
-from queuecore import DoNotRetry, RateLimited, RetryLater
+from queuecore import DoNotRetry, RateLimited, RetryLater, ops
 from tests.queuecore.worker.helpers import actions, add_many, wait_for
 from tests.support import wait_until
 
@@ -145,7 +145,7 @@ def test_a_spoiled_or_doomed_job_fails_unrun(worker, queue, raw, field, value, c
     ran = []
     worker.register("jobs", lambda job: ran.append(job.id))
     bad, good = add_many(queue, 2, attempts=3)
-    raw.hset(queue.key(bad.id), field, value)
+    raw.hset(ops.ref(queue).key(bad.id), field, value)
     worker.run(burst=True)
     bad = queue.get_job(bad.id)
     assert (ran, bad.state, bad.attempts_made) == ([good.id], "failed", 1)
@@ -170,7 +170,7 @@ def test_an_unknown_name_fails_after_the_stated_time(make_worker, start, queue, 
     worker = make_worker(unhandled_timeout=0.3)
     worker.register("jobs", boom, name="old")
     job = queue.add("new", attempts=5)
-    raw.hset(queue.key(job.id), "timestamp", 1)  # Its age must not count.
+    raw.hset(ops.ref(queue).key(job.id), "timestamp", 1)  # Its age must not count.
     start(worker)
     job = wait_for(queue, job, "failed")
     assert job.error == "No handler for 'new' turned up within 0.3 s."

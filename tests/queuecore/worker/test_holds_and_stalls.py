@@ -2,7 +2,8 @@
 
 import asyncio
 
-from queuecore import RateLimited
+from queuecore import RateLimited, ops
+from queuecore.ops.inspect.listing import list_ids
 from tests.queuecore.ops.helpers import claim, fail_next, nonzero_counts
 from tests.queuecore.worker.helpers import add_many, wait_for_count
 from tests.support import wait_until
@@ -44,4 +45,4 @@ def test_jobs_that_stall_out_keep_the_count_that_they_ask_for(make_worker, start
     start(worker)
     wait_until(lambda: nonzero_counts(queue) == {"failed": 2})
     assert queue.get_job("once") is None
-    assert queue.list_ids("failed").items == ["4", "3"]
+    assert ops.run(queue, list_ids, "failed").items == ["4", "3"]

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, contextmanager
 
 import pytest
 
+from queuecore import ops
+from queuecore.ops.inspect.events import read_events
 from queuecore.worker import JsonFormatter
 from tests.queuecore.worker.helpers import actions, add_many
 from tests.support import wait_until
@@ -36,7 +38,7 @@ def test_logs_and_progress_arrive_in_order_before_the_result(worker, queue, hand
     worker.run(burst=True)
     assert queue.get_job_logs(job.id).lines == [f"step {step}" for step in range(20)]
     assert queue.get_job(job.id).progress == {"step": 19}
-    events = [event.name for event in queue.read_events() if event.name != "drained"]
+    events = [event.name for event in ops.run(queue, read_events) if event.name != "drained"]
     assert events[-21:] == ["progress"] * 20 + ["completed"]
 
 

@@ -8,8 +8,17 @@ from contextlib import suppress
 
 import pytest
 
-from queuecore import Connection, InvalidInput, RedisRefused, RedisUnavailable, UnsupportedServer
+from queuecore import (
+    Connection,
+    InvalidInput,
+    RedisRefused,
+    RedisUnavailable,
+    UnsupportedServer,
+    ops,
+)
+from queuecore.ops.consume.claims import exchange
 from queuecore.ops.consume.leases import retake_leases
+from queuecore.ops.inspect.reading import read_jobs
 from tests.queuecore.worker.helpers import actions, add_many, wait_for, wait_for_count, workers_of
 from tests.support import wait_until
 from tests.support.redis_server import RedisServer
@@ -169,7 +178,7 @@ def test_it_drains_a_full_redis(worker, queue, raw):
 
 
 def test_a_broken_queue_spoils_only_itself(worker, connection, queue, raw, caplog):
-    raw.set(connection.queue("broken").key("wait"), "not a list")
+    raw.set(ops.ref(connection.queue("broken")).key("wait"), "not a list")
     for name in ("broken", "jobs"):
         worker.register(name, lambda job: None)
     add_many(queue, 5)
@@ -211,16 +220,16 @@ def test_outages_longer_than_the_lease_run_no_job_again_and_count_no_stall(
         wait_until(lambda: actions(caplog).count("redis_back") == outages)  # noqa: B023
     gate.set()
     wait_for_count(queue, "completed", 3)
-    done = queue.read_jobs([job.id for job in jobs])
+    done = ops.run(queue, read_jobs, [job.id for job in jobs])
     assert (len(ran), {(job.stalls, job.attempts_started) for job in done}) == (3, {(0, 1)})
 
 
 def test_a_stall_is_taken_back_if_its_worker_was_only_cut_off(queue, raw):
     queue.add_bulk([{"name": "recovered"}, {"name": "not yet"}])
-    recovered, spared = queue.exchange([], 2, 60_000, "cut off").jobs
-    raw.delete(queue.key(f"{recovered.id}:lock"), queue.key(f"{spared.id}:lock"))
+    recovered, spared = ops.run(queue, exchange, [], 2, 60_000, "cut off").jobs
+    raw.delete(ops.ref(queue).key(f"{recovered.id}:lock"), ops.ref(queue).key(f"{spared.id}:lock"))
     queue.recover([recovered.id])
     for _ in range(2):
-        assert queue.run(retake_leases(queue, [recovered, spared], 60_000)) == {spared.id}
+        assert ops.run(queue, retake_leases, [recovered, spared], 60_000) == {spared.id}
         assert queue.get_job(recovered.id).stalls == 0
     assert queue.recover().requeued == []

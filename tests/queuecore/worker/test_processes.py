@@ -7,7 +7,8 @@ from datetime import timedelta
 
 import pytest
 
-from queuecore.ops.consume import workers
+from queuecore import ops
+from queuecore.ops.inspect.reading import read_jobs
 from tests.queuecore.worker.helpers import is_alive, runs_of, wait_for, wait_for_count, workers_of
 from tests.support import wait_until
 
@@ -25,7 +26,7 @@ def test_sigterm_hands_long_jobs_back_and_a_restart_runs_them(spawn, queue, rele
     first.terminate()
     assert first.wait(30) == 0
     assert not any(map(is_alive, pids))
-    back = queue.read_jobs([job.id for job in jobs])
+    back = ops.run(queue, read_jobs, [job.id for job in jobs])
     assert {(job.state, job.attempts_made, job.stalls) for job in back} == {("waiting", 0, 0)}
     release.touch()
     assert spawn(burst=True).wait(30) == 0
@@ -91,7 +92,7 @@ def test_a_killed_workers_jobs_run_again_and_its_children_die(spawn, queue, rele
     wait_for_count(queue, "waiting", 2)
     release.touch()
     assert spawn(burst=True).wait(30) == 0
-    done = queue.read_jobs([job.id for job in jobs])
+    done = ops.run(queue, read_jobs, [job.id for job in jobs])
     assert {(job.state, job.stalls, job.attempts_made) for job in done} == {("completed", 0, 1)}
 
 
@@ -144,7 +145,7 @@ def test_the_supervisor_replaces_the_crashed_but_not_the_dismissed(spawn, queue)
     wait_until(lambda: len({one.pid for one in workers_of(queue)} - {crashed}) == 2)
     wait_until(lambda: len(workers_of(queue)) == 2)
     for worker in workers_of(queue):
-        queue.connection.run(workers.control_worker(queue, worker.id, "stop"))
+        queue.control_worker(worker.id, "stop")
     assert supervisor.wait(30) == 0
     assert f"Worker process {crashed} was killed by signal 9" in supervisor.output()
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from queuecore import InvalidInput
+from queuecore import InvalidInput, ops
 from queuecore.ops.consume import workers
 from queuecore.worker.engine.consumer import QueueConsumer, share_slots
 from tests.queuecore.worker.helpers import add_many, wait_for, wait_for_count, workers_of
@@ -18,11 +18,12 @@ def send(job):
 
 
 def control(queue, *arguments):
-    queue.connection.run(workers.control_worker(queue, *arguments))
+    queue.control_worker(*arguments)
 
 
 def count(queue):
-    return queue.connection.run(workers.count_workers(queue.connection, [queue.name]))[queue.name]
+    client = ops.client(queue)
+    return client.run(workers.count_workers(client, [queue.name]))[queue.name]
 
 
 def test_a_heartbeat_describes_the_worker_for_the_queues_asked_about(
@@ -46,7 +47,7 @@ def test_a_heartbeat_describes_the_worker_for_the_queues_asked_about(
         )
     ]
     assert "secret" not in repr(found)
-    (whole,) = connection.run(workers.list_workers(connection, ["jobs", "secret", "unserved"]))
+    (whole,) = ops.run(connection, workers.list_workers, ["jobs", "secret", "unserved"])
     assert (whole.queues, whole.concurrency) == (["jobs", "secret"], 8)
 
 
@@ -74,11 +75,11 @@ def test_an_operator_pauses_resizes_resumes_and_stops_a_worker(worker, start, qu
 def test_a_bad_control_writes_nothing(queue, raw, arguments):
     with pytest.raises(InvalidInput):
         control(queue, *arguments)
-    assert not raw.exists(queue.key(workers.KEY))
+    assert not raw.exists(ops.ref(queue).key(workers.KEY))
 
 
 def test_silent_and_unreadable_entries_are_left_out(worker, start, connection, queue, raw):
-    key = queue.key(workers.KEY)
+    key = ops.ref(queue).key(workers.KEY)
     entries = {
         "dead": "1000 running {}",
         "dead mode": "pause 1.2",
@@ -86,8 +87,8 @@ def test_silent_and_unreadable_entries_are_left_out(worker, start, connection, q
         "": "",
     }
     raw.hset(key, mapping=entries)
-    raw.set(connection.queue("broken").key(workers.KEY), "not a hash")
-    assert connection.run(workers.list_workers(connection, ["jobs", "broken"])) == []
+    raw.set(ops.ref(connection.queue("broken")).key(workers.KEY), "not a hash")
+    assert ops.run(connection, workers.list_workers, ["jobs", "broken"]) == []
     assert raw.hgetall(key) == entries
     worker.register("jobs", send)
     start(worker)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from queuecore import InvalidInput, Job, Worker, WrongState
+from queuecore import InvalidInput, Job, Worker, WrongState, ops
 from queuecore.worker import current_job
 from tests.queuecore.worker.helpers import add_many, wait_for, wait_for_count
 from tests.support import wait_until
@@ -117,9 +117,11 @@ def test_markers_and_timers_wake_it_without_polling(worker, start, connection, m
 def test_polling_finds_a_job_that_left_no_marker(worker, start, queue, raw):
     worker.register("jobs", echo_async)
     start(worker)
-    wait_until(lambda: raw.exists(queue.key("ext:workers")))
-    raw.hset(queue.key("7"), mapping={"name": "job", "data": "1", "opts": "{}", "timestamp": 1})
-    raw.lpush(queue.key("wait"), "7")
+    wait_until(lambda: raw.exists(ops.ref(queue).key("ext:workers")))
+    raw.hset(
+        ops.ref(queue).key("7"), mapping={"name": "job", "data": "1", "opts": "{}", "timestamp": 1}
+    )
+    raw.lpush(ops.ref(queue).key("wait"), "7")
     wait_for_count(queue, "completed", 1)
 
 

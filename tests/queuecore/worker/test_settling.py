@@ -9,7 +9,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from queuecore import ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.inspect.events import read_events
 from queuecore.worker import current_job
 from tests.queuecore.worker.helpers import add_many
 
@@ -117,7 +119,7 @@ def test_a_fault_at_any_point_settles_the_job_once(worker, queue, monkeypatch, c
     bad = queue.get_job(bad.id)
     assert (bad.state, queue.get_job_state(good.id)) == (state, "completed")
     assert bad.attempts_made == bad.attempts_started == (attempts or bad.attempts_started)
-    endings = Counter(e.job_id for e in queue.read_events() if e.name in ENDINGS)
+    endings = Counter(e.job_id for e in ops.run(queue, read_events) if e.name in ENDINGS)
     assert endings == Counter([good.id, *[bad.id] * (state in ENDINGS)])
 
 

@@ -4,6 +4,9 @@ import time
 
 import pytest
 
+from queuecore import ops
+from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.inspect.reading import read_jobs
 from tests.queuecore.worker.helpers import actions, add_many, wait_for, wait_for_count, workers_of
 from tests.support import wait_until
 
@@ -118,7 +121,7 @@ def test_past_the_grace_period_jobs_go_back_unspent(make_worker, start, queue, p
     ended.result(30)
     back = queue.get_job(job.id)
     assert (back.state, back.attempts_made, back.stalls) == ("waiting", 0, 0)
-    assert queue.list_ids("waiting").items[0] == job.id
+    assert ops.run(queue, list_ids, "waiting").items[0] == job.id
     assert probe.stopped == ["shutdown"]
 
 
@@ -158,7 +161,7 @@ def test_leases_outlast_a_blocked_loop_and_a_busy_thread(make_worker, queue):
     worker.register("jobs", lambda job: None, name="unread")
     jobs = [queue.add("block"), queue.add("burn")]
     worker.run(burst=True)
-    done = queue.read_jobs([job.id for job in jobs])
+    done = ops.run(queue, read_jobs, [job.id for job in jobs])
     assert [(job.state, job.attempts_started) for job in done] == [("completed", 1)] * 3
 
 
@@ -176,7 +179,7 @@ def test_a_run_that_lost_its_lease_is_stopped_but_not_its_successor(
     job = queue.add("job")
     start(worker)
     wait_until(lambda: runs)
-    raw.delete(queue.key(f"{job.id}:lock"))
+    raw.delete(ops.ref(queue).key(f"{job.id}:lock"))
     queue.recover()
     wait_until(lambda: len(runs) == 2 and "lease_lost" in actions(caplog))
     assert [run.stop_reason for run in runs] == ["lost", None]

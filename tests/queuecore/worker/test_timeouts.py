@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from queuecore import ops
 from tests.queuecore.worker.helpers import actions, add_many, wait_for, workers_of
 from tests.support import wait_until
 
@@ -109,7 +110,7 @@ def test_logs_and_progress_of_a_run_that_lost_its_lease_are_refused(
     job = queue.add("job")
     start(worker)
     wait_until(lambda: runs)
-    raw.delete(queue.key(f"{job.id}:lock"))
+    raw.delete(ops.ref(queue).key(f"{job.id}:lock"))
     queue.recover()
     assert wait_for(queue, job, "completed").progress == "second"
     assert queue.get_job_logs(job.id).count == 0

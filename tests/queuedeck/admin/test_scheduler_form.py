@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from queuecore import ops
 from queuedeck import jobs
 from queuedeck.templatetags.queuedeck_links import action_url
 from queuedeck.worker.schedules import ScheduleSync
@@ -63,9 +64,9 @@ def test_fields_left_alone_keep_what_the_form_cannot_show(editor, queue, raw):
     start = datetime(2020, 1, 1, 0, 0, 0, 500_000, tzinfo=UTC)
     queue.upsert_job_scheduler("s", every=600, start=start)
     complete_next(queue)
-    raw.hdel(queue.key("repeat:s"), "tz")
+    raw.hdel(ops.ref(queue).key("repeat:s"), "tz")
     pending = queue.get_job_scheduler("s").pending_job_id
-    raw.hset(queue.key(pending), "opts", "{}")
+    raw.hset(ops.ref(queue).key(pending), "opts", "{}")
     editor()(data="[1]")
     saved = queue.get_job_scheduler("s")
     assert (saved.data_text, saved.start, saved.tz) == ("[1]", start, None)

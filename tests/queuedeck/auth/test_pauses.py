@@ -3,6 +3,7 @@
 import pytest
 from django.urls import reverse
 
+from queuecore import ops
 from queuedeck.models import AuditEntry
 from queuedeck.services.actions import perform
 from queuedeck.services.queries.pauses import paused_by
@@ -18,7 +19,7 @@ def origin(request, queue, raw, caller):
     queue.add("n")
     if request.param == "large meta":
         queue.set_bands(MANY_BANDS)
-        assert raw.object("encoding", queue.meta) in ("hashtable", b"hashtable")
+        assert raw.object("encoding", ops.ref(queue).meta) in ("hashtable", b"hashtable")
     return lambda: (pause := paused_by(caller, ["jobs"]).get("jobs")) and pause.origin
 
 
@@ -46,12 +47,12 @@ def test_a_resume_and_pause_from_outside_is_noticed(origin, caller, queue, clien
 
 def test_a_trimmed_event_stream_blames_nobody(origin, caller, queue, raw, node):
     perform(caller, "pause_queue", "jobs")
-    raw.xtrim(queue.key("events"), 0, approximate=False)
+    raw.xtrim(ops.ref(queue).key("events"), 0, approximate=False)
     is_large = bool(queue.get_bands())
     assert origin() == (None if is_large else "by boss")
     node.queue("jobs").resume()
     node.queue("jobs").pause()
-    raw.xtrim(queue.key("events"), 0, approximate=False)
+    raw.xtrim(ops.ref(queue).key("events"), 0, approximate=False)
     assert origin() == (None if is_large else "outside the console")
 
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 from django.urls import reverse
 
-from queuecore import Connection
+from queuecore.ops.inspect.server import discover_queues
 from queuedeck.services import known_queues
 from queuedeck.services.known_queues import KnownQueues
 from tests.support import wait_until
@@ -14,7 +14,6 @@ from tests.support import wait_until
 @pytest.fixture
 def scans(monkeypatch):
     """Each scan waits, as on a Redis with millions of keys, until `scans.finish` is set."""
-    discover = Connection.discover_queues
 
     class Scans(list):
         finish = threading.Event()
@@ -22,10 +21,10 @@ def scans(monkeypatch):
     def slow(connection):
         scans.append(connection)
         scans.finish.wait(60)
-        return discover(connection)
+        return discover_queues(connection)
 
     scans = Scans()
-    monkeypatch.setattr(Connection, "discover_queues", slow)
+    monkeypatch.setattr(known_queues, "discover_queues", slow)
     yield scans
     scans.finish.set()
 

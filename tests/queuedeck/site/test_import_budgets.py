@@ -2,7 +2,9 @@
 
 import pytest
 
+from queuecore import ops
 from queuecore.errors import LimitExceeded
+from queuecore.ops.inspect.status import exists
 from queuedeck.services.actions import perform
 
 FILES = {
@@ -19,4 +21,4 @@ def test_it_is_refused_with_the_limit_named(deck, caller, queue, named):
     deck(MAX_REQUEST_JOBS=100, MAX_DATA_BYTES=1000)
     with pytest.raises(LimitExceeded, match=named):
         perform(caller, "import_jobs", "jobs", arguments={"content": FILES[named]})
-    assert not queue.exists()
+    assert not ops.run(queue, exists)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from queuecore import ops
 from tests.queuedeck.site.programs import Program, run
 from tests.support import ROOT, wait_until
 
@@ -76,7 +77,7 @@ def test_a_rolling_deploy_and_a_rollback(release, connection, raw):
     def wait_for_surveys(count):
         """Until each live release has looked at the queue so many more times."""
         for _ in range(count):
-            key = queue.key("ext:declarers")
+            key = ops.ref(queue).key("ext:declarers")
             seen = {name: at for name, at in raw.hgetall(key).items() if name.startswith("release")}
             wait_until(lambda: all(raw.hget(key, name) != at for name, at in seen.items()))  # noqa: B023
 
@@ -98,7 +99,7 @@ def test_a_rolling_deploy_and_a_rollback(release, connection, raw):
                 wait_until(lambda: hours() == {"daily": 6, "retired": 6})
 
         # The worker that was killed would count as alive for another minute.
-        key = queue.key("ext:declarers")
+        key = ops.ref(queue).key("ext:declarers")
         (killed,) = (name for name in raw.hkeys(key) if name.startswith("worker"))
         raw.hset(key, killed, "0 " + raw.hget(key, killed).split()[1])
         with worker(second):

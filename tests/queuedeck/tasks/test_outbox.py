@@ -9,8 +9,10 @@ from asgiref.sync import async_to_sync
 from django.db import connections, transaction
 from django.db.models import F
 
-from queuecore import RawJson
+from queuecore import RawJson, ops
 from queuecore.errors import InvalidInput, RedisUnavailable
+from queuecore.ops.inspect.events import read_events
+from queuecore.ops.inspect.listing import list_ids
 from queuedeck.enqueue import outbox
 from queuedeck.jobs import get_queue
 from queuedeck.models.outbox import OutboxEntry
@@ -122,7 +124,9 @@ def test_redis_is_down_at_the_commit(shop, queue, deck, redis_url, tmp_path):
     deck(REDIS_URL=redis_url)
     assert shop.note.get_result(results[1].id).args == [1]
     outbox.sweep()
-    assert queue.list_ids("prioritized").items == [one.id.split(":")[1] for one in results]
+    assert ops.run(queue, list_ids, "prioritized").items == [
+        one.id.split(":")[1] for one in results
+    ]
     assert outbox.backlog().count == 0
 
 
@@ -173,7 +177,7 @@ def test_sweeps_side_by_side_add_each_job_once(queue):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(sweep_in_thread, range(3)))
     assert [job.data for job in queue.list_jobs("waiting").items] == list(range(30))
-    assert not any(event.name == "duplicated" for event in queue.read_events())
+    assert not any(event.name == "duplicated" for event in ops.run(queue, read_events))
 
 
 def test_a_job_that_the_queue_refuses_is_kept_and_holds_up_no_other(queue):

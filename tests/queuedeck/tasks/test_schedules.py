@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
+from queuecore import ops
 from queuecore.errors import InvalidInput
 from queuecore.ops.schedulers.declared import OLD_MARK
 from queuedeck import jobs
@@ -36,7 +37,7 @@ def age(parcels, raw):
     """Makes the schedule have been undeclared for so many minutes longer."""
 
     def shift(scheduler_id, minutes):
-        key = parcels.key(f"repeat:{scheduler_id}")
+        key = ops.ref(parcels).key(f"repeat:{scheduler_id}")
         missed = parcels.get_job_scheduler(scheduler_id).declaration["missed"]
         record = raw.hget(key, "ext.declared")
         earlier = f'"missed":{missed - minutes * 60_000}'
@@ -60,7 +61,7 @@ def ids(queue):
 
 
 def stored(queue, raw):
-    ours = [key for key in raw.scan_iter(queue.key("*")) if "ext:declarers" not in key]
+    ours = [key for key in raw.scan_iter(ops.ref(queue).key("*")) if "ext:declarers" not in key]
     with raw.pipeline(transaction=False) as pipeline:
         for key in sorted(ours):
             pipeline.execute_command("DUMP", key, NEVER_DECODE=True)
@@ -168,7 +169,7 @@ def test_workers_that_start_together_make_one_first_run(parcels):
 def test_after_an_outage_the_newer_release_is_not_taken_for_dead(parcels, raw):
     old = start(report={"pattern": YEARLY, "data": ["old"]})
     start(report={"pattern": YEARLY, "data": ["new"]})
-    key = parcels.key("ext:declarers")
+    key = ops.ref(parcels).key("ext:declarers")
     raw.hdel(key, *(name for name in raw.hkeys(key) if name.startswith("worker")))
     old()
     assert parcels.get_job_scheduler("report").data_text == '["new"]'
@@ -241,7 +242,7 @@ def test_a_deleted_schedule_comes_back_and_obliterate_leaves_nothing(parcels, ra
     sync()
     assert ids(parcels) == ["report"]
     parcels.obliterate()
-    assert list(raw.scan_iter(parcels.key("*"))) == []
+    assert list(raw.scan_iter(ops.ref(parcels).key("*"))) == []
 
 
 def test_what_redis_refuses_is_logged_once_and_stops_no_other(parcels, caplog):

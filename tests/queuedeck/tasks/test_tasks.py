@@ -4,7 +4,9 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.utils import timezone
 
+from queuecore import ops
 from queuecore.errors import InvalidInput, JobFailed
+from queuecore.ops.inspect.status import exists
 from queuedeck import exactjson
 from queuedeck.jobs import get_queue
 from queuedeck.services.queries.job_detail import get_job
@@ -174,7 +176,7 @@ def test_bad_arguments_and_options_are_refused(shop):
         shop.note.enqueue(timezone.now())
     with pytest.raises(InvalidInput, match="NaN"):
         shop.note.enqueue(float("nan"))
-    assert not get_queue("default").exists()
+    assert not ops.run(get_queue("default"), exists)
     with pytest.raises(InvalidInput, match="retries"):
         job_options(retries=3)
 

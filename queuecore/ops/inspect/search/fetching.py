@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
-from queuecore.queue import Queue
+from queuecore.ops import Handle, run
+from queuecore.ops.inspect.reading import read_jobs
+from queuecore.transport.client import Client
 from queuecore.transport.steps import Request, Steps
 
 _BATCH_JOBS = 100
@@ -12,15 +14,17 @@ _BATCH_FIELD_BYTES = 32 * 1024
 
 
 def whole_jobs(
-    queue: Queue, ids: Sequence[str], likely: str | None
+    queue: Handle[Client, QueueRef], ids: Sequence[str], likely: str | None
 ) -> Iterator[tuple[str, Job | None]]:
     """Each id with its job. Large jobs are read one at a time, so memory stays flat."""
     for first in range(0, len(ids), _BATCH_JOBS):
         batch = ids[first : first + _BATCH_JOBS]
         for job_id, job in zip(
-            batch, queue.read_jobs(batch, _BATCH_FIELD_BYTES, likely), strict=True
+            batch, run(queue, read_jobs, batch, _BATCH_FIELD_BYTES, likely), strict=True
         ):
-            yield job_id, queue.read_jobs([job_id], None, likely)[0] if job and job.omitted else job
+            if job and job.omitted:
+                (job,) = run(queue, read_jobs, [job_id], None, likely)
+            yield job_id, job
 
 
 def queues_holding(queues: Sequence[QueueRef], job_id: str) -> Steps[list[QueueRef]]:

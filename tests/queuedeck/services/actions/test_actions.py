@@ -3,8 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.db import DatabaseError
 
-from queuecore import InvalidInput, LimitExceeded, NotFound, Queue, RawJson, WrongState
+from queuecore import InvalidInput, LimitExceeded, NotFound, Queue, RawJson, WrongState, ops
 from queuecore.commands import COMMANDS
+from queuecore.ops.inspect.status import exists
 from queuedeck.duties import Turn, audit_retention, retention
 from queuedeck.errors import NotRecorded
 from queuedeck.models import AuditedJob, AuditEntry
@@ -78,17 +79,21 @@ def test_bad_input_names_its_cause_and_changes_nothing(
     do, queue, raw, name, target, arguments, error, words
 ):
     queue.add("n", {"a": 1})
-    before = raw.hgetall(queue.key("1")), raw.hgetall(queue.meta), queue.counts()
+    before = raw.hgetall(ops.ref(queue).key("1")), raw.hgetall(ops.ref(queue).meta), queue.counts()
     with pytest.raises(error, match=words):
         do(name, target, **arguments)
-    assert (raw.hgetall(queue.key("1")), raw.hgetall(queue.meta), queue.counts()) == before
+    assert (
+        raw.hgetall(ops.ref(queue).key("1")),
+        raw.hgetall(ops.ref(queue).meta),
+        queue.counts(),
+    ) == before
     assert not AuditEntry.objects.exclude(outcome="refused").exists()
 
 
 def test_an_action_on_a_missing_queue_does_not_create_it(do, queue):
     with pytest.raises(NotFound, match="no queue 'jobs'"):
         do("pause_queue")
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 def test_a_repeated_idempotency_key_adds_nothing(do, caller_for, make_user, queue):
@@ -135,7 +140,7 @@ def test_confirmations_name_the_queue_and_the_count(do, caller, queue):
     assert do("drain_queue").count == 2
     assert nonzero_counts(queue) == {"failed": 2, "delayed": 4}
     assert do("obliterate_queue").count == 6
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 def test_every_destructive_action_asks_first():
@@ -169,7 +174,7 @@ def test_the_duty_applies_a_retention_policy(do, queue):
 def test_recovering_takes_only_expired_leases(do, queue, raw):
     fill(queue, 2)
     claim(queue, 2)
-    raw.delete(queue.key("2:lock"))
+    raw.delete(ops.ref(queue).key("2:lock"))
     assert do("recover_leases").count == 1
     assert [queue.get_job_state(job_id) for job_id in "12"] == ["active", "waiting"]
 
@@ -179,8 +184,8 @@ def test_a_scheduler_through_its_life(do, queue, raw):
     assert (view.health, len(view.next_runs)) == ("ok", 5)
     assert do("pause_scheduler", "s").value.actions.count("resume_scheduler") == 1
     pending = do("resume_scheduler", "s").value.pending_job_id
-    raw.zrem(queue.key("delayed"), pending)
-    raw.delete(queue.key(pending))
+    raw.zrem(ops.ref(queue).key("delayed"), pending)
+    raw.delete(ops.ref(queue).key(pending))
     assert queue.get_job_scheduler("s").health == "lost"
     assert do("repair_scheduler", "s").value.health == "ok"
     assert do("run_scheduler", "s").value.name == "report"

@@ -6,13 +6,16 @@ from html import unescape
 
 import pytest
 
-from queuecore import Queue
+from queuecore import ops
 from queuecore.errors import Conflict, InvalidInput, RedisUnavailable
+from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.manage.jobs import change_jobs
+from queuecore.ops.manage.retention import get_retention
 from queuedeck.errors import Forbidden
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Confirmation, Operation, OperationChunk
 from queuedeck.services.actions import ask_first, confirming, perform
-from queuedeck.services.bulk import runner, snapshot
+from queuedeck.services.bulk import changing, runner, snapshot
 from queuedeck.services.queries import matching
 from queuedeck.templatetags.queuedeck_links import action_url
 from tests.api.client import Api
@@ -130,7 +133,7 @@ def front(request, session_client, token_client, administrator, monkeypatch):
 
 
 def age(raw, queue, state, ids):
-    raw.zadd(queue.key(state), dict.fromkeys(ids, 1))
+    raw.zadd(ops.ref(queue).key(state), dict.fromkeys(ids, 1))
 
 
 def family(queue, number=0, children_in="parts", **child):
@@ -149,7 +152,7 @@ def test_clean_deletes_the_ten_that_it_asked_about(front, queue, raw):
     assert "Delete 10 completed jobs older than 7 days from jobs?" in question
     age(raw, queue, "completed", ids[:40])
     assert front.confirm() == (True, "Deleted 10 completed jobs.")
-    assert set(queue.list_ids("completed").items) == set(ids[:40])
+    assert set(ops.run(queue, list_ids, "completed").items) == set(ids[:40])
     assert AuditEntry.objects.get().count == 10
 
 
@@ -166,7 +169,7 @@ def test_jobs_that_are_added_retried_or_promoted_meanwhile_stay(front, queue, no
     node.queue("jobs").promoteJobs()
     assert front.confirm() == (True, "Deleted 6 jobs.")
     assert nonzero_counts(queue) == {"waiting": 32}
-    assert {"f", "d"} < set(queue.list_ids("waiting").items)
+    assert {"f", "d"} < set(ops.run(queue, list_ids, "waiting").items)
 
 
 def test_obliterate_asks_again_if_jobs_have_arrived(front, queue):
@@ -185,7 +188,7 @@ def test_retention_asks_again_once_if_it_would_delete_more(front, queue):
     question = front.ask("set_retention", state="completed", count=2, age_ms=WEEK_MS)
     assert "at most 2 completed jobs in jobs, each for 7 days? This deletes 1 of" in question
     for expected in (False, True):
-        assert queue.get_retention() == {}
+        assert ops.run(queue, get_retention) == {}
         fill(queue, 4)
         finish_all(queue)
         done, text = front.confirm()
@@ -247,7 +250,7 @@ def test_one_job_is_counted_with_its_descendants_and_takes_no_new_one(front, con
     question = front.ask("delete_job", "parent-0")
     assert "Delete 3 jobs: job parent-0 from jobs, and its 2 descendants in parts?" in question
     connection.queue("parts").add(
-        "late", opts={"parent": {"id": "parent-0", "queue": queue.base[:-1]}}
+        "late", opts={"parent": {"id": "parent-0", "queue": ops.ref(queue).base[:-1]}}
     )
     done, text = front.confirm()
     assert (done, "Delete 4 jobs" in text) == (False, True)
@@ -275,7 +278,7 @@ def test_a_bulk_action_skips_a_parent_that_has_gained_a_child(caller, connection
     family(queue, 1)
     asked = ask_first(caller, "bulk_delete", "jobs")
     connection.queue("parts").add(
-        "late", opts={"parent": {"id": "parent-1", "queue": queue.base[:-1]}}
+        "late", opts={"parent": {"id": "parent-1", "queue": ops.ref(queue).base[:-1]}}
     )
     started = perform(caller, "bulk_delete", "jobs", "", {"confirmation": asked.confirmation})
     operation = finished(caller, started.value)
@@ -367,13 +370,12 @@ def test_hidden_queues_are_neither_named_nor_changed(caller_for, make_user, conn
 
 def test_an_outage_after_a_change_loses_no_count(caller, connection, queue, monkeypatch):
     def lose_the_reply(*arguments, **options):
-        monkeypatch.setattr(Queue, "change_jobs", change_jobs)
-        change_jobs(*arguments, **options)
+        monkeypatch.setattr(changing, "change_jobs", change_jobs)
+        yield from change_jobs(*arguments, **options)
         raise RedisUnavailable
 
     family(queue)
-    change_jobs = Queue.change_jobs
-    monkeypatch.setattr(Queue, "change_jobs", lose_the_reply)
+    monkeypatch.setattr(changing, "change_jobs", lose_the_reply)
     operation = finished(caller, perform(caller, "bulk_delete", "jobs").value)
     assert (operation.changed, operation.skipped, operation.descendants) == (3, 0, {"parts": 2})
 
@@ -399,17 +401,16 @@ def test_a_bulk_reschedule_to_the_past_warns_first(session_client, administrator
 
 def test_a_stop_after_an_interruption_counts_what_was_changed(caller, queue, raw, monkeypatch):
     def lose_the_reply(*arguments, **options):
-        change_jobs(*arguments, **options)
+        yield from change_jobs(*arguments, **options)
         raise RedisUnavailable
 
     fill(queue, 5)
-    change_jobs = Queue.change_jobs
     monkeypatch.setattr(snapshot, "CHUNK_IDS", 3)
-    monkeypatch.setattr(Queue, "change_jobs", lose_the_reply)
+    monkeypatch.setattr(changing, "change_jobs", lose_the_reply)
     operation = perform(caller, "bulk_cancel", "jobs").value
     stopped = perform(caller, "stop_operation", target=operation.pk).value
     assert (stopped.status, stopped.changed, queue.counts()["cancelled"]) == ("stopped", 3, 3)
-    assert not raw.exists(queue.key("ext:batches"))
+    assert not raw.exists(ops.ref(queue).key("ext:batches"))
 
 
 def test_a_bulk_action_spares_a_new_job_under_a_counted_id(caller, queue, raw):

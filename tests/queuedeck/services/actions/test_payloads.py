@@ -4,8 +4,10 @@ import json
 
 import pytest
 
-from queuecore import InvalidInput, QueueError, RawJson
+from queuecore import InvalidInput, QueueError, RawJson, ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.consume.job_logs import update_progress
+from queuecore.ops.inspect.status import exists
 from queuedeck import exactjson
 from queuedeck.models import AuditEntry
 from queuedeck.services.actions import perform
@@ -24,7 +26,7 @@ def leaky(queue):
     """A failed job that has spilled its secret everywhere."""
     queue.add("login", {"auth": {"password": SECRET}, "user": "ann"})
     queue.add_job_log("1", f"trying {SECRET}")
-    queue.update_progress("1", {"token": "other-secret", "step": f"sent {SECRET}"})
+    ops.run(queue, update_progress, "1", {"token": "other-secret", "step": f"sent {SECRET}"})
     return fail_next(queue, f"denied for {SECRET}")
 
 
@@ -94,7 +96,7 @@ def test_a_mask_is_never_added_as_data(caller, queue):
         perform(caller, "add_job", "jobs", arguments={"name": "n", "data": data})
     with pytest.raises(InvalidInput, match="in place of a secret"):
         command(caller, cmd="addBulk", payload=[{"name": "n", "data": data}])
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 def test_revealing_is_audited_and_the_audit_holds_no_secret(caller, leaky):
@@ -161,12 +163,12 @@ def test_large_jobs_make_a_small_list_and_open_whole(caller, queue):
 
 def test_a_spoiled_job_spoils_one_row(caller, queue, raw):
     queue.add_bulk([{"name": "n"}] * 5)
-    raw.delete(queue.key("1"), queue.key("2"))
-    raw.set(queue.key("2"), "not a hash")
+    raw.delete(ops.ref(queue).key("1"), ops.ref(queue).key("2"))
+    raw.set(ops.ref(queue).key("2"), "not a hash")
     junk = dict.fromkeys(("opts", "timestamp", "progress", "stacktrace", "parent", "atm"), "{?")
-    raw.hset(queue.key("3"), mapping={"data": '{"a":NaN}', **junk})
-    raw.hset(queue.key("4"), mapping={"data": b'"\xff"', "name": b"\xfe"})
-    raw.set(queue.key("4:logs"), "not a list")
+    raw.hset(ops.ref(queue).key("3"), mapping={"data": '{"a":NaN}', **junk})
+    raw.hset(ops.ref(queue).key("4"), mapping={"data": b'"\xff"', "name": b"\xfe"})
+    raw.set(ops.ref(queue).key("4:logs"), "not a list")
 
     rows = list_jobs(caller, "jobs").items
     assert [bool(row.problem) for row in rows] == [True, True, False, False, False]

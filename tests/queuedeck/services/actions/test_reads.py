@@ -9,14 +9,15 @@ from django.views.debug import ExceptionReporter
 from prometheus_client.parser import text_string_to_metric_families
 
 from queuecore import (
-    Connection,
     InvalidInput,
     LimitExceeded,
     QueueNotFound,
     RedisUnavailable,
     Worker,
+    ops,
 )
 from queuecore.ops.consume import outcomes
+from queuecore.ops.inspect.server import discover_queues
 from queuedeck.conf import get_config
 from queuedeck.duties import Turn, discovery
 from queuedeck.errors import Forbidden
@@ -62,10 +63,14 @@ def test_a_new_queue_is_found_by_name_at_once_and_then_listed(caller, connection
 
 
 def test_a_slow_scan_runs_outside_the_request(caller, queue, monkeypatch):
+    def slow(keyspace):
+        release.wait(60)
+        return discover_queues(keyspace)
+
     queue.add("n")
     release = threading.Event()
     monkeypatch.setattr(known_queues, "LONGEST_WAIT", 0.01)
-    monkeypatch.setattr(Connection, "discover_queues", lambda self: release.wait(60) and ["jobs"])
+    monkeypatch.setattr(known_queues, "discover_queues", slow)
     page = list_queues(caller)
     assert (page.items, page.discovering) == ([], True)
     release.set()
@@ -73,11 +78,15 @@ def test_a_slow_scan_runs_outside_the_request(caller, queue, monkeypatch):
 
 
 def test_the_duty_shares_a_slow_scan_with_other_processes(deck, caller, queue, monkeypatch):
+    def find_none(keyspace):
+        yield from ()
+        return []
+
     queue.add("n")
     monkeypatch.setattr(known_queues, "QUICK_SCAN", 0)
     discovery.run(Turn())
     deck()  # Forgets what this process knew.
-    monkeypatch.setattr(Connection, "discover_queues", lambda self: [])
+    monkeypatch.setattr(known_queues, "discover_queues", find_none)
     assert names(caller) == ["jobs"]
 
 
@@ -158,8 +167,8 @@ def test_a_wide_flow_is_cut_but_shows_the_job_asked_for(caller, queue):
 def test_leases_put_expired_first_and_flag_a_hung_handler(caller, queue, raw):
     fill(queue, 3)
     claim(queue, 3)
-    raw.delete(queue.key("3:lock"))
-    raw.hset(queue.key("2"), "processedOn", int(time.time() - 3600) * 1000)
+    raw.delete(ops.ref(queue).key("3:lock"))
+    raw.hset(ops.ref(queue).key("2"), "processedOn", int(time.time() - 3600) * 1000)
     leases = walk(list_leases, caller, limit=2)
     assert [(row.job_id, row.expired, row.long_running) for row in leases] == [
         ("3", True, False),
@@ -244,7 +253,7 @@ def test_metrics(connection, raw, client, token_client, staff, make_user):
     fill(odd, 2)
     finish_all(odd)
     fill(odd, 2)
-    raw.delete(odd.key(f"{claim(odd)[0].id}:lock"))
+    raw.delete(ops.ref(odd).key(f"{claim(odd)[0].id}:lock"))
     odd.upsert_job_scheduler("s", pattern="0 0 1 1 *")
     odd.pause()
     connection.queue("hidden").add("n")

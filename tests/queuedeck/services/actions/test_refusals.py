@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from queuecore import QueueError, RawJson
+from queuecore import QueueError, RawJson, ops
 from queuecore.commands import COMMANDS
+from queuecore.ops.inspect.status import exists
 from queuedeck.errors import Forbidden
 from queuedeck.services import arguments as kinds
 from queuedeck.services.actions import all_actions, ask_first, perform
@@ -136,6 +137,6 @@ def test_a_refusal_changes_nothing(
             changed = {key for key in before | after if before.get(key) != after.get(key)}
             assert not changed, (where, given, error)
         else:
-            if rng.random() < 0.3 or not queue.exists():
+            if rng.random() < 0.3 or not ops.run(queue, exists):
                 targets = rebuild()
     assert any(not isinstance(error, Forbidden) for error in refusals)

@@ -3,6 +3,7 @@
 import json
 import time
 
+from queuecore import ops
 from queuedeck.services.actions import perform
 from queuedeck.services.bulk.operations import get_operation
 from queuedeck.services.queries.search import search_jobs
@@ -17,15 +18,15 @@ def store(raw, queue, jobs, state="failed", at=None):
     """Jobs by id, each a dict of hash fields. Finished ones end one ms apart, or all `at`."""
     start = now_ms() - 60_000
     with raw.pipeline(transaction=False) as pipe:
-        pipe.hset(queue.key("meta"), "opts.maxLenEvents", 10000)
+        pipe.hset(ops.ref(queue).key("meta"), "opts.maxLenEvents", 10000)
         for number, (job_id, fields) in enumerate(jobs.items()):
             job = {"name": "job", "data": "{}", "opts": "{}", "timestamp": start, **fields}
             if state == "waiting":
-                pipe.lpush(queue.key("wait"), job_id)
+                pipe.lpush(ops.ref(queue).key("wait"), job_id)
             else:
                 job.setdefault("finishedOn", at or start + number)
-                pipe.zadd(queue.key(state), {job_id: job["finishedOn"]})
-            pipe.hset(queue.key(job_id), mapping=job)
+                pipe.zadd(ops.ref(queue).key(state), {job_id: job["finishedOn"]})
+            pipe.hset(ops.ref(queue).key(job_id), mapping=job)
         pipe.execute()
 
 

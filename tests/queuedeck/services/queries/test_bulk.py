@@ -6,8 +6,9 @@ import pytest
 from django.db import connection as database
 from django.db.models.functions import Now
 
-from queuecore import Queue
+from queuecore import ops
 from queuecore.errors import InvalidInput, NotFound, RedisUnavailable, WrongState
+from queuecore.ops.inspect.listing import list_ids
 from queuedeck.auth.roles import set_role
 from queuedeck.duties import Turn, operations
 from queuedeck.errors import Forbidden, ReadOnly
@@ -111,7 +112,7 @@ def test_a_retry_keeps_priorities_and_order_and_revives_only_failures(caller, ra
     store(raw, queue, {"done": {}}, "completed")
     queue.cancel_job(queue.add("unwanted").id)
     assert count_jobs(caller, action="retry").count == bulk(caller, "retry").changed == 26
-    assert queue.list_ids("waiting").items == [f"f{n}" for n in range(25)]
+    assert ops.run(queue, list_ids, "waiting").items == [f"f{n}" for n in range(25)]
     assert [job.priority for job in queue.get_jobs("prioritized")] == [7]
     assert bulk(caller, "retry", state="completed").changed == 1
 
@@ -144,7 +145,7 @@ def test_ticked_rows_of_several_queues(caller, raw, connection):
     jobs = [("a", "f0"), ("b", "f1"), ("b", "f1"), ("b", "gone"), ("b", "meta")]
     operation = bulk(caller, "delete", None, jobs=jobs)
     assert (operation.total, operation.changed, operation.skipped) == (4, 2, 2)
-    assert connection.queue("b").list_ids("failed").items == ["f2", "f0"]
+    assert ops.run(connection.queue("b"), list_ids, "failed").items == ["f2", "f0"]
 
 
 @pytest.mark.parametrize(
@@ -241,7 +242,7 @@ def test_it_waits_out_an_outage(caller, raw, queue, stepwise, monkeypatch):
     store(raw, queue, failures(10, "boom"))
     operation = begin(caller)
     with monkeypatch.context() as outage:
-        outage.setattr(Queue, "change_jobs", down)
+        outage.setattr(changing, "change_jobs", down)
         waiting = get_operation(caller, operation.pk)
     assert (waiting.status, waiting.error) == ("running", "Redis cannot be reached.")
     operation = finished(caller, operation)
@@ -321,5 +322,5 @@ def test_it_resumes_after_a_kill_and_retries_no_job_twice(
     operation.refresh_from_db()
     assert (operation.status, operation.changed) == ("done", 30)
     assert (operation.skipped, operation.reasons) == (0, {})
-    assert not raw.exists(queue.key("ext:batches"))
-    assert queue.list_ids("waiting").items == [f"f{n}" for n in range(20, 30)]
+    assert not raw.exists(ops.ref(queue).key("ext:batches"))
+    assert ops.run(queue, list_ids, "waiting").items == [f"f{n}" for n in range(20, 30)]

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from queuecore import ops
 from queuecore.ops.inspect.activity import observe
 from queuedeck.models.samples import Sample
 from queuedeck.services.charts.points import add_up, point_of
@@ -51,7 +52,7 @@ def test_no_rate_is_above_the_busiest_minute(seed):
 
 def test_jobs_that_finish_during_a_look_count_once_and_in_the_next(queue):
     def look(edges, mark=None):
-        spans, mark = queue.run(observe(queue, edges, {"completed": 0, "failed": 0}, mark))
+        spans, mark = ops.run(queue, observe, edges, {"completed": 0, "failed": 0}, mark)
         return sum(span.counts["completed"] or 0 for span in spans), mark
 
     fill(queue, 5)

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from queuecore import ops
 from queuecore.errors import InvalidInput, QueueNotFound
 from queuecore.model.histogram import Histogram
 from queuecore.ops.inspect.activity import observe
@@ -56,11 +57,13 @@ def test_a_node_queue_that_keeps_no_job_is_charted_from_its_events(caller, node,
     wait_until(lambda: not any(queue.counts().values()))
     worker.close()
 
-    before = {key: raw.dump(queue.key(key)) for key in keys_of(raw, queue) - {"stalled-check"}}
+    before = {
+        key: raw.dump(ops.ref(queue).key(key)) for key in keys_of(raw, queue) - {"stalled-check"}
+    }
     sample()
     sample()
     assert {
-        key: raw.dump(queue.key(key)) for key in keys_of(raw, queue) - {"stalled-check"}
+        key: raw.dump(ops.ref(queue).key(key)) for key in keys_of(raw, queue) - {"stalled-check"}
     } == before
     for found in (chart(caller, "jobs"), chart(caller)):
         assert (total(found, "completed"), total(found, "failed")) == (6, 2)
@@ -90,7 +93,7 @@ def test_the_first_look_fills_the_week_from_the_finished_jobs(caller, raw, queue
 def test_what_retention_has_taken_is_a_gap(caller, raw, queue):
     minute = now_ms() // MINUTE * MINUTE - 20 * MINUTE
     store(raw, queue, finished_jobs(minute, 3) | finished_jobs(minute + 2 * MINUTE, 5), "completed")
-    raw.set(queue.key("id"), 5000)
+    raw.set(ops.ref(queue).key("id"), 5000)
     sample()
     points = by_minute(chart(caller, "jobs"))
     completed = [points[minute + n * MINUTE].completed for n in range(-1, 4)]
@@ -103,20 +106,20 @@ def test_the_counters_stand_in_when_the_events_are_gone(deck, raw, queue):
     fill(queue, 300, remove_on_complete=True)
     sample()
     finish_all(queue)
-    raw.xtrim(queue.key("events"), maxlen=50, approximate=False)
+    raw.xtrim(ops.ref(queue).key("events"), maxlen=50, approximate=False)
     sample()
     assert stored_total("completed") == pytest.approx(300)
 
 
 def test_with_no_source_at_all_the_time_is_unknown(raw, queue):
     def look(edges, mark=None):
-        return queue.connection.run(observe(queue, edges, {"completed": 0, "failed": 0}, mark))
+        return ops.run(queue, observe, edges, {"completed": 0, "failed": 0}, mark)
 
     fill(queue, 5, remove_on_complete=True)
     start = now_ms()
     _, mark = look([start - 1000, start])
     finish_all(queue)
-    raw.xtrim(queue.key("events"), maxlen=0, approximate=False)
+    raw.xtrim(ops.ref(queue).key("events"), maxlen=0, approximate=False)
     (span,), _ = look([start, now_ms() + 1], mark)
     assert span.counts == {"completed": None, "failed": None}
 
@@ -168,7 +171,7 @@ def test_a_spoiled_queue_does_not_stop_the_rest(caller, raw, connection):
     for name in ("bad", "good"):
         fill(connection.queue(name), 1)
     for key in ("events", "completed"):
-        raw.set(connection.queue("bad").key(key), "x")
+        raw.set(ops.ref(connection.queue("bad")).key(key), "x")
     sample("bad", "good")
     assert chart(caller).backlog == 2
 

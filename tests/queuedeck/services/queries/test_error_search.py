@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queuecore import Job, Worker
+from queuecore import Job, Worker, ops
 from queuecore.errors import InvalidInput
 from queuecore.model import error_classes
 from queuecore.ops.inspect.search import Subject, parse, quote
@@ -89,7 +89,7 @@ def test_each_error_is_found_as_each_page_shows_it(caller, raw, queue, run, writ
     jobs = [queue.add("job", [number]) for number in range(len(ERRORS))]
     run(raising)
     for job in jobs if writer == "another" else ():
-        raw.hdel(queue.key(job.id), error_classes.FIELD)
+        raw.hdel(ops.ref(queue).key(job.id), error_classes.FIELD)
     groups = wait_until(lambda: (found := failure_groups(caller)).complete and found.groups)
     shown = [(group.sample_id, f"{group.type} {group.message}") for group in groups]
     shown += [(job.id, get_job(caller, "jobs", job.id).failures[0].error) for job in jobs]
@@ -108,7 +108,7 @@ def test_an_earlier_attempt_is_found_and_a_frame_is_not(caller, queue, run):
     run(raising)
     assert sorted(find(caller, "ValueError: bad zip")) == ["1", "2"]
     assert find(caller, "KeyError -zip") == find(caller, "error:raising") == []
-    assert queue.run(Prefilter(parse("error:raising"))(queue, ["1", "2"])).ids == []
+    assert ops.run(queue, Prefilter(parse("error:raising")), ["1", "2"]).ids == []
 
 
 def test_a_plain_word_finds_a_stored_class_and_leaves_traces_unread(caller, raw, queue, run):
@@ -116,7 +116,7 @@ def test_a_plain_word_finds_a_stored_class_and_leaves_traces_unread(caller, raw,
     run(raising)
     store(raw, queue, failures(1, "no", trace="x" * 200_000))  # If read, it would pass unsearched.
     assert find(caller, "jsondecode") == ["1"]
-    assert queue.run(Prefilter(parse("jsondecode"))(queue, ["1", "f0"])).ids == ["1"]
+    assert ops.run(queue, Prefilter(parse("jsondecode")), ["1", "f0"]).ids == ["1"]
 
 
 def test_the_failures_of_one_class_and_name_can_be_retried(caller, queue, run):
@@ -205,7 +205,7 @@ def test_queries_as_people_type_them(q, raw, queue):
     query = parse(q, NOW)
     assert query.matches(Subject(Job("jobs", "1", FIELDS, "failed"))) == (q in HITS)
     store(raw, queue, {"1": FIELDS})
-    assert q in MISSES or queue.run(Prefilter(query)(queue, ["1"])).ids == ["1"]
+    assert q in MISSES or ops.run(queue, Prefilter(query), ["1"]).ids == ["1"]
 
 
 @pytest.mark.parametrize(
@@ -237,4 +237,4 @@ def test_text_is_found_however_its_accents_are_composed(raw, queue, letters, for
     store(raw, queue, {"1": fields})
     query = parse(quote(spell(text, form)))
     assert query.matches(Subject(Job("jobs", "1", fields)))
-    assert queue.run(Prefilter(query)(queue, ["1"])).ids == ["1"]
+    assert ops.run(queue, Prefilter(query), ["1"]).ids == ["1"]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queuecore import Job
+from queuecore import Job, ops
 from queuecore.errors import InvalidInput
 from queuecore.ops.inspect.search import HELP, Subject, parse, quote
 from queuecore.ops.inspect.search.folding import fold
@@ -50,7 +50,7 @@ def test_what_a_query_matches_and_that_redis_passes_it(q, raw, queue):
     assert query.matches(Subject(Job("jobs", "order-7", FIELDS, "failed"))) == (q in HITS)
     if q in HITS:
         store(raw, queue, {"order-7": FIELDS})
-        assert queue.connection.run(Prefilter(query)(queue, ["order-7"])).ids == ["order-7"]
+        assert ops.run(queue, Prefilter(query), ["order-7"]).ids == ["order-7"]
 
 
 def test_a_time_without_an_offset_is_in_the_given_zone():
@@ -118,7 +118,7 @@ def test_any_text_is_either_explained_or_runs(queue, q):
         assert str(error).endswith(".")
     else:
         assert query.matches(Subject(Job("jobs", "1", FIELDS, "failed"))) in (True, False)
-        assert queue.connection.run(Prefilter(query)(queue, ["1"])).ids in ([], ["1"])
+        assert ops.run(queue, Prefilter(query), ["1"]).ids in ([], ["1"])
 
 
 @given(st.text(min_size=1, max_size=20))
@@ -157,7 +157,7 @@ def test_redis_never_drops_a_match_however_it_is_spelled(raw, queue, letters, st
     for q, ids in [(quote(needle), ["1", "2"]), (f"data.v:={quote(text)}", ["1"])]:
         query = parse(q)
         assert all(query.matches(Subject(Job("jobs", i, jobs[i]))) for i in ids)
-        assert queue.connection.run(Prefilter(query)(queue, ids)).ids == ids
+        assert ops.run(queue, Prefilter(query), ids).ids == ids
 
 
 def test_redis_drops_nearly_all_that_does_not_match(raw, queue):
@@ -167,7 +167,7 @@ def test_redis_drops_nearly_all_that_does_not_match(raw, queue):
     store(raw, queue, data)
 
     def passed(q):
-        return queue.connection.run(Prefilter(parse(q))(queue, list(data))).ids
+        return ops.run(queue, Prefilter(parse(q)), list(data)).ids
 
     assert passed("москва") == ["hit", "large"]
     assert passed("data.id:42") == ["j42", "large"]

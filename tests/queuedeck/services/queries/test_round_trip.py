@@ -9,8 +9,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from queuecore import RawJson
+from queuecore import RawJson, ops
 from queuecore.ops.consume import outcomes
+from queuecore.ops.inspect.status import exists
 from queuedeck.errors import Forbidden
 from queuedeck.models import AuditEntry
 from queuedeck.services.actions import ask_first, perform
@@ -175,7 +176,7 @@ def test_a_flow_is_rebuilt(caller, queue, copy, format, has_run):
         finish_all(queue)
     content = exported(caller, queue="jobs", format=format)
     assert "5 jobs are rebuilt as 1 flow" in ask(caller, content)
-    assert not copy.exists()
+    assert not ops.run(copy, exists)
     load(caller, content)
     assert nonzero_counts(copy) == {"waiting": 3, "waiting-children": 2}
     assert copy.get_job(copy.get_job("own").parent.id).name == "part"
@@ -191,7 +192,7 @@ def test_a_parent_without_all_its_children_is_refused(caller, queue, copy):
     content = exported(caller, queue="jobs", q="-name:=c")
     with pytest.raises(BadImport, match="has 1 of its children, not all"):
         load(caller, content)
-    assert not copy.exists()
+    assert not ops.run(copy, exists)
     children = exported(caller, queue="jobs", state="waiting")
     assert "3 jobs will run alone" in ask(caller, children)
     assert load(caller, children).count == 3
@@ -240,7 +241,7 @@ def test_a_flow_across_queues_is_rebuilt_only_in_them(
         load(caller, content, "jobs")
     with pytest.raises((Forbidden, LookupError)):
         load(caller_for(make_user("admin", queues=["jobs"])), content, "jobs", keep_queues=True)
-    assert not connection.queue("jobs").exists()
+    assert not ops.run(connection.queue("jobs"), exists)
 
     assert load(caller, content, "jobs", keep_queues=True).count == 2
     assert AuditEntry.objects.filter(action="import_jobs", queue="mail", outcome="done").exists()
@@ -277,7 +278,7 @@ def test_an_export_of_the_first_release_imports(caller, copy, format):
     assert finish_all(copy) == ["=first", "second", "child", "parent"]
 
 
-def test_bullmqs_json_of_jobs_imports(caller, node, raw, queue, copy):
+def test_bullmqs_json_of_jobs_imports(caller, node, raw, connection, queue, copy):
     jobs = node.queue("jobs")
     options = {"attempts": 3, "deduplication": {"id": "d"}, "removeOnComplete": 5}
     jobs.add("first", {"n": 1}, options)
@@ -290,8 +291,8 @@ def test_bullmqs_json_of_jobs_imports(caller, node, raw, queue, copy):
     later = copy.get_job("own")
     assert (later.priority, later.run_at) == (4, queue.get_job("own").run_at)
 
-    load(caller, json.dumps(raw.hgetall(queue.key("1")), indent=2), "from-hash")
-    assert copy.connection.queue("from-hash").get_job("1").data == {"n": 1}
+    load(caller, json.dumps(raw.hgetall(ops.ref(queue).key("1")), indent=2), "from-hash")
+    assert connection.queue("from-hash").get_job("1").data == {"n": 1}
 
 
 @pytest.mark.parametrize(
@@ -329,7 +330,7 @@ def test_one_job_as_people_write_it(caller, copy, content):
 def test_a_bad_file_is_explained(caller, copy, content, message):
     with pytest.raises(ValueError, match=message):
         load(caller, content)
-    assert not copy.exists()
+    assert not ops.run(copy, exists)
 
 
 EVERY_OPTION = {

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from queuecore import ops
 from queuecore.errors import InvalidInput, QueueNotFound
 from queuedeck.errors import Forbidden
 from queuedeck.services.queries import matching
@@ -125,8 +126,8 @@ def test_it_shows_only_what_the_caller_may_see(deck, caller_for, make_user, staf
 def test_large_and_spoiled_jobs_spoil_nothing(caller, raw, queue):
     large = json.dumps({"pad": "x" * 2_000_000, "note": "needle"})
     store(raw, queue, {"large": {"data": large}, "bad": {"data": "{needle", "atm": "x"}})
-    raw.zadd(queue.key("failed"), {"gone": 1, "string": 2})
-    raw.set(queue.key("string"), "needle")
+    raw.zadd(ops.ref(queue).key("failed"), {"gone": 1, "string": 2})
+    raw.set(ops.ref(queue).key("string"), "needle")
     assert find(caller, "needle") == ["bad", "large"]
     assert find(caller, "data.note:needle attempts:0 after:1d") == ["large"]
 

@@ -9,7 +9,9 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from queuecore import ops
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.ops.inspect.status import exists
 from queuedeck.errors import Forbidden
 from queuedeck.models import AuditEntry
 from queuedeck.services.actions import perform
@@ -92,7 +94,7 @@ def test_an_export_does_not_name_a_hidden_queue(caller, caller_for, make_user, c
 
 def test_a_spoiled_job_is_exported_as_text_and_not_imported(caller, raw, queue):
     store(raw, queue, {"bad": {"data": '{"n": NaN}'}})
-    raw.zadd(queue.key("failed"), {"gone": 1})
+    raw.zadd(ops.ref(queue).key("failed"), {"gone": 1})
     content = exported(caller)
     assert json.loads(content.splitlines()[0])["unreadable"] == {"data": '{"n": NaN}'}
     with pytest.raises(BadImport) as refused:
@@ -142,7 +144,7 @@ def test_bad_lines_are_all_named_and_nothing_is_imported(caller, queue):
     assert [line for line, _ in refused.value.problems] == list(range(3, 11))
     for (_, message), expected in zip(refused.value.problems, bad.values(), strict=True):
         assert expected in message
-    assert not queue.exists()
+    assert not ops.run(queue, exists)
 
 
 @pytest.mark.parametrize(
