@@ -1,4 +1,4 @@
-"""What the ORM leaves to us: which database, compiling a query once, and unstorable values."""
+"""What the ORM leaves to us: which database, upserts, and unstorable values."""
 
 import hashlib
 import re
@@ -7,10 +7,8 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import connections, router, transaction
-from django.db.models import Model, QuerySet
-from django.db.models.expressions import RawSQL
+from django.db.models import Model
 
-PLACEHOLDER = "<value {}>"
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # PostgreSQL takes neither.
 
 
@@ -46,34 +44,6 @@ def upsert(
         unique_fields=unique if takes_key else None,
         update_fields=update,
     )
-
-
-class Prepared:
-    """A query with a few values. Building its SQL takes several times as long as running it."""
-
-    def __init__(self, build: Callable[..., QuerySet[Any, Any]]) -> None:
-        self._build = build
-        self._compiled: dict[str, tuple[str, tuple[Any, ...]]] = {}
-
-    def rows(self, *values: Any) -> list[tuple[Any, ...]]:
-        using = database_alias()
-        with connections[using].cursor() as cursor:
-            cursor.execute(*self._statement(using, *values))
-            return list(cursor.fetchall())
-
-    def first(self, model: Any, value: Any) -> Any:
-        using = database_alias()
-        return next(
-            iter(model._base_manager.raw(*self._statement(using, value), using=using)), None
-        )
-
-    def _statement(self, using: str, *values: Any) -> tuple[str, list[Any]]:
-        given = {PLACEHOLDER.format(index): value for index, value in enumerate(values)}
-        if using not in self._compiled:
-            query = self._build(*(RawSQL("%s", [name]) for name in given)).query
-            self._compiled[using] = query.get_compiler(using).as_sql()
-        sql, params = self._compiled[using]
-        return sql, [given.get(param, param) for param in params]
 
 
 def storable(text: str, length: int = 255) -> str:

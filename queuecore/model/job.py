@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.model import error_classes, jsontext
 from queuecore.model.integers import stored_number
+from queuecore.model.run_options import run_options
 from queuecore.model.times import duration_of, from_ms
 
 _UNREAD: Any = object()
@@ -172,10 +173,8 @@ class Job:
 
     @property
     def timeout(self) -> timedelta | None:
-        if '"timeout"' not in self.fields.get("opts", ""):
-            return None
-        ms = stored_number(self.opts.get("timeout")) or 0
-        return duration_of(ms) if ms > 0 else None
+        ms = run_options(self.fields.get("opts")).timeout_ms
+        return duration_of(ms) if ms else None
 
     @property
     def worker(self) -> str | None:

@@ -2,9 +2,9 @@
 
 import json
 import re
+import secrets
 from collections import Counter
-from collections.abc import Callable
-from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from queuecore.errors import InvalidInput, LimitExceeded
@@ -15,6 +15,8 @@ from queuecore.model.names import escape_surrogates
 DEFAULT_LIMITS = Limits()
 # How the encoder writes a key that is a number, a bool or None.
 _CONVERTED_KEY = re.compile(r'"(?:[-0-9][-+.e0-9]*+|true|false|null)":')
+_BATCH_SIZE = 100
+_BOUNDARY = secrets.token_hex(12)  # Stands between the values of a batch. None of them holds it.
 
 
 class RawJson:
@@ -52,10 +54,13 @@ def _check_keys(text: str) -> None:
         json.loads(text, object_pairs_hook=unique_keys)
 
 
-# json.dumps builds this encoder anew for each value, which doubles the cost of a small one.
-_encode = c_make_encoder(
-    None, _refuse_value, encode_basestring, None, ":", ",", False, False, False
-)
+_encode = json.JSONEncoder(
+    ensure_ascii=False,
+    check_circular=False,
+    allow_nan=False,
+    separators=(",", ":"),
+    default=_refuse_value,
+).encode
 _decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
@@ -76,12 +81,26 @@ def _check_limits(text: str, what: str, limits: Limits) -> None:
         raise _too_deep(what, limits)
 
 
-def dump_text(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS) -> str:
+def encode_ahead(values: list[Any]) -> Iterator[str | None]:
+    """Each value's `encoded` for `dump_text`. To start the encoder costs more than a value."""
+    for start in range(0, len(values), _BATCH_SIZE):
+        batch = values[start : start + _BATCH_SIZE]
+        spaced = [_BOUNDARY] * (2 * len(batch) - 1)
+        spaced[::2] = batch
+        try:
+            yield from _encode(spaced)[1:-1].split(f',"{_BOUNDARY}",')
+        except (RecursionError, TypeError, ValueError):  # `dump_text` says which value, and why.
+            yield from [None] * len(batch)
+
+
+def dump_text(
+    value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS, encoded: str | None = None
+) -> str:
     try:
         if type(value) is RawJson:
             text = value.text
         else:
-            _check_keys(text := "".join(_encode(value, 0)))
+            _check_keys(text := encoded or _encode(value))
     except RecursionError:
         raise _too_deep(what, limits) from None
     except (TypeError, ValueError) as error:

@@ -1,9 +1,12 @@
-"""The pool of connections of one event loop: links.py for asyncio."""
+"""The pool of connections of one event loop: pool.py for asyncio."""
 
 import asyncio
+import socket
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from time import monotonic
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import hiredis
 import redis
@@ -11,9 +14,10 @@ import redis.asyncio
 from redis.asyncio.connection import DefaultParser
 
 from queuecore.transport.address import Address, Node
-from queuecore.transport.delivery import NotSent, NotSentInTime
+from queuecore.transport.delivery import NotSentInTime
 from queuecore.transport.pool import not_sent
-from queuecore.transport.topology import Reconnect, Send, Wire
+from queuecore.transport.steps import Command
+from queuecore.transport.topology import Reconnect, Send, Wire, pack
 
 T = TypeVar("T")
 MAX_LINKS = 32
@@ -25,8 +29,10 @@ class _Line(asyncio.Protocol):
     redis-py's streams and a timer for each request would be a tenth of a short job's time.
     """
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self.transport = transport
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.failure: Exception | None = None  # Such as a server's reason for turning us away.
         self._loop = asyncio.get_running_loop()
         self._reader = hiredis.Reader(
             redis.InvalidResponse, DefaultParser.parse_error, "utf-8", "replace"
@@ -36,9 +42,13 @@ class _Line(asyncio.Protocol):
         self._expected = 0
         self._deadline = self._alarm_at = 0.0
         self._alarm: asyncio.TimerHandle | None = None
-        transport.set_protocol(self)
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
 
     def ask(self, order: Send, seconds: float) -> asyncio.Future[list[Any]]:
+        if self.transport.is_closing():
+            raise not_sent(self.failure or redis.ConnectionError("Connection closed by server"))
         self.transport.write(order.payload)
         self._answer = self._loop.create_future()
         self._expected = order.replies
@@ -73,6 +83,11 @@ class _Line(asyncio.Protocol):
         if not self.transport.is_closing():  # Early 3.11 releases raise for TLS.
             self.transport.abort()
 
+    def abort_soon(self) -> None:
+        """From any thread."""
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self.abort)
+
     def _set_alarm(self) -> None:
         if self._alarm:
             self._alarm.cancel()
@@ -89,19 +104,48 @@ class _Line(asyncio.Protocol):
             self._fail(redis.TimeoutError("no reply in time"))
 
     def _fail(self, error: Exception) -> None:
+        self.failure = self.failure or error
         self.abort()
         if self._answer and not self._answer.done():
             self._answer.set_exception(error)
 
 
-class _Link(NamedTuple):
-    line: _Line
-    # The loop keeps the line alive, but not this, which closes the socket if the pool is dropped.
-    connection: Any
+class _Link:
+    """The loop keeps a line alive, but not this, which closes the socket if the pool is dropped."""
 
-    async def close(self) -> None:
-        self.line.abort()
-        await self.connection.disconnect(nowait=True)
+    def __init__(self, line: _Line) -> None:
+        self.line = line
+
+    def __del__(self) -> None:
+        if not self.line.transport.is_closing():
+            self.line.abort_soon()
+
+
+async def _open(settings: Any) -> _Link:
+    """`settings` is an unopened connection of redis-py's, so a URL means the same in both pools."""
+    loop = asyncio.get_running_loop()
+    if isinstance(settings, redis.asyncio.UnixDomainSocketConnection):
+        return _Link((await loop.create_unix_connection(_Line, settings.path))[1])
+    tls = settings.ssl_context.get() if isinstance(settings, redis.asyncio.SSLConnection) else None
+    transport, line = await loop.create_connection(_Line, settings.host, settings.port, ssl=tls)
+    link = _Link(line)
+    if settings.socket_keepalive and not transport.is_closing():
+        opened = transport.get_extra_info("socket")
+        opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in settings.socket_keepalive_options.items():
+            opened.setsockopt(socket.IPPROTO_TCP, option, value)
+    return link
+
+
+def _login_commands(settings: Any) -> Iterator[Command]:
+    if settings.username:
+        yield "AUTH", settings.username, settings.password or ""
+    elif settings.password:
+        yield "AUTH", settings.password
+    if settings.client_name:
+        yield "CLIENT", "SETNAME", settings.client_name
+    if settings.db:
+        yield "SELECT", settings.db
 
 
 class _Pool:
@@ -157,29 +201,30 @@ class AsyncConnectionPool:
         idle = self._pools[order.node].idle
         link = idle.pop() if idle else await self._connect(order.node)
         try:
-            if link.line.transport.is_closing():
-                raise NotSent("Connection closed by server")
             replies = await link.line.ask(order, self.timeout + order.blocks)
         except BaseException:
-            await link.close()
+            link.line.abort()
             raise
         idle.append(link)
         return replies
 
     async def _connect(self, node: Node) -> _Link:
-        connection = self.address.link(redis.asyncio, node, None, self.timeout)
+        settings = self.address.link(redis.asyncio, node, None, self.timeout)
+        link = None
         try:
-            await asyncio.wait_for(connection.connect(), self.timeout)
-            # A server that turns us away speaks first, and the line would never hear of it.
-            if await connection.can_read():
-                raise NotSent(await asyncio.wait_for(connection.read_response(), self.timeout))
-        except (redis.RedisError, TimeoutError) as error:
-            await connection.disconnect(nowait=True)
+            async with asyncio.timeout(min(settings.socket_connect_timeout, self.timeout)):
+                link = await _open(settings)
+            for command in _login_commands(settings):
+                (reply,) = await link.line.ask(Send(node, pack([command]), 1), self.timeout)
+                if isinstance(reply, Exception):
+                    raise reply
+        except (redis.RedisError, OSError) as error:
+            if link:
+                link.line.abort()
             raise not_sent(error) from None
-        # redis-py has done TLS and the login. It offers no public way to its socket.
-        return _Link(_Line(connection._writer.transport), connection)
+        return link
 
     async def close(self) -> None:
-        for pool in list(self._pools.values()):
+        for pool in self._pools.values():
             while pool.idle:
-                await pool.idle.pop().close()
+                pool.idle.pop().line.abort()

@@ -1,23 +1,17 @@
-"""Reads a user's permissions and queue patterns: anew for each request, mostly in one query."""
+"""Reads a user's permissions and queue patterns."""
 
 from typing import Any, NamedTuple
 
-from django.contrib.auth import get_backends, get_user_model
+from django.contrib.auth import get_backends
 from django.contrib.auth import models as auth
 from django.contrib.auth.backends import ModelBackend
-from django.db import connections
-from django.db.models import QuerySet, Value
-from django.db.models.expressions import RawSQL
+from django.db import router
+from django.db.models import Q
 
 from queuedeck.auth.permissions import Permission
 from queuedeck.auth.roles import users_have_groups
 from queuedeck.models import QueueScope
-from queuedeck.sql import Prepared, database_alias
-
-PERMISSION_METHODS = (
-    *("has_perm", "get_all_permissions", "get_user_permissions", "get_group_permissions"),
-    *("_get_permissions", "_get_user_permissions", "_get_group_permissions"),
-)
+from queuedeck.sql import database_alias
 
 
 class Grants(NamedTuple):
@@ -25,50 +19,37 @@ class Grants(NamedTuple):
     patterns: tuple[str, ...]  # Empty means every queue.
 
 
-def _grants_of(user: RawSQL) -> QuerySet[Any, Any]:
-    def listed(kind: str, column: str, rows: QuerySet[Any]) -> QuerySet[Any, Any]:
-        named: QuerySet[Any] = rows.order_by().annotate(kind=Value(kind))
-        return named.values_list(column, "kind")
-
-    def through(name: str) -> str:
-        field: Any = get_user_model()._meta.get_field(name)
-        return str(field.related_query_name())
-
-    scopes = QueueScope.objects.all()
-    own = listed("pattern", "pattern", scopes.filter(user__pk=user))
-    if not users_have_groups():
-        return own
-    ours = auth.Permission.objects.filter(content_type__app_label="queuedeck")
-    by_group = {f"group__{through('groups')}__pk": user}
-    return own.union(
-        listed("pattern", "pattern", scopes.filter(**by_group)),
-        listed("permission", "codename", ours.filter(**by_group)),
-        listed(
-            "permission", "codename", ours.filter(**{f"{through('user_permissions')}__pk": user})
-        ),
-        all=True,
-    )
-
-
-GRANTS = Prepared(_grants_of)
-
-
 def load_grants(user: Any) -> Grants:
-    rows = GRANTS.rows(user._meta.pk.get_db_prep_value(user.pk, connections[database_alias()]))
+    """Django keeps a user's permissions on the object, so give it one that was read just now."""
     if not hasattr(user, "has_perm"):
         return Grants(frozenset(), ())  # A system check says so.
-    if _has_stock_permissions(user):
-        stored = {text for text, kind in rows if kind == "permission"}
-        held = (kind for kind in Permission if user.is_superuser or kind in stored)
+    if _would_ask_a_replica(user):
+        held = _stored_on_primary(user)
     else:
-        held = (kind for kind in Permission if user.has_perm(f"queuedeck.{kind}"))
-    return Grants(frozenset(held), tuple(text for text, kind in rows if kind == "pattern"))
+        held = frozenset(kind for kind in Permission if user.has_perm(f"queuedeck.{kind}"))
+    owner = Q(user_id=user.pk)
+    if users_have_groups():
+        owner |= Q(group__in=user.groups.values("pk"))
+    return Grants(held, tuple(QueueScope.objects.filter(owner).values_list("pattern", flat=True)))
 
 
-def _has_stock_permissions(user: Any) -> bool:
-    """Whether `has_perm` would only read Django's own tables, as our query has."""
-    return getattr(user.has_perm, "__func__", None) is auth.PermissionsMixin.has_perm and all(
-        getattr(type(backend), name, None) is getattr(ModelBackend, name, None)
-        for backend in get_backends()
-        for name in PERMISSION_METHODS
+def _would_ask_a_replica(user: Any) -> bool:
+    """Whether Django's own `has_perm`, which takes no `using`, would read rows that may lag.
+
+    A user who has just left a group would then keep its permissions without its scopes.
+    """
+    return (
+        router.db_for_read(auth.Permission) != database_alias()
+        and not getattr(user, "is_superuser", False)
+        and user.__class__.has_perm is auth.PermissionsMixin.has_perm
+        and all(type(one) is ModelBackend for one in get_backends() if hasattr(one, "has_perm"))
     )
+
+
+def _stored_on_primary(user: Any) -> frozenset[Permission]:
+    ours = auth.Permission.objects.using(database_alias()).filter(
+        content_type__app_label="queuedeck"
+    )
+    given = Q(pk__in=user.user_permissions.values("pk")) | Q(group__in=user.groups.values("pk"))
+    names = set(ours.filter(given).values_list("codename", flat=True))
+    return frozenset(kind for kind in Permission if kind in names)

@@ -8,14 +8,10 @@ from django.http import HttpRequest
 from queuedeck.auth.access import Caller
 from queuedeck.errors import NotAuthenticated
 from queuedeck.models import Token
-from queuedeck.sql import Prepared
+from queuedeck.sql import database_alias
 
 # "Last used" is only this exact, so that requests do not each write to the database.
 LAST_USED_STEP = timedelta(minutes=10)
-TOKEN = Prepared(lambda digest: Token.objects.filter(digest=digest).order_by())
-OWNER = Prepared(
-    lambda digest: get_user_model()._default_manager.filter(queuedeck_tokens__digest=digest)
-)
 
 
 def token_caller(request: HttpRequest, interface: str) -> Caller | None:
@@ -23,9 +19,10 @@ def token_caller(request: HttpRequest, interface: str) -> Caller | None:
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer":
         return None
-    token = TOKEN.first(Token, digest := Token.hash(secret.strip()))
-    user = token and OWNER.first(get_user_model(), digest)
-    if user is None or not user.is_active:
+    token = Token.objects.filter(digest=Token.hash(secret.strip())).first()
+    users = get_user_model()._default_manager.using(database_alias())
+    user = users.filter(pk=token.user_id).first() if token else None
+    if token is None or user is None or not user.is_active:
         raise NotAuthenticated("The token is not valid.")
     if token.status != "active":
         raise NotAuthenticated(f"The token is {token.status}.")

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from queuecore.errors import RedisFull, RedisUnavailable
 from queuecore.model import jsontext
-from queuecore.model.integers import stored_number
 from queuecore.model.job import Job
 from queuecore.model.jsontext import byte_size
 from queuecore.model.keys import QueueRef
+from queuecore.model.run_options import run_options
 from queuecore.ops.consume import outcomes
 from queuecore.ops.consume.outcomes import Finish
 from queuecore.ops.schedulers.running import keep_schedule_going
@@ -108,7 +108,7 @@ def _dump_writes(writes: Sequence[JobWrites]) -> str:
 
 
 def _kept_lines(job: Job) -> int:
-    return '"kl"' in job.fields.get("opts", "") and stored_number(job.opts.get("kl")) or 0
+    return run_options(job.fields.get("opts")).kept_log_lines
 
 
 def _split(finishes: Sequence[Finish]) -> Iterator[list[Finish]]:

@@ -9,9 +9,9 @@ from queuecore.model import error_classes, jsontext
 from queuecore.model.integers import stored_number
 from queuecore.model.job import Job
 from queuecore.model.keys import Limits
+from queuecore.model.run_options import RunOptions, removal, run_options
 from queuecore.model.times import MAX_DURATION_MS
 from queuecore.ops.consume.job_logs import cut_middle
-from queuecore.transport.scripts import LUA_CHARACTERS
 
 MAX_REASON = 8_000
 MAX_TRACE = 16_000
@@ -30,41 +30,23 @@ class Finish(NamedTuple):
     plan: str
 
 
-def _retention(opts: Mapping[str, Any], option: str) -> dict[str, Any]:
-    rule = opts.get(option)
-    if rule is None or rule is False:
-        return {}
-    rule = rule if isinstance(rule, dict) else {"count": 0 if rule is True else rule}
-    count, age = stored_number(rule.get("count")), rule.get("age")
-    if count == 0:
-        return {"discard": True}
-    plan = {"keep_count": count} if count and count > 0 else {}
-    if isinstance(age, int | float) and 0 <= age * 1000 <= MAX_DURATION_MS:
-        plan["keep_age"] = round(age * 1000)
-    return plan
-
-
 @lru_cache(maxsize=1024)
-def _completion_plan(opts_text: str, attempts_made: int, linked: bool) -> str:
-    opts = jsontext.load_object(opts_text)
-    plan = {"to": "completed", "atm": str(attempts_made), **_retention(opts, "removeOnComplete")}
-    if (ttl := stored_number(opts.get("resultTtl"))) is not None:
-        plan["ttl"] = min(max(ttl, 0), MAX_DURATION_MS)
-    return jsontext.dump_text({**plan, "linked": linked})
+def _completion_plan(options: RunOptions, earlier_attempts: str | None, linked: bool) -> str:
+    attempts_made = (stored_number(earlier_attempts) or 0) + 1
+    plan = {"to": "completed", "atm": str(attempts_made), **options.on_complete.as_plan()}
+    if options.result_ttl_ms is not None:
+        plan["ttl"] = options.result_ttl_ms
+    return jsontext.dump_text({**plan, "linked": True} if linked else plan)
 
 
 def completed(job: Job, result: Any, limits: Limits = jsontext.DEFAULT_LIMITS) -> Finish:
     """Raises InvalidInput for a result that is not strict JSON."""
     text = "null" if result is None else jsontext.dump_text(result, "The result", limits)
     fields = job.fields
-    opts = fields.get("opts", "")
     # BullMQ can give a running job a parent, but only one with a custom id.
     linked = "deid" in fields or "parentKey" in fields or not job.id.isdigit()
-    if "removeOnComplete" not in opts and "resultTtl" not in opts:
-        if not linked and "atm" not in fields and len(text) <= LUA_CHARACTERS:
-            return Finish(job, text, "")  # The plain plan: see finish.lua.
-        opts = ""
-    return Finish(job, text, _completion_plan(opts, job.attempts_made + 1, linked))
+    plan = _completion_plan(run_options(fields.get("opts")), fields.get("atm"), linked)
+    return Finish(job, text, plan)
 
 
 def failed(
@@ -94,7 +76,7 @@ def failed(
     }
     if retry_in_ms is None:
         exhausted = attempts_made >= (stored_number(opts.get("attempts")) or 0)
-        plan |= {"to": "failed", "exhausted": exhausted, **_retention(opts, "removeOnFail")}
+        plan |= {"to": "failed", "exhausted": exhausted, **removal(opts, "removeOnFail").as_plan()}
     else:
         plan |= {"to": "queue", "delay": _bounded(retry_in_ms), "lifo": opts.get("lifo") is True}
     return Finish(job, reason, jsontext.dump_text(plan))

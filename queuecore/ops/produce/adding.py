@@ -26,6 +26,7 @@ from queuecore.transport.steps import Request, Steps, command
 ADD = Change("add")
 SLICE_JOBS = 1000
 STAGING_SECONDS = 600
+_CHECKED_IN_REDIS = {"band", "named", "parent"}  # Keys of a plan.
 
 
 def add(queue: QueueRef, /, name: str, data: Any = None, **options: Any) -> Steps[Job]:
@@ -124,10 +125,8 @@ def _check_with_queue(queue: QueueRef, entries: list[Entry]) -> Steps[None]:
     """Bands and parents live in Redis. A later slice must not be the first to find them wrong."""
     firsts: dict[str, int] = {}
     for index, entry in enumerate(entries):
-        plan = entry[3]
-        if plan and ('"band"' in plan or '"named"' in plan or '"parent"' in plan):
-            firsts.setdefault(plan, index)
-    plans = list(firsts)
+        firsts.setdefault(entry[3], index)
+    plans = [plan for plan in firsts if _CHECKED_IN_REDIS & jsontext.load_object(plan).keys()]
     for start in range(0, len(plans), SLICE_JOBS):
         part = plans[start : start + SLICE_JOBS]
         reply = yield from ADD(queue, "check", *chain.from_iterable(("", "", "", p) for p in part))

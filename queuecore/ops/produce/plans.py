@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from json.encoder import encode_basestring
+from itertools import repeat
 from typing import Any, TypeAlias
 
 from queuecore.errors import InvalidInput, LimitExceeded
-from queuecore.model.jsontext import byte_size, dump_text
+from queuecore.model.jsontext import byte_size, dump_text, encode_ahead
 from queuecore.model.keys import Limits, QueueRef
 from queuecore.model.names import check_custom_id, check_text
 from queuecore.model.options import FAILURE_FLAGS, check_options
@@ -74,7 +74,7 @@ def prepare(options: dict[str, Any]) -> Prepared:
         shared = _prepare(options)
     if job_id is None:
         return shared
-    quoted = encode_basestring(check_custom_id(job_id))
+    quoted = dump_text(check_custom_id(job_id))
     plan = f'{shared.plan[:-1]},"id":{quoted}}}' if shared.plan else f'{{"id":{quoted}}}'
     return Prepared(f'{shared.opts[:-1]},"jobId":{quoted}}}', plan, shared.size_limit)
 
@@ -82,8 +82,10 @@ def prepare(options: dict[str, Any]) -> Prepared:
 PLAIN = _prepare({})
 
 
-def make_entry(queue: QueueRef, name: object, data: Any, how: Prepared) -> Entry:
-    text = "{}" if data is None else dump_text(data, "The data", queue.limits)
+def make_entry(
+    queue: QueueRef, name: object, data: Any, how: Prepared, encoded: str | None = None
+) -> Entry:
+    text = "{}" if data is None else dump_text(data, "The data", queue.limits, encoded)
     if how.size_limit and byte_size(text) > how.size_limit:
         raise LimitExceeded(
             f"The data takes {byte_size(text):,} bytes, over its size limit of {how.size_limit:,}."
@@ -112,7 +114,12 @@ def make_entries(queue: QueueRef, items: Iterable[Mapping[str, Any]]) -> list[En
         raise InvalidInput("The jobs must be a list.")
     entries: list[Entry] = []
     checked_name, limits = "", queue.limits
-    for item in items:
+    texts: Iterable[str | None] = repeat(None)
+    if isinstance(items, list):  # An iterator may yield one object many times, changed in between.
+        texts = encode_ahead(
+            [item.get("data") if isinstance(item, (dict, Mapping)) else None for item in items]
+        )
+    for item, encoded in zip(items, texts, strict=False):
         try:
             # Most batches repeat one name, with data and no options.
             if (
@@ -121,11 +128,12 @@ def make_entries(queue: QueueRef, items: Iterable[Mapping[str, Any]]) -> list[En
                 and item.get("name") == checked_name
                 and (data := item.get("data")) is not None
             ):
-                entries.append((checked_name, dump_text(data, "The data", limits), PLAIN.opts, ""))
+                text = dump_text(data, "The data", limits, encoded)
+                entries.append((checked_name, text, PLAIN.opts, ""))
             else:
                 name, data, options = split_item(item)
                 how = prepare(options) if options else PLAIN
-                entries.append(make_entry(queue, name, data, how))
+                entries.append(make_entry(queue, name, data, how, encoded))
                 checked_name = entries[-1][0]
         except InvalidInput as error:
             raise at_item(error, len(entries)) from None

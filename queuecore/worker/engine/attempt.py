@@ -16,6 +16,7 @@ from time import monotonic
 from typing import Any, Protocol
 
 from queuecore.model.job import Job
+from queuecore.model.run_options import run_options
 from queuecore.ops.consume.outcomes import Finish
 from queuecore.worker.engine.outcome import Outcome
 from queuecore.worker.handler import BoundHandler
@@ -72,7 +73,9 @@ class Attempt:
 
         self.task: asyncio.Task[Any] | None = None
         self.thread_id = 0  # Set only while the handler's own code is executing in that thread.
-        self.may_time_out = handler.policy.timeout_ms or '"timeout"' in job.fields.get("opts", "")
+        self.may_time_out = (
+            handler.policy.timeout_ms or run_options(job.fields.get("opts")).timeout_ms
+        )
         self.deadline = inf  # Of its timeout, on its executor's clock.
         self.blocked_loop = False  # Whether it kept the loop to itself for much of its timeout.
 

@@ -14,7 +14,7 @@ from queuedeck.models import AuditedJob, AuditEntry
 from queuedeck.models.audit import AuditedJobBatch, AuditedUser
 from queuedeck.services.catalogue import Subject, all_actions
 from queuedeck.services.queries.listing import Listing, newest_first, page_rows
-from queuedeck.sql import Prepared, storable
+from queuedeck.sql import storable
 
 HISTORY_LENGTH = 20
 INTERFACES = ("dashboard", "api", "command", "admin", "cli", "python", "database")
@@ -172,8 +172,6 @@ def _about_job(entries: QuerySet[AuditEntry], job_id: str, in_queue: Any) -> Que
 
 def job_history(caller: Caller, queue: str, job_id: str) -> list[AuditView]:
     caller.require(Permission.VIEW, queue)
-    if not ENTRIES_OF_JOB.rows(storable(queue), *_job_keys(job_id)):
-        return []  # As for most jobs, which are thus spared the building of a query.
     entries = AuditEntry.objects.filter(
         pk__in=_entry_ids(*_job_keys(job_id), queue=storable(queue))
     )
@@ -216,17 +214,12 @@ def _job_keys(job_id: str) -> tuple[str, int, str]:
     return stored, AuditedJobBatch.number(stored), AuditedJobBatch.pack([stored])
 
 
-def _entry_ids(job_id: Any, number: Any, line: Any, **in_queue: Any) -> QuerySet[Any, Any]:
+def _entry_ids(job_id: str, number: int, line: str, **in_queue: Any) -> QuerySet[Any, Any]:
     linked = AuditedJob.objects.filter(job_id=job_id, **in_queue)
     direct = AuditEntry.objects.filter(subject="job", target=job_id, **in_queue)
     batches = AuditedJobBatch.objects.filter(lowest__lte=number, highest__gte=number, **in_queue)
     # Not `contains`, which ignores case on SQLite.
-    position = StrIndex("job_ids", Value(line) if isinstance(line, str) else line)
+    position = StrIndex("job_ids", Value(line))
     batches = batches.alias(position=position).filter(position__gt=0)
     others = (rows.values("entry") for rows in (linked, batches))
     return direct.order_by().values("pk").union(*others, all=True)
-
-
-ENTRIES_OF_JOB = Prepared(
-    lambda queue, job_id, number, line: _entry_ids(job_id, number, line, queue=queue)[:1]
-)
