@@ -70,7 +70,7 @@ class AsyncQueue(AsyncQueueInternals, Handle[AsyncClient, QueueRef]):
 
     Args:
         name: The queue's name, which cannot hold a colon.
-        url: A Redis URL, or a `AsyncConnection`. Queues made from one URL share their sockets.
+        url: A Redis URL, or an `AsyncConnection`. Queues made from one URL share their sockets.
         prefix: What every key starts with. It is "bull" unless given here or to the connection.
     """
 

@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "queuecore"
 MODULES = ("queue", "connection")
 RENAMES = {
     r"\b(Queue|Connection|BaseConnection|Client|Iterator)\b": r"Async\1",
-    r"\b([Aa]) Async": r"\1n Async",
+    r"\b([Aa]) (`?Async)": r"\1n \2",
     r"\bqueuecore\.queue\b": "queuecore.async_queue",
     r"\b__(enter|exit)__": r"__a\1__",
     r"(?m)^.*# Sync only\.\n": "",

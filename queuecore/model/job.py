@@ -2,12 +2,13 @@
 
 from datetime import datetime, timedelta
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.model import error_classes, jsontext
 from queuecore.model.integers import stored_number
 from queuecore.model.run_options import run_options
+from queuecore.model.states import State
 from queuecore.model.times import duration_of, from_ms
 
 _UNREAD: Any = object()
@@ -15,15 +16,23 @@ _NONE_OMITTED: dict[str, int] = {}
 
 
 class JobRef(NamedTuple):
+    """Names a job of any queue, by the queue's name and the id."""
+
     queue: str
     id: str
 
 
 class Job:
+    """A job as it was when it was read. It has an `id`, a `queue` (the name) and a `state`."""
+
     __slots__ = ("_data", "_extra", "fields", "id", "queue", "state", "token")
 
     def __init__(
-        self, queue: str, id: str, fields: dict[str, str], state: str | None = None
+        self,
+        queue: str,
+        id: str,
+        fields: dict[str, str],
+        state: State | Literal["unknown"] | None = None,
     ) -> None:
         self.queue = queue
         self.id = id

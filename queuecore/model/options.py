@@ -70,18 +70,24 @@ class Option:
 
 
 class Backoff(TypedDict, total=False):
+    """The wait before a retry. `jitter`, from 0 to 1, shortens it by up to that share."""
+
     type: Literal["fixed", "exponential"]
     delay: Required[Duration]
     jitter: float | None
 
 
 class KeepJobs(TypedDict, total=False):
+    """How many of the queue's newest finished jobs to keep, and for how long."""
+
     count: int | None
     age: Duration | None
     limit: int | None
 
 
 class Deduplication(TypedDict, total=False):
+    """An id that keeps further jobs from being added, and what happens to those instead."""
+
     id: Required[str]
     ttl: Duration | None
     extend: bool

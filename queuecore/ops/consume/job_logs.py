@@ -23,6 +23,8 @@ LINES_PER_READ = 100
 
 @dataclass(slots=True)
 class Logs:
+    """Some `lines` of a job's log, and the `count` of all of them."""
+
     lines: list[str]
     count: int
 

@@ -32,6 +32,8 @@ _FIELDS = ("name", "pb", "processedOn", "ats", "stc")
 
 @dataclass(frozen=True, slots=True)
 class Lease:
+    """A worker's hold on a running job."""
+
     queue: str
     job_id: str
     name: str
@@ -45,6 +47,8 @@ class Lease:
 
 @dataclass(slots=True)
 class Recovery:
+    """The ids of the abandoned jobs that were put back in line, and of those that failed."""
+
     requeued: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 

@@ -24,6 +24,8 @@ KEPT_BYTES = 1 << 20
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """Something that happened in a queue. Its `name` is "added", "completed" and so on."""
+
     id: str
     name: str
     # In BullMQ's spelling, such as jobId and returnvalue.

@@ -37,12 +37,16 @@ _PARENTS_AT_ONCE = 250
 
 @dataclass(slots=True)
 class FlowNode:
+    """A job that was added in a flow, with its children."""
+
     job: Job
     children: list["FlowNode"] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class Children:
+    """Some of a job's children by their fate, with the full `counts`."""
+
     pending: list[JobRef]
     completed: list[JobRef]
     ignored: list[JobRef]

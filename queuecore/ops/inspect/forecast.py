@@ -27,6 +27,8 @@ _CAUSES = {
 
 @dataclass(slots=True)
 class Forecast:
+    """What an action would do to the relatives of its jobs."""
+
     # The descendants that go along with the given jobs, and are not among them.
     taken: list[JobRef] = field(default_factory=list)
     # Each parent that loses a child that it needs, and each ancestor that its failure reaches.

@@ -25,6 +25,8 @@ _NOT_SETTINGS = {"opts.maxLenEvents", "version", "paused"}
 
 @dataclass(slots=True)
 class QueueStatus:
+    """A queue's counts and settings, and what holds it back, at the moment `now`."""
+
     name: str
     counts: dict[str, int]
     paused: bool

@@ -48,6 +48,8 @@ _FOLLOWING = {
 
 @dataclass(slots=True)
 class Changes:
+    """The ids of the jobs that an action changed, and the reason for each that it skipped."""
+
     changed: list[str] = field(default_factory=list)
     skipped: dict[str, QueueError] = field(default_factory=dict)
     # How many further jobs went along with their ancestors, by queue.

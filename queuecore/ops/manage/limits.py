@@ -18,6 +18,8 @@ HOLD = Change("hold")
 
 @dataclass(frozen=True, slots=True)
 class RateLimit:
+    """At most `max` jobs start in each window of `duration`."""
+
     max: int
     duration: timedelta
 

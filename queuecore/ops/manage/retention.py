@@ -22,6 +22,8 @@ _FIELDS = {state: f"ext.retention.{state}" for state in FINISHED}
 
 @dataclass(frozen=True, slots=True)
 class Retention:
+    """How long, and how many, finished jobs of one state are kept. None sets no limit."""
+
     age: timedelta | None
     count: int | None
 

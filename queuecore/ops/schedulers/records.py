@@ -29,6 +29,8 @@ OVERDUE_MS = 60_000
 
 @dataclass(slots=True)
 class Scheduler:
+    """A scheduler as it was when it was read: its settings, its next run and its health."""
+
     queue: str
     id: str
     # Its hash, and over that the `inherited` fields, which only its newest run holds.

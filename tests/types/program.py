@@ -1,0 +1,74 @@
+"""A user's program, for mypy alone. It is never run."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, assert_type
+
+from queuecore import AsyncQueue, Connection, Draft, Job, Page, Queue, RunningJob, Worker
+from queuedeck.jobs import get_queue, handler, schedule
+from queuedeck.tasks import job_options
+
+
+@dataclass
+class Report:
+    day: str
+    pages: int
+
+
+worker = Worker()
+
+
+@worker.handler("reports", validate=Report, concurrency=4)
+def render(job: RunningJob[Report]) -> int:
+    return job.data.pages + 1
+
+
+@worker.handler("plain", isolation="process")
+async def plain(job: RunningJob) -> None:
+    assert_type(job.data, Any)
+
+
+worker.register("days", lambda job: job.data.day.upper(), validate=Report)
+worker.register("numbers", lambda job: assert_type(job.data, int), validate=lambda raw: int(raw))
+
+
+@handler("parcels", validate=Report, timeout=60)
+def ship(parcel: RunningJob[Report]) -> None: ...
+
+
+@job_options(attempts=5, backoff={"type": "exponential", "delay": 10})
+def sync() -> None: ...
+
+
+schedule("nightly", "reports", pattern="0 3 * * *", data={"day": "today"})
+
+
+def produce(emails: Queue) -> None:
+    job = emails.add("welcome", {"user": 7}, attempts=3, delay=timedelta(seconds=10))
+    emails.add("urgent", priority="high", run_at=datetime.now(UTC))
+    emails.add_bulk([{"name": "welcome", "data": n, "keep_logs": 5} for n in range(3)])
+    emails.add_flow({"name": "zip", "children": [{"name": "page", "on_failure": "ignore"}]})
+    emails.upsert_job_scheduler("refresh", every=600, tz="Europe/Berlin")
+    get_queue("parcels").add("ship", job_id=job.id)
+    draft = emails.create_job({"priority": "low"}, retry_max=1)
+    draft.recipient = "user-7@example.com"
+    assert_type(emails.create_job(3), list[Draft])
+    emails.add_job(draft)
+
+
+def operate(connection: Connection, emails: Queue) -> None:
+    page = emails.list_jobs("failed", limit=10)
+    assert_type(page, Page[Job])
+    emails.change_jobs("retry", [job.id for job in page.items])
+    print(emails.counts()["waiting"], emails.status().paused)
+    if (found := emails.get_job("7")) and found.state == "completed":
+        print(found.result)
+    for one in connection.list_workers(["emails"]):
+        emails.control_worker(one.id, "pause")
+
+
+async def produce_later(emails: AsyncQueue) -> str:
+    await get_queue("parcels").aadd("ship", lifo=True)
+    async for event in emails.events():
+        print(event.name)
+    return (await emails.add("welcome", deduplication={"id": "w", "ttl": 60})).id
