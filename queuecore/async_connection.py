@@ -6,7 +6,6 @@ from typing import Self
 from queuecore.async_queue import AsyncQueue
 from queuecore.model.jsontext import DEFAULT_LIMITS
 from queuecore.model.keys import Keyspace, Limits
-from queuecore.model.names import check_list
 from queuecore.model.times import Duration
 from queuecore.operation import AsyncConnectionInternals
 from queuecore.ops import Handle
@@ -64,7 +63,7 @@ class AsyncConnection(AsyncConnectionInternals, Handle[AsyncClient, Keyspace]):
         Raises:
             InvalidInput: `queues` is not a list of queue names.
         """
-        return await self._client.run(workers.list_workers(self._ref, check_list(queues, "queues")))
+        return await self._client.run(workers.list_workers(self._ref, queues))
 
     async def close(self) -> None:
         """Close the sockets. A later call opens new ones."""

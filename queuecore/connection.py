@@ -5,7 +5,6 @@ from typing import Self
 
 from queuecore.model.jsontext import DEFAULT_LIMITS
 from queuecore.model.keys import Keyspace, Limits
-from queuecore.model.names import check_list
 from queuecore.model.times import Duration
 from queuecore.operation import ConnectionInternals
 from queuecore.ops import Handle
@@ -64,7 +63,7 @@ class Connection(ConnectionInternals, Handle[Client, Keyspace]):
         Raises:
             InvalidInput: `queues` is not a list of queue names.
         """
-        return self._client.run(workers.list_workers(self._ref, check_list(queues, "queues")))
+        return self._client.run(workers.list_workers(self._ref, queues))
 
     def close(self) -> None:
         """Close the sockets. A later call opens new ones."""

@@ -19,6 +19,7 @@ from queuecore.errors import InvalidInput, NotFound, QueueError
 from queuecore.model import jsontext
 from queuecore.model.integers import whole
 from queuecore.model.keys import Keyspace, QueueRef
+from queuecore.model.names import check_list, check_queue_name, check_text
 from queuecore.model.times import from_ms
 from queuecore.ops.consume.bullmq_workers import worker_clients
 from queuecore.ops.inspect.clock import now_ms
@@ -117,7 +118,7 @@ class WorkerInfo:
 
 def list_workers(keyspace: Keyspace, names: Iterable[str]) -> Steps[list[WorkerInfo]]:
     """The live workers of these queues, ours and BullMQ's, by name. Writes nothing."""
-    names = list(names)
+    names = list(dict.fromkeys(map(check_queue_name, check_list(names, "queues"))))
     now, beats = yield from _read_beats(keyspace, names)
     found: dict[str, WorkerInfo] = {}
     for queue, worker_id, expiry, state, text in beats:
@@ -165,7 +166,7 @@ def control_worker(
         setting, value = "concurrency", str(check_concurrency(concurrency))
     else:
         setting, value = "mode", command
-    if worker_id.startswith("bullmq-"):
+    if check_text(worker_id, "A worker id").startswith("bullmq-"):
         raise InvalidInput("A BullMQ worker takes no commands. Pause its queue instead.")
     if not (yield from _CONTROL(queue, worker_id, setting, value)):
         raise WorkerNotFound(f"No live worker {worker_id!r} serves queue {queue.name!r}.")
