@@ -24,6 +24,7 @@ lint: ## Check style and types.
 	@$(SETUP) dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy -p queuecore -p queuedeck
 
 bench: ## Measure Queuedeck beside its peers.

@@ -38,6 +38,7 @@ from queuecore.model.options import (
     PriorityName,
     TemplateOptions,
 )
+from queuecore.model.queue_settings import Band, RateLimit, Retention
 from queuecore.model.states import FinishedState, JobAction, State, StateFilter
 from queuecore.model.times import Duration, Instant
 from queuecore.ops.consume.job_logs import Logs
@@ -56,9 +57,6 @@ from queuecore.ops.inspect.listing import Page
 from queuecore.ops.inspect.status import QueueStatus
 from queuecore.ops.manage.cleaning import Selection
 from queuecore.ops.manage.jobs import Changes
-from queuecore.ops.manage.limits import RateLimit
-from queuecore.ops.manage.priorities import Band
-from queuecore.ops.manage.retention import Retention
 from queuecore.ops.produce.drafts import Draft
 from queuecore.ops.schedulers.records import Scheduler
 from queuecore.queue import Queue

@@ -11,6 +11,7 @@ from queuecore.model.inputs import DraftOptions, FlowJob, NewJob, SchedulerChang
 from queuecore.model.job import Job, JobRef
 from queuecore.model.keys import QueueRef
 from queuecore.model.options import JobOptions, PriorityName
+from queuecore.model.queue_settings import Band, RateLimit
 from queuecore.model.states import FinishedState, JobAction, State, StateFilter
 from queuecore.model.times import Duration, Instant
 from queuecore.operation import AsyncQueueInternals
@@ -28,9 +29,7 @@ from queuecore.ops.inspect.status import QueueStatus
 from queuecore.ops.manage import cleaning, editing, jobs, limits, retention, teardown
 from queuecore.ops.manage.cleaning import Selection
 from queuecore.ops.manage.jobs import Changes
-from queuecore.ops.manage.limits import RateLimit
 from queuecore.ops.manage.priorities import (
-    Band,
     get_bands,
     get_counts_per_priority,
     set_bands,

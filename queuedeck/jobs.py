@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Unpack, overload
+from typing import Any, NamedTuple, Protocol, TypeVar, Unpack, overload
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -13,13 +13,14 @@ from queuecore.model.names import check_queue_name
 from queuecore.model.times import zone
 from queuecore.ops.schedulers.declared import Declaration
 from queuecore.ops.schedulers.saving import Definition
-from queuecore.worker import Function, Handler, HandlerOptions
-from queuecore.worker.handler import HandlerFunction
-from queuecore.worker.job import Data, Result
+from queuecore.worker import Function, Handler, HandlerFunction, HandlerOptions
 from queuedeck.connections import get_limits, split_name
 from queuedeck.enqueue.producer import TransactionalQueue, get_queue
 
 __all__ = ["ScheduleOptions", "TransactionalQueue", "get_queue", "handler", "schedule"]
+
+Data = TypeVar("Data")
+Result = TypeVar("Result")
 
 
 class Task(Protocol):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from operator import attrgetter
 
-from queuecore.ops.manage.priorities import Band
+from queuecore.model.queue_settings import Band
 from queuedeck.api.paging import PAGING, Limit, Page, cut
 from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish

@@ -7,16 +7,24 @@ from queuecore.worker.exceptions import (
     RateLimited,
     RetryLater,
 )
-from queuecore.worker.handler import Function, Handler, HandlerOptions
+from queuecore.worker.handler import (
+    CustomBackoff,
+    Function,
+    Handler,
+    HandlerFunction,
+    HandlerOptions,
+)
 from queuecore.worker.job import RunningJob, current_job
 from queuecore.worker.logs import JsonFormatter, mask_secrets, report
 from queuecore.worker.stacks import format_error
 from queuecore.worker.worker import Worker, supervise
 
 __all__ = [
+    "CustomBackoff",
     "DoNotRetry",
     "Function",
     "Handler",
+    "HandlerFunction",
     "HandlerOptions",
     "InvalidPayload",
     "JobStopped",

@@ -11,7 +11,6 @@ from queuecore.connection import Connection
 from queuecore.errors import LoginRefused, RedisUnavailable, UnsupportedServer
 from queuecore.ops.inspect.server import ping
 from queuecore.transport.client import Client
-from queuecore.worker.background.periodic import Periodic
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.writes import WriteBuffer
 from queuecore.worker.executors.processes import ProcessRunner
@@ -19,6 +18,7 @@ from queuecore.worker.handler import BoundHandler, Handler, name_of
 from queuecore.worker.hooks import Hooks, call_all
 from queuecore.worker.log_capture import capturing_logs
 from queuecore.worker.logs import RedisErrors
+from queuecore.worker.periodic import Periodic
 from queuecore.worker.settings import Settings
 from queuecore.worker.supervision import SupervisorLink
 

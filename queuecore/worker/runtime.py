@@ -19,9 +19,8 @@ from time import monotonic
 from typing import Any
 
 from queuecore.transport.client import AsyncClient
-from queuecore.worker.background.activity import ActivityTable
+from queuecore.worker.activity import ActivityTable
 from queuecore.worker.background.monitor import Monitor
-from queuecore.worker.background.periodic import Periodic
 from queuecore.worker.background.services import Services
 from queuecore.worker.background.watchdog import TICK, Watchdog
 from queuecore.worker.engine.admission import Admission, Executor
@@ -37,6 +36,7 @@ from queuecore.worker.executors.tasks import TaskExecutor
 from queuecore.worker.executors.threads import ThreadExecutor
 from queuecore.worker.executors.timeouts import Timeouts
 from queuecore.worker.logs import report
+from queuecore.worker.periodic import Periodic
 from queuecore.worker.resources import Resources
 from queuecore.worker.settings import EXIT_BY, STORE_BY
 from queuecore.worker.signals import INTERRUPT_SIGNAL, handling, on_main_thread

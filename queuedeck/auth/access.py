@@ -11,10 +11,10 @@ from django.http import HttpRequest
 from queuecore.errors import QueueError, QueueNotFound
 from queuecore.ops.inspect.reading import no_such_job
 from queuedeck.auth.grants import Grants, load_grants
-from queuedeck.auth.permissions import Permission
 from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, NotAuthenticated, ReadOnly
 from queuedeck.models import Token
+from queuedeck.permissions import Permission
 
 if TYPE_CHECKING:
     from queuecore import Job

@@ -8,9 +8,9 @@ from django.contrib.auth.backends import ModelBackend
 from django.db import router
 from django.db.models import Q
 
-from queuedeck.auth.permissions import Permission
 from queuedeck.auth.roles import users_have_groups
 from queuedeck.models import QueueScope
+from queuedeck.permissions import Permission
 from queuedeck.sql import database_alias
 
 

@@ -8,7 +8,7 @@ from django.contrib.auth import models as auth
 from django.contrib.auth.management import create_permissions
 from django.db import router
 
-from queuedeck.auth.permissions import ROLES
+from queuedeck.permissions import ROLES
 from queuedeck.sql import database_alias
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import models
 
-from queuedeck.auth.permissions import Permission
+from queuedeck.permissions import Permission
 
 
 class NoRows(models.Manager[Any]):

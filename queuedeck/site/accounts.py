@@ -10,8 +10,8 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 
 from queuedeck.auth.access import Caller
-from queuedeck.auth.permissions import ROLES
 from queuedeck.auth.roles import set_role, users_have_groups
+from queuedeck.permissions import ROLES
 from queuedeck.services import audit
 from queuedeck.services.access_log.recording import acting_as
 from queuedeck.sql import atomic, database_alias

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar, Unpack
 
 from queuecore.errors import InvalidInput
 from queuecore.model.options import OPTIONS, AttemptOptions, RecordOptions, to_stored
-from queuecore.worker.handler import CustomBackoff, HandlerOptions
+from queuecore.worker import CustomBackoff, HandlerOptions
 
 F = TypeVar("F")
 

@@ -12,9 +12,9 @@ from django.utils import timezone
 from queuecore.errors import UnreadableJob
 from queuecore.model import jsontext
 from queuecore.worker import DoNotRetry, RunningJob, format_error
+from queuedeck.database_outages import may_be_outage, postponement_for
 from queuedeck.tasks import compat
 from queuedeck.tasks.results import Status, arguments_of, result_of
-from queuedeck.worker.outages import may_be_outage, postponement_for
 
 started, finished = compat.signals.task_started, compat.signals.task_finished
 task_log = logging.getLogger(compat.PACKAGE)

@@ -12,7 +12,7 @@ from django.db import connections
 from django.db.backends.signals import connection_created
 
 from queuecore.worker import RunningJob, Worker, current_job
-from queuedeck.worker.outages import may_be_outage, postponement_for, watch_for_outages
+from queuedeck.database_outages import may_be_outage, postponement_for, watch_for_outages
 
 # What a forked child got from its parent. Closing one, or letting it be collected, could end the
 # parent's session or transaction.

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from queuecore import ops
-from queuecore.ops.manage.limits import RateLimit
+from queuecore.model.queue_settings import RateLimit
 from queuedeck.duties import Turn, holds
 from tests.bullmq.helpers import TIDIERS
 from tests.bullmq.moves import HOUR

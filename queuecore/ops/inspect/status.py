@@ -8,12 +8,17 @@ from typing import Any
 from queuecore.errors import QueueError
 from queuecore.model.integers import MAX_SAFE, stored_number
 from queuecore.model.keys import Keyspace, QueueRef
+from queuecore.model.queue_settings import (
+    NO_SETTINGS,
+    RateLimit,
+    Retention,
+    parse_bands,
+    parse_rate_limit,
+    parse_retention,
+    settings_version,
+)
 from queuecore.model.states import STATES
 from queuecore.model.times import duration_of, from_ms
-from queuecore.ops.manage.limits import RateLimit, parse_rate_limit
-from queuecore.ops.manage.priorities import parse_bands
-from queuecore.ops.manage.retention import Retention, parse_retention
-from queuecore.ops.manage.settings_versions import NO_SETTINGS, settings_version
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Request, Steps, command, pairs
 

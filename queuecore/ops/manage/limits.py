@@ -1,12 +1,10 @@
 """Holding a queue back: pause, global concurrency and rate limits. They bind all workers."""
 
-from dataclasses import dataclass
-from datetime import timedelta
-
 from queuecore.errors import InvalidInput
-from queuecore.model.integers import MAX_SAFE, stored_number, whole
+from queuecore.model.integers import stored_number, whole
 from queuecore.model.keys import QueueRef
-from queuecore.model.times import Duration, duration_of, to_ms
+from queuecore.model.queue_settings import RateLimit, parse_rate_limit
+from queuecore.model.times import Duration, to_ms
 from queuecore.ops.manage.settings_versions import STALE, expected_fields, stale_setting
 from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Request, Steps, command
@@ -14,21 +12,6 @@ from queuecore.transport.steps import Request, Steps, command
 PAUSE = Change("pause")
 CONFIGURE = Change("configure")
 HOLD = Change("hold")
-
-
-@dataclass(frozen=True, slots=True)
-class RateLimit:
-    """At most `max` jobs start in each window of `duration`."""
-
-    max: int
-    duration: timedelta
-
-
-def parse_rate_limit(most: str | None, duration: str | None) -> RateLimit | None:
-    count, ms = stored_number(most), stored_number(duration)
-    if count is None or ms is None or count == MAX_SAFE:  # The last is a hold's placeholder.
-        return None
-    return RateLimit(count, duration_of(ms))
 
 
 def configure(

@@ -1,62 +1,23 @@
 """Priorities of a queue: its default, its bands, and how many jobs wait at each."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
 from typing import Any
 
-from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.errors import LimitExceeded
 from queuecore.model import jsontext
-from queuecore.model.integers import whole
 from queuecore.model.keys import QueueRef
-from queuecore.model.names import check_list, check_text
-from queuecore.model.options import MAX_PRIORITY, check_priority
+from queuecore.model.names import check_list
+from queuecore.model.options import check_priority
+from queuecore.model.queue_settings import Band, check_bands, parse_bands
 from queuecore.ops.manage.limits import configure
 from queuecore.transport.steps import Command, Request, Steps, command
-
-MAX_BANDS = 100
-
-
-@dataclass(frozen=True, slots=True)
-class Band:
-    name: str
-    bandwidth: int
-    offset: int
-    first: int
-    last: int
-    count: int
-
-
-def _check_bands(bands: Any) -> list[tuple[str, int]]:
-    checked: dict[str, int] = {}
-    for given in bands.items() if isinstance(bands, Mapping) else check_list(bands, "The bands"):
-        band = asdict(given) if isinstance(given, Band) else given
-        pair = (band.get("name"), band.get("bandwidth")) if isinstance(band, Mapping) else band
-        if not isinstance(pair, list | tuple) or len(pair) != 2:
-            raise InvalidInput("Each band is a name and a bandwidth.")
-        if (name := check_text(pair[0], "A band's name")) in checked:
-            raise InvalidInput(f"Two bands are called {name!r}.")
-        checked[name] = whole(pair[1], f"The bandwidth of {name}", 1)
-        if len(checked) > MAX_BANDS:
-            raise LimitExceeded(f"That is over the limit of {MAX_BANDS} bands.")
-    if (total := sum(checked.values())) > MAX_PRIORITY:
-        raise InvalidInput(
-            f"The bands span {total:,} priorities, but the highest priority is {MAX_PRIORITY:,}."
-        )
-    return list(checked.items())
-
-
-def parse_bands(stored: str | None) -> list[tuple[str, int]]:
-    try:
-        return _check_bands(jsontext.load(stored)) if stored else []
-    except InvalidInput:
-        return []
 
 
 def set_bands(
     queue: QueueRef, bands: Iterable[Any] | None, version: str | None = None
 ) -> Steps[None]:
     """Names and bandwidths, most urgent first. None removes them. Jobs keep their priorities."""
-    if checked := _check_bands([] if bands is None else bands):
+    if checked := check_bands([] if bands is None else bands):
         yield from configure(
             queue,
             "HSET",

@@ -1,14 +1,11 @@
 """How long finished jobs are kept: a queue's policy, and single jobs' time to live."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import timedelta
-
 from queuecore.model import jsontext
-from queuecore.model.integers import MAX_SAFE, stored_number, whole
+from queuecore.model.integers import MAX_SAFE, whole
 from queuecore.model.keys import QueueRef
+from queuecore.model.queue_settings import RETENTION_FIELDS, Retention, parse_retention
 from queuecore.model.states import FINISHED, check_state
-from queuecore.model.times import Duration, duration_of, to_ms
+from queuecore.model.times import Duration, to_ms
 from queuecore.ops.manage.cleaning import cutoff_for, sweep
 from queuecore.ops.manage.limits import configure
 from queuecore.transport.scripts import Change
@@ -17,25 +14,6 @@ from queuecore.transport.steps import Steps, command
 TRIM = Change("trim")
 EXPIRE = Change("expire")
 SLICE_JOBS = 500
-_FIELDS = {state: f"ext.retention.{state}" for state in FINISHED}
-
-
-@dataclass(frozen=True, slots=True)
-class Retention:
-    """How long, and how many, finished jobs of one state are kept. None sets no limit."""
-
-    age: timedelta | None
-    count: int | None
-
-
-def parse_retention(meta: Mapping[str, str | None]) -> dict[str, Retention]:
-    policies = {}
-    for state, field in _FIELDS.items():
-        if rule := jsontext.load_object(meta.get(field)):
-            age = stored_number(rule.get("age"))
-            count = stored_number(rule.get("count"))
-            policies[state] = Retention(None if age is None else duration_of(age), count)
-    return policies
 
 
 def set_retention(
@@ -46,7 +24,7 @@ def set_retention(
     version: str | None = None,
 ) -> Steps[None]:
     """Keeps at most `count` jobs of a finished state, none older than `age`. Neither: keeps all."""
-    field = _FIELDS[check_state(state, FINISHED)]
+    field = RETENTION_FIELDS[check_state(state, FINISHED)]
     rule = {
         "age": None if age is None else to_ms(age, "age"),
         "count": None if count is None else whole(count, "count"),
@@ -61,8 +39,8 @@ def set_retention(
 
 
 def get_retention(queue: QueueRef) -> Steps[dict[str, Retention]]:
-    stored = yield from command(queue, "HMGET", queue.meta, *_FIELDS.values())
-    return parse_retention(dict(zip(_FIELDS.values(), stored, strict=True)))
+    stored = yield from command(queue, "HMGET", queue.meta, *RETENTION_FIELDS.values())
+    return parse_retention(dict(zip(RETENTION_FIELDS.values(), stored, strict=True)))
 
 
 def apply_retention(queue: QueueRef) -> Steps[int]:

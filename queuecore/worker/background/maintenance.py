@@ -6,8 +6,8 @@ from collections.abc import Callable
 from queuecore import ops
 from queuecore.ops.consume.leases import take_recovery_turn
 from queuecore.queue import Queue
-from queuecore.worker.background.periodic import Periodic
 from queuecore.worker.logs import RedisErrors, report
+from queuecore.worker.periodic import Periodic
 
 
 class QueueDuty:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from queuecore.worker.background.activity import ActivityTable, scratch_file
+from queuecore.worker.activity import ActivityTable, scratch_file
 
 _PROGRAM = Path(__file__).with_name("monitor_main.py")
 _diverted: list[bool] = []  # While crash reports go to a monitor: whether they were on before.

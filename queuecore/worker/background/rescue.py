@@ -18,7 +18,7 @@ from queuecore.ops.consume.outcomes import Finish
 from queuecore.ops.inspect.clock import now_ms
 from queuecore.ops.inspect.reading import read_jobs
 from queuecore.transport.client import Client
-from queuecore.worker.background.activity import ActivityTable, job_key
+from queuecore.worker.activity import ActivityTable, job_key
 from queuecore.worker.background.health import name_job
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.judging import STUCK

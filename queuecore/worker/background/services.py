@@ -10,10 +10,10 @@ from queuecore.worker.background.health import Health
 from queuecore.worker.background.heartbeat import Heartbeat
 from queuecore.worker.background.lease_renewer import LeaseRenewer
 from queuecore.worker.background.maintenance import QueueDuty, recover
-from queuecore.worker.background.periodic import Periodic
 from queuecore.worker.background.watchdog import Watchdog
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.engine.dispatcher import Dispatcher
+from queuecore.worker.periodic import Periodic
 from queuecore.worker.resources import Resources
 
 _STOP_WITHIN = 0.5

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from time import monotonic
 from types import FrameType
 
-from queuecore.worker.background.activity import ActivityTable
+from queuecore.worker.activity import ActivityTable
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.attempt import HELD, Attempt
 from queuecore.worker.engine.outcome import in_words

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from queuecore.model.job import Job
 from queuecore.ops.consume import outcomes
-from queuecore.worker.background.activity import job_key
+from queuecore.worker.activity import job_key
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.attempt import Attempt

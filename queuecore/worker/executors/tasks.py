@@ -10,7 +10,7 @@ from operator import attrgetter
 from time import monotonic
 from typing import Any
 
-from queuecore.worker.background.activity import ActivityTable
+from queuecore.worker.activity import ActivityTable
 from queuecore.worker.engine.attempt import PENDING, RETURNED, RUNNING, Attempt
 from queuecore.worker.engine.judging import judge
 from queuecore.worker.exceptions import RetryLater, TaskExited

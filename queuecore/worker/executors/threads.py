@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import Context
 from queue import SimpleQueue
 
-from queuecore.worker.background.activity import ActivityTable
+from queuecore.worker.activity import ActivityTable
 from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.engine.outcome import Outcome

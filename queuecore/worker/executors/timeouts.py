@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from time import monotonic
 
-from queuecore.worker.background.activity import ActivityTable
+from queuecore.worker.activity import ActivityTable
 from queuecore.worker.engine.attempt import Attempt
 
 _STALL_FROM = 0.5  # A longer gap between ticks means that no thread could run.

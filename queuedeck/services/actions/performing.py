@@ -6,9 +6,9 @@ from typing import Any
 
 from queuecore import ops
 from queuecore.errors import Conflict, InvalidInput, QueueError, RedisRefused, RedisUnavailable
+from queuecore.ops import require_supported
 from queuecore.ops.manage.changed_jobs import on_jobs_changed
 from queuecore.ops.manage.teardown import StillArriving
-from queuecore.transport.scripts import require_supported
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.errors import Forbidden, ReadOnly
 from queuedeck.models import AuditEntry

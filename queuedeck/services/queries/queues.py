@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from queuecore import Connection, ops
+from queuecore.model.queue_settings import Band, RateLimit, Retention
 from queuecore.model.states import STATES
 from queuecore.ops.consume import workers as roster
 from queuecore.ops.consume.bullmq_workers import lists_every_worker
 from queuecore.ops.inspect.status import QueueStatus, queue_statuses
-from queuecore.ops.manage.limits import RateLimit
-from queuecore.ops.manage.priorities import Band
-from queuecore.ops.manage.retention import Retention
 from queuedeck.auth.access import Caller, no_such_queue
 from queuedeck.connections import join_name
 from queuedeck.services.catalogue import offered
