@@ -13,7 +13,13 @@ from queuecore.model.job import Job
 from queuecore.model.keys import Limits
 from queuecore.ops.consume.job_logs import MAX_LOG_LINE, cut_middle
 from queuecore.transport.scripts import LUA_BYTES
-from queuecore.worker.exceptions import DoNotRetry, JobStopped, RateLimited, RetryLater
+from queuecore.worker.exceptions import (
+    DoNotRetry,
+    JobStopped,
+    RateLimited,
+    RetryLater,
+    unwrap_group,
+)
 from queuecore.worker.policy import Policy
 
 if TYPE_CHECKING:
@@ -151,9 +157,10 @@ class RunningJob(Job, Generic[Data]):
         """Whether the job is over for good if the handler raises this now."""
         if reason := self.stop_reason:
             return reason == "cancelled" or (reason == "timeout" and self.is_last_attempt)
-        if issubclass(type(error), DoNotRetry):
+        kind = type(unwrap_group(error))
+        if issubclass(kind, DoNotRetry):
             return True
-        is_free = issubclass(type(error), RetryLater | RateLimited)
+        is_free = issubclass(kind, RetryLater | RateLimited)
         return self.is_last_attempt and not (is_free or self.__attempt.is_stopping_by_signal)
 
     def raise_if_stopped(self) -> None:

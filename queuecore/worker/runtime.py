@@ -35,7 +35,7 @@ from queuecore.worker.executors.calling import run_attempt
 from queuecore.worker.executors.tasks import TaskExecutor
 from queuecore.worker.executors.threads import ThreadExecutor
 from queuecore.worker.executors.timeouts import Timeouts
-from queuecore.worker.logs import report
+from queuecore.worker.logs import report, report_aside
 from queuecore.worker.periodic import Periodic
 from queuecore.worker.resources import Resources
 from queuecore.worker.settings import EXIT_BY, STORE_BY
@@ -139,14 +139,13 @@ class Runtime:
             **{name: run.target[name] for name in ("url", "prefix")},
             **vars(settings),
             "grace": self._controls.grace,
-            "is_supervised": run.supervisor is not None,
+            "supervisor": run.supervisor and run.supervisor.channel.fileno(),
             "queues": {
                 queue: [(name, handler.policy) for name, handler in named.items()]
                 for queue, named in run.declared.items()
             },
         }
-        keep = [run.supervisor.channel.fileno()] if run.supervisor else []
-        self._monitor = Monitor(orders, activity, self._takes_signals, keep)
+        self._monitor = Monitor(orders, activity, self._takes_signals)
         undo.callback(self._monitor.release_signals)
         self._undo.callback(self._monitor.close)
 
@@ -191,7 +190,7 @@ class Runtime:
             return self._on_loop(attempt.settle, judge_stop(attempt, is_stuck=True))
         if monotonic() < controls.deadline:
             message = f"could not be stopped ({attempt.stop_reason}), so its process is replaced."
-            report(logging.ERROR, "job_stuck", message, attempt.job)
+            report_aside(logging.ERROR, "job_stuck", message, attempt.job)
             controls.stop("recycled", 0)
         timed_out = attempt.stop_reason == "timeout"
         monitor.leave_job(attempt.key, describe_timeout(attempt) if timed_out else None)

@@ -10,6 +10,7 @@ from django.db.models import Q
 
 from queuedeck.auth.roles import users_have_groups
 from queuedeck.models import QueueScope
+from queuedeck.models.access import AccessSnapshot
 from queuedeck.permissions import Permission
 from queuedeck.sql import database_alias
 
@@ -30,7 +31,16 @@ def load_grants(user: Any) -> Grants:
     owner = Q(user_id=user.pk)
     if users_have_groups():
         owner |= Q(group__in=user.groups.values("pk"))
-    return Grants(held, tuple(QueueScope.objects.filter(owner).values_list("pattern", flat=True)))
+    patterns = tuple(QueueScope.objects.filter(owner).values_list("pattern", flat=True))
+    if not patterns and _was_limited(user):
+        # The last scope went without a signal. Access widens only once the audit log says so.
+        patterns = (QueueScope.NO_QUEUE,)
+    return Grants(held, patterns)
+
+
+def _was_limited(user: Any) -> bool:
+    limited = AccessSnapshot.objects.filter(subject="user", state__scopes__0__isnull=False)
+    return limited.filter(key=str(user.pk)).exists()
 
 
 def _would_ask_a_replica(user: Any) -> bool:

@@ -22,8 +22,6 @@ from queuedeck.tasks.times import enqueued_at, time_options
 
 RESULT_TTL = timedelta(days=7)
 
-# By dotted path. A job's name is only ever looked up here, never imported.
-
 
 class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
     supports_defer = True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -23,6 +23,7 @@ from queuedeck.services.queries.blockers import (
     limited_for,
 )
 from queuedeck.services.queries.listing import Listing
+from queuedeck.services.queries.pauses import PauseView, paused_by
 from queuedeck.services.queries.scope import gather, open_queue
 
 
@@ -50,6 +51,7 @@ class QueueView:
     workers: int | None  # None if they were not counted.
     blockers: tuple[Blocker, ...]
     actions: tuple[str, ...]
+    pause: PauseView | None = None  # None also if there is no telling who paused it.
 
     @property
     def ready(self) -> int:
@@ -78,8 +80,16 @@ def list_queues(
 
 def get_queue_view(caller: Caller, name: str) -> QueueView:
     for view in list_queues(caller, name).items:
+        add_pauses(caller, [view])
         return view
     raise no_such_queue(name)
+
+
+def add_pauses(caller: Caller, views: Sequence[QueueView]) -> None:
+    """Fills in each view's `pause`. `list_queues` leaves it out, since it takes further reads."""
+    pauses = paused_by(caller, [view.name for view in views if view.paused])
+    for view in views:
+        view.pause = pauses.get(view.name)
 
 
 def is_unsupported(caller: Caller, name: str) -> bool:

@@ -16,7 +16,7 @@ from queuecore.ops.produce.importing import ImportedJob
 from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
 from queuedeck.connections import get_queue, split_name
-from queuedeck.services.arguments import check_request_jobs, clean_arguments
+from queuedeck.services.arguments import Text, check_request_jobs, clean_arguments
 from queuedeck.services.catalogue import Call
 from queuedeck.services.job_options import FLOW_DEPTH, JOB, for_queue
 from queuedeck.services.masking import MASK, has_masks
@@ -121,7 +121,12 @@ def _checked_line(
     bands: Callable[[str], set[str]],
 ) -> Line:
     new, origin = as_new(job)
-    queue = origin.queue if keep_queues and origin and origin.queue else call.queue_name
+    named = origin.queue if origin else Text("queue").clean(new.pop("queue", None) or "")
+    queue = named if keep_queues and named else call.queue_name
+    if not origin and named and named != queue:
+        raise InvalidInput(
+            f"This job is for {named!r}. To add it there, keep the queues (keep_queues)."
+        )
     if queue != call.queue_name:
         call.caller.require(Permission.ADD, queue)
         if split_name(queue)[0] != split_name(call.queue_name)[0]:

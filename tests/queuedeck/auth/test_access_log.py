@@ -5,6 +5,8 @@ from io import StringIO
 import pytest
 from django.contrib.auth.models import Group, Permission, User
 from django.core.management import call_command
+from django.db import connections
+from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from queuedeck.duties import Turn, access_log
@@ -12,6 +14,7 @@ from queuedeck.models import AuditEntry, QueueScope, Token
 from queuedeck.services.access_log.recording import record_all, unknown_actor
 from queuedeck.services.actions import perform
 from queuedeck.services.queries.audit import list_audit
+from queuedeck.sql import database_alias
 
 
 @pytest.fixture
@@ -143,6 +146,19 @@ def test_losing_the_last_scope_leaves_no_queue(ann, team, about, caller_for, los
     assert [scope.pattern for scope in ann.queue_scopes.all()] == ["payroll"]
 
 
+def test_a_scope_that_goes_without_signals_widens_nothing_unannounced(ann, team, about, caller_for):
+    QueueScope.objects.update(group=Group.objects.create(name="others"))
+    assert not caller_for(ann).sees("payroll")
+    QueueScope.objects.update(group=team)
+    assert caller_for(ann).sees("mail-eu")
+    with connections[database_alias()].cursor() as cursor:
+        cursor.execute("DELETE FROM queuedeck_queuescope")
+    assert not caller_for(ann).sees("payroll")
+    access_log.run(Turn())
+    assert caller_for(ann).sees("payroll")
+    assert about("ann")[-1][1] == "lift_scopes"
+
+
 def test_deleting_a_group_in_the_admin_says_what_became_of_its_members(root, team, about):
     page = root.post(admin_url(team, "delete"), {"post": "yes"}, follow=True)
     assert "ann has lost their last queue scope, and now sees no queue" in page.text
@@ -203,3 +219,17 @@ def test_a_command_records_each_change_once(about):
     access_log.run(Turn())
     assert [action for _, action, _ in about("robot")] == ["set_role", "create_token"]
     assert set(AuditEntry.objects.values_list("interface", flat=True)) == {"cli"}
+
+
+def test_many_users_at_once_are_not_compared_one_by_one(team, about):
+    User.objects.bulk_create(User(username=f"many-{number}") for number in range(100))
+    many = User.objects.filter(username__startswith="many-")
+    customers = Group.objects.create(name="customers")
+    with CaptureQueriesContext(connections[database_alias()]) as queries:
+        customers.user_set.add(*many)
+    assert len(queries) < 50
+    team.user_set.add(*many)
+    with CaptureQueriesContext(connections[database_alias()]) as queries:
+        many.delete()
+    assert sum("queuedeck_queuescope" in query["sql"] for query in queries) < 300
+    assert [action for _, action, _ in about("many-7")] == ["edit_user", "delete_user"]
