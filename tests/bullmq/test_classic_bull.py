@@ -6,6 +6,7 @@ import pytest
 from django.db import transaction
 
 from queuecore import Connection, UnsupportedQueue, Worker, ops
+from queuecore.ops.inspect.status import exists
 from queuedeck.duties import Turn, find_duties
 from queuedeck.models.operations import Operation
 from queuedeck.services.actions import perform
@@ -94,7 +95,7 @@ def test_a_flow_that_reaches_into_it_adds_nothing(unchanged, connection, width):
     children = [*[{"name": "child"}] * width, {"name": "stray", "queue": "jobs"}]
     with pytest.raises(UnsupportedQueue):
         home.add_flow({"name": "parent", "children": children})
-    assert not home.exists()
+    assert not ops.run(home, exists)
 
 
 def test_a_worker_says_so_and_serves_its_other_queues(

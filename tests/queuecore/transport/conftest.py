@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from queuecore import AsyncConnection, Connection
+from queuecore.transport.client import AsyncClient
 from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 
@@ -30,14 +31,16 @@ class OwnLoop:
 class Awaited:
     """An asyncio connection or queue behind the sync interface, so that one test covers both."""
 
-    def __init__(self, client, runner):
-        self._client, self._runner = client, runner
+    def __init__(self, wrapped, runner):
+        self._wrapped, self._runner = wrapped, runner
 
     def queue(self, name):
-        return Awaited(self._client.queue(name), self._runner)
+        return Awaited(self._wrapped.queue(name), self._runner)
 
     def __getattr__(self, name):
-        value = getattr(self._client, name)
+        value = getattr(self._wrapped, name)
+        if isinstance(value, AsyncClient):  # Which ops.run uses.
+            return Awaited(value, self._runner)
         if not callable(value):
             return value
 
