@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from queuecore import ops
+from queuecore import Queue, ops
+from queuecore.errors import WaitTimeout
 from queuedeck.services.queries import events
 from tests.api.client import ids
 from tests.queuecore.ops.helpers import claim, complete_next, fail_next, fill, nonzero_counts
@@ -118,9 +119,9 @@ def test_a_wait_that_runs_out_is_202(api):
 def test_a_wait_ends_with_the_masked_result(api, queue, monkeypatch, removed):
     job = api.add(data={"password": "hunter22"}, remove_on_complete=removed)
     worker = threading.Timer(0.05, complete_next, [queue, {"big": 2**70, "echo": "hunter22"}])
-    awaited = events._awaited
+    wait = Queue.wait_for_result
     # The job must finish only once the request has begun to wait.
-    monkeypatch.setattr(events, "_awaited", lambda *given: worker.start() or awaited(*given))
+    monkeypatch.setattr(Queue, "wait_for_result", lambda *given: worker.start() or wait(*given))
     outcome = api.get(f"{job['url']}/result", timeout_ms=30_000)
     worker.join()
     assert (outcome["state"], outcome["result"]) == (
@@ -139,9 +140,16 @@ def test_a_failed_job_answers_with_its_error_at_once(api, queue):
 def test_waits_are_bounded_in_length_and_in_number(api, monkeypatch):
     url = f"{api.add()['url']}/result"
     assert "30,000" in api.get(url, 413, timeout_ms=30_001)["detail"]
-    monkeypatch.setattr(events, "_waiters", threading.Semaphore(0))
-    monkeypatch.setattr(events, "_awaited", lambda *_: pytest.fail("It waited."))
+    waits = []
+
+    def ask_again_while_waiting(*given):
+        waits.append(given)
+        api.get(url, 202, timeout_ms=30_000)
+        raise WaitTimeout("Not yet.")
+
+    monkeypatch.setattr(Queue, "wait_for_result", ask_again_while_waiting)
     api.get(url, 202, timeout_ms=30_000)
+    assert len(waits) == events.MAX_WAITERS
 
 
 def test_a_log_that_cannot_be_read_does_not_pass_for_empty(api, raw, queue):

@@ -31,7 +31,8 @@ from queuedeck.services.queries.summaries import FIELD_BYTES, safe_text
 
 LONGEST_WAIT = timedelta(seconds=30)
 # A wait holds one of the server's threads, and the console needs the others.
-_waiters = threading.BoundedSemaphore(8)
+MAX_WAITERS = 8
+_waiters = threading.BoundedSemaphore(MAX_WAITERS)
 # The fields of an event that never hold a job's data.
 HARMLESS = ("prev", "name", "delay", "count", "attemptsMade", "deduplicatedJobId")
 

@@ -4,6 +4,7 @@ import pytest
 
 from queuecore import ops
 from queuecore.errors import Conflict
+from queuecore.ops.inspect.reading import require_job
 from queuecore.ops.manage import editing
 
 
@@ -25,15 +26,17 @@ def test_the_second_of_two_edits_is_refused(queue, raw, pad):
     ids=["small", "foreign", "large"],
 )
 def test_an_edit_between_the_check_and_the_write_is_seen(queue, raw, monkeypatch, pad, rival):
-    def overtaken(job):
+    def overtaken(*given):
+        monkeypatch.undo()
+        job = yield from require_job(*given)
         if rival == "ours":
             queue.update_data(job.id, [7, pad])
         else:
             raw.hset(ops.ref(queue).key(job.id), "data", '[7,""]')
-        return as_seen(job)
+        return job
 
-    read, as_seen = queue.get_job(queue.add("job", [0, pad]).id), editing._as_seen
-    monkeypatch.setattr(editing, "_as_seen", overtaken)
+    read = queue.get_job(queue.add("job", [0, pad]).id)
+    monkeypatch.setattr(editing, "require_job", overtaken)
     with pytest.raises(Conflict):
         queue.update_data(read.id, [1, pad], version=read.version)
     assert queue.get_job(read.id).data[0] == 7

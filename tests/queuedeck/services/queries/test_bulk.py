@@ -260,7 +260,7 @@ def test_an_operation_on_all_queues_never_leaves_some_out(deck, caller, raw, que
 
 def test_nothing_passes_for_whole_during_the_first_scan(caller, raw, queue, monkeypatch):
     store(raw, queue, failures(3, "boom"))
-    monkeypatch.setattr(KnownQueues, "_scan", lambda self: None)
+    monkeypatch.setattr(KnownQueues, "discovering", True)
     with pytest.raises(RedisUnavailable, match="scan for queues"):
         begin(caller, queue=None)
     assert not failure_groups(caller).complete
