@@ -1,1 +1,1 @@
-"""The REST API. Its routes only translate HTTP to the actions and reads of `queuedeck`."""
+"""The REST API. Its views only translate HTTP to the actions and reads of `queuedeck`."""

@@ -4,7 +4,6 @@ from typing import Any
 
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.exceptions import PermissionDenied
-from rest_framework.request import Request
 
 from queuecore.errors import LimitExceeded
 from queuedeck.api.errors import CsrfFailed
@@ -17,8 +16,8 @@ from queuedeck.errors import NotAuthenticated
 class TokenOrSession(SessionAuthentication):
     """Leaves the Caller in `request.auth`. A bad token never falls back to the session."""
 
-    def authenticate(self, request: Request) -> tuple[Any, Caller]:
-        if caller := token_caller(request._request, "api"):
+    def authenticate(self, request: Any) -> tuple[Any, Caller]:
+        if caller := token_caller(request.http, "api"):
             return caller.user, caller
         try:
             session = super().authenticate(request)
@@ -29,9 +28,9 @@ class TokenOrSession(SessionAuthentication):
             raise NotAuthenticated
         return session[0], Caller(session[0], "api")
 
-    def enforce_csrf(self, request: Request) -> None:
-        if request._request.content_type in FORMS and stated_length(request._request) > SMALL_BODY:
+    def enforce_csrf(self, request: Any) -> None:
+        if request.http.content_type in FORMS and stated_length(request.http) > SMALL_BODY:
             # The check would parse the form, before anyone has looked at the caller's rights.
             raise LimitExceeded("The body is too large for a form. Send it as application/json.")
         # Django's own request: DRF's would parse the body to look for a form field.
-        super().enforce_csrf(request._request)  # type: ignore[arg-type]
+        super().enforce_csrf(request.http)

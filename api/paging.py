@@ -2,36 +2,44 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from queuecore.model.integers import MAX_SAFE
-from queuedeck.api.routing import Ask
+from queuedeck.api.links import Links
 from queuedeck.conf import get_config
-from queuedeck.services.arguments import Integer, Text
+from queuedeck.services import fields
 from queuedeck.services.queries.listing import Listing, page_by_key, page_rows
+from queuedeck.services.serializers import StrictSerializer
 
 Row = TypeVar("Row")
 
-QUEUE = Text("queue", "Only this queue.", max_length=2000)
-CURSOR = Text("cursor", "Where to go on. Follow `next`, which has it.", max_length=16_000)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Limit(Integer):
+class LimitField(fields.IntegerField):
     """The length of a page. Its bounds follow MAX_PAGE_ROWS, which the reads enforce."""
 
-    name: str = "limit"
-    help: str = "The most rows in a page."
-    minimum: int = 1
-    usual: int = MAX_SAFE  # What the route's read takes when no limit is given.
-
-    def schema(self) -> dict[str, Any]:
-        bounds = {"default": page_rows(None, self.usual), "maximum": get_config().max_page_rows}
-        return {**super().schema(), **bounds}
+    def __init__(self, usual: int = MAX_SAFE) -> None:
+        super().__init__(default=None, min_value=1, help_text="The most rows in a page.")
+        self.usual = usual  # What the view's read takes when no limit is given.
 
 
-PAGING = (Limit(), CURSOR)
-SHORT_PAGING = (Limit(usual=50), CURSOR)
+class QueueQuery(StrictSerializer):
+    queue = fields.CharField(default=None, max_length=2000, help_text="Only this queue.")
+
+
+class CursorField(fields.CharField):
+    def __init__(self) -> None:
+        help_text = "Where to go on. Follow `next`, which has it."
+        super().__init__(default=None, max_length=16_000, help_text=help_text)
+
+
+class PageQuery(StrictSerializer):
+    limit = LimitField()
+    cursor = CursorField()
+
+
+class ShortPageQuery(StrictSerializer):
+    limit = LimitField(usual=50)
+    cursor = CursorField()
 
 
 @dataclass(frozen=True)
@@ -43,13 +51,17 @@ class Page(Generic[Row]):
     discovering: bool = False
 
 
-def page(ask: Ask, listing: Listing[Row]) -> Page[Row]:
-    following = ask.links.again(cursor=listing.next) if listing.next else None
+def page(links: Links, listing: Listing[Row]) -> Page[Row]:
+    following = links.again(cursor=listing.next) if listing.next else None
     return Page(listing.items, following, listing.problems, listing.discovering)
 
 
 def cut(
-    ask: Ask, whole: Listing[Row], key: Callable[[Row], str], cursor: str | None, limit: int | None
+    links: Links,
+    whole: Listing[Row],
+    key: Callable[[Row], str],
+    cursor: str | None,
+    limit: int | None,
 ) -> Page[Row]:
     limit = page_rows(limit, get_config().max_page_rows)
-    return page(ask, page_by_key(whole, key, cursor, limit))
+    return page(links, page_by_key(whole, key, cursor, limit))

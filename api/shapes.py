@@ -1,10 +1,10 @@
-"""From a type annotation to both its OpenAPI schema and the function that writes it out.
+"""From a type annotation to the function that writes a value of that type out.
 
 A record's fields keep their names, but for a duration, which gains `_ms`. The work of reading
 annotations is done once, so that writing a row costs little more than copying it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime, timedelta
 from functools import cache
@@ -15,20 +15,10 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from queuecore import RawJson
 from queuedeck.api.links import Links
 
-Schema = dict[str, Any]
 Writer = Callable[[Any, Links], Any]
 
 # `exactjson.render` writes these as they are.
-SIMPLE: dict[Any, Schema] = {
-    str: {"type": "string"},
-    int: {"type": "integer"},
-    float: {"type": "number"},
-    bool: {"type": "boolean"},
-    datetime: {"type": "string", "format": "date-time"},
-    timedelta: {"type": "integer", "description": "In milliseconds."},
-    RawJson: {"nullable": True, "description": "Any JSON, exactly as it is stored."},
-    Any: {"nullable": True},
-}
+SIMPLE = (str, int, float, bool, datetime, timedelta, RawJson, Any)
 
 
 @dataclass(frozen=True)
@@ -40,40 +30,9 @@ class Publication:
 _published: dict[type, Publication] = {}
 
 
-def publish(record: type, title: str, /, **added: tuple[Any, Writer] | None) -> None:
+def publish(record: type, name: str, /, **added: tuple[Any, Writer] | None) -> None:
     """Names a record's schema. A keyword adds a field by its type and source, or None drops one."""
-    _published[record] = Publication(title, added)
-
-
-def schema_of(hint: Any, components: dict[str, Schema]) -> Schema:
-    """Records are put into `components` and referred to."""
-    origin, arguments = get_origin(hint), get_args(hint)
-    if hint in SIMPLE:
-        return SIMPLE[hint]
-    if origin in (Union, UnionType):
-        choices = [schema_of(kind, components) for kind in arguments if kind is not NoneType]
-        schema = choices[0] if len(choices) == 1 else {"anyOf": choices}
-        if NoneType not in arguments:
-            return schema
-        return {**({"allOf": [schema]} if "$ref" in schema else schema), "nullable": True}
-    if origin is Literal:
-        return {"type": "string", "enum": list(arguments)}
-    if origin in (list, tuple, Sequence):
-        return {"type": "array", "items": schema_of(arguments[0], components)}
-    if origin in (dict, Mapping):
-        return {"type": "object", "additionalProperties": schema_of(arguments[1], components)}
-
-    title = _title(hint)
-    if title not in components:
-        components[title] = {}  # A flow's node holds more of its kind.
-        properties = {key: schema_of(kind, components) for key, kind, _ in _members(hint)}
-        components[title] = {
-            "type": "object",
-            "properties": properties,
-            "required": list(properties),
-            "additionalProperties": False,
-        }
-    return {"$ref": f"#/components/schemas/{title}"}
+    _published[record] = Publication(name, added)
 
 
 def write(hint: Any, value: Any, links: Links) -> Any:
@@ -114,12 +73,12 @@ def _union_writer(kinds: tuple[Any, ...]) -> Writer | None:
 
 @cache
 def _record_writer(hint: Any) -> Writer:
-    members = list(_members(hint))
-    stored = {key: source for key, _, source in members if isinstance(source, str)}
+    found = list(members(hint))
+    stored = {key: source for key, _, source in found if isinstance(source, str)}
     # attrgetter gives a tuple only for two names or more.
     read = attrgetter(*stored.values(), "__class__")
-    added = [(key, source) for key, _, source in members if not isinstance(source, str)]
-    nested = [(key, writer) for key, kind, _ in members if (writer := _writer(kind))]
+    added = [(key, source) for key, _, source in found if not isinstance(source, str)]
+    nested = [(key, writer) for key, kind, _ in found if (writer := _writer(kind))]
 
     def write_record(record: Any, links: Links) -> dict[str, Any]:
         row = dict(zip(stored, read(record), strict=False))
@@ -133,7 +92,7 @@ def _record_writer(hint: Any) -> Writer:
     return write_record
 
 
-def _members(hint: Any) -> Iterator[tuple[str, Any, str | Writer]]:
+def members(hint: Any) -> Iterator[tuple[str, Any, str | Writer]]:
     """Each field's public name, its type, and the attribute or function that gives it."""
     record = get_origin(hint) or hint
     if not is_dataclass(record):
@@ -153,7 +112,7 @@ def _publication(hint: Any) -> Publication:
     return _published.get(record) or Publication(record.__name__)
 
 
-def _title(hint: Any) -> str:
+def title(hint: Any) -> str:
     return "".join(_publication(part).name for part in (*get_args(hint), hint))
 
 

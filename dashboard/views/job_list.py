@@ -21,8 +21,8 @@ from queuedeck.dashboard.responses import (
     is_refresh,
     page,
 )
-from queuedeck.services.arguments import check_request_jobs
 from queuedeck.services.failures.groups import cause_in_words
+from queuedeck.services.fields import check_request_jobs
 from queuedeck.services.queries.jobs import list_jobs
 from queuedeck.services.queries.listing import page_rows
 from queuedeck.services.queries.matching import Filter, states_of

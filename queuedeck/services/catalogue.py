@@ -18,16 +18,24 @@ from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Confirmation
-from queuedeck.services.arguments import Argument, Text, object_schema
+from queuedeck.services import fields
+from queuedeck.services.serializers import StrictSerializer, combine
 
 Subject = Literal["job", "queue", "scheduler", "worker", "token", "operation", ""]
-REASON = Text("reason", "Why, for the audit log.")
-CONFIRMATION = Text(
-    "confirmation",
-    "From `POST /confirmations`. The action then takes no other jobs than that counted.",
-    max_length=100,
-    audited=False,
-)
+
+
+class ReasonSerializer(StrictSerializer):
+    reason = fields.CharField(default=None, help_text="Why, for the audit log.")
+
+
+class ConfirmationSerializer(StrictSerializer):
+    confirmation = fields.CharField(
+        default=None,
+        max_length=100,
+        audited=False,
+        help_text="From `POST /confirmations`. "
+        "The action then takes no other jobs than that counted.",
+    )
 
 
 @dataclass
@@ -104,7 +112,7 @@ class Action:
     permission: Permission  # The least that it can need.
     # The permission for these arguments, where it depends on them.
     permission_for: Callable[[Mapping[str, Any]], Permission] | None = None
-    arguments: Sequence[Argument] = ()
+    serializer: type[StrictSerializer]  # Of its arguments. `action` adds the reason.
     states: Collection[str] | None = None  # Of the job; or of the queue, scheduler or worker.
     confirm: Callable[[Call], str] | None = None  # The question to ask before it runs.
     # The arguments that decide which jobs it takes, if its question fixes those: see confirming.py.
@@ -138,9 +146,11 @@ class Action:
     def description(self) -> str:
         return " ".join((self.effect.__doc__ or "").split())
 
-    def schema(self) -> dict[str, Any]:
-        """The OpenAPI schema of a request body."""
-        return object_schema([*self.arguments, REASON])
+    @property
+    def arguments(self) -> dict[str, fields.Field]:
+        """The serializer's fields by name, without the reason."""
+        declared = self.serializer.shared().declared
+        return {name: argument for name, argument in declared.items() if name != "reason"}
 
 
 _actions: dict[str, Action] = {}
@@ -149,11 +159,14 @@ _actions: dict[str, Action] = {}
 def action(**declaration: Any) -> Callable[[Effect], Effect]:
     """Declares `effect(call, **arguments)` as the action of that name. See Action's fields."""
 
+    parts = [declaration.pop("serializer")] if "serializer" in declaration else []
     if declaration.get("selects") is not None:
-        declaration["arguments"] = [*declaration.get("arguments", ()), CONFIRMATION]
+        parts.append(ConfirmationSerializer)
 
     def register(effect: Effect) -> Effect:
-        _actions[effect.__name__] = Action(name=effect.__name__, effect=effect, **declaration)
+        name = effect.__name__
+        serializer = combine(name, *parts, ReasonSerializer)
+        _actions[name] = Action(name=name, effect=effect, serializer=serializer, **declaration)
         return effect
 
     return register

@@ -1,112 +1,131 @@
 """What a new job takes, declared once for REST, forms, flows and imports."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput
 from queuedeck import exactjson
 from queuedeck.auth.access import Permission
 from queuedeck.errors import InvalidArgument
-from queuedeck.services.arguments import (
-    Argument,
-    Boolean,
-    Choice,
-    Instant,
-    Integer,
-    Json,
-    Milliseconds,
-    Object,
-    Priority,
-    Text,
-)
+from queuedeck.services import fields
 from queuedeck.services.catalogue import Call
 from queuedeck.services.masking import MASK, masks_a_secret, rules_for
 from queuedeck.services.queries.summaries import sibling_name
+from queuedeck.services.serializers import StrictSerializer
 
 FLOW_DEPTH = 50
-MODES = ("extend", "replace", "keep_last_if_active", "reschedule")
-RULE = (Integer("count"), Milliseconds("age_ms"))
-DEDUPLICATION = (Text("id", required=True), Milliseconds("ttl_ms"), *map(Boolean, MODES))
 
 
-def _typed_object(value: Any) -> Any:
-    """A form or a spreadsheet gives an object as its JSON text."""
-    return RawJson(value) if isinstance(value, str) and value.lstrip().startswith("{") else value
+class KeepRuleSerializer(StrictSerializer):
+    count = fields.IntegerField(default=None)
+    age_ms = fields.MillisecondsField(default=None)
 
 
-@dataclass(frozen=True)
-class Removal(Argument):
-    def clean(self, value: Any) -> Any:
-        if isinstance(value, str) and value.lower() in ("true", "false"):
-            return value.lower() == "true"
-        if isinstance(value, bool):
-            return value
-        if not isinstance(value := _typed_object(value), Mapping | RawJson):
-            return Integer(self.name).clean(value)
-        return Object(self.name, fields=RULE).clean(value)
+class RemovalField(fields.UnionField):
+    """True or false, a count, or a rule."""
 
-    def schema(self) -> dict[str, Any]:
-        rule = Object(self.name, fields=RULE).schema()
-        forms = [{"type": "boolean"}, {"type": "integer", "minimum": 0}, rule]
-        return {"anyOf": forms, "description": self.help}
+    schemas = ({"type": "boolean"}, {"type": "integer", "minimum": 0}, KeepRuleSerializer)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Deduplication(Argument):
-    audited: bool = False  # The id is often made from the job's data.
-
-    def clean(self, value: Any) -> dict[str, Any]:
-        rule = {"id": value} if isinstance(value, str) else value
-        return Object(self.name, fields=DEDUPLICATION).clean(rule)
-
-    def schema(self) -> dict[str, Any]:
-        rule = Object(self.name, fields=DEDUPLICATION).schema()
-        return {"anyOf": [{"type": "string"}, rule], "description": self.help}
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, str) and data.lower() in ("true", "false"):
+            return data.lower() == "true"
+        if isinstance(data, bool):
+            return data
+        if isinstance(data, str) and data.lstrip().startswith("{"):
+            data = RawJson(data)  # A form or a spreadsheet gives an object as its JSON text.
+        kind = KeepRuleSerializer if isinstance(data, Mapping | RawJson) else fields.IntegerField
+        return fields.named(kind, self.display_name).run_validation(data)
 
 
-@dataclass(frozen=True)
-class Share(Argument):
-    json_type = {"type": "number", "minimum": 0, "maximum": 1}
+class DeduplicationSerializer(StrictSerializer):
+    id = fields.CharField()
+    ttl_ms = fields.MillisecondsField(default=None)
+    extend = fields.BooleanField()
+    replace = fields.BooleanField()
+    keep_last_if_active = fields.BooleanField()
+    reschedule = fields.BooleanField()
 
-    def clean(self, value: Any) -> float:
+
+class DeduplicationField(fields.UnionField):
+    """An id, or a rule."""
+
+    audited = False  # The id is often made from the job's data.
+    schemas = ({"type": "string"}, DeduplicationSerializer)
+
+    def to_internal_value(self, data: Any) -> Any:
+        rule = {"id": data} if isinstance(data, str) else data
+        return fields.named(DeduplicationSerializer, self.display_name).run_validation(rule)
+
+
+@extend_schema_field({"type": "number", "minimum": 0, "maximum": 1})
+class ShareField(fields.Field):
+    def to_internal_value(self, data: Any) -> Any:
         try:
             number = exactjson.plain(
-                RawJson(value.replace(",", ".")) if isinstance(value, str) else value
+                RawJson(data.replace(",", ".")) if isinstance(data, str) else data
             )
         except InvalidInput:
             number = None
         if type(number) not in (int, float) or not 0 <= number <= 1:
-            raise self.invalid("must be a number from 0 to 1, such as 0.5")
-        return number  # type: ignore[no-any-return]
+            self.refuse("must be a number from 0 to 1, such as 0.5")
+        return number
 
 
 KEEP = "true removes the job. A count, or an object of count and age_ms, says which to keep."
-JOB = (
-    Text("name", "Tells a worker which handler to run.", required=True),
-    Json("data", "Any JSON.", default=RawJson("{}"), takes_null=True),
-    Text("job_id", "Your own id. If a job has it already, nothing is added.", label="Job id"),
-    Deduplication("deduplication", "An id. While a job with it is unfinished, nothing is added."),
-    Milliseconds("delay_ms", "How long to wait before it is ready.", label="Delay (ms)"),
-    Instant("run_at", "Or when it is ready."),
-    Priority("priority", "1 is the most urgent. Or a name from highest to lowest."),
-    Text("band", "One of the queue's priority bands."),
-    Integer("attempts", "How often to try it in all.", minimum=1),
-    Milliseconds("timeout_ms", "How long an attempt may run.", minimum=1, label="Timeout (ms)"),
-    Milliseconds("backoff_ms", "The wait before a further attempt.", label="Backoff (ms)"),
-    Choice("backoff_type", "Fixed unless stated.", choices=("fixed", "exponential")),
-    Share("backoff_jitter", "The share of the backoff that is left to chance, from 0 to 1."),
-    Milliseconds("result_ttl_ms", "Delete it so long after it completes.", label="Result TTL (ms)"),
-    Removal("remove_on_complete", KEEP),
-    Removal("remove_on_fail", KEEP),
-    Integer("keep_logs", "How many log lines to keep."),
-    Integer("stack_trace_limit", "How many traces to keep."),
-    Integer("size_limit", "Refuse the job if its data has more bytes."),
-    Boolean("lifo", "Put it at the front of the queue.", label="To the front"),
-    Object("opts", "Any further options, in BullMQ's spelling.", label="More options"),
-)
+
+
+class JobSerializer(StrictSerializer):
+    name = fields.CharField(help_text="Tells a worker which handler to run.")
+    data = fields.JSONField(default=RawJson("{}"), takes_null=True, help_text="Any JSON.")  # type: ignore[assignment]
+    job_id = fields.CharField(
+        default=None,
+        label="Job id",
+        help_text="Your own id. If a job has it already, nothing is added.",
+    )
+    deduplication = DeduplicationField(
+        default=None, help_text="An id. While a job with it is unfinished, nothing is added."
+    )
+    delay_ms = fields.MillisecondsField(
+        default=None, label="Delay (ms)", help_text="How long to wait before it is ready."
+    )
+    run_at = fields.DateTimeField(default=None, help_text="Or when it is ready.")
+    priority = fields.PriorityField(
+        default=None, help_text="1 is the most urgent. Or a name from highest to lowest."
+    )
+    band = fields.CharField(default=None, help_text="One of the queue's priority bands.")
+    attempts = fields.IntegerField(
+        default=None, min_value=1, help_text="How often to try it in all."
+    )
+    timeout_ms = fields.MillisecondsField(
+        default=None, min_value=1, label="Timeout (ms)", help_text="How long an attempt may run."
+    )
+    backoff_ms = fields.MillisecondsField(
+        default=None, label="Backoff (ms)", help_text="The wait before a further attempt."
+    )
+    backoff_type = fields.ChoiceField(
+        choices=("fixed", "exponential"), default=None, help_text="Fixed unless stated."
+    )
+    backoff_jitter = ShareField(
+        default=None, help_text="The share of the backoff that is left to chance, from 0 to 1."
+    )
+    result_ttl_ms = fields.MillisecondsField(
+        default=None, label="Result TTL (ms)", help_text="Delete it so long after it completes."
+    )
+    remove_on_complete = RemovalField(default=None, help_text=KEEP)
+    remove_on_fail = RemovalField(default=None, help_text=KEEP)
+    keep_logs = fields.IntegerField(default=None, help_text="How many log lines to keep.")
+    stack_trace_limit = fields.IntegerField(default=None, help_text="How many traces to keep.")
+    size_limit = fields.IntegerField(
+        default=None, help_text="Refuse the job if its data has more bytes."
+    )
+    lifo = fields.BooleanField(label="To the front", help_text="Put it at the front of the queue.")
+    opts = fields.DictField(
+        default=None, label="More options", help_text="Any further options, in BullMQ's spelling."
+    )
 
 
 def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> None:
@@ -128,7 +147,7 @@ def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> No
 def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
     """A job's arguments as the queue takes them."""
     check_new_job(call, queue, job["name"], job["data"], job["opts"])
-    item = _in_python({argument.name: job[argument.name] for argument in JOB})
+    item = _in_python({name: job[name] for name in JobSerializer.shared().declared})
     if not item["lifo"]:
         del item["lifo"]
     rule = {

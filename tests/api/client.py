@@ -5,9 +5,10 @@ from functools import cache
 
 from jsonschema import Draft4Validator
 
-from queuedeck.api import openapi
+from tests.api import routes
 
 ROOT = "/api/v1"
+BY_VIEW = {(route.view, route.method): route for route in routes.ROUTES}
 
 
 def with_null(schema):
@@ -22,10 +23,8 @@ def with_null(schema):
 
 @cache
 def validator(path, method, status):
-    document = openapi.document(ROOT)
+    document = routes.document(ROOT)
     response = document["paths"][path][method.lower()]["responses"][str(status)]
-    if "$ref" in response:
-        response = document["components"]["responses"][response["$ref"].rpartition("/")[2]]
     schema = response["content"]["application/json"]["schema"]
     return Draft4Validator(with_null({**schema, "components": document["components"]}))
 
@@ -44,7 +43,7 @@ class Api:
             "" if body is None else content,
             **{"content_type": "application/json", "headers": headers, **extra},
         )
-        route = response.resolver_match.func.initkwargs["routes"].get(method)
+        route = BY_VIEW.get((response.resolver_match.func.cls, method))
         if route and response.get("Content-Type") == "application/json":
             validator(route.path, method, response.status_code).validate(response.json())
         return response

@@ -8,9 +8,9 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from queuecore.commands import COMMANDS
 from queuecore.model.states import ACTIONS
-from queuedeck.api.routes import ROUTES
 from queuedeck.services.actions import get_action
 from tests.api import permissions
+from tests.api.routes import ROUTES
 from tests.api.world import QUEUE, WORKER, target_of
 from tests.forms import FORMS
 

@@ -8,11 +8,11 @@ from django.test import Client
 from django.urls import include, path, resolve
 
 from queuecore import Connection
-from queuedeck.api.routes import ROUTES
 from queuedeck.models import AuditEntry, QueueScope
 from tests.api import permissions
 from tests.api.entrances import all_entrances, our_patterns
 from tests.api.permissions import ADMIN, OPERATOR, READ_ONLY, VIEWER
+from tests.api.routes import ROUTES
 from tests.api.world import QUEUE, WORKER, beat, build_world
 from tests.support.redis_server import RedisServer
 

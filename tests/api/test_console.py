@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from queuedeck.api.routes import insight
+from queuedeck.api.views import insight
 from queuedeck.duties import Turn, samples
 from queuedeck.services.actions import bulk
 from tests.api.client import ids

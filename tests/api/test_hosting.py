@@ -1,12 +1,13 @@
 """Inside a host project: its settings, its URLs, and a Redis that is down."""
 
+import json
 import sys
 
 import pytest
 from django.urls import include, path
 
-from queuedeck.api.routes import ROUTES
 from queuedeck.models import AuditEntry
+from tests.api.routes import ROUTES
 from tests.queuedeck.site.programs import run
 from tests.support import ROOT
 from tests.support.redis_server import RedisServer
@@ -15,7 +16,7 @@ urlpatterns = [path("ops/jobs/", include("queuedeck.urls"))]
 
 # DRF reads its settings on import, so this needs a process of its own.
 OPINIONATED_HOST = """
-import os, sys, django
+import json, os, sys, django
 from tests import settings
 
 settings.QUEUEDECK = {"REDIS_URL": sys.argv[1], "PREFIX": sys.argv[2]}
@@ -34,7 +35,14 @@ settings.REST_FRAMEWORK = {
     "EXCEPTION_HANDLER": "os.abort",
     "UNAUTHENTICATED_USER": None,
 }
-settings.SPECTACULAR_SETTINGS = {"TITLE": "Theirs"}
+settings.SPECTACULAR_SETTINGS = {
+    "TITLE": "Theirs",
+    "OAS_VERSION": "3.1.0",
+    "CAMELIZE_NAMES": True,
+    "SCHEMA_PATH_PREFIX_INSERT": "/theirs",
+    "PARSER_WHITELIST": [],
+    "COMPONENT_SPLIT_REQUEST": False,
+}
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
 
@@ -54,11 +62,14 @@ assert api.get("/queues/nope", 404)["code"] == "not_found"
 assert api.get("/schema")["info"]["title"] == "Queuedeck"
 assert Api(Client()).get("/queues", 401)["code"] == "not_authenticated"
 assert SchemaGenerator().get_schema(public=True)["paths"] == {}
+assert SchemaGenerator().get_schema(public=True)["info"]["title"] == "Theirs"
+print(json.dumps(api.get("/schema")))
 """
 
 
-def test_the_hosts_own_rest_settings_have_no_say(redis_url, prefix):
-    run(sys.executable, "-c", OPINIONATED_HOST, redis_url, prefix, cwd=ROOT)
+def test_the_hosts_own_rest_settings_have_no_say(api, redis_url, prefix):
+    theirs = run(sys.executable, "-c", OPINIONATED_HOST, redis_url, prefix, cwd=ROOT)
+    assert json.loads(theirs.stdout) == api.get("/schema")
 
 
 @pytest.mark.urls(__name__)

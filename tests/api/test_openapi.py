@@ -17,9 +17,9 @@ from jsonschema import Draft4Validator
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from queuedeck.api import openapi
-from queuedeck.api.routes import ROUTES
+from tests.api import routes
 from tests.api.client import with_null
+from tests.api.routes import ROUTES
 from tests.api.world import QUEUE, build_world, target_of
 from tests.support import ROOT
 
@@ -40,10 +40,10 @@ def test_the_document_is_valid_openapi_with_one_id_for_each_route(api):
 
 
 def test_each_example_fits_its_schema():
-    described = [route for route in ROUTES if isinstance(route.body, dict)]
+    described = [route for route in ROUTES if route.body]
     assert described
     for route in described:
-        Draft4Validator(with_null(route.body)).validate(route.example or {})
+        Draft4Validator(with_null(routes.request_body(route)[1])).validate(route.example or {})
 
 
 def test_the_manual_names_every_path():
@@ -58,7 +58,7 @@ def test_the_manual_names_every_path():
 
 @pytest.fixture(scope="module")
 def schema():
-    loaded = schemathesis.openapi.from_dict(openapi.document("http://testserver/api/v1"))
+    loaded = schemathesis.openapi.from_dict(routes.document("http://testserver/api/v1"))
     loaded.app = WSGIHandler()
     return loaded
 

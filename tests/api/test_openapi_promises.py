@@ -2,18 +2,17 @@
 
 import pytest
 
-from queuedeck.api import openapi
-from queuedeck.api.routes import ROUTES
 from tests.api.client import ROOT
+from tests.api.routes import ROUTES, document, request_body
 from tests.api.world import QUEUE, build_world, target_of
 
-WITH_JSON = [route for route in ROUTES if isinstance(route.body, dict)]
+WITH_JSON = [route for route in ROUTES if route.body]
 # What else these need depends on the values of their required fields, as their descriptions say.
 CONDITIONAL = {"start_operation", "create_confirmation", "save_scheduler"}
 
 
 def operation(path, method="get"):
-    return openapi.document(ROOT)["paths"][path][method]
+    return document(ROOT)["paths"][path][method]
 
 
 def limit_of(path):
@@ -22,14 +21,13 @@ def limit_of(path):
 
 @pytest.mark.parametrize("route", WITH_JSON, ids=lambda route: route.name)
 def test_exactly_the_required_fields_are_needed(route, api, connection, raw, administrator):
-    body = operation(route.path, route.method.lower())["requestBody"]
-    schema, example = (body["content"]["application/json"][key] for key in ("schema", "example"))
+    is_required, schema, example = request_body(route)
     required = next(
         names
         for choice in schema.get("oneOf", [schema])
         if (names := set(choice.get("required", ()))) <= example.keys()
     )
-    assert body["required"] == bool(required)
+    assert is_required == bool(required)
     world = build_world(connection, raw, administrator)
     url = route.path.format(queue=QUEUE, id=target_of(route.name, world))
 
@@ -55,7 +53,7 @@ def test_a_list_has_the_stated_default_length(api, queue, connection):
 def test_every_list_takes_the_stated_maximum_and_no_more(api, deck, queue, most):
     deck(MAX_PAGE_ROWS=most)
     job = queue.add("n")
-    paged = [route for route in ROUTES if any(one.name == "limit" for one in route.query)]
+    paged = [route for route in ROUTES if "limit" in route.query().fields]
     for path in {route.path for route in paged} - {"/schedulers/preview"}:
         limit = limit_of(path)
         assert limit["default"] <= limit["maximum"] == most
@@ -67,5 +65,7 @@ def test_import_takes_a_file_in_the_way_that_generators_know(api, queue):
     content = operation("/queues/{queue}/import", "post")["requestBody"]["content"]
     [(kind, described)] = content.items()
     assert (kind, described["schema"]["format"]) == ("application/octet-stream", "binary")
-    api.post("/queues/jobs/import", described["example"], 201, content_type=kind)
+    api.post(
+        "/queues/jobs/import", described["examples"]["Example"]["value"], 201, content_type=kind
+    )
     assert queue.counts()["waiting"] == 2

@@ -103,7 +103,7 @@ def test_no_dialog_breaks_on_junk(web, queue):
         target = "" if action.subject in ("queue", "") else "x"
         assert web.get(action_url(name, "jobs", target), headers=HTMX).status_code < 500
         assert web.get(action_url(name), headers=HTMX).status_code < 500
-        names = [*FORMS[name].base_fields, *(argument.name for argument in action.arguments)]
+        names = [*FORMS[name].base_fields, *action.arguments]
         for index, junk in enumerate(JUNK if names else ()):
             fields = dict.fromkeys([*names, "asked"], junk)
             fields |= {"mode": ("time", "span")[index % 2], "tz": "UTC", "time_zone": "UTC"}

@@ -14,37 +14,56 @@ from queuedeck.auth.access import Permission
 from queuedeck.connections import split_name
 from queuedeck.errors import InvalidArgument
 from queuedeck.models import AuditEntry
-from queuedeck.services import audit
+from queuedeck.services import audit, fields
 from queuedeck.services.actions.priorities import default_report, sets_default
-from queuedeck.services.arguments import (
-    Choice,
-    Items,
-    Object,
-    Text,
-    check_request_jobs,
-    clean_arguments,
-)
 from queuedeck.services.catalogue import Call, Form, Result, action
-from queuedeck.services.job_options import FLOW_DEPTH, JOB, for_queue
+from queuedeck.services.fields import check_request_jobs
+from queuedeck.services.job_options import FLOW_DEPTH, JobSerializer, for_queue
 from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.flows import FlowNode
 from queuedeck.services.queries.job_detail import JobDetail, describe_job
 from queuedeck.services.queries.summaries import sibling_name, summary_of
+from queuedeck.services.serializers import StrictSerializer, validate
 
-IDEMPOTENCY_KEY = Text(
-    "idempotency_key",
-    "A repeat of the request with the same key, within a day, adds nothing.",
-    max_length=255,
-    audited=False,
-)
-ON_FAILURE = tuple(FAILURE_FLAGS)
-OPTION_FIELDS = [argument.name for argument in JOB if argument.name not in ("name", "data")]
-NODE = (
-    *JOB,
-    Text("queue", "The queue of a child. By default its parent's."),
-    Choice("on_failure", "What a child's failure means for its parent.", choices=ON_FAILURE),
-    Items("children", "Objects like this one.", item=Object("child", exact=True), default=()),
-)
+
+class IdempotencySerializer(StrictSerializer):
+    idempotency_key = fields.CharField(
+        default=None,
+        max_length=255,
+        audited=False,
+        help_text="A repeat of the request with the same key, within a day, adds nothing.",
+    )
+
+
+class JobListSerializer(StrictSerializer):
+    jobs = fields.ListField(child=JobSerializer(label="job"))
+
+
+class AddJobSerializer(JobSerializer, IdempotencySerializer):
+    pass
+
+
+class AddJobsSerializer(JobListSerializer, IdempotencySerializer):
+    pass
+
+
+OPTION_FIELDS = [name for name in JobSerializer.shared().declared if name not in ("name", "data")]
+
+
+class NodeSerializer(JobSerializer):
+    queue = fields.CharField(
+        default=None, help_text="The queue of a child. By default its parent's."
+    )
+    on_failure = fields.ChoiceField(
+        choices=tuple(FAILURE_FLAGS),
+        default=None,
+        help_text="What a child's failure means for its parent.",
+    )
+    children = fields.ListField(
+        child=fields.DictField(label="child", exact=True),
+        default=(),
+        help_text="Objects like this one.",
+    )
 
 
 def _add(call: Call, items: list[dict[str, Any]], key: str | None) -> list[Job]:
@@ -72,7 +91,7 @@ def added(call: Call, job: Job) -> JobDetail:
     subject="queue",
     permission=Permission.ADD,
     creates=True,
-    arguments=[*JOB, IDEMPOTENCY_KEY],
+    serializer=AddJobSerializer,
     commands=["add"],
     form=Form(
         form_class="jobs.AddJob",
@@ -104,7 +123,7 @@ def add_job(call: Call, idempotency_key: str | None, **job: Any) -> Result:
     subject="queue",
     permission=Permission.ADD,
     creates=True,
-    arguments=[Items("jobs", required=True, item=Object("job", fields=JOB)), IDEMPOTENCY_KEY],
+    serializer=AddJobsSerializer,
     commands=["addBulk"],
 )
 def add_jobs(call: Call, jobs: list[dict[str, Any]], idempotency_key: str | None) -> Result:
@@ -122,13 +141,17 @@ def add_jobs(call: Call, jobs: list[dict[str, Any]], idempotency_key: str | None
     return Result(f"Added {wording.jobs(len(ids))}.{known}", rows, len(ids), ids)
 
 
+class AddFlowSerializer(StrictSerializer):
+    flow = NodeSerializer(help_text="A job and its children.")
+
+
 @action(
     label="Add flow",
     past="added a flow to",
     subject="queue",
     permission=Permission.ADD,
     creates=True,
-    arguments=[Object("flow", "A job and its children.", required=True, fields=NODE)],
+    serializer=AddFlowSerializer,
 )
 def add_flow(call: Call, flow: dict[str, Any]) -> Result:
     """Add a tree of jobs in which each parent waits for its children."""
@@ -179,7 +202,7 @@ def _flow_node(
     if node["on_failure"]:
         item["on_failure"] = node["on_failure"]
     item["children"] = [
-        _flow_node(call, clean_arguments(NODE, child), queue, names, depth + 1)
+        _flow_node(call, validate(NodeSerializer, child), queue, names, depth + 1)
         for child in node["children"]
     ]
     return item

@@ -3,8 +3,9 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from django.utils.text import get_text_list
@@ -20,7 +21,7 @@ from queuedeck.auth.access import Permission
 from queuedeck.connections import get_queue
 from queuedeck.errors import InvalidArgument
 from queuedeck.models.operations import Confirmation, Operation, OperationChunk
-from queuedeck.services import audit
+from queuedeck.services import audit, fields
 from queuedeck.services.actions import confirming
 from queuedeck.services.actions.consequences import (
     conclude,
@@ -29,7 +30,6 @@ from queuedeck.services.actions.consequences import (
     require_same_fates,
 )
 from queuedeck.services.actions.jobs import RESCHEDULE_FORM, WHEN
-from queuedeck.services.arguments import Choice, Instant, Items, Milliseconds, Priority, Text, Zone
 from queuedeck.services.bulk import runner
 from queuedeck.services.bulk.operations import find_operation
 from queuedeck.services.bulk.snapshot import chunks_of_ticked, match_some, store_chunks
@@ -37,6 +37,7 @@ from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.matching import Scan
 from queuedeck.services.queries.scope import open_queue
 from queuedeck.services.queries.selection import filter_for, states_for
+from queuedeck.services.serializers import StrictSerializer
 from queuedeck.sql import atomic, storable
 
 CAUSE = re.compile(r"cause:\w+")
@@ -46,55 +47,79 @@ WARNINGS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class JobId(Text):
-    max_length: int = 1024
+class JobIdField(fields.UnionField, fields.CharField):
+    schemas = ({"type": "string", "maxLength": 1024}, {"type": "integer"})
 
-    def clean(self, value: Any) -> str:
-        return super().clean(str(value) if type(value) is int else value)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=1024, **options)
 
-    def schema(self) -> dict[str, Any]:
-        return {"anyOf": [super().schema(), {"type": "integer"}]}
+    def to_internal_value(self, data: Any) -> str:
+        return super().to_internal_value(str(data) if type(data) is int else data)
 
 
-FILTER = (
-    Choice("state", "Only jobs in this state.", choices=STATE_NAMES),
-    Text("q", "Only jobs that match this search.", default="", label="Search"),
-    Zone("zone", "For times in the search that have no offset.", default="UTC"),
-    Items("ids", "Exactly these jobs of the queue.", item=JobId("id")),
+class FilterSerializer(StrictSerializer):
+    state = fields.ChoiceField(
+        choices=STATE_NAMES, default=None, help_text="Only jobs in this state."
+    )
+    q = fields.CharField(default="", label="Search", help_text="Only jobs that match this search.")
+    zone = fields.ZoneField(default="UTC", help_text="For times in the search that have no offset.")
+    ids = fields.ListField(
+        child=JobIdField(label="id"), default=None, help_text="Exactly these jobs of the queue."
+    )
+
+
+class SelectionSerializer(FilterSerializer):
+    jobs = fields.ListField(
+        child=fields.ListField(child=JobIdField(label="id"), label="job"),
+        default=None,
+        help_text="Exactly these [queue, id] pairs.",
+    )
+    as_of = fields.DateTimeField(
+        default=None,
+        help_text="Leave out jobs that arrived later, such as after they were counted.",
+    )
+
+
+SpreadField = partial(
+    fields.MillisecondsField,
+    default=None,
+    help_text="Space them evenly over this long.",
+    label="Spread over (ms)",
 )
-SELECTION = (
-    *FILTER,
-    Items("jobs", "Exactly these [queue, id] pairs.", item=Items("job", item=JobId("id"))),
-    Instant("as_of", "Leave out jobs that arrived later, such as after they were counted."),
-)
-SPREAD = Milliseconds("spread_ms", "Space them evenly over this long.", label="Spread over (ms)")
 PLAIN_FORM = Form(form_class="bulk.Bulk", shown=["ids"])
 
 
 def _declare(
-    kind: str, label: str, past: str, *more: Any, form: Form = PLAIN_FORM
+    kind: str,
+    label: str,
+    past: str,
+    serializer: type[StrictSerializer] = SelectionSerializer,
+    form: Form = PLAIN_FORM,
 ) -> Callable[[Any], Any]:
     return action(
         label=label,
         past=past,
         subject="",
         permission=Permission(kind),
-        arguments=[*SELECTION, *more],
+        serializer=serializer,
         states=ACTIONS[kind],
         confirm=lambda call: _question(call, kind),
-        selects=[argument.name for argument in SELECTION],
+        selects=[*SelectionSerializer.shared().declared],
         destructive=kind in ("cancel", "delete"),
         form=form,
         icon=kind,
     )
 
 
+class BulkRetrySerializer(SelectionSerializer):
+    spread_ms = SpreadField()
+
+
 @_declare(
     "retry",
     "Retry",
     "retried jobs in",
-    SPREAD,
+    serializer=BulkRetrySerializer,
     form=Form(
         form_class="bulk.BulkRetry",
         shown=["ids", "spread_ms"],
@@ -118,13 +143,19 @@ def bulk_cancel(call: Call, **_: Any) -> Result:
     return _start(call, "cancel")
 
 
+class BulkRescheduleSerializer(SelectionSerializer):
+    run_at = fields.DateTimeField(default=None, help_text="When they are ready.")
+    delay_ms = fields.MillisecondsField(
+        default=None, label="Delay (ms)", help_text="Or how long from now."
+    )
+    spread_ms = SpreadField()
+
+
 @_declare(
     "reschedule",
     "Reschedule",
     "rescheduled jobs in",
-    Instant("run_at", "When they are ready."),
-    Milliseconds("delay_ms", "Or how long from now.", label="Delay (ms)"),
-    SPREAD,
+    serializer=BulkRescheduleSerializer,
     form=replace(
         RESCHEDULE_FORM,
         form_class="bulk.BulkReschedule",
@@ -147,11 +178,15 @@ def bulk_promote(call: Call, **_: Any) -> Result:
     return _start(call, "promote")
 
 
+class BulkPrioritizeSerializer(SelectionSerializer):
+    priority = fields.PriorityField(help_text="1 is the most urgent. 0, no priority, runs first.")
+
+
 @_declare(
     "prioritize",
     "Change priority",
     "changed the priority of jobs in",
-    Priority("priority", "1 is the most urgent. 0, no priority, runs first.", required=True),
+    serializer=BulkPrioritizeSerializer,
     form=Form(form_class="bulk.BulkPrioritize", shown=["ids", "priority"], watched=["priority"]),
 )
 def bulk_prioritize(call: Call, priority: int | str, **_: Any) -> Result:

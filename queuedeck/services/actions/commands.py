@@ -12,12 +12,13 @@ from queuecore.model.states import STATES, check_state
 from queuecore.ops.schedulers.records import Scheduler
 from queuedeck import exactjson
 from queuedeck.auth.access import Permission
+from queuedeck.services import fields
 from queuedeck.services.actions.adding import new_ids
 from queuedeck.services.actions.families import with_descendants
 from queuedeck.services.actions.protected_jobs import require_each_job
 from queuedeck.services.actions.queues import pause_for
-from queuedeck.services.arguments import Object, check_request_jobs
 from queuedeck.services.catalogue import Action, Call, Result, action, all_actions
+from queuedeck.services.fields import check_request_jobs
 from queuedeck.services.job_options import check_new_job
 from queuedeck.services.known_queues import remember
 from queuedeck.services.masking import JobMask, template_mask
@@ -25,6 +26,7 @@ from queuedeck.services.queries.flows import parent_of
 from queuedeck.services.queries.job_detail import visible_opts
 from queuedeck.services.queries.scope import open_queue
 from queuedeck.services.queries.summaries import safe_text
+from queuedeck.services.serializers import StrictSerializer
 
 # Arguments that hold no job data.
 AUDITED = {"jobName", "state", "delay", "priority", "lifo", "delayed", "grace", "limit"}
@@ -92,6 +94,10 @@ def _audit_name(call: Call) -> str | None:
     return (_action_of(command) or command).name if command.writes else None
 
 
+class RunCommandSerializer(StrictSerializer):
+    message = fields.DictField(exact=True, help_text="`cmd` and its arguments.")
+
+
 @action(
     label="Run command",
     past="ran a command on",
@@ -102,7 +108,7 @@ def _audit_name(call: Call) -> str | None:
     authorize=_authorize,
     audit_as=_audit_name,
     check=_check,
-    arguments=[Object("message", "`cmd` and its arguments.", required=True, exact=True)],
+    serializer=RunCommandSerializer,
 )
 def run_command(call: Call, message: dict[str, Any]) -> Result:
     """Run one command. The value is its payload, in BullMQ's shapes."""

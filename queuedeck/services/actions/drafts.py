@@ -10,18 +10,32 @@ from queuecore.ops.produce.drafts import options_of
 from queuedeck import wording
 from queuedeck.auth.access import Permission
 from queuedeck.conf import get_config
-from queuedeck.services.arguments import (
-    Integer,
-    Json,
-    Milliseconds,
-    Priority,
-    Text,
-    check_request_jobs,
-)
+from queuedeck.services import fields
 from queuedeck.services.catalogue import Call, Result, action
+from queuedeck.services.fields import check_request_jobs
 from queuedeck.services.job_options import check_new_job
 from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.summaries import summary_of
+from queuedeck.services.serializers import StrictSerializer
+
+
+class AddDraftsSerializer(StrictSerializer):
+    count = fields.IntegerField(default=1, min_value=1, help_text="How many to add.")
+    name = fields.CharField(default="job", help_text="Tells a worker which handler to run.")
+    data = fields.JSONField(default=RawJson("{}"), takes_null=True, help_text="Any JSON.")  # type: ignore[assignment]
+    priority = fields.PriorityField(
+        default=None, help_text="A number, or a name from highest to lowest. By default normal."
+    )
+    band = fields.CharField(default=None, help_text="One of the queue's priority bands.")
+    timeout_ms = fields.MillisecondsField(
+        default=None, min_value=1, help_text="For an attempt. By default 5 minutes."
+    )
+    retry_delay_ms = fields.MillisecondsField(
+        default=None, help_text="Before a retry. By default 10 minutes."
+    )
+    retry_max = fields.IntegerField(
+        default=None, help_text="How often to retry. By default 3 times."
+    )
 
 
 @action(
@@ -30,16 +44,7 @@ from queuedeck.services.queries.summaries import summary_of
     subject="queue",
     permission=Permission.ADD,
     creates=True,
-    arguments=[
-        Integer("count", "How many to add.", default=1, minimum=1),
-        Text("name", "Tells a worker which handler to run.", default="job"),
-        Json("data", "Any JSON.", default=RawJson("{}"), takes_null=True),
-        Priority("priority", "A number, or a name from highest to lowest. By default normal."),
-        Text("band", "One of the queue's priority bands."),
-        Milliseconds("timeout_ms", "For an attempt. By default 5 minutes.", minimum=1),
-        Milliseconds("retry_delay_ms", "Before a retry. By default 10 minutes."),
-        Integer("retry_max", "How often to retry. By default 3 times."),
-    ],
+    serializer=AddDraftsSerializer,
 )
 def add_drafts(call: Call, count: int, data: RawJson, **given: Any) -> Result:
     """Add jobs that each have a UUID, a normal priority, a timeout and retries."""

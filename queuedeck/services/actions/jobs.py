@@ -13,6 +13,7 @@ from queuecore.ops.manage.editing import stale_job, update_data
 from queuecore.ops.manage.jobs import change_one, change_priority
 from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
+from queuedeck.services import fields
 from queuedeck.services.actions.adding import added
 from queuedeck.services.actions.consequences import effects_in_words
 from queuedeck.services.actions.families import (
@@ -23,10 +24,10 @@ from queuedeck.services.actions.families import (
     with_descendants,
 )
 from queuedeck.services.actions.priorities import default_report, sets_default
-from queuedeck.services.arguments import Boolean, Instant, Json, Milliseconds, Priority, Text
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.masking import JobMask, check_repeats, restore, template_mask
 from queuedeck.services.queries.job_detail import describe_job, version_of
+from queuedeck.services.serializers import StrictSerializer
 
 # What ties a job to its own id, time, schedule or flow.
 NOT_COPIED = {
@@ -50,13 +51,19 @@ def _changed(call: Call, job: Job, message: str) -> Result:
     return replace(with_descendants(call, message), value=detail)
 
 
+class RetryJobSerializer(StrictSerializer):
+    reset_attempts = fields.BooleanField(
+        help_text="Give it all of its attempts again, not just one."
+    )
+
+
 @action(
     label="Retry",
     past="retried",
     subject="job",
     permission=Permission.RETRY,
     states=ACTIONS["retry"],
-    arguments=[Boolean("reset_attempts", "Give it all of its attempts again, not just one.")],
+    serializer=RetryJobSerializer,
     check=take_descendants,
     commands=["retryJob"],
     form=Form(
@@ -131,16 +138,22 @@ def promote_job(call: Call) -> Result:
     return _changed(call, call.queue.promote_job(call.target), f"Job {call.target} is ready now.")
 
 
+class RescheduleJobSerializer(StrictSerializer):
+    run_at = fields.DateTimeField(
+        default=None, help_text="When it should run. A past time makes it ready now."
+    )
+    delay_ms = fields.MillisecondsField(
+        default=None, label="Delay (ms)", help_text="Or how long from now."
+    )
+
+
 @action(
     label="Reschedule",
     past="rescheduled",
     subject="job",
     permission=Permission.RESCHEDULE,
     states=ACTIONS["reschedule"],
-    arguments=[
-        Instant("run_at", "When it should run. A past time makes it ready now."),
-        Milliseconds("delay_ms", "Or how long from now.", label="Delay (ms)"),
-    ],
+    serializer=RescheduleJobSerializer,
     check=take_descendants,
     commands=["changeDelay"],
     form=RESCHEDULE_FORM,
@@ -162,16 +175,20 @@ def reschedule_job(call: Call, run_at: datetime | None, delay_ms: int | None) ->
     return _changed(call, job, f"Job {call.target} {when}.")
 
 
+class PrioritizeJobSerializer(StrictSerializer):
+    priority = fields.PriorityField(help_text="1 is the most urgent. 0, no priority, runs first.")
+    lifo = fields.BooleanField(
+        label="To the front", help_text="Put it ahead of the jobs that have this priority."
+    )
+
+
 @action(
     label="Change priority",
     past="changed the priority of",
     subject="job",
     permission=Permission.PRIORITIZE,
     states=ACTIONS["prioritize"],
-    arguments=[
-        Priority("priority", "1 is the most urgent. 0, no priority, runs first.", required=True),
-        Boolean("lifo", "Put it ahead of the jobs that have this priority.", label="To the front"),
-    ],
+    serializer=PrioritizeJobSerializer,
     commands=["changePriority"],
     form=Form(form_class="jobs.Prioritize", watched=["priority"]),
     icon="prioritize",
@@ -190,20 +207,24 @@ def _with_secrets(call: Call, data: RawJson) -> RawJson:
     return RawJson(restore(data.text, stored, mask.rules, mask.values_beside("data")))
 
 
+class EditJobSerializer(StrictSerializer):
+    data = fields.JSONField(
+        takes_null=True, help_text="Masked values that are left in place are kept."
+    )  # type: ignore[assignment]
+    version = fields.CharField(
+        default=None,
+        audited=False,
+        help_text="The job's, as you read it. A later edit is then a conflict.",
+    )
+
+
 @action(
     label="Edit data",
     past="edited",
     subject="job",
     permission=Permission.EDIT,
     states=STATES,
-    arguments=[
-        Json(
-            "data", "Masked values that are left in place are kept.", required=True, takes_null=True
-        ),
-        Text(
-            "version", "The job's, as you read it. A later edit is then a conflict.", audited=False
-        ),
-    ],
+    serializer=EditJobSerializer,
     form=Form(form_class="jobs.WithData", submit_label="Save"),
     icon="edit",
     key="e",
@@ -239,13 +260,19 @@ def _data_of_copy(call: Call, edited: RawJson, opts: dict[str, Any]) -> RawJson:
     return data
 
 
+class DuplicateJobSerializer(StrictSerializer):
+    data = fields.JSONField(
+        default=None, help_text="Other data for the copy. Masked values left in place are kept."
+    )  # type: ignore[assignment]
+
+
 @action(
     label="Duplicate",
     past="duplicated",
     subject="job",
     permission=Permission.ADD,
     states=STATES,
-    arguments=[Json("data", "Other data for the copy. Masked values left in place are kept.")],
+    serializer=DuplicateJobSerializer,
     form=Form(form_class="jobs.WithData"),
     icon="copy",
     button="menu",

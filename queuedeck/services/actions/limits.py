@@ -13,44 +13,43 @@ from queuecore.ops.manage.cleaning import count_cleanable
 from queuedeck import wording
 from queuedeck.auth.access import Permission
 from queuedeck.errors import InvalidArgument
+from queuedeck.services import fields
 from queuedeck.services.actions.confirming import hold
 from queuedeck.services.actions.consequences import conclude, effects_in_words
 from queuedeck.services.actions.priorities import priority_in_words
 from queuedeck.services.actions.protected_jobs import require_each_job
 from queuedeck.services.actions.queues import queue_result
-from queuedeck.services.arguments import (
-    Choice,
-    Integer,
-    Items,
-    Milliseconds,
-    Object,
-    Priority,
-    Text,
-)
 from queuedeck.services.catalogue import Call, Form, Result, action
+from queuedeck.services.serializers import StrictSerializer
 
 setting = partial(action, subject="queue", permission=Permission.LIMITS, icon="edit", admin="page")
 setting_form = partial(Form, submit_label="Save")
 
-VERSION = Text(
-    "version",
-    "The queue's `settings_version`. A change to this setting since then is a conflict.",
+VersionField = partial(
+    fields.CharField,
+    default=None,
+    help_text="The queue's `settings_version`. A change to this setting since then is a conflict.",
     audited=False,
 )
 RETENTION = ("state", "age_ms", "count")
-BAND = (
-    Text("name", required=True, max_length=100),
-    Integer("bandwidth", "How many priorities it spans.", required=True, minimum=1),
-)
+
+
+class BandSerializer(StrictSerializer):
+    name = fields.CharField(max_length=100)
+    bandwidth = fields.IntegerField(min_value=1, help_text="How many priorities it spans.")
+
+
+class SetConcurrencySerializer(StrictSerializer):
+    concurrency = fields.IntegerField(
+        default=None, min_value=1, help_text="Across all workers. Leave out for no cap."
+    )
+    version = VersionField()
 
 
 @setting(
     label="Set concurrency",
     past="set the concurrency of",
-    arguments=[
-        Integer("concurrency", "Across all workers. Leave out for no cap.", minimum=1),
-        VERSION,
-    ],
+    serializer=SetConcurrencySerializer,
     commands=["setGlobalConcurrency", "removeGlobalConcurrency"],
     form=setting_form(
         form_class="queues.Concurrency",
@@ -66,14 +65,20 @@ def set_concurrency(call: Call, concurrency: int | None, version: str | None) ->
     return queue_result(call, f"The concurrency cap is {concurrency:,}.")
 
 
+class SetRateLimitSerializer(StrictSerializer):
+    max = fields.IntegerField(
+        default=None, min_value=1, help_text="Jobs that may start. Leave both out for no limit."
+    )
+    duration_ms = fields.MillisecondsField(
+        default=None, min_value=1, label="Duration (ms)", help_text="In this long."
+    )
+    version = VersionField()
+
+
 @setting(
     label="Set rate limit",
     past="set the rate limit of",
-    arguments=[
-        Integer("max", "Jobs that may start. Leave both out for no limit.", minimum=1),
-        Milliseconds("duration_ms", "In this long.", minimum=1, label="Duration (ms)"),
-        VERSION,
-    ],
+    serializer=SetRateLimitSerializer,
     commands=["setGlobalRateLimit", "removeGlobalRateLimit"],
     form=setting_form(
         form_class="queues.RateLimit",
@@ -95,10 +100,14 @@ def set_rate_limit(
     return queue_result(call, f"The rate limit is {max:,} in {describe_duration(duration_ms)}.")
 
 
+class HoldQueueSerializer(StrictSerializer):
+    duration_ms = fields.MillisecondsField(min_value=1, label="Duration (ms)")
+
+
 @setting(
     label="Hold",
     past="held",
-    arguments=[Milliseconds("duration_ms", required=True, minimum=1, label="Duration (ms)")],
+    serializer=HoldQueueSerializer,
     commands=["rateLimit"],
     form=Form(),
     icon="pause",
@@ -160,15 +169,21 @@ def _require_as_asked(call: Call) -> None:
         raise Conflict(f"The policy would now delete {wording.jobs(due)}, so it has not been set.")
 
 
+class SetRetentionSerializer(StrictSerializer):
+    state = fields.ChoiceField(choices=FINISHED)
+    age_ms = fields.MillisecondsField(
+        default=None, min_value=1, label="Age (ms)", help_text="Keep jobs this long."
+    )
+    count = fields.IntegerField(
+        default=None, help_text="Keep this many. Leave both out to keep all."
+    )
+    version = VersionField()
+
+
 @setting(
     label="Set retention",
     past="set the retention of",
-    arguments=[
-        Choice("state", required=True, choices=FINISHED),
-        Milliseconds("age_ms", "Keep jobs this long.", minimum=1, label="Age (ms)"),
-        Integer("count", "Keep this many. Leave both out to keep all."),
-        VERSION,
-    ],
+    serializer=SetRetentionSerializer,
     confirm=_retention_question,
     selects=RETENTION,
     form=setting_form(
@@ -194,18 +209,20 @@ def set_retention(
     return queue_result(call, f"The retention of {state} jobs is set.")
 
 
+class SetBandsSerializer(StrictSerializer):
+    bands = fields.ListField(
+        child=BandSerializer(label="band"),
+        default=None,
+        audited=True,
+        help_text="Most urgent first. Leave out for none.",
+    )
+    version = VersionField()
+
+
 @setting(
     label="Set bands",
     past="set the bands of",
-    arguments=[
-        Items(
-            "bands",
-            "Most urgent first. Leave out for none.",
-            item=Object("band", fields=BAND),
-            audited=True,
-        ),
-        VERSION,
-    ],
+    serializer=SetBandsSerializer,
     form=setting_form(form_class="queues.Bands"),
 )
 def set_bands(call: Call, bands: list[dict[str, Any]] | None, version: str | None) -> Result:
@@ -216,13 +233,17 @@ def set_bands(call: Call, bands: list[dict[str, Any]] | None, version: str | Non
     return queue_result(call, "The bands are set." if bands else "The bands are removed.")
 
 
+class SetDefaultPrioritySerializer(StrictSerializer):
+    priority = fields.PriorityField(
+        default=None, help_text="For jobs that are added with none. Leave out for none."
+    )
+    version = VersionField()
+
+
 @setting(
     label="Set default priority",
     past="set the default priority of",
-    arguments=[
-        Priority("priority", "For jobs that are added with none. Leave out for none."),
-        VERSION,
-    ],
+    serializer=SetDefaultPrioritySerializer,
     form=setting_form(form_class="queues.DefaultPriority"),
 )
 def set_default_priority(call: Call, priority: int | str | None, version: str | None) -> Result:

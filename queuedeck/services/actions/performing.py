@@ -14,9 +14,9 @@ from queuedeck.errors import Forbidden, ReadOnly
 from queuedeck.models import AuditEntry
 from queuedeck.services import audit
 from queuedeck.services.actions import confirming
-from queuedeck.services.arguments import clean_arguments
-from queuedeck.services.catalogue import REASON, Action, Call, Question, Result, get_action
+from queuedeck.services.catalogue import Action, Call, Question, Result, get_action
 from queuedeck.services.queries.scope import open_job, open_queue
+from queuedeck.services.serializers import validate
 from queuedeck.sql import storable
 
 IN_A_QUEUE = ("job", "queue", "scheduler")
@@ -126,7 +126,7 @@ def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> str | None
         raise InvalidInput("queue is required.")
 
     try:
-        call.arguments = clean_arguments([*action.arguments, REASON], given)
+        call.arguments = validate(action.serializer, given)
     except InvalidInput:
         caller.require(action.permission, queue)
         raise
@@ -153,9 +153,9 @@ def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> str | None
 
 def _begin(action: Action, call: Call, name: str) -> AuditEntry:
     kept = {
-        argument.name: call.arguments[argument.name]
-        for argument in action.arguments
-        if argument.audited and call.arguments.get(argument.name) is not None
+        key: call.arguments[key]
+        for key, argument in action.arguments.items()
+        if argument.audited and call.arguments.get(key) is not None
     }
     return audit.begin(
         call.caller,

@@ -15,13 +15,14 @@ from queuecore.ops.manage import pauses
 from queuecore.ops.manage.cleaning import clean, drained_states
 from queuedeck import wording
 from queuedeck.auth.access import Permission
+from queuedeck.services import fields
 from queuedeck.services.actions.confirming import held, hold
 from queuedeck.services.actions.consequences import conclude, effects_in_words, require_same_fates
 from queuedeck.services.actions.protected_jobs import require_each_job
-from queuedeck.services.arguments import Boolean, Choice, Integer, Items, Milliseconds, Text
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.pauses import pause_tag
 from queuedeck.services.queries.queues import get_queue_view
+from queuedeck.services.serializers import StrictSerializer
 from queuedeck.wording import FOR_GOOD
 
 
@@ -96,17 +97,21 @@ def _delete_question(call: Call, jobs: str) -> str:
     return f"Delete {jobs} from {call.queue_name}?{effects_in_words(call.asked)} {FOR_GOOD}"
 
 
+class CleanQueueSerializer(StrictSerializer):
+    state = fields.ChoiceField(choices=STATE_NAMES, help_text="Which jobs to delete.")
+    grace_ms = fields.MillisecondsField(
+        default=0, label="Grace (ms)", help_text="Spare jobs younger than this."
+    )
+    limit = fields.IntegerField(default=0, help_text="Delete at most this many. 0 is no limit.")
+
+
 @action(
     label="Clean",
     past="cleaned",
     subject="queue",
     permission=Permission.CLEAN,
     permission_for=permission_to_clean,
-    arguments=[
-        Choice("state", "Which jobs to delete.", required=True, choices=STATE_NAMES),
-        Milliseconds("grace_ms", "Spare jobs younger than this.", default=0, label="Grace (ms)"),
-        Integer("limit", "Delete at most this many. 0 is no limit.", default=0),
-    ],
+    serializer=CleanQueueSerializer,
     confirm=_clean_question,
     selects=("state", "grace_ms", "limit"),
     destructive=True,
@@ -152,12 +157,16 @@ def _drain_question(call: Call) -> str:
     return _delete_question(call, wording.jobs(call.asked.total, kind))
 
 
+class DrainQueueSerializer(StrictSerializer):
+    delayed = fields.BooleanField(help_text="Delete delayed jobs too.")
+
+
 @action(
     label="Drain",
     past="drained",
     subject="queue",
     permission=Permission.DRAIN,
-    arguments=[Boolean("delayed", "Delete delayed jobs too.")],
+    serializer=DrainQueueSerializer,
     confirm=_drain_question,
     selects=("delayed",),
     destructive=True,
@@ -189,12 +198,16 @@ def _obliterate_question(call: Call) -> str:
     )
 
 
+class ObliterateQueueSerializer(StrictSerializer):
+    force = fields.BooleanField(help_text="Even if jobs are running.")
+
+
 @action(
     label="Obliterate",
     past="obliterated",
     subject="queue",
     permission=Permission.OBLITERATE,
-    arguments=[Boolean("force", "Even if jobs are running.")],
+    serializer=ObliterateQueueSerializer,
     confirm=_obliterate_question,
     selects=(),
     destructive=True,
@@ -218,12 +231,18 @@ def obliterate_queue(call: Call, force: bool) -> Result:
     return Result(f"Deleted {call.queue_name} and its {wording.jobs(count)}.", count=count)
 
 
+class RecoverLeasesSerializer(StrictSerializer):
+    ids = fields.ListField(
+        child=fields.CharField(label="id"), default=None, help_text="Only these jobs."
+    )
+
+
 @action(
     label="Recover now",
     past="recovered leases in",
     subject="queue",
     permission=Permission.RETRY,
-    arguments=[Items("ids", "Only these jobs.", item=Text("id", required=True))],
+    serializer=RecoverLeasesSerializer,
     form=Form(shown=()),
     icon="retry",
     at_once=True,

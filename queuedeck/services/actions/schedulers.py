@@ -12,27 +12,41 @@ from queuecore.ops.schedulers.records import Scheduler
 from queuecore.ops.schedulers.saving import changed_meanwhile, edit_job_scheduler
 from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
+from queuedeck.services import fields
 from queuedeck.services.actions.adding import added
-from queuedeck.services.arguments import Boolean, Instant, Integer, Json, Milliseconds, Object, Text
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.job_options import check_new_job
 from queuedeck.services.known_queues import remember
 from queuedeck.services.masking import check_repeats, restore, template_mask
 from queuedeck.services.queries.schedulers import get_scheduler, open_scheduler, public_version
+from queuedeck.services.serializers import StrictSerializer
 
 on_scheduler = partial(
     action, subject="scheduler", permission=Permission.SCHEDULERS, form=Form(), admin="list"
 )
 
-SCHEDULE = (
-    Text("pattern", "A cron pattern. With six fields, seconds come first.", max_length=500),
-    Milliseconds("every_ms", "Or an interval.", minimum=1, label="Every (ms)"),
-    Text("tz", "The pattern's time zone. UTC for a new one.", max_length=100, label="Time zone"),
-    Instant("start", "No run before this.", omittable=True),
-    Instant("end", "No run after this.", omittable=True),
-    Integer("limit", "How many runs in all.", minimum=1, omittable=True),
-)
-SCHEDULE_FIELDS = [argument.name for argument in SCHEDULE]
+
+class ScheduleSerializer(StrictSerializer):
+    pattern = fields.CharField(
+        default=None,
+        max_length=500,
+        help_text="A cron pattern. With six fields, seconds come first.",
+    )
+    every_ms = fields.MillisecondsField(
+        default=None, min_value=1, label="Every (ms)", help_text="Or an interval."
+    )
+    tz = fields.CharField(
+        default=None,
+        max_length=100,
+        label="Time zone",
+        help_text="The pattern's time zone. UTC for a new one.",
+    )
+    start = fields.DateTimeField(required=False, help_text="No run before this.")
+    end = fields.DateTimeField(required=False, help_text="No run after this.")
+    limit = fields.IntegerField(required=False, min_value=1, help_text="How many runs in all.")
+
+
+SCHEDULE_FIELDS = [*ScheduleSerializer.shared().declared]
 # For a save without a version, which is merged again if another gets in between.
 MAX_TRIES = 5
 
@@ -44,23 +58,30 @@ def _result(call: Call, happened: str, if_ended: str = "") -> Result:
     return Result(f"Scheduler {call.target} {happened}.", view)
 
 
+class SaveSchedulerSerializer(ScheduleSerializer):
+    immediately = fields.BooleanField(help_text="Run once now, then follow the pattern.")
+    name = fields.CharField(
+        default=None, label="Job name", help_text="Of its jobs. The id for a new one."
+    )
+    data = fields.JSONField(
+        default=None, help_text="Of its jobs. Masked values that are left in place are kept."
+    )  # type: ignore[assignment]
+    opts = fields.DictField(
+        default=None, label="Options", help_text="Of its jobs, in BullMQ's spelling."
+    )
+    version = fields.CharField(
+        default=None,
+        max_length=100,
+        audited=False,
+        help_text="As it was read. The save is a conflict if it has changed since.",
+    )
+
+
 @on_scheduler(
     label="Edit",
     past="saved",
     creates=True,
-    arguments=[
-        *SCHEDULE,
-        Boolean("immediately", "Run once now, then follow the pattern."),
-        Text("name", "Of its jobs. The id for a new one.", label="Job name"),
-        Json("data", "Of its jobs. Masked values that are left in place are kept."),
-        Object("opts", "Of its jobs, in BullMQ's spelling.", label="Options"),
-        Text(
-            "version",
-            "As it was read. The save is a conflict if it has changed since.",
-            max_length=100,
-            audited=False,
-        ),
-    ],
+    serializer=SaveSchedulerSerializer,
     commands=["upsertJobScheduler"],
     form=Form(
         form_class="schedulers.SaveScheduler",

@@ -14,11 +14,11 @@ from queuedeck.auth.access import Permission
 from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, InvalidArgument, ReadOnly
 from queuedeck.models import Token
-from queuedeck.services import audit
+from queuedeck.services import audit, fields
 from queuedeck.services.access_log.recording import acting_as
-from queuedeck.services.arguments import Instant, Text
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.tokens import TokenView, view_of, visible_tokens
+from queuedeck.services.serializers import StrictSerializer
 from queuedeck.sql import atomic, database_alias, is_row_id, storable
 
 
@@ -51,17 +51,23 @@ def _may_create(call: Call) -> None:
         raise Forbidden("Only a superuser with no limits may make a token for someone else.")
 
 
+class CreateTokenSerializer(StrictSerializer):
+    name = fields.CharField(default="", max_length=100, help_text="What it is for.")
+    expires_at = fields.DateTimeField(
+        default=None, help_text="Leave out for a token that lasts until it is revoked."
+    )
+    user = fields.CharField(
+        default=None, max_length=255, help_text="Whose it is, if not yours. For superusers only."
+    )
+
+
 @action(
     label="Create token",
     past="created",
     subject="token",
     permission=Permission.VIEW,
     authorize=_may_create,
-    arguments=[
-        Text("name", "What it is for.", default="", max_length=100),
-        Instant("expires_at", "Leave out for a token that lasts until it is revoked."),
-        Text("user", "Whose it is, if not yours. For superusers only.", max_length=255),
-    ],
+    serializer=CreateTokenSerializer,
     form=Form(
         form_class="secrets.CreateToken",
         shown=["name", "expires_at"],

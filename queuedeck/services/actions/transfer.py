@@ -1,10 +1,11 @@
 """Importing jobs from a file, and exporting them with their secrets."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from django import forms
 from django.core.files import File
+from rest_framework.fields import FileField
 
 from queuecore import ops
 from queuecore.errors import LimitExceeded
@@ -12,30 +13,29 @@ from queuecore.ops.produce import importing
 from queuedeck import wording
 from queuedeck.auth.access import Permission
 from queuedeck.conf import get_config
-from queuedeck.services import audit
+from queuedeck.services import audit, fields
 from queuedeck.services.actions.adding import new_ids, record_queues
-from queuedeck.services.actions.bulk import FILTER
-from queuedeck.services.arguments import Argument, Boolean, Choice
+from queuedeck.services.actions.bulk import FilterSerializer
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.matching import Filter, states_of
+from queuedeck.services.serializers import StrictSerializer
 from queuedeck.services.transfer.export import make_export
 from queuedeck.services.transfer.planning import describe, plan_import
 from queuedeck.services.transfer.writing import FORMATS
 
-KEEP_QUEUES = Boolean(
-    "keep_queues",
-    "Add each exported job to the queue that it came from. A flow across queues needs this.",
+KeepQueuesField = partial(
+    fields.BooleanField,
+    help_text="Add each exported job to the queue that it came from. "
+    "A flow across queues needs this.",
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Upload(Argument):
+class UploadField(fields.Field, FileField):
     """An uploaded file, or its bytes or text. The effect gets bytes."""
 
-    audited: bool = False
-    json_type = {"type": "string"}
+    audited = False
 
-    def clean(self, value: Any) -> bytes:
+    def to_internal_value(self, value: Any) -> Any:
         limit = get_config().max_request_bytes
         if isinstance(value, File):
             value.seek(0)
@@ -43,13 +43,14 @@ class Upload(Argument):
         elif isinstance(value, str):
             value = value.encode(errors="backslashreplace")
         if not isinstance(value, bytes):
-            raise self.invalid("must be a file or its text")
+            self.refuse("must be a file or its text")
         if len(value) > limit:
             raise LimitExceeded(f"A file has at most {limit:,} bytes (MAX_REQUEST_BYTES).")
         return value
 
-    def form_field(self) -> forms.Field:
-        return forms.FileField(**self._field_options())
+
+class FormatSerializer(StrictSerializer):
+    format = fields.ChoiceField(choices=tuple(FORMATS), default="jsonl")
 
 
 @dataclass(frozen=True)
@@ -71,16 +72,18 @@ def _left_out(count: int) -> list[str]:
     return [f"Left out: {count:,} whose id the queue has already."] if count else []
 
 
+class ImportJobsSerializer(StrictSerializer):
+    content = UploadField(label="File", help_text="JSON Lines, JSON or CSV.")
+    keep_queues = KeepQueuesField()
+
+
 @action(
     label="Import jobs",
     past="imported jobs into",
     subject="queue",
     permission=Permission.ADD,
     creates=True,
-    arguments=[
-        Upload("content", "JSON Lines, JSON or CSV.", required=True, label="File"),
-        KEEP_QUEUES,
-    ],
+    serializer=ImportJobsSerializer,
     confirm=_import_question,
     form=Form(
         form_class="queues.Import",
@@ -106,12 +109,16 @@ def import_jobs(call: Call, content: bytes, keep_queues: bool) -> Result:
     return Result(message, imported, count, ids.get(call.queue_name, ()))
 
 
+class ExportRevealedSerializer(FormatSerializer, FilterSerializer):
+    pass
+
+
 @action(
     label="Export with secrets",
     past="exported, with secrets, jobs of",
     subject="",
     permission=Permission.REVEAL,
-    arguments=[Choice("format", choices=tuple(FORMATS), default="jsonl"), *FILTER],
+    serializer=ExportRevealedSerializer,
     form=Form(form_class="secrets.ExportRevealed", shown=["format"], intro=wording.REVEAL_RECORDED),
     icon="down",
 )

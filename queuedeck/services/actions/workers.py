@@ -8,10 +8,10 @@ from queuecore.ops.consume import workers
 from queuedeck.auth.access import Permission
 from queuedeck.connections import split_name
 from queuedeck.errors import Forbidden
-from queuedeck.services import audit
-from queuedeck.services.arguments import Integer
+from queuedeck.services import audit, fields
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.workers import WorkerView, get_worker
+from queuedeck.services.serializers import StrictSerializer
 
 
 def _find(call: Call) -> WorkerView:
@@ -99,12 +99,16 @@ def stop_worker(call: Call) -> Result:
     return _tell(call, "stop", "stop")
 
 
+class SetWorkerConcurrencySerializer(StrictSerializer):
+    concurrency = fields.IntegerField(min_value=1, max_value=workers.MAX_CONCURRENCY)
+
+
 @on_worker(
     label="Set concurrency",
     past="set the concurrency of",
     states=["running", "paused", "unwell"],
     authorize=_one_queue,
-    arguments=[Integer("concurrency", required=True, minimum=1, maximum=workers.MAX_CONCURRENCY)],
+    serializer=SetWorkerConcurrencySerializer,
     form=Form(
         form_class="queues.WorkerConcurrency",
         shown=["queue_name", "concurrency"],

@@ -13,25 +13,31 @@ from django import forms
 from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.module_loading import import_string
+from rest_framework import serializers
 
 from queuecore.errors import InvalidInput, NotFound, QueueError
 from queuecore.model.times import zone
 from queuedeck.auth.access import Caller
+from queuedeck.services import fields as kinds
 from queuedeck.services.actions import Action, Result, ask_first, perform
-from queuedeck.services.arguments import Argument, Instant, Integer, Json, Milliseconds, Priority
 from queuedeck.services.catalogue import Form
 from queuedeck.services.forms import fields
 
 # Not one that is part of quoted input.
 ARGUMENT_NAME = re.compile(r"""(?<![\w'"“])[a-z_]+(?![\w'"”])""")
 COUNTING = "counting"
-FIELD_CLASSES = (
-    (Milliseconds, fields.DurationField),
-    (Integer, fields.IntegerField),
-    (Priority, fields.PriorityField),
-    (Instant, fields.MomentField),
-    (Json, fields.JsonField),
-)
+# The form field for each kind of serializer field. The first that fits is taken.
+FIELD_CLASSES: dict[type, type[forms.Field]] = {
+    kinds.MillisecondsField: fields.DurationField,
+    kinds.IntegerField: fields.IntegerField,
+    kinds.PriorityField: fields.PriorityField,
+    kinds.DateTimeField: fields.MomentField,
+    kinds.StructuredField: fields.JsonField,
+    kinds.BooleanField: forms.BooleanField,
+    kinds.ChoiceField: forms.ChoiceField,
+    serializers.FileField: forms.FileField,
+    kinds.Field: forms.CharField,
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class ActionForm(forms.Form):
         self.queue, self.target = subject.queue, subject.target
         self.layout = layout = layout_of(self.action)
 
-        arguments = {argument.name: argument for argument in self.action.arguments}
+        arguments = self.action.arguments
         arguments.pop("confirmation", None)  # It travels in `asked`, with its question.
         declared = self.fields
         self.fields = {
@@ -107,7 +113,7 @@ class ActionForm(forms.Form):
         return "" if self.action.confirm and not self.layout.watched else self.action.description
 
     def arguments(self) -> dict[str, Any]:
-        names = (argument.name for argument in self.action.arguments)
+        names = self.action.arguments
         return {name: self.cleaned_data[name] for name in names if name in self.cleaned_data}
 
     def preview(self) -> dict[str, Any]:
@@ -259,12 +265,15 @@ def form_class(action: Action) -> type[ActionForm]:
     return found
 
 
-def _field_for(argument: Argument) -> forms.Field:
-    field = argument.form_field()
-    for kind, field_class in FIELD_CLASSES:
-        if isinstance(argument, kind):
-            label = str(field.label).removesuffix(" (ms)")
-            return field_class(
-                label=label, help_text=argument.help, required=field.required, initial=field.initial
-            )
-    return field
+def _field_for(argument: kinds.Field) -> forms.Field:
+    options: dict[str, Any] = {
+        "label": str(argument.label).removesuffix(" (ms)"),
+        "help_text": argument.help_text or "",
+        "required": argument.required,
+        "initial": None if argument.default is serializers.empty else argument.default,
+    }
+    if isinstance(argument, kinds.ChoiceField):
+        blank = [] if argument.required or options["initial"] else [("", "")]
+        options["choices"] = [*blank, *argument.choices.items()]
+    kind = next(kind for kind in FIELD_CLASSES if isinstance(argument, kind))
+    return FIELD_CLASSES[kind](**options)

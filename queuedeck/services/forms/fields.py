@@ -11,11 +11,12 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from queuecore import RawJson
 from queuecore.errors import InvalidInput, NotFound
 from queuecore.model import parsing
 from queuecore.model.options import PRIORITIES, parse_priority
 from queuecore.model.times import check_zone, zone
-from queuedeck.services.arguments import JsonTextField
+from queuedeck import exactjson
 
 
 class WithReading(forms.BoundField):
@@ -172,8 +173,16 @@ class LargeText(forms.Textarea):
         return files[name].read().decode(errors="replace")
 
 
-class JsonField(JsonTextField):
+class JsonField(forms.CharField):
+    """Hands on the typed text itself, so that nothing is respelled."""
+
     widget = LargeText({"rows": 9, "spellcheck": "false"})
+
+    def clean(self, value: Any) -> RawJson:
+        return RawJson(super().clean(value))
+
+    def prepare_value(self, value: Any) -> Any:
+        return exactjson.pretty(value.text) if isinstance(value, RawJson) else value
 
 
 def switch(label: str, time: str, span: str) -> forms.ChoiceField:

@@ -13,7 +13,8 @@ from queuecore.model.parsing.instants import parse_instant
 from queuecore.model.states import FINISHED
 from queuecore.model.times import from_ms, instant_ms
 from queuedeck import exactjson
-from queuedeck.services.arguments import Integer
+from queuedeck.services import fields
+from queuedeck.services.serializers import validate
 from queuedeck.services.transfer.writing import FIELDS, UNREADABLE
 
 _KEPT = ("name", "data", "opts", "priority", "run_at")
@@ -84,7 +85,7 @@ def _origin(job: dict[str, Any], opts: dict[str, Any]) -> Origin:
         queue=str(job.get("queue") or ""),
         id=str(opts.get("jobId") or job["id"]),
         parent=link,
-        children=Integer("children").clean(children),
+        children=validate(fields.named(fields.IntegerField, "children"), children),
         is_in_line=job["state"] not in (*FINISHED, "active", None),
         times=tuple(_ms(job.get(f"{event}_at")) for event in ("created", "started", "finished")),
     )

@@ -16,16 +16,18 @@ from queuecore.ops.produce.importing import ImportedJob
 from queuedeck import exactjson, wording
 from queuedeck.auth.access import Permission
 from queuedeck.connections import get_queue, split_name
-from queuedeck.services.arguments import Text, check_request_jobs, clean_arguments
 from queuedeck.services.catalogue import Call
-from queuedeck.services.job_options import FLOW_DEPTH, JOB, for_queue
+from queuedeck.services.fields import CharField, check_request_jobs
+from queuedeck.services.job_options import FLOW_DEPTH, JobSerializer, for_queue
 from queuedeck.services.masking import MASK, has_masks
+from queuedeck.services.serializers import validate
 from queuedeck.services.transfer.copies import FAILURE_OPTIONS, Origin, as_new
 from queuedeck.services.transfer.csv_rows import Row
 from queuedeck.services.transfer.errors import BadImport
 from queuedeck.services.transfer.reading import COLUMNS, read_job, split_file
 
 MAX_PROBLEMS = 100
+_QUEUE = CharField(label="queue")
 _ACROSS_QUEUES = (
     "This job of {!r} has its parent in {!r}, and in one queue they would meet the wrong workers. "
     "To rebuild the flow, keep the queues (keep_queues)."
@@ -121,7 +123,7 @@ def _checked_line(
     bands: Callable[[str], set[str]],
 ) -> Line:
     new, origin = as_new(job)
-    named = origin.queue if origin else Text("queue").clean(new.pop("queue", None) or "")
+    named = origin.queue if origin else validate(_QUEUE, new.pop("queue", None) or "")
     queue = named if keep_queues and named else call.queue_name
     if not origin and named and named != queue:
         raise InvalidInput(
@@ -134,7 +136,7 @@ def _checked_line(
     name = new.get("name")
     if origin and name == "":  # A queue takes a job with no name, though a form does not.
         new["name"] = "unnamed"
-    arguments = clean_arguments(JOB, new) | {"name": name}
+    arguments = validate(JobSerializer, new) | {"name": name}
     _refuse_masks(arguments, is_masked=job.get("masked") is True)
     line = Line(number, queue, for_queue(call, queue, arguments), origin)
 

@@ -9,14 +9,14 @@ from queuecore.errors import InvalidInput
 from queuecore.model.jsonparts import container_end
 from queuedeck import exactjson
 from queuedeck.conf import get_config
-from queuedeck.services.job_options import JOB
+from queuedeck.services.job_options import JobSerializer
 from queuedeck.services.transfer.csv_rows import Row, read_row, split_rows
 from queuedeck.services.transfer.errors import BadImport
 from queuedeck.services.transfer.writing import FIELDS
 
 __all__ = ["BadImport", "read_job", "split_file"]
 
-COLUMNS = frozenset([*FIELDS, *(argument.name for argument in JOB)])
+COLUMNS = frozenset([*FIELDS, *JobSerializer.shared().declared])
 
 _LINE = re.compile(r"\S[^\r\n]*")
 _SPACE = re.compile(r"[\s\ufeff]*")

@@ -13,7 +13,7 @@ from queuecore.errors import InvalidInput
 from queuecore.ops.inspect.search.query import parse
 from queuedeck.conf import get_config
 from queuedeck.services.actions import all_actions
-from queuedeck.services.arguments import Instant, Integer, Priority
+from queuedeck.services.fields import DateTimeField, IntegerField, PriorityField
 from queuedeck.services.forms import Subject
 from queuedeck.services.forms.fields import ParsedField
 from queuedeck.templatetags.queuedeck_links import action_url, link
@@ -76,9 +76,9 @@ def test_every_typed_field_of_every_form_uses_a_parser(connection, raw, administ
     for name, form_class in FORMS.items():
         action = all_actions()[name]
         form = form_class(Subject(rf.get("/"), caller, action, QUEUE, target_of(name, world)), {})
-        for argument in action.arguments:
-            field = form.fields.get(argument.name)
-            if isinstance(argument, Integer | Instant | Priority) and field:
+        for argument in action.arguments.values():
+            field = form.fields.get(argument.field_name)
+            if isinstance(argument, IntegerField | DateTimeField | PriorityField) and field:
                 assert isinstance(field, ParsedField) or field.widget.is_hidden, (name, argument)
                 checked.add(name)
     assert {"add_job", "clean_queue", "save_scheduler", "create_token"} <= checked

@@ -10,7 +10,7 @@ from queuecore import QueueError, RawJson, ops
 from queuecore.commands import COMMANDS
 from queuecore.ops.inspect.status import exists
 from queuedeck.errors import Forbidden
-from queuedeck.services import arguments as kinds
+from queuedeck.services import fields as kinds
 from queuedeck.services.actions import all_actions, ask_first, perform
 from tests.api.entrances import ARGUMENTS
 from tests.api.world import QUEUE, WORKER, beat, build_world
@@ -39,19 +39,19 @@ BY_NAME = {
     "content": [b'{"name": "n"}', b'{"name": "n", "priority": "high"}\n{"name": "n", "band": "x"}'],
 }
 BY_KIND = {
-    kinds.Boolean: [True, False],
+    kinds.BooleanField: [True, False],
     # None is so short that a key could expire between two looks at Redis.
-    kinds.Milliseconds: [0, 600_000, 3_600_000, 2**40],
-    kinds.Integer: [0, 1, 60_000, 2**40],
-    kinds.Instant: [PAST, FUTURE, FUTURE, "soon"],
-    kinds.Priority: [1, "high", "soon", 2**30],
-    kinds.Json: [{"n": 1}, {"password": "[masked]"}, RawJson("{oops")],
-    kinds.Argument: ["text", "text", 7],
+    kinds.MillisecondsField: [0, 600_000, 3_600_000, 2**40],
+    kinds.IntegerField: [0, 1, 60_000, 2**40],
+    kinds.DateTimeField: [PAST, FUTURE, FUTURE, "soon"],
+    kinds.PriorityField: [1, "high", "soon", 2**30],
+    kinds.StructuredField: [{"n": 1}, {"password": "[masked]"}, RawJson("{oops")],
+    kinds.Field: ["text", "text", 7],
 }
 
 
 def value_for(rng, action, argument):
-    name = argument.name
+    name = argument.field_name
     if name == "ids":
         return rng.sample(JOB_IDS, rng.randrange(3))
     if name == "jobs" and action.name == "add_jobs":
@@ -66,8 +66,8 @@ def value_for(rng, action, argument):
         return {"cmd": command.name, **{k: known[k] for k in command.arguments if k in known}}
     if name in BY_NAME:
         return rng.choice(BY_NAME[name])
-    if isinstance(argument, kinds.Choice):
-        return rng.choice(argument.choices)
+    if isinstance(argument, kinds.ChoiceField):
+        return rng.choice([*argument.choices])
     return rng.choice(next(pool for kind, pool in BY_KIND.items() if isinstance(argument, kind)))
 
 
@@ -116,8 +116,8 @@ def test_a_refusal_changes_nothing(
     for turn in range(TRIES if action.arguments else TRIES // 3):
         share = 2.5 / max(len(action.arguments), 4)
         given = {
-            argument.name: value_for(rng, action, argument)
-            for argument in action.arguments
+            argument.field_name: value_for(rng, action, argument)
+            for argument in action.arguments.values()
             if argument.required or rng.random() < share
         }
         where = {1: "nowhere", 2: None}.get(turn % 20, QUEUE), rng.choice(targets)
