@@ -15,6 +15,8 @@ from queuedeck.connections import join_name, split_name
 from queuedeck.enqueue import outbox, producer
 from queuedeck.worker.declarations import find_handlers
 
+__all__ = ["CapturedJobs", "capture_jobs"]
+
 MAX_RUNS = 10_000
 _ANY: Any = object()
 

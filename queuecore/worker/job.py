@@ -164,6 +164,7 @@ class RunningJob(Job, Generic[Data]):
         return self.is_last_attempt and not (is_free or self.__attempt.is_stopping_by_signal)
 
     def raise_if_stopped(self) -> None:
+        """Raise `JobStopped` if the handler should give up."""
         if reason := self.stop_reason:
             raise JobStopped(reason)
 

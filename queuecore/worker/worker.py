@@ -38,7 +38,24 @@ if TYPE_CHECKING:
 
 
 class Worker:
-    """Runs the jobs of one or more queues. Making one touches nothing."""
+    """Runs the jobs of one or more queues. Making one touches nothing.
+
+    You can call `stop`, `pause` and `resume` from any thread.
+
+    Args:
+        url: The Redis URL.
+        prefix: What every key starts with.
+        name: Shown on its jobs and leases. By default it is "host:pid".
+        lease: How long a job stays claimed after the worker falls silent.
+        concurrency: The most jobs at once over all queues. It is also the default for each
+            queue, which is otherwise 1.
+        grace: How long running jobs get after a stop, and how long a stopped handler may run on.
+        max_stalls: A job that is abandoned more often than this fails.
+        unhandled_timeout: How long a job may wait for a worker that knows its name.
+        max_jobs: The worker ends after so many jobs.
+        max_memory: The worker ends when it has more bytes of resident memory than this.
+        limits: As for a `Connection`.
+    """
 
     def __init__(
         self,
@@ -179,6 +196,7 @@ class Worker:
         self._controls.set_paused(True)
 
     def resume(self) -> None:
+        """Claim jobs again after `pause`."""
         self._controls.set_paused(False)
 
     def report_problem(self, problem: str) -> None:
@@ -186,6 +204,7 @@ class Worker:
         self._controls.set_problem(problem, True)
 
     def clear_problem(self, problem: str) -> None:
+        """Withdraw a sentence that was given to `report_problem`."""
         self._controls.set_problem(problem, False)
 
     def set_concurrency(self, concurrency: int, queue: str | None = None) -> None:
