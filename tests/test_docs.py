@@ -87,11 +87,14 @@ def path_with_commands(tmp_path_factory):
 @each(pages_with(is_program))
 def test_programs_run(page, tmp_path):
     with RedisServer() as server:
-        texts = [one.text for one in blocks(page, {"redis://localhost:6379": server.url}) if is_program(one)]
+        texts = [
+            one.text
+            for one in blocks(page, {"redis://localhost:6379": server.url})
+            if is_program(one)
+        ]
         program = tmp_path / "examples.py"
         program.write_text("\n".join([f"url = {server.url!r}", *texts]))
-        done = run(sys.executable, program, cwd=tmp_path, PYTHONPATH=ROOT)
-    assert "Traceback" not in done.stdout + done.stderr
+        run(sys.executable, program, cwd=tmp_path, PYTHONPATH=ROOT)
 
 
 @each(pages_with(is_module))
@@ -133,11 +136,13 @@ def test_requests_succeed(tmp_path, path_with_commands):
                         script.append(block.text)
                     elif block.language == "json":
                         save(block, tmp_path)
-            run("bash", "-ec", "\n".join(script), cwd=tmp_path, PATH=path_with_commands, **variables)
+            run(
+                "bash", "-ec", "\n".join(script), cwd=tmp_path, PATH=path_with_commands, **variables
+            )
         assert Queue("emails", server.url).get_job("report-7").state == "delayed"
 
 
-def test_the_tutorial_can_be_followed(tmp_path, path_with_commands, browser):
+def test_the_tutorial_can_be_followed(tmp_path, path_with_commands, page):
     redis_port, port = free_port(), free_port()
     steps = iter(blocks(TUTORIAL, {"6390": str(redis_port), ":8000": f":{port}"}))
     assert "pip install" in next(steps).text  # test_installed.py covers installing.
@@ -159,7 +164,6 @@ def test_the_tutorial_can_be_followed(tmp_path, path_with_commands, browser):
     with ExitStack() as terminals:
         start().wait_for("Ready to accept connections")
         link = start().link()
-        page = terminals.enter_context(browser.new_context()).new_page()
         page.goto(link)
         emails = Queue("emails", f"redis://localhost:{redis_port}")
 
@@ -173,7 +177,7 @@ def test_the_tutorial_can_be_followed(tmp_path, path_with_commands, browser):
 
         page.get_by_role("link", name="Failures").first.click()
         page.get_by_role("link", name="is not an email address").first.click()
-        page.get_by_role("link", name="3", exact=True).click()
+        page.get_by_role("link", name="welcome", exact=True).click()
         page.get_by_role("button", name="Edit data").click()
         dialog = page.get_by_role("dialog")
         dialog.locator("[name=data]").fill('{"to": "cho@example.com"}')
@@ -205,7 +209,10 @@ def test_the_python_reference_is_current():
 
 @pytest.mark.parametrize(
     ("page", "names"),
-    [("settings.md", [name.upper() for name in Config.__dataclass_fields__]), ("job-options.md", OPTIONS)],
+    [
+        ("settings.md", [name.upper() for name in Config.__dataclass_fields__]),
+        ("job-options.md", OPTIONS),
+    ],
 )
 def test_the_reference_is_complete(page, names):
     text = (DOCS / "reference" / page).read_text()

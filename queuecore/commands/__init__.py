@@ -1,6 +1,6 @@
 """The queue driven by messages: `cmd` and its arguments in, `payload` out.
 
-Names, units (ms) and results are BullMQ's. docs/commands.md lists them all.
+Names, units (ms) and results are BullMQ's. docs/reference/commands.md lists them all.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Settings of the standalone site. docs/production.md lists what can be changed, and how."""
+"""Settings of the standalone site. docs/reference/command-line.md lists what can be changed."""
 
 import os
 from typing import Any

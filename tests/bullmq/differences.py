@@ -1,6 +1,6 @@
 """The steps that a duel leaves out, since our engine departs from BullMQ there on purpose.
 
-docs/bullmq.md has the list in words, and test_differences.py shows both sides.
+docs/reference/bullmq-differences.md lists them, and test_differences.py shows both sides.
 """
 
 CLAIMABLE = ("waiting", "prioritized", "delayed")

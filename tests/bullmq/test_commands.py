@@ -25,7 +25,7 @@ def send(queue):
 
 
 def test_the_manual_lists_all_43_commands_with_their_arguments():
-    manual = (ROOT / "docs" / "commands.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "commands.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \|([^|]*)\|[^|]*\| (\w+) \|$", manual, re.MULTILINE)
     listed = {name: (set(re.findall(r"`(\w+)`", cell)), kind) for name, cell, kind in rows}
     assert listed == {name: (set(c.arguments), c.kind) for name, c in COMMANDS.items()}

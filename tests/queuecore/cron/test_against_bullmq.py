@@ -56,7 +56,7 @@ def random_pattern(rng):
 
 
 def parser_is_wrong(cron, zone, after, ours, theirs):
-    """The two faults that docs/schedules.md lists."""
+    """The two faults that docs/reference/cron.md lists."""
     repeats_a_run = theirs < ours and datetime.fromtimestamp(theirs / 1000, zone).fold == 1
     # Our run is a skipped time, moved past the jump; the parser leaves it out.
     before_jump = offset(ours - HOUR, zone)

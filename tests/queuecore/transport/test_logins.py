@@ -18,7 +18,7 @@ from tests.support.redis_server import RedisServer
 from tests.support.topologies import make_certificate
 
 PASSWORD = "s3cr@t/:?#%ü"
-# As docs/reliability.md gives them.
+# As docs/how-to/redis.md gives them.
 USERS = {
     "app": "~{prefix}:* +@all -@dangerous -client -config -info +cluster|slots",
     "viewer": "%R~{prefix}:* +@read +@connection +@scripting +time -@dangerous",
