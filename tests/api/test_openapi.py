@@ -47,7 +47,7 @@ def test_each_example_fits_its_schema():
 
 
 def test_the_manual_names_every_path():
-    manual = (ROOT / "docs" / "rest.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "rest.md").read_text()
     short = {"J": "/jobs/{id}", "S": "/schedulers/{id}", "Q": ""}
     named = {
         f"/queues/{{queue}}{short[letter]}{rest}" if letter else rest

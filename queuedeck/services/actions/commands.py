@@ -1,4 +1,4 @@
-"""The commands of docs/commands.md: permitted by kind, scoped, masked and audited."""
+"""The commands of docs/reference/commands.md: permitted by kind, scoped, masked and audited."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
