@@ -159,14 +159,14 @@ _KEEP = "true removes the job. A count, or an object of count and age_ms, says w
 class TemplateOptions(PriorityOptions, AttemptOptions[Never], RecordOptions, total=False):
     """The options that a schedule can give to each of its runs."""
 
+    stack_trace_limit: Annotated[
+        int | None, Option("count", "stackTraceLimit", "How many traces to keep.")
+    ]
     remove_on_complete: Annotated[
         bool | int | KeepJobs | None, Option("retention", "removeOnComplete", _KEEP)
     ]
     remove_on_fail: Annotated[
         bool | int | KeepJobs | None, Option("retention", "removeOnFail", _KEEP)
-    ]
-    stack_trace_limit: Annotated[
-        int | None, Option("count", "stackTraceLimit", "How many traces to keep.")
     ]
     size_limit: Annotated[
         int | None, Option("count", "sizeLimit", "Refuse the job if its data has more bytes.")
@@ -175,7 +175,7 @@ class TemplateOptions(PriorityOptions, AttemptOptions[Never], RecordOptions, tot
         bool | None, Option("flag", "lifo", "Put it at the front of the queue.", "To the front")
     ]
     on_failure: Annotated[
-        OnFailure | None, Option("on_failure", "", "What its failure means for its parent.")
+        OnFailure | None, Option("on_failure", "", "What a child's failure means for its parent.")
     ]
     opts: Annotated[
         Mapping[str, Any] | None,

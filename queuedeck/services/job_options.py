@@ -1,13 +1,15 @@
-"""What a new job takes, declared once for REST, forms, flows and imports."""
+"""What a new job takes in REST, forms, flows and imports: a field for each of `JobOptions`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 
 from queuecore import RawJson
 from queuecore.errors import InvalidInput
+from queuecore.model.options import FAILURE_FLAGS, OPTIONS, Kind
 from queuedeck import exactjson
 from queuedeck.auth.access import Permission
 from queuedeck.errors import InvalidArgument
@@ -75,57 +77,60 @@ class ShareField(fields.Field):
         return number
 
 
-KEEP = "true removes the job. A count, or an object of count and age_ms, says which to keep."
+FIELD_CLASSES: dict[Kind, Callable[..., fields.Field]] = {
+    "backoff": fields.MillisecondsField,
+    "count": fields.IntegerField,
+    "deduplication": DeduplicationField,
+    "duration": fields.MillisecondsField,
+    "flag": fields.BooleanField,
+    "instant": fields.DateTimeField,
+    "job_id": fields.CharField,
+    "on_failure": partial(fields.ChoiceField, choices=tuple(FAILURE_FLAGS)),
+    "opts": fields.DictField,
+    "priority": fields.PriorityField,
+    "retention": RemovalField,
+    "text": fields.CharField,
+}
+
+
+def option_field(name: str, help_text: str = "") -> fields.Field:
+    option = OPTIONS[name]
+    settings: dict[str, Any] = {} if option.kind == "flag" else {"default": None}
+    if option.minimum:
+        settings["min_value"] = option.minimum
+    if FIELD_CLASSES[option.kind] is fields.MillisecondsField:
+        settings["label"] = f"{option.label or name.replace('_', ' ').capitalize()} (ms)"
+    elif option.label:
+        settings["label"] = option.label
+    return FIELD_CLASSES[option.kind](help_text=help_text or option.help, **settings)
+
+
+def _option_fields() -> Iterator[tuple[str, fields.Field]]:
+    for name, option in OPTIONS.items():
+        if option.kind != "on_failure":  # Only a child in a flow takes that.
+            field = option_field(name)
+            yield f"{name}_ms" if isinstance(field, fields.MillisecondsField) else name, field
+        if option.kind == "backoff":
+            kinds, help_text = ("fixed", "exponential"), "Fixed unless stated."
+            yield (
+                "backoff_type",
+                fields.ChoiceField(choices=kinds, default=None, help_text=help_text),
+            )
+            help_text = "The share of the backoff that is left to chance, from 0 to 1."
+            yield "backoff_jitter", ShareField(default=None, help_text=help_text)
 
 
 class JobSerializer(StrictSerializer):
     name = fields.CharField(help_text="Tells a worker which handler to run.")
     data = fields.JSONField(default=RawJson("{}"), takes_null=True, help_text="Any JSON.")  # type: ignore[assignment]
-    job_id = fields.CharField(
-        default=None,
-        label="Job id",
-        help_text="Your own id. If a job has it already, nothing is added.",
-    )
-    deduplication = DeduplicationField(
-        default=None, help_text="An id. While a job with it is unfinished, nothing is added."
-    )
-    delay_ms = fields.MillisecondsField(
-        default=None, label="Delay (ms)", help_text="How long to wait before it is ready."
-    )
-    run_at = fields.DateTimeField(default=None, help_text="Or when it is ready.")
-    priority = fields.PriorityField(
-        default=None, help_text="1 is the most urgent. Or a name from highest to lowest."
-    )
-    band = fields.CharField(default=None, help_text="One of the queue's priority bands.")
-    attempts = fields.IntegerField(
-        default=None, min_value=1, help_text="How often to try it in all."
-    )
-    timeout_ms = fields.MillisecondsField(
-        default=None, min_value=1, label="Timeout (ms)", help_text="How long an attempt may run."
-    )
-    backoff_ms = fields.MillisecondsField(
-        default=None, label="Backoff (ms)", help_text="The wait before a further attempt."
-    )
-    backoff_type = fields.ChoiceField(
-        choices=("fixed", "exponential"), default=None, help_text="Fixed unless stated."
-    )
-    backoff_jitter = ShareField(
-        default=None, help_text="The share of the backoff that is left to chance, from 0 to 1."
-    )
-    result_ttl_ms = fields.MillisecondsField(
-        default=None, label="Result TTL (ms)", help_text="Delete it so long after it completes."
-    )
-    remove_on_complete = RemovalField(default=None, help_text=KEEP)
-    remove_on_fail = RemovalField(default=None, help_text=KEEP)
-    keep_logs = fields.IntegerField(default=None, help_text="How many log lines to keep.")
-    stack_trace_limit = fields.IntegerField(default=None, help_text="How many traces to keep.")
-    size_limit = fields.IntegerField(
-        default=None, help_text="Refuse the job if its data has more bytes."
-    )
-    lifo = fields.BooleanField(label="To the front", help_text="Put it at the front of the queue.")
-    opts = fields.DictField(
-        default=None, label="More options", help_text="Any further options, in BullMQ's spelling."
-    )
+
+    def get_fields(self) -> dict[str, Any]:
+        name, data, *of_subclass = super().get_fields().items()
+        return dict([name, data, *_option_fields(), *of_subclass])
+
+
+_FLAGS = [name for name, option in OPTIONS.items() if option.kind == "flag"]
+_RETENTIONS = [name for name, option in OPTIONS.items() if option.kind == "retention"]
 
 
 def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> None:
@@ -147,9 +152,10 @@ def check_new_job(call: Call, queue: str, name: Any, data: Any, opts: Any) -> No
 def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
     """A job's arguments as the queue takes them."""
     check_new_job(call, queue, job["name"], job["data"], job["opts"])
-    item = _in_python({name: job[name] for name in JobSerializer.shared().declared})
-    if not item["lifo"]:
-        del item["lifo"]
+    item = in_python({name: job[name] for name in JobSerializer.shared().declared})
+    for name in _FLAGS:
+        if not item[name]:
+            del item[name]
     rule = {
         name: item.pop(f"backoff_{name}")
         for name in ("type", "jitter")
@@ -159,16 +165,16 @@ def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
         item["backoff"] = {"type": "fixed", "delay": item["backoff"], **rule}
     elif rule:
         raise InvalidArgument("backoff_ms", f"backoff_{next(iter(rule))} needs backoff_ms.")
-    for name in ("remove_on_complete", "remove_on_fail"):
+    for name in _RETENTIONS:
         if isinstance(item.get(name), Mapping):
-            item[name] = _in_python(item[name])
+            item[name] = in_python(item[name])
     if "deduplication" in item:
-        given = _in_python(item["deduplication"])
+        given = in_python(item["deduplication"])
         item["deduplication"] = {name: value for name, value in given.items() if value is not False}
     return item
 
 
-def _in_python(values: Mapping[str, Any]) -> dict[str, Any]:
+def in_python(values: Mapping[str, Any]) -> dict[str, Any]:
     """Python's names have no unit, and take a timedelta."""
     return {
         name.removesuffix("_ms"): timedelta(milliseconds=value) if name.endswith("_ms") else value

@@ -5,7 +5,6 @@ from typing import Any
 
 from queuecore import Job, ops
 from queuecore.errors import InvalidInput
-from queuecore.model.options import FAILURE_FLAGS
 from queuecore.ops.inspect import flows
 from queuecore.ops.produce import flow_adding
 from queuecore.ops.produce.adding import add_bulk
@@ -18,7 +17,7 @@ from queuedeck.services import audit, fields
 from queuedeck.services.actions.priorities import default_report, sets_default
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.fields import check_request_jobs
-from queuedeck.services.job_options import FLOW_DEPTH, JobSerializer, for_queue
+from queuedeck.services.job_options import FLOW_DEPTH, JobSerializer, for_queue, option_field
 from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.flows import FlowNode
 from queuedeck.services.queries.job_detail import JobDetail, describe_job
@@ -54,11 +53,7 @@ class NodeSerializer(JobSerializer):
     queue = fields.CharField(
         default=None, help_text="The queue of a child. By default its parent's."
     )
-    on_failure = fields.ChoiceField(
-        choices=tuple(FAILURE_FLAGS),
-        default=None,
-        help_text="What a child's failure means for its parent.",
-    )
+    on_failure = option_field("on_failure")
     children = fields.ListField(
         child=fields.DictField(label="child", exact=True),
         default=(),

@@ -1,6 +1,5 @@
 """Adding jobs with the defaults of a draft: a UUID, a normal priority, a timeout and retries."""
 
-from datetime import timedelta
 from typing import Any
 
 from queuecore import RawJson, ops
@@ -13,7 +12,7 @@ from queuedeck.conf import get_config
 from queuedeck.services import fields
 from queuedeck.services.catalogue import Call, Result, action
 from queuedeck.services.fields import check_request_jobs
-from queuedeck.services.job_options import check_new_job
+from queuedeck.services.job_options import check_new_job, in_python, option_field
 from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.summaries import summary_of
 from queuedeck.services.serializers import StrictSerializer
@@ -23,13 +22,11 @@ class AddDraftsSerializer(StrictSerializer):
     count = fields.IntegerField(default=1, min_value=1, help_text="How many to add.")
     name = fields.CharField(default="job", help_text="Tells a worker which handler to run.")
     data = fields.JSONField(default=RawJson("{}"), takes_null=True, help_text="Any JSON.")  # type: ignore[assignment]
-    priority = fields.PriorityField(
-        default=None, help_text="A number, or a name from highest to lowest. By default normal."
+    priority = option_field(
+        "priority", "A number, or a name from highest to lowest. By default normal."
     )
-    band = fields.CharField(default=None, help_text="One of the queue's priority bands.")
-    timeout_ms = fields.MillisecondsField(
-        default=None, min_value=1, help_text="For an attempt. By default 5 minutes."
-    )
+    band = option_field("band")
+    timeout_ms = option_field("timeout", "For an attempt. By default 5 minutes.")
     retry_delay_ms = fields.MillisecondsField(
         default=None, help_text="Before a retry. By default 10 minutes."
     )
@@ -52,11 +49,7 @@ def add_drafts(call: Call, count: int, data: RawJson, **given: Any) -> Result:
     if count * len(data.text) > (limit := get_config().max_request_bytes):
         raise LimitExceeded(f"The copies would take over {limit:,} bytes (MAX_REQUEST_BYTES).")
     check_new_job(call, call.queue_name, given["name"], data, None)
-    options: Any = {
-        name.removesuffix("_ms"): timedelta(milliseconds=value) if name.endswith("_ms") else value
-        for name, value in given.items()
-        if value is not None
-    }
+    options: Any = in_python(given)
     drafts = call.queue.create_job(options, count)
     jobs = ops.run(
         call.queue,

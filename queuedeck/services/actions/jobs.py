@@ -7,7 +7,7 @@ from typing import Any
 from queuecore import Job, RawJson, ops
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.model.masking.jobs import FORMER_SECRETS
-from queuecore.model.options import long_names
+from queuecore.model.options import FAILURE_FLAGS, SingleJobOptions, long_names, options_in
 from queuecore.model.states import ACTIONS, STATES
 from queuecore.ops.manage.editing import stale_job, update_data
 from queuecore.ops.manage.jobs import change_one, change_priority
@@ -31,10 +31,10 @@ from queuedeck.services.serializers import StrictSerializer
 
 # What ties a job to its own id, time, schedule or flow.
 NOT_COPIED = {
-    *("jobId", "timestamp", "delay", "runAt", "priority", "deduplication", "debounce", "parent"),
+    *(option.long_name or option.key for option in options_in(SingleJobOptions).values()),
+    *long_names(dict.fromkeys(FAILURE_FLAGS.values())),
+    *("timestamp", "priority", "debounce", "parent"),
     *("repeat", "repeatJobKey", "prevMillis", "telemetry", "taskTimes"),
-    *("failParentOnFailure", "continueParentOnFailure"),
-    *("ignoreDependencyOnFailure", "removeDependencyOnFailure"),
 }
 WHEN = ("mode", "run_at", "time_zone", "delay_ms")
 RESCHEDULE_FORM = Form(
