@@ -7,14 +7,13 @@ from queuecore.async_queue import AsyncQueue
 from queuecore.model.jsontext import DEFAULT_LIMITS
 from queuecore.model.keys import Keyspace, Limits
 from queuecore.model.times import Duration
-from queuecore.operation import AsyncConnectionInternals
 from queuecore.ops import Handle
 from queuecore.ops.consume import workers
 from queuecore.ops.consume.workers import WorkerInfo
 from queuecore.transport.client import AsyncClient
 
 
-class AsyncConnection(AsyncConnectionInternals, Handle[AsyncClient, Keyspace]):
+class AsyncConnection(Handle[AsyncClient, Keyspace]):
     """A Redis and a key prefix, with limits and timeouts for the queues that are made from it.
 
     It connects on first use, and is safe to share between threads and to keep across a fork.
@@ -40,7 +39,6 @@ class AsyncConnection(AsyncConnectionInternals, Handle[AsyncClient, Keyspace]):
     ) -> None:
         self._ref = self._client = AsyncClient(url, prefix, limits, retry_for, timeout)
         self.prefix = prefix
-        self._adopt(self._client)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._client.address} {self.prefix!r}>"

@@ -14,7 +14,6 @@ from queuecore.model.options import JobOptions, PriorityName
 from queuecore.model.queue_settings import Band, RateLimit
 from queuecore.model.states import FinishedState, JobAction, State, StateFilter
 from queuecore.model.times import Duration, Instant
-from queuecore.operation import AsyncQueueInternals
 from queuecore.ops import AsyncBaseConnection, Handle
 from queuecore.ops.consume import job_logs, leases, workers
 from queuecore.ops.consume.job_logs import Logs
@@ -56,7 +55,7 @@ def _connect(url: str | AsyncBaseConnection, prefix: str | None) -> AsyncClient:
     return client
 
 
-class AsyncQueue(AsyncQueueInternals, Handle[AsyncClient, QueueRef]):
+class AsyncQueue(Handle[AsyncClient, QueueRef]):
     """A queue by name. Making one sends nothing to Redis.
 
     It is safe to share between threads and to keep across a fork. A duration is a `timedelta` or
@@ -80,7 +79,6 @@ class AsyncQueue(AsyncQueueInternals, Handle[AsyncClient, QueueRef]):
         self._ref = QueueRef(name, client.prefix, client.limits, client.is_cluster)
         self.name = name
         self.prefix = client.prefix
-        self._adopt(url)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"

@@ -6,7 +6,6 @@ from typing import Self
 from queuecore.model.jsontext import DEFAULT_LIMITS
 from queuecore.model.keys import Keyspace, Limits
 from queuecore.model.times import Duration
-from queuecore.operation import ConnectionInternals
 from queuecore.ops import Handle
 from queuecore.ops.consume import workers
 from queuecore.ops.consume.workers import WorkerInfo
@@ -14,7 +13,7 @@ from queuecore.queue import Queue
 from queuecore.transport.client import Client
 
 
-class Connection(ConnectionInternals, Handle[Client, Keyspace]):
+class Connection(Handle[Client, Keyspace]):
     """A Redis and a key prefix, with limits and timeouts for the queues that are made from it.
 
     It connects on first use, and is safe to share between threads and to keep across a fork.
@@ -40,7 +39,6 @@ class Connection(ConnectionInternals, Handle[Client, Keyspace]):
     ) -> None:
         self._ref = self._client = Client(url, prefix, limits, retry_for, timeout)
         self.prefix = prefix
-        self._adopt(self._client)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._client.address} {self.prefix!r}>"

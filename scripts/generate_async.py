@@ -13,8 +13,6 @@ RENAMES = {
     r"\bqueuecore\.queue\b": "queuecore.async_queue",
     r"\b__(enter|exit)__": r"__a\1__",
     r"(?m)^.*# Sync only\.\n": "",
-    r"(?m)^from queuecore.operation import (\w+)": r"from queuecore.operation import Async\1",
-    r"\((\w+Internals)": r"(Async\1",
 }
 # A call on the client, or on a public method.
 BLOCKING_CALL = re.compile(r"\bself\.(_client\.)?[a-z]\w*\(")

@@ -29,6 +29,8 @@ NO_SETTINGS = "." * (len(SETTINGS) - 1)
 
 @dataclass(frozen=True, slots=True)
 class Band:
+    """A named range of priorities from `first` to `last`, with its `count` of ready jobs."""
+
     name: str
     bandwidth: int
     offset: int

@@ -9,7 +9,7 @@ import pytest
 
 from queuecore import DoNotRetry, RateLimited, RetryLater, ops
 from tests.queuecore.worker.helpers import actions, add_many, wait_for
-from tests.support import wait_until
+from tests.support import ROOT, wait_until
 
 
 def boom(job):
@@ -41,7 +41,7 @@ def test_each_attempt_keeps_its_trace(worker, queue, handler, caplog):
     assert [trace.splitlines()[-1] for trace in job.traces] == [
         f"ValueError: boom {n}" for n in (1, 2, 3)
     ]
-    assert "queuecore" not in job.traces[0]
+    assert str(ROOT / "queuecore") not in job.traces[0]
     assert actions(caplog) == ["job_retrying", "job_retrying", "job_failed"]
 
 
