@@ -11,7 +11,7 @@ help: ## List the targets. Each installs what it needs, and takes options in ARG
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
 
 setup: ## Install everything: .venv, Redis, BullMQ for Node and Python, Chromium, databases, Django 6.
-	@$(SETUP) dev redis bullmq pybullmq chromium postgres mysql django6
+	@$(SETUP) dev redis bullmq pybullmq chromium postgres mysql django6 luacheck
 
 demo: ## Run the console on live demo traffic.
 	@$(SETUP) app redis
@@ -21,11 +21,12 @@ test: setup ## Run the tests.
 	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: ## Check style and types.
-	@$(SETUP) dev
+	@$(SETUP) dev luacheck
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy -p queuecore -p queuedeck
+	$(BIN)/python -m scripts.check_lua
 
 bench: ## Measure Queuedeck beside its peers.
 	@$(SETUP) dev redis bullmq chromium

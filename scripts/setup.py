@@ -1,7 +1,7 @@
 """Installs what a checkout needs, and skips what is already there. The Makefile calls it.
 
 Usage: setup.py STEP..., from: app, dev, redis, bullmq, pybullmq, chromium, postgres, mysql,
-django6.
+django6, luacheck.
 
 Python packages go to .venv. A missing program comes from conda-forge, into .tools, or from the
 system's package manager. Uses only the standard library.
@@ -86,6 +86,9 @@ MYSQL = Program(
     other_names=("mariadbd",),
     hidden_in=("/usr/sbin", "/usr/libexec"),
     is_better_from_conda=True,  # Linux distributions have MariaDB, which is the more lenient.
+)
+LUACHECK = Program(
+    "Luacheck", ("luacheck",), 1, {"apt-get": "lua-check", "dnf": "luacheck", "brew": "luacheck"}
 )
 NEWER_PYTHON = Program(
     "Python",
@@ -255,6 +258,7 @@ STEPS: dict[str, Callable[[], None]] = {
     "postgres": lambda: provide(POSTGRES),
     "mysql": lambda: provide(MYSQL),
     "django6": install_django6,
+    "luacheck": lambda: provide(LUACHECK),
 }
 
 

@@ -8,6 +8,7 @@
 --#include notes
 
 local id, what = ARGV[3], ARGV[4]
+local own_keep, progress, FIRST_LINE = tonumber(ARGV[5]), ARGV[5], 6
 local key = base .. id
 
 if try('HEXISTS', key, 'timestamp') ~= 1 then return {-1} end
@@ -16,10 +17,10 @@ if earlier then return earlier end
 
 local count = 0
 if what == 'log' then
-  local keep = tonumber(ARGV[5]) or tonumber(decode_object(call('HGET', key, 'opts')).kl) or 0
-  count = append_log(id, {unpack(ARGV, 6)}, keep)
+  local keep = own_keep or tonumber(decode_object(call('HGET', key, 'opts')).kl) or 0
+  count = append_log(id, {unpack(ARGV, FIRST_LINE)}, keep)
 else
-  set_progress(open_queue(base), id, {ARGV[5]})
+  set_progress(open_queue(base), id, {progress})
   close_queues()
 end
 return keep_reply({count})

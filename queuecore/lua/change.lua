@@ -22,30 +22,18 @@
 local earlier = earlier_reply()
 if earlier then return earlier end
 
-local WINDOW = 2000
+local WINDOW, BATCH_SECONDS, FIRST_ID = 2000, '604800', 5
 local action, options = ARGV[3], cjson.decode(ARGV[4])
 local q = open_queue(base)
 local valid = {}
 for _, state in ipairs(options.states) do valid[state] = true end
 
-local listed, unseen
+local list_of, position_of, unseen
 
--- Where an id is in `wait` or `paused`, looking only at one window of each.
+-- An id's list and its position there, looking only at one window of each.
 local function find_waiting(id)
-  if not listed then
-    listed = {}
-    for _, name in ipairs({'wait', 'paused'}) do
-      local length = call('LLEN', base .. name)
-      local near = options.near and options.near[1] == name and options.near[2] or length
-      local first = math.max(math.min(near - WINDOW / 2, length - WINDOW), 0)
-      for i, other in ipairs(call('LRANGE', base .. name, text(first), text(first + WINDOW - 1))) do
-        listed[other] = (first + i) * (name == 'wait' and 1 or -1)
-      end
-      unseen = unseen or length > WINDOW
-    end
-  end
-  local place = listed[id]
-  if place then return place > 0 and 'wait' or 'paused', math.abs(place) - 1 end
+  if not list_of then list_of, position_of, unseen = waiting_window(WINDOW, options.near) end
+  return list_of[id], position_of[id]
 end
 
 local function refusal(job, score, readable)
@@ -69,9 +57,9 @@ end
 
 -- First every job leaves its state, and only then do effects run: they push onto the lists,
 -- which would shift the positions.
-local words, jobs, positions, leaving, running = {}, {}, {wait = {}, paused = {}}, {}, {}
-for at = 5, #ARGV do
-  local id, number = ARGV[at], at - 4
+local words, jobs, positions, leaving, running = {}, {}, {}, {}, {}
+for at = FIRST_ID, #ARGV do
+  local id, number = ARGV[at], at - FIRST_ID + 1
   local key = base .. id
   local fields = try('HMGET', key, 'timestamp', 'priority', 'parentKey', 'deid')
   local state, score, list, position
@@ -95,6 +83,7 @@ for at = 5, #ARGV do
   if not word then
     jobs[#jobs + 1] = job
     if list then
+      positions[list] = positions[list] or {}
       table.insert(positions[list], position)
     elseif job.state == 'active' then
       if action ~= 'prioritize' then running[#running + 1] = id end
@@ -105,7 +94,7 @@ for at = 5, #ARGV do
   end
 end
 leave_active(running)
-for name, taken in pairs(positions) do remove_positions(base .. name, taken) end
+for list, taken in pairs(positions) do remove_positions(list, taken) end
 for state, members in pairs(leaving) do call_many('ZREM', state_key(base, state), members) end
 
 local due = options.at or now + (options.delay or 0)
@@ -117,7 +106,7 @@ if options.batch and jobs[1] then
   local key, ids = base .. 'ext:batches', {}
   for i, job in ipairs(jobs) do ids[i] = job.id end
   call('HSET', key, options.batch, (call('HGET', key, options.batch) or '') .. '\n' .. cjson.encode(ids))
-  call('EXPIRE', key, '604800')
+  call('EXPIRE', key, BATCH_SECONDS)
 end
 close_queues()
 return jobs[1] and keep_reply(words) or words

@@ -7,16 +7,18 @@
 --#include queue
 --#include expected
 
+local expected, verb, name, FIRST_ARGUMENT = ARGV[3], ARGV[4], ARGV[5], 5
+
 local earlier = earlier_reply()
 if earlier then return earlier end
 
-if differs_from(ARGV[3]) then return {-1} end
+if differs_from(expected) then return {-1} end
 
-local q, verb = open_queue(base), ARGV[4]
+local q = open_queue(base)
 if verb == 'HSET' then ensure_queue(q) end
-local count = verb == 'DEL' and call('DEL', base .. ARGV[5])
-  or call(verb, base .. 'meta', unpack(ARGV, 5))
+local count = verb == 'DEL' and call('DEL', base .. name)
+  or call(verb, base .. 'meta', unpack(ARGV, FIRST_ARGUMENT))
 if count == 0 and verb ~= 'HSET' then return {0} end
-q.wake = call('EXISTS', base .. 'wait', base .. 'prioritized') > 0
+q.wake = can_pop()
 close_queues()
 return keep_reply({count})

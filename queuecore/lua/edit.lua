@@ -7,6 +7,7 @@
 --#include receipt
 
 local key, data, seen = base .. ARGV[3], ARGV[4], cjson.decode(ARGV[5])
+local FIRST_FIELD = 6
 local staged = base .. 'ext:staged-edit'
 
 local function refusal()
@@ -34,5 +35,5 @@ else
   call('HSET', key, 'data', data)
 end
 local edits = tonumber(call('HGET', key, 'ext.edits')) or 0
-call('HSET', key, 'ext.edits', text(edits + 1), unpack(ARGV, 6))
+call('HSET', key, 'ext.edits', text(edits + 1), unpack(ARGV, FIRST_FIELD))
 return keep_reply({'saved'})

@@ -6,16 +6,19 @@
 --#include cancelled
 --#include delete
 
+local slice_size = ARGV[3]
+local SAMPLE_SIZE = '200'
+
 local earlier = earlier_reply()
 if earlier then return earlier end
 
 local cancelled = base .. 'ext:cancelled'
-for _, id in ipairs(call('ZRANDMEMBER', cancelled, '200')) do
+for _, id in ipairs(call('ZRANDMEMBER', cancelled, SAMPLE_SIZE)) do
   if not is_marked_cancelled(base .. id) then call('ZREM', cancelled, id) end
 end
 
 local expiry, doomed = base .. 'ext:expiry', {}
-local due = call('ZRANGEBYSCORE', expiry, '-inf', now_text, 'WITHSCORES', 'LIMIT', '0', ARGV[3])
+local due = call('ZRANGEBYSCORE', expiry, '-inf', now_text, 'WITHSCORES', 'LIMIT', '0', slice_size)
 for i = 1, #due, 2 do
   local id = due[i]
   -- BullMQ may have retried the job or reused its id. Only its present ending counts.

@@ -7,6 +7,7 @@
 -- Returns {size of the set, each stretch's rank or -1, gaps}. A gap is {rank, ids with scores}.
 --#include base
 
+local FIRST_RANGE, RANGE_ARGS = 2, 5
 local key = base .. 'failed'
 local size, allowance = call('ZCARD', key), tonumber(ARGV[1])
 
@@ -23,9 +24,10 @@ local function list_gap(up_to)
   end
 end
 
-for at = 2, #ARGV, 5 do
-  local first, last = rank_of(ARGV[at], ARGV[at + 1]), rank_of(ARGV[at + 2], ARGV[at + 3])
-  local unchanged = first and last and first >= covered and last - first + 1 == tonumber(ARGV[at + 4])
+for at = FIRST_RANGE, #ARGV, RANGE_ARGS do
+  local newest, newest_score, oldest, oldest_score, count = unpack(ARGV, at, at + RANGE_ARGS - 1)
+  local first, last = rank_of(newest, newest_score), rank_of(oldest, oldest_score)
+  local unchanged = first and last and first >= covered and last - first + 1 == tonumber(count)
   ranks[#ranks + 1] = unchanged and first or -1
   if unchanged then
     list_gap(first)

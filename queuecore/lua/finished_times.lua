@@ -4,19 +4,22 @@
 -- Returns {waits, runs, jobs picked} per span.
 --#include base
 
+local FIRST_SPAN, SPAN_ARGS, MAX_OPTS_BYTES = 2, 3, 2000
+
 -- Only a first attempt has a wait: when a retry became ready is not recorded.
 local function ready_time(key, created, moved)
   if tonumber(moved) then return tonumber(moved) end
-  local opts = call('HSTRLEN', key, 'opts') < 2000 and call('HGET', key, 'opts')
-  local delay = opts and opts:find('"delay"', 1, true) and decode_object(opts).delay
+  local opts = call('HSTRLEN', key, 'opts') < MAX_OPTS_BYTES and call('HGET', key, 'opts')
+  local delay = opts and decode_object(opts).delay
   return tonumber(created) and created + (tonumber(delay) or 0)
 end
 
 local most, spans = tonumber(ARGV[1]), {}
-for at = 2, #ARGV, 3 do
-  local set = base .. ARGV[at]
-  local first = call('ZCOUNT', set, '-inf', '(' .. ARGV[at + 1])
-  local count = call('ZCOUNT', set, ARGV[at + 1], '(' .. ARGV[at + 2])
+for at = FIRST_SPAN, #ARGV, SPAN_ARGS do
+  local state, from, to = unpack(ARGV, at, at + SPAN_ARGS - 1)
+  local set = base .. state
+  local first = call('ZCOUNT', set, '-inf', '(' .. from)
+  local count = call('ZCOUNT', set, from, '(' .. to)
   local picked, waits, runs = math.min(count, most), {}, {}
   for i = 1, picked do
     local rank = text(first + math.floor((i - 0.5) * count / picked))

@@ -1,17 +1,18 @@
 #!lua flags=allow-oom
 -- Deletes the keys of a queue that has no jobs and no schedulers left.
 -- Returns 0 and deletes nothing if one has arrived: without its counter, ids would be reused.
---#include base
+--#include ready
 
 local function keys(names)
   for i, name in ipairs(names) do names[i] = base .. name end
   return unpack(names)
 end
 
-if call('EXISTS', keys({'wait', 'paused', 'active', 'prioritized', 'delayed', 'waiting-children',
+if has_ready() or call('EXISTS', keys({'active', 'delayed', 'waiting-children',
   'completed', 'failed', 'ext:cancelled', 'repeat'})) > 0 then return 0 end
-call('UNLINK', keys({'meta', 'id', 'pc', 'marker', 'stalled', 'stalled-check', 'limiter', 'events',
+forget_ready()
+call('UNLINK', keys({'meta', 'id', 'marker', 'stalled', 'stalled-check', 'limiter', 'events',
   'metrics:completed', 'metrics:completed:data', 'metrics:failed', 'metrics:failed:data',
-  'ext:bands', 'ext:expiry', 'ext:receipts', 'ext:workers', 'ext:declared', 'ext:declarers', 'ext:event-bytes', 'ext:window',
-  'ext:staged-edit', 'ext:batches'}))
+  'ext:bands', 'ext:expiry', 'ext:receipts', 'ext:workers', 'ext:declared', 'ext:declarers',
+  'ext:event-bytes', 'ext:window', 'ext:staged-edit', 'ext:batches'}))
 return 1

@@ -12,11 +12,13 @@
 --#include hold
 --#include expected
 
+local verb, ms, max, expected = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+
 local earlier = earlier_reply()
 if earlier then return earlier end
-if ARGV[6] and differs_from(ARGV[6]) then return {-1} end
+if expected and differs_from(expected) then return {-1} end
 
-local q, verb, ms = open_queue(base), ARGV[3], ARGV[4]
+local q = open_queue(base)
 local limiter, rest, count = base .. 'limiter', held_for(), 0
 -- The count of a window that a hold has interrupted. The next claim after the hold restores it.
 local held_window = base .. 'ext:window'
@@ -26,7 +28,7 @@ if verb == 'lift' then
   clear_hold(q)
 elseif verb == 'limit' then
   ensure_queue(q)
-  count = call('HSET', base .. 'meta', 'max', ARGV[5], 'duration', ms)
+  count = call('HSET', base .. 'meta', 'max', max, 'duration', ms)
   local window = (rest or call('EXISTS', limiter) == 0) and held_window or limiter
   local left = call('PTTL', window)
   if left > 0 then
@@ -60,6 +62,6 @@ else
 end
 
 if count == 0 and (verb == 'lift' or verb == 'unlimit') then return {0} end
-q.wake = call('EXISTS', base .. 'wait', base .. 'prioritized') > 0
+q.wake = can_pop()
 close_queues()
 return keep_reply({count})

@@ -4,10 +4,12 @@
 -- Returns {now, rows}. A row is {id, ms left (negative if expired), those fields}.
 --#include base
 
+local start, count, names = ARGV[1], ARGV[2], {unpack(ARGV, 3)}
+
 local rows = {}
-for i, id in ipairs(call('LRANGE', base .. 'active', ARGV[1], text(ARGV[1] + ARGV[2] - 1))) do
+for i, id in ipairs(call('LRANGE', base .. 'active', start, text(start + count - 1))) do
   local left = call('PTTL', base .. id .. ':lock')
-  local fields = ARGV[3] and try('HMGET', base .. id, unpack(ARGV, 3))
+  local fields = names[1] and try('HMGET', base .. id, unpack(names))
   rows[i] = {id, left == -1 and 0 or left, fields and not fields.err and fields or {}}
 end
 return {now, rows}

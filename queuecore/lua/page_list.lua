@@ -4,13 +4,20 @@
 -- ARGV: 'waiting' or 'active', count, time of the previous page, then id and depth per anchor.
 --   A depth counts from the end that is served.
 -- Returns {now, depth of the first id, ids as JSON, 1 if more follow}.
---#include base
+--#include ready
 
-local names = ARGV[1] == 'active' and {'active'} or {'paused', 'wait'}
-local count, since = tonumber(ARGV[2]), tonumber(ARGV[3])
+local state, count, since = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local anchors = {}
+for at = 4, #ARGV, 2 do anchors[#anchors + 1] = {id = ARGV[at], depth = tonumber(ARGV[at + 1])} end
+
+local MAX_CHAIN_GAP = 20
+-- How far a page may have shifted to be found by reading, and to be found by searching.
+local NEAR_SHIFT, FAR_SHIFT = 2000, 20000
+local MAX_SEARCHED = 600000
+
 local lists, size = {}, 0
-for i, name in ipairs(names) do
-  lists[i] = {key = base .. name, start = size, length = call('LLEN', base .. name)}
+for i, key in ipairs(state == 'active' and {base .. 'active'} or waiting_lists(base)) do
+  lists[i] = {key = key, start = size, length = call('LLEN', key)}
   size = size + lists[i].length
 end
 
@@ -48,11 +55,11 @@ end
 -- The longest such chain outvotes a job that moved without a trace. Returns the depth after it.
 local function depth_after(depths)
   local chain, best = {}, nil
-  for at = 4, #ARGV, 2 do
-    local depth = depths[ARGV[at]]
-    if depth and not has_moved(ARGV[at]) then
-      local link = {depth = depth, shift = depth - ARGV[at + 1], length = 1}
-      for i = #chain, math.max(#chain - 20, 1), -1 do
+  for _, anchor in ipairs(anchors) do
+    local depth = depths[anchor.id]
+    if depth and not has_moved(anchor.id) then
+      local link = {depth = depth, shift = depth - anchor.depth, length = 1}
+      for i = #chain, math.max(#chain - MAX_CHAIN_GAP, 1), -1 do
         local other = chain[i]
         if other.depth < depth and other.shift >= link.shift then
           link.length = math.max(link.length, other.length + 1)
@@ -74,18 +81,18 @@ local function anchors_around(low, high)
 end
 
 local function resume_depth()
-  local last_id, last_depth = ARGV[#ARGV - 1], tonumber(ARGV[#ARGV])
+  local last_id, last_depth = anchors[#anchors].id, anchors[#anchors].depth
   if slice(last_depth, 1)[1] == last_id and not has_moved(last_id) then return last_depth + 1 end
-  local span = last_depth - ARGV[5] + 1
-  local depth = depth_after(anchors_around(last_depth - span - 2000, last_depth + 2000))
+  local span = last_depth - anchors[1].depth + 1
+  local depth = depth_after(anchors_around(last_depth - span - NEAR_SHIFT, last_depth + NEAR_SHIFT))
   if depth then return depth end
   -- The page has shifted far. Each search is slow on a long list, so only a few anchors are tried,
   -- and only ones whose job has not run since.
-  local tries = math.max(math.floor(600000 / (last_depth + 20000)), 1)
-  for at = #ARGV - 1, 4, -2 do
-    local id = ARGV[at]
+  local tries = math.max(math.floor(MAX_SEARCHED / (last_depth + FAR_SHIFT)), 1)
+  for i = #anchors, 1, -1 do
+    local id = anchors[i].id
     if call('EXISTS', base .. id) == 1 and not has_moved(id) then
-      local found = depth_by_search(id, last_depth + 20000)
+      local found = depth_by_search(id, last_depth + FAR_SHIFT)
       if found then return depth_after(anchors_around(found - span, found + span)) or 0 end
       tries = tries - 1
       if tries == 0 then break end
@@ -94,6 +101,6 @@ local function resume_depth()
   return 0
 end
 
-local start = ARGV[4] and resume_depth() or 0
+local start = anchors[1] and resume_depth() or 0
 -- A long list is much cheaper to send as one string.
 return {now, start, cjson.encode(slice(start, count)), start + count < size and 1 or 0}

@@ -1,10 +1,10 @@
 #!lua flags=no-writes
 -- One page of ids from a sorted state, after a (score, id) cursor.
--- ARGV: the state's key after the prefix, '1' for highest score first, count, score or '', id.
+-- ARGV: the state, '1' for highest score first, count, score or '', id.
 -- Returns {ids, score of the last one, 1 if more follow}.
---#include base
+--#include state
 
-local key, reverse, count = base .. ARGV[1], ARGV[2] == '1', tonumber(ARGV[3])
+local key, reverse, count = state_key(base, ARGV[1]), ARGV[2] == '1', tonumber(ARGV[3])
 local score, last = ARGV[4], ARGV[5]
 
 -- Redis orders equal scores by bytes, while Lua's `<` follows the server's locale.

@@ -7,14 +7,15 @@
 --#include fields
 
 local most_bytes, likely = tonumber(ARGV[1]), ARGV[2] ~= '' and ARGV[2] or nil
-local rows, budget = {}, 1048576
-for at = 3, #ARGV do
+local FIRST_ID = 3
+local rows, budget = {}, MAX_BYTES
+for at = FIRST_ID, #ARGV do
   local id = ARGV[at]
   local fields, omitted, bytes = {}, {}, 0
   if most_bytes >= 0 then fields, omitted, bytes = read_fields(base .. id, most_bytes) end
   local state, score = state_of(id, likely)
   local lease = state == 'active' and call('PTTL', base .. id .. ':lock') or -2
-  rows[at - 2] = {state, score or '', lease, fields or 0, omitted or {}}
+  rows[#rows + 1] = {state, score or '', lease, fields or 0, omitted or {}}
   budget = budget - (bytes or 0)
   if budget <= 0 then break end
 end

@@ -5,11 +5,13 @@
 --#include receipt
 --#include actions
 
+local state, highest, count, skipped = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+
 local earlier = earlier_reply()
 if earlier then return earlier end
 
-local q, state, moved = open_queue(base), ARGV[3], {}
-local ids = call('ZRANGEBYSCORE', base .. state, '-inf', ARGV[4], 'LIMIT', ARGV[6], ARGV[5])
+local q, moved = open_queue(base), {}
+local ids = call('ZRANGEBYSCORE', base .. state, '-inf', highest, 'LIMIT', skipped, count)
 local leaving = {}
 for i = 1, #ids do
   local id = ids[i]
@@ -21,14 +23,14 @@ for i = 1, #ids do
   elseif state == 'delayed' or not reserve_revival(id, state, fields[3]) then
     if state == 'delayed' then call('HSET', key, 'delay', '0', 'ext.readyOn', now_text) end
     if state == 'delayed' or not revive(q, id, state, fields[2]) then
-      make_ready(q, id, fields[1] == '0' and 0 or tonumber(fields[1]) or 0)
+      push_ready(q, id, fields[1] == '0' and 0 or tonumber(fields[1]) or 0)
       emit(q, 'waiting', 'jobId', id, 'prev', state)
     end
     leaving[#leaving + 1], moved[#moved + 1] = id, id
   end
 end
 if ids[1] and #leaving == #ids then
-  call('ZREMRANGEBYRANK', base .. state, ARGV[6], text(ARGV[6] + #ids - 1))
+  call('ZREMRANGEBYRANK', base .. state, skipped, text(skipped + #ids - 1))
 else
   call_many('ZREM', base .. state, leaving)
 end

@@ -6,11 +6,13 @@
 --#include receipt
 --#include delete
 
+local max_stalls, FIRST_ID = tonumber(ARGV[3]), 4
+
 local earlier = earlier_reply()
 if earlier then return earlier end
 
 local q = open_queue(base)
-local requeued, failed, trim_allowance = {}, {}, #ARGV + 200
+local requeued, failed, trim_allowance = {}, {}, #ARGV + EXTRA_TRIMS
 
 local function recover(id)
   local key = base .. id
@@ -18,7 +20,7 @@ local function recover(id)
   if not fields[1] then return end
   local stalls = (tonumber(fields[3]) or 0) + 1
   call('HSET', key, 'stc', text(stalls))
-  if stalls > tonumber(ARGV[3]) then
+  if stalls > max_stalls then
     emit(q, 'stalled', 'jobId', id)
     record_failure(q, id, 'job stalled more than allowable limit', text((tonumber(fields[4]) or 0) + 1))
     failed[#failed + 1] = id
@@ -30,14 +32,14 @@ local function recover(id)
       trim_allowance = trim_allowance - trim_finished(q, base .. 'failed', count, age, trim_allowance)
     end
   else
-    make_ready(q, id, tonumber(fields[2]) or 0, true)
+    push_ready(q, id, tonumber(fields[2]) or 0, true)
     emit(q, 'waiting', 'jobId', id, 'prev', 'active')
     emit(q, 'stalled', 'jobId', id)
     requeued[#requeued + 1] = id
   end
 end
 
-for at = 4, #ARGV do
+for at = FIRST_ID, #ARGV do
   local id = ARGV[at]
   if call('EXISTS', base .. id .. ':lock') == 0 and call('LREM', base .. 'active', '1', id) == 1 then
     try('SREM', base .. 'stalled', id)

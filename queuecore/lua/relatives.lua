@@ -2,11 +2,12 @@
 -- Reads how jobs stand in their flows. A job that is in none costs one lookup and has no row.
 -- ARGV: the cause to forecast (see child_effect.lua), then the ids. The cause 'child' stands for
 --   a parent that a child fails.
--- Returns a row for each job in a flow: see Member in queuecore/families.py.
+-- Returns a row for each job in a flow: see Member in families.py.
 --#include cancelled
 --#include child_effect
 --#include remove_on_fail
 
+local FIRST_ID = 2
 local cause, rows, parents = ARGV[1], {}, {}
 
 local function has_children(first, last)
@@ -46,8 +47,8 @@ local function outlook(key, parent_key, parent_json)
   return effect_on_parent(flags, own_cause), unpack(parents[parent_key])
 end
 
-local some_have_children = has_children(2, #ARGV)
-for at = 2, #ARGV do
+local some_have_children = has_children(FIRST_ID, #ARGV)
+for at = FIRST_ID, #ARGV do
   local key = base .. ARGV[at]
   local fields = try('HMGET', key, 'parentKey', 'parent', 'finishedOn', 'ext.cancelledWith')
   local is_parent = some_have_children and has_children(at, at)

@@ -4,15 +4,20 @@
 -- Returns a flat list of the ids that are no longer held, each with 'cancelled' or 'lost'.
 --#include base
 
-local locks, ids, gone = {}, {}, {}
-for at = 2, #ARGV, 2 do locks[at / 2] = base .. ARGV[at] .. ':lock' end
+local lease, asked, tokens, locks = ARGV[1], {}, {}, {}
+for at = 2, #ARGV, 2 do
+  local i = #asked + 1
+  asked[i], tokens[i], locks[i] = ARGV[at], ARGV[at + 1], base .. ARGV[at] .. ':lock'
+end
+
+local ids, gone = {}, {}
 for i, token in ipairs(call('MGET', unpack(locks))) do
-  local id = ARGV[2 * i]
-  if token ~= ARGV[2 * i + 1] then
+  local id = asked[i]
+  if token ~= tokens[i] then
     gone[#gone + 1] = id
     gone[#gone + 1] = call('ZSCORE', base .. 'ext:cancelled', id) and 'cancelled' or 'lost'
-  elseif ARGV[1] ~= '' then
-    call('PEXPIRE', locks[i], ARGV[1])
+  elseif lease ~= '' then
+    call('PEXPIRE', locks[i], lease)
     ids[#ids + 1] = id
   end
 end

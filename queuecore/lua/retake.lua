@@ -6,8 +6,9 @@
 --#include base
 
 local lease, held = ARGV[1], {}
-for at = 2, #ARGV, 4 do
-  local id, token, claims, stalls = unpack(ARGV, at, at + 3)
+local FIRST_JOB, JOB_ARGS = 2, 4
+for at = FIRST_JOB, #ARGV, JOB_ARGS do
+  local id, token, claims, stalls = unpack(ARGV, at, at + JOB_ARGS - 1)
   local key = base .. id
   local lock, stored = try('GET', key .. ':lock'), try('HMGET', key, 'ats', 'stc')
   if lock == token or not lock and stored[1] == claims and call('LPOS', base .. 'active', id) then

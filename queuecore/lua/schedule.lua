@@ -21,6 +21,7 @@ local earlier = earlier_reply()
 if earlier then return earlier end
 
 local id, order = ARGV[3], cjson.decode(ARGV[4])
+local name, data, opts, fields = ARGV[5], ARGV[6], ARGV[7], {unpack(ARGV, 8)}
 local index, key = base .. 'repeat', base .. 'repeat:' .. id
 local q = open_queue(base)
 
@@ -41,15 +42,9 @@ if run and not (withdrawn and run == old) and call('EXISTS', base .. run) == 1 t
 -- A run that is ready and keeps its time also keeps its place in the line.
 local in_place = withdrawn and run == old and old_state ~= 'delayed'
 if withdrawn and not in_place then
-  if old_state ~= 'waiting' then
-    call('ZREM', base .. old_state, old)
-  elseif call('LREM', base .. 'wait', '1', old) == 0 then
-    call('LREM', base .. 'paused', '1', old)
-  end
+  if old_state == 'delayed' then call('ZREM', base .. 'delayed', old) else remove_ready(base, old) end
   delete_jobs(q, {old}, 'replace')
-  if not run then
-    emit(q, 'removed', 'jobId', old, 'prev', old_state == 'waiting' and 'wait' or old_state)
-  end
+  if not run then emit_removed(q, old, old_state) end
 end
 
 if order.remove then
@@ -62,21 +57,21 @@ else
   if newest == '' then call('DEL', key) end
   if order.declared then call('SADD', base .. 'ext:declared', id) end
   if order.unset then call('HDEL', key, unpack(order.unset)) end
-  if ARGV[8] then call('HSET', key, unpack(ARGV, 8)) end
+  if fields[1] then call('HSET', key, unpack(fields)) end
   if order.due then call('ZADD', index, text(order.due), id) end
   if order.advance and call('HEXISTS', key, 'ic') == 1 then call('HINCRBY', key, 'ic', '1') end
 end
 
 if in_place then
-  call('HSET', base .. run, 'name', ARGV[5], 'data', ARGV[6], 'opts', ARGV[7])
+  call('HSET', base .. run, 'name', name, 'data', data, 'opts', opts)
 elseif run then
   note_named_priority(q, order.plan)
   local priority, starts = choose_priority(q, order.plan), order.due + order.lag
   call('INCR', base .. 'id')
   call('ZREM', base .. 'ext:cancelled', run)
-  call('HSET', base .. run, 'name', ARGV[5], 'data', ARGV[6], 'opts', ARGV[7], 'timestamp', now_text,
+  call('HSET', base .. run, 'name', name, 'data', data, 'opts', opts, 'timestamp', now_text,
     'delay', text(math.max(starts - now, 0)), 'priority', text(priority), 'rjk', id)
-  place_new(q, run, ARGV[5], starts > now and starts, priority, order.plan.lifo)
+  place_new(q, run, name, starts > now and starts, priority, order.plan.lifo)
 end
 close_queues()
 return keep_reply({'done'})

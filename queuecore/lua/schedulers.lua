@@ -12,11 +12,11 @@ local MAX_SEARCHED = 1000
 local function find_unnamed_run(id, due, likely)
   local tail = ':' .. due
   if call('EXISTS', base .. likely .. tail) == 1 then return likely .. tail end
-  local earliest = tonumber(due) * 4096
+  local earliest = tonumber(due) * DUE_STEP
   for _, ids in ipairs({
     call('ZRANGEBYSCORE', base .. 'delayed', text(earliest), '+inf', 'LIMIT', 0, MAX_SEARCHED),
     call('LRANGE', base .. 'active', 0, MAX_SEARCHED),
-    call('LRANGE', base .. 'wait', 0, MAX_SEARCHED),
+    newest_waiting(MAX_SEARCHED),
   }) do
     for _, run in ipairs(ids) do
       if run:sub(-#tail) == tail and try('HGET', base .. run, 'rjk') == id then return run end
@@ -44,9 +44,10 @@ local function read(id, likely)
   return {due, fields, stamp, run, (state_of(run, 'delayed')), run_fields}, size
 end
 
-local rows, budget = {}, 1048576
+local rows, budget = {}, MAX_BYTES
 for i = 1, #ARGV, 2 do
-  local row, size = read(ARGV[i], ARGV[i + 1])
+  local id, likely = ARGV[i], ARGV[i + 1]
+  local row, size = read(id, likely)
   rows[#rows + 1], budget = row, budget - size
   if budget <= 0 then break end
 end

@@ -1,16 +1,20 @@
 #!lua flags=no-writes
--- Everything that the overview shows of a queue, as one flat list: see queuecore/status.py.
+-- Everything that the overview shows of a queue, as one flat list: see status.py.
 -- Returns nil if the queue does not exist, unless there is an argument.
 --#include cancelled
 --#include classic
 --#include movement
+--#include ready
+
+local even_if_absent = ARGV[1]
 
 -- Longer than an idle BullMQ worker goes without looking for a job.
 local STANDSTILL_MS = 10000
+local MAX_CHECKED_CANCELLED, MAX_CHECKED_LEASES, MAX_CHECKED_PRIORITIES = 20, 1000, 6
 
 -- Only a worker that never met a queue object, or a flow, leaves jobs without a `meta`.
 local meta = try('HGETALL', base .. 'meta')
-if not (ARGV[1] or meta.err or meta[1]) and call('EXISTS', base .. 'id') == 0 then return nil end
+if not (even_if_absent or meta.err or meta[1]) and call('EXISTS', base .. 'id') == 0 then return nil end
 local settings = {}
 for i = 1, #meta, 2 do settings[meta[i]] = meta[i + 1] end
 
@@ -23,16 +27,15 @@ local function count(command, name)
 end
 
 -- Most queues have none of these keys, and one call can tell.
-local has_rare = call('EXISTS', base .. 'paused', base .. 'ext:cancelled', base .. 'waiting-children',
+local has_rare = call('EXISTS', base .. 'ext:cancelled', base .. 'waiting-children',
   base .. 'repeat', base .. 'limiter') > 0
-local wait, paused = count('LLEN', 'wait'), has_rare and count('LLEN', 'paused') or 0
-local prioritized, delayed, active = 0, 0, 0
-if call('EXISTS', base .. 'prioritized', base .. 'delayed', base .. 'active') > 0 then
-  prioritized, delayed = count('ZCARD', 'prioritized'), count('ZCARD', 'delayed')
-  active = count('LLEN', 'active')
+local waiting, prioritized = count_ready(count)
+local delayed, active = 0, 0
+if call('EXISTS', base .. 'delayed', base .. 'active') > 0 then
+  delayed, active = count('ZCARD', 'delayed'), count('LLEN', 'active')
 end
 local cancelled = has_rare and count('ZCARD', 'ext:cancelled') or 0
-if cancelled > 0 and cancelled <= 20 then
+if cancelled > 0 and cancelled <= MAX_CHECKED_CANCELLED then
   -- Few enough to leave out the stale entries here; larger sets wait for the retention sweep.
   for _, id in ipairs(call('ZRANGE', base .. 'ext:cancelled', '0', '-1')) do
     if not is_marked_cancelled(base .. id) then cancelled = cancelled - 1 end
@@ -43,9 +46,9 @@ end
 local function ready_since(id)
   local fields = try('HMGET', base .. id, 'timestamp', 'processedOn', 'ext.readyOn', 'opts', 'ats')
   if not fields[1] then return nil end
-  local since, stored = tonumber(fields[3] or fields[1]) or now, fields[4] or ''
-  if not fields[3] and (stored:find('"delay"', 1, true) or stored:find('"runAt"', 1, true)) then
-    local opts = decode_object(stored)
+  local since = tonumber(fields[3] or fields[1]) or now
+  if not fields[3] then
+    local opts = decode_object(fields[4])
     since = math.max(since + (tonumber(opts.delay) or 0), tonumber(opts.runAt) or 0)
   end
   -- Only a retry by hand leaves a job that has run without the time of its claim.
@@ -54,37 +57,25 @@ local function ready_since(id)
 end
 
 local oldest
-local function consider(id)
-  local since = ready_since(id)
-  if since then oldest = math.min(oldest or since, since) end
+local function consider(ids)
+  for _, id in ipairs(ids) do
+    local since = ready_since(id)
+    if since then oldest = math.min(oldest or since, since) end
+  end
 end
 
--- The oldest is at one end of a list, or at the head of one of the priorities.
-if wait > 0 then consider(call('LINDEX', base .. 'wait', '-1')) end
-if wait > 1 then consider(call('LINDEX', base .. 'wait', '0')) end
-if paused > 0 then consider(call('LINDEX', base .. 'paused', '-1')) end
-if paused > 1 then consider(call('LINDEX', base .. 'paused', '0')) end
-if prioritized > 0 then
-  local key, floor = base .. 'prioritized', '0'
-  for _ = 1, 6 do
-    local head = call('ZRANGEBYSCORE', key, floor, '+inf', 'WITHSCORES', 'LIMIT', '0', '1')
-    if not head[1] then break end
-    consider(head[1])
-    floor = text((math.floor(head[2] / 4294967296) + 1) * 4294967296)
-  end
-  local top = math.floor(call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2] / 4294967296)
-  consider(call('ZRANGEBYSCORE', key, text(top * 4294967296), '+inf', 'LIMIT', '0', '1')[1])
-end
+if waiting > 0 then consider(waiting_ends()) end
+if prioritized > 0 then consider(priority_heads(MAX_CHECKED_PRIORITIES)) end
 if delayed > 0 then
   -- With no worker to promote it, a job that is due waits here.
-  local due = math.floor(call('ZRANGE', base .. 'delayed', '0', '0', 'WITHSCORES')[2] / 4096)
+  local due = next_due(base)
   if due <= now then oldest = math.min(oldest or due, due) end
 end
 
 -- Abandoned jobs sink to the old end of the list.
 local expired = 0
 if active > 0 then
-  local locks = call('LRANGE', base .. 'active', '-1000', '-1')
+  local locks = call('LRANGE', base .. 'active', text(-MAX_CHECKED_LEASES), '-1')
   for i, id in ipairs(locks) do locks[i] = base .. id .. ':lock' end
   expired = #locks - call('EXISTS', unpack(locks))
 end
@@ -101,7 +92,7 @@ local held_from, held_until = (settings['ext.hold'] or ''):match('^(%d+) (%d+)$'
 local hold_ignored = limiter and held_from and now < tonumber(held_until)
   and has_event({active = true}, tonumber(held_from))
 return {
-  wait + paused, prioritized, delayed, has_rare and count('ZCARD', 'waiting-children') or 0, active,
+  waiting, prioritized, delayed, has_rare and count('ZCARD', 'waiting-children') or 0, active,
   count('ZCARD', 'completed'), count('ZCARD', 'failed'), cancelled,
   now, oldest or false, expired, has_rare and count('ZCARD', 'repeat') or 0,
   limiter, limiter and call('PTTL', base .. 'limiter'),

@@ -2,6 +2,7 @@
 -- Deletes the jobs of one state from one slice of it, going in serving order.
 -- ARGV: sender, call number, options as JSON:
 --   key       the state's key, after the prefix    size      jobs to look at
+--   is_list   whether that key is a list, or a sorted set
 --   cutoff    spare jobs that are younger          most      jobs to delete
 --   kept, anchor   how many jobs earlier slices spared, and the last of them
 --   mode      'clean', 'policy', 'drain', or 'obliterate' (spares nothing)
@@ -20,12 +21,13 @@
 local earlier = earlier_reply()
 if earlier then return earlier end
 
+local MAX_SHIFT = 1000
 local options = cjson.decode(ARGV[3])
 local name, mode = options.key, options.mode
 local key = base .. name
 -- Obliterate follows its jobs from state to state.
 local chosen, limit = options.chosen, mode ~= 'obliterate' and options.latest or nil
-local is_list = name == 'wait' or name == 'paused' or name == 'active'
+local is_list = options.is_list
 local is_finished = name == 'completed' or name == 'failed' or name == 'ext:cancelled'
 
 -- Workers may have taken spared jobs since the last slice, so the place is found by its anchor.
@@ -33,7 +35,7 @@ local kept, anchor = options.kept, options.anchor
 if kept > 0 and not is_list then
   kept = (call('ZRANK', key, anchor) or -1) + 1
 elseif kept > 0 and call('LINDEX', key, text(-kept)) ~= anchor then
-  local position = call('LPOS', key, anchor, 'RANK', '-1', 'MAXLEN', text(kept + 1000))
+  local position = call('LPOS', key, anchor, 'RANK', '-1', 'MAXLEN', text(kept + MAX_SHIFT))
   kept = position and call('LLEN', key) - position or 0
 end
 

@@ -3,6 +3,8 @@
 -- Returns {ms until there is more to do}, or {} if there is nothing.
 --#include tidy
 
-local again = tidy(open_queue(base), tonumber(ARGV[1]))
+local margin = tonumber(ARGV[1])
+
+local again = tidy(open_queue(base), margin)
 close_queues()
 return {again}

@@ -7,6 +7,7 @@
 --#include tidy
 --#include upkeep
 
+local SAMPLE_SIZE = '5'
 local workers = base .. 'ext:workers'
 local id, state, report, silence = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 
@@ -20,7 +21,7 @@ call('HSET', workers, id, format('%d %s ', now + silence, state) .. report)
 call('PEXPIRE', workers, silence)
 
 -- A sample keeps the work bounded however many workers there are.
-local sample = call('HRANDFIELD', workers, 5, 'WITHVALUES')
+local sample = call('HRANDFIELD', workers, SAMPLE_SIZE, 'WITHVALUES')
 for i = 1, #sample, 2 do
   local other, expiry = sample[i], string.match(sample[i + 1], '^(%d+) %a+ ')
   if expiry and tonumber(expiry) <= now then

@@ -49,11 +49,6 @@ def states_named(name: object, allowed: tuple[str, ...] = STATES) -> tuple[str, 
     return READY if state == "ready" else (state,)
 
 
-def keys_of(state: str) -> tuple[str, ...]:
-    """The keys that hold a state's ids, in serving order. BullMQ 5 pauses into `paused`."""
-    return {"waiting": ("paused", "wait"), "cancelled": ("ext:cancelled",)}.get(state, (state,))
-
-
 def is_list(state: str) -> bool:
     return state in ("waiting", "active")
 

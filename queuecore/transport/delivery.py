@@ -1,5 +1,6 @@
 """Carries an operation's requests to the right server, and resends them while it is away."""
 
+import re
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ from queuecore.errors import (
     UnsupportedQueue,
 )
 from queuecore.transport.address import Address, Node
-from queuecore.transport.scripts import SOURCES
+from queuecore.transport.scripts import SOURCES, with_places
 from queuecore.transport.steps import Command, Request, Steps
 from queuecore.transport.topology import Ranges, Reconnect, Send, Topology, Wire, pack
 
@@ -25,6 +26,7 @@ T = TypeVar("T")
 # Redis keeps a receipt for ten minutes. Without it, a resent call would run twice.
 RESEND_WITHIN = 540
 _WITH_SOURCE = {"EVALSHA": "EVAL", "EVALSHA_RO": "EVAL_RO"}
+_IN_SCRIPT = re.compile(r" script: (?P<sha>\w{40}), on (?P<line>@user_script:\d+)")
 _MOVING = "the queue is being moved to another node"
 # Replies from a server that has lost its role or its slot, or that is not ready yet. Each comes
 # with its meaning, unless Redis's own words are clear.
@@ -52,7 +54,10 @@ def _words(error: Exception) -> str:
 
 
 def _translate(error: Exception) -> QueueError:
-    code, text = _code(error), _words(error)
+    code, text, place = _code(error), _words(error), ""
+    if found := _IN_SCRIPT.search(str(error)):
+        text = re.sub(r"^user_script:\d+: ", "", text)
+        place = with_places(found["sha"], f" (at {found['line']})")
     if code == "OOM":
         return RedisFull()
     if code == "CLASSIC":
@@ -60,10 +65,11 @@ def _translate(error: Exception) -> QueueError:
     if code == "MISCONF":
         return RedisUnavailable(f"Redis cannot write to its disk, and refuses changes. {text}")
     if code == "NOPERM" or "can't run this command" in text or "ACL failure" in text:
-        return RedisRefused(f"The Redis user lacks a permission: {text}")
+        return RedisRefused(f"The Redis user lacks a permission: {text}{place}")
     if code == "WRONGTYPE":
-        return RedisRefused("A key of this queue is of the wrong type: another program wrote it.")
-    return RedisRefused(f"Redis refused the command: {text}")
+        problem = "A key of this queue is of the wrong type: another program wrote it"
+        return RedisRefused(f"{problem}{place}.")
+    return RedisRefused(f"Redis refused the command: {text}{place}")
 
 
 def _with_source(command: Command) -> Command:

@@ -4,57 +4,36 @@ import os
 import re
 import secrets
 from hashlib import sha1
-from pathlib import Path
 from typing import Any
 
 from queuecore.model.keys import QueueRef
-from queuecore.model.names import RESERVED_IDS
-from queuecore.model.version import VERSION
+from queuecore.transport.lua_source import Source
 from queuecore.transport.steps import Command, Request, Steps
 
-LUA = Path(__file__).parents[1] / "lua"
 # Larger values would block Redis while they are copied into Lua, so they travel beside it.
 LUA_BYTES = 1 << 20
 # Text of this length fits in any script, so it need not be measured.
 LUA_CHARACTERS = LUA_BYTES // 4
 SOURCES: dict[str, str] = {}
-
-_INCLUDE = re.compile(r"^--#include (\w+)\n", re.MULTILINE)
-_REFUSE_CLASSIC = """--#include classic
-do
-  local refusal = classic_refusal(KEYS[1])
-  if refusal then return refusal end
-end
-"""
-_RESERVED_TABLE = "{" + ", ".join(f"['{name}'] = true" for name in sorted(RESERVED_IDS)) + "}"
+_LINE = re.compile(r"@?user_script:(\d+)")
+_by_sha: dict[str, Source] = {}
 
 
-def _expand(source: str, included: set[str]) -> str:
-    def include(match: re.Match[str]) -> str:
-        if match[1] in included:
-            return ""
-        included.add(match[1])
-        return _expand((LUA / "include" / f"{match[1]}.lua").read_text("utf-8"), included)
-
-    return _INCLUDE.sub(include, source)
+def with_places(sha: str, message: str) -> str:
+    """Redis's message about a script, with our files and lines in place of its line numbers."""
+    source = _by_sha.get(sha)
+    return _LINE.sub(lambda found: source.place(int(found[1])), message) if source else message
 
 
 class Script:
-    """A Lua file: a path, or the name of one in `lua/`. Must be safe to run twice."""
+    """A file of `lua/`, by its name. Must be safe to run twice."""
 
-    def __init__(self, path: Path | str) -> None:
-        file = path if isinstance(path, Path) else LUA / f"{path}.lua"
-        header, _, body = file.read_text("utf-8").partition("\n")
-        writes = "no-writes" not in header
-        if writes and "--#include classic\n" not in body:
-            body = _REFUSE_CLASSIC + body
-        source = _expand(f"{header}\n{body}", set())
-        source = source.replace("@VERSION@", f"queuedeck:{VERSION}")
-        source = source.replace("@RESERVED_IDS@", _RESERVED_TABLE)
-        self.sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
-        SOURCES[self.sha] = source
+    def __init__(self, name: str) -> None:
+        source = Source(name)
+        self.sha = sha1(source.text.encode(), usedforsecurity=False).hexdigest()
+        SOURCES[self.sha], _by_sha[self.sha] = source.text, source
         # EVALSHA counts as a write to its keys, which a read-only Redis user is denied.
-        self._call = "EVALSHA" if writes else "EVALSHA_RO"
+        self._call = "EVALSHA" if source.writes else "EVALSHA_RO"
 
     def command(self, queue: QueueRef, *arguments: Any) -> Command:
         # The first key never exists. While a cluster moves the slot, a call with a missing key

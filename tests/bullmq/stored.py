@@ -2,7 +2,9 @@
 
 import json
 
-from queuecore.model.states import STATES, keys_of
+from queuecore.model.states import STATES
+
+KEYS = {"waiting": ("paused", "wait"), "cancelled": ("ext:cancelled",)}
 
 # Only for a Redis of the test's own: it lists every key. Receipts are binary, and left out.
 DUMP = """
@@ -41,7 +43,7 @@ class Stored:
         }
 
     def ids(self, *states):
-        keys = [key for state in states or STATES for key in keys_of(state)]
+        keys = [key for state in states or STATES for key in KEYS.get(state, (state,))]
         return [job_id for key in keys for job_id in self.keys.get(key, ())]
 
     def opts(self, job_id):

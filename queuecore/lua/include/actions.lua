@@ -4,6 +4,7 @@
 -- `job` has id, key, state, score, priority, parent_key and dedup_id.
 
 local FINISHED = {completed = true, failed = true, cancelled = true}
+local MAX_CHECKED_CHILDREN, ORPHANS_SECONDS = 100, '600'
 
 -- A parent cannot complete before its children, so it does not run again before them either.
 local function needs_children(id, key, state)
@@ -12,7 +13,7 @@ local function needs_children(id, key, state)
 end
 
 local function has_lost_a_child(key)
-  local culprits = try('ZRANGE', key .. ':unsuccessful', '0', '99')
+  local culprits = try('ZRANGE', key .. ':unsuccessful', '0', text(MAX_CHECKED_CHILDREN - 1))
   return culprits[1] and try('EXISTS', unpack(culprits)) ~= #culprits
 end
 
@@ -78,7 +79,7 @@ local function start_at(q, job, due, lifo, stay_delayed)
     return make_delayed(q, job.id, due)
   end
   call('HSET', job.key, 'delay', '0', 'ext.readyOn', now_text)
-  make_ready(q, job.id, job.priority, lifo and job.priority == 0)
+  push_ready(q, job.id, job.priority, lifo and job.priority == 0)
   emit(q, 'waiting', 'jobId', job.id, 'prev', job.state)
 end
 
@@ -104,7 +105,7 @@ function actions.prioritize(q, job, options)
   note_named_priority(q, options)
   call('HSET', job.key, 'priority', text(options.priority))
   if job.state == 'waiting' or job.state == 'prioritized' then
-    make_ready(q, job.id, options.priority, options.lifo)
+    push_ready(q, job.id, options.priority, options.lifo)
   end
 end
 
@@ -117,7 +118,7 @@ function actions.cancel(q, job, options)
   call('ZADD', base .. 'ext:cancelled', now_text, job.id)
   if options.with_parent then
     -- A retry of the parent brings this job back, with its due time.
-    local due = job.state == 'delayed' and math.floor(job.score / 4096) or 0
+    local due = job.state == 'delayed' and due_of(job.score) or 0
     call('HSET', job.key, 'ext.cancelledWith', text(due))
   end
   settle(q, job.id, 'cancelled', 'cancelled', options.with_parent)
@@ -131,7 +132,7 @@ local function leave_lists(key, name)
     if call('EXISTS', key .. tail) == 1 then
       local kept = base .. name .. redis.sha1hex(key) .. tail
       call('RENAME', key .. tail, kept)
-      call('EXPIRE', kept, '600')
+      call('EXPIRE', kept, ORPHANS_SECONDS)
     end
   end
 end
@@ -139,5 +140,5 @@ end
 function actions.delete(q, job, options)
   if options.orphans then leave_lists(job.key, options.orphans) end
   delete_jobs(q, {job.id}, options.with_parent and 'parent' or 'remove')
-  emit(q, 'removed', 'jobId', job.id, 'prev', job.state == 'waiting' and 'wait' or job.state)
+  emit_removed(q, job.id, job.state)
 end

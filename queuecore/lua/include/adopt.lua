@@ -9,7 +9,7 @@ local function hold_of(parent_key)
 end
 
 -- `seed` comes with the root of a flow that takes several calls. Both fields go with the last
--- call, so they are left for the operator if the producer dies: see queuecore/flow_adding.py.
+-- call, so they are left for the operator if the producer dies: see flow_adding.py.
 local function await_children(q, id, name, seed)
   if seed then
     call('HSET', q.base .. id, 'ext.flowSeed', seed, 'ext.notedOn', now_text, 'ext.note',

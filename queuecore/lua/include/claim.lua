@@ -1,30 +1,29 @@
 --#include place
 -- The second half of an exchange: claiming jobs for a worker's free slots.
 
-local MAX_BYTES = 1048576
+local MAX_PROMOTED = '500'
+local DEFAULT_WINDOW_MS = 1000
 
 -- Makes the delayed jobs that are due ready. Returns the next due time, if there is one.
 local function promote_due(q)
   local delayed = base .. 'delayed'
   q.promoted = true
-  local first = call('ZRANGE', delayed, '0', '0', 'WITHSCORES')[2]
-  if not first then return nil end
-  if first / 4096 >= now + 1 then return math.floor(first / 4096) end
-  local due = call('ZRANGEBYSCORE', delayed, '-inf', '(' .. text((now + 1) * 4096),
-    'WITHSCORES', 'LIMIT', '0', '500')
+  local first = next_due(base)
+  if not first or first > now then return first end
+  local due = call('ZRANGEBYSCORE', delayed, '-inf', '(' .. text((now + 1) * DUE_STEP),
+    'WITHSCORES', 'LIMIT', '0', MAX_PROMOTED)
   call('ZREMRANGEBYRANK', delayed, '0', text(#due / 2 - 1))
   for i = 1, #due, 2 do
     local id = due[i]
     local priority = try('HGET', base .. id, 'priority')
     if type(priority) == 'string' then
-      call('HSET', base .. id, 'delay', '0', 'ext.readyOn', text(math.floor(due[i + 1] / 4096)))
+      call('HSET', base .. id, 'delay', '0', 'ext.readyOn', text(due_of(due[i + 1])))
     end
-    make_ready(q, id, tonumber(priority) or 0)
+    push_ready(q, id, tonumber(priority) or 0)
     emit(q, 'waiting', 'jobId', id, 'prev', 'delayed')
   end
   write_arrivals(q)
-  first = call('ZRANGE', delayed, '0', '0', 'WITHSCORES')[2]
-  return first and math.floor(first / 4096)
+  return next_due(base)
 end
 
 -- How many jobs the queue's limits allow now, and for how long a rate limit allows none.
@@ -49,41 +48,14 @@ local function allowance(q, wanted)
   return math.max(wanted, 0)
 end
 
-local function take_ready(count)
-  local ids = call('RPOP', base .. 'wait', text(count)) or {}
-  local taken = #ids
-  if taken < count then
-    local ranked = call('ZPOPMIN', base .. 'prioritized', text(count - taken))
-    for i = 1, #ranked / 2 do ids[taken + i] = ranked[2 * i - 1] end
-    if #ids == 0 then call('DEL', base .. 'pc') end
+-- In place of a job's fields that the client must fetch: those that the claim reads or changes.
+local function fields_before_claim(key)
+  local fields = {'ats', call('HGET', key, 'ats') or '0'}
+  for _, name in ipairs({'ext.note', 'ext.notedOn', 'ext.recalled'}) do
+    local value = call('HGET', key, name)
+    if value then fields[#fields + 1], fields[#fields + 2] = name, value end
   end
-  return ids
-end
-
-local bytes_left = MAX_BYTES
-
--- A claimed job's fields. Past the call's budget the client fetches them, and gets here only
--- those that the claim is about to change.
-local function read_claimed(key)
-  local size = try('HSTRLEN', key, 'data')
-  if type(size) ~= 'number' then return nil end
-  if size > bytes_left and call('EXISTS', key) == 1 then
-    local ats, note, noted = unpack(call('HMGET', key, 'ats', 'ext.note', 'ext.notedOn'))
-    if not note then return {'ats', ats or '0'}, true end
-    return {'ats', ats or '0', 'ext.note', note, 'ext.notedOn', noted or ''}, true
-  end
-  local fields = call('HGETALL', key)
-  local joined = table.concat(fields, '\0')
-  bytes_left = bytes_left - #joined
-  -- A job with only the six first fields, as most are, is much cheaper to send as one string.
-  return #fields == 12 and joined or fields
-end
-
-local function field_of(fields, name)
-  for i = 1, #fields, 2 do
-    if fields[i] == name then return fields[i + 1] end
-  end
-  return nil
+  return fields
 end
 
 -- For a parent whose child was retried after its release: see recall in parents.lua.
@@ -92,28 +64,35 @@ local function needs_child_again(key)
   return call('EXISTS', key .. ':dependencies') == 1
 end
 
--- Returns the claimed ids, and each one's fields as they were before the claim.
+-- Returns the claimed ids, each one's fields as they were before the claim, the numbers of those
+-- that were past the call's budget of bytes, and how many ids left the ready jobs.
 local function claim_jobs(q, count, token, lease, worker)
-  local ids, jobs, claimed, partial = {}, {}, 0, {}
-  local taken = take_ready(count)
+  local ids, jobs, claimed, partial, bytes_left = {}, {}, 0, {}, MAX_BYTES
+  local taken = pop_ready(count)
   for i = 1, #taken do
     local id = taken[i]
     local key = base .. id
-    local fields, is_partial = read_claimed(key)
-    if not fields then
+    local size = tonumber(try('HSTRLEN', key, 'data'))
+    local is_partial = size and size > bytes_left and call('EXISTS', key) == 1
+    local fields = is_partial and fields_before_claim(key) or size and call('HGETALL', key) or {}
+    local claims, has_note, was_recalled
+    for at = 2, #fields, 2 do
+      local name, value = fields[at - 1], fields[at]
+      bytes_left = bytes_left - #value
+      if name == 'ats' then claims = tonumber(value)
+      elseif name == 'ext.note' then has_note = true
+      elseif name == 'ext.recalled' then was_recalled = true end
+    end
+    if not size then
       -- Not a hash. It is set aside where an operator will see it.
       call('ZADD', base .. 'failed', now_text, id)
-    elseif type(fields) == 'table' and field_of(fields, 'ext.recalled') and needs_child_again(key) then
+    elseif was_recalled and needs_child_again(key) then
       call('ZADD', base .. 'waiting-children', now_text, id)
       emit(q, 'waiting-children', 'jobId', id)
-    elseif #fields > 0 then
-      local started = '1'
-      if type(fields) == 'table' then
-        started = text((tonumber(field_of(fields, 'ats')) or 0) + 1)
-        if field_of(fields, 'ext.note') then call('HDEL', key, 'ext.note', 'ext.notedOn') end
-      end
+    elseif fields[1] then
+      if has_note then call('HDEL', key, 'ext.note', 'ext.notedOn') end
       call('SET', key .. ':lock', token, 'PX', lease)
-      call('HSET', key, 'processedOn', now_text, 'ats', started, 'pb', worker)
+      call('HSET', key, 'processedOn', now_text, 'ats', claims and text(claims + 1) or '1', 'pb', worker)
       emit(q, 'active', 'jobId', id, 'prev', 'waiting')
       claimed = claimed + 1
       ids[claimed], jobs[claimed] = id, fields
@@ -123,7 +102,7 @@ local function claim_jobs(q, count, token, lease, worker)
   if claimed > 0 then
     call('LPUSH', base .. 'active', unpack(ids))
     if q.rate_max and call('INCRBY', base .. 'limiter', text(claimed)) == claimed then
-      call('PEXPIRE', base .. 'limiter', text(tonumber(q.rate_duration) or 1000))
+      call('PEXPIRE', base .. 'limiter', text(tonumber(q.rate_duration) or DEFAULT_WINDOW_MS))
     end
   end
   return ids, jobs, partial, #taken

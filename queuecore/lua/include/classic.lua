@@ -1,5 +1,4 @@
 -- Classic Bull (3 and 4) has BullMQ's key names with other meanings, so its queues are never changed.
--- Every script that writes starts with this refusal, unless it includes this file to ask by itself.
 
 -- Whatever adds a BullMQ job also writes `opts.maxLenEvents` and an event. Bull writes neither.
 local function is_classic(prefix)
@@ -11,4 +10,3 @@ end
 local function classic_refusal(prefix)
   return is_classic(prefix) and {err = 'CLASSIC ' .. prefix:match('([^:]*):$')}
 end
-

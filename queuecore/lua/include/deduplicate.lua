@@ -20,7 +20,7 @@ local function deduplicate(q, id, rule, due)
   if rule.replace and call('ZREM', q.base .. 'delayed', owner) == 1 then
     if extends or not rule.ttl then take_key(key, id, rule) else call('SET', key, id, 'KEEPTTL') end
     delete_jobs(q, {owner}, 'replace')
-    emit(q, 'removed', 'jobId', owner, 'prev', 'delayed')
+    emit_removed(q, owner, 'delayed')
     return announce(id, owner)
   end
   if rule.keepLastIfActive and call('LPOS', q.base .. 'active', owner) then

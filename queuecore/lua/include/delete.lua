@@ -4,11 +4,8 @@
 
 local delete_jobs
 
-local HOW_DELETED = {
-  clean = 'cleaned away', drain = 'drained', obliterate = 'deleted with its queue',
-  policy = 'deleted by a retention policy', option = 'deleted by a removal option',
-  replace = 'replaced by another job',
-}
+-- A call trims this many jobs more than it has finished, so that a backlog shrinks.
+local EXTRA_TRIMS = 200
 
 -- At once, and not at its next claim: a ready parent would be taken by the same drain.
 local function fail_parent(prefix, id, reason)
@@ -24,6 +21,14 @@ local function fail_parent(prefix, id, reason)
   try('ZADD', prefix .. 'failed', now_text, id)
 end
 
+local function how_deleted(cause)
+  return ({
+    clean = 'cleaned away', drain = 'drained', obliterate = 'deleted with its queue',
+    policy = 'deleted by a retention policy', option = 'deleted by a removal option',
+    replace = 'replaced by another job',
+  })[cause] or 'removed'
+end
+
 local function child_deleted(q, key, parent_key, parent_json, cause)
   local prefix, id, flags = parent_of(parent_key, parent_json)
   local parent_goes_too = cause == 'parent' or cause == 'obliterate' and prefix == q.base
@@ -32,14 +37,14 @@ local function child_deleted(q, key, parent_key, parent_json, cause)
     or try('ZREM', parent_key .. ':unsuccessful', key) == 1
   if not was_needed then return end
   local effect = effect_on_parent(flags, cause)
-  local reason = format('child %s was %s before it completed', key, HOW_DELETED[cause] or 'removed')
+  local reason = format('child %s was %s before it completed', key, how_deleted(cause))
   if effect ~= 'fails' then return go_on_without(key, prefix, id, effect, reason) end
   -- While the child is listed here, no worker of any kind can complete the parent.
   try('ZADD', parent_key .. ':unsuccessful', now_text, key)
   fail_parent(prefix, id, reason)
 end
 
--- `cause` is 'remove' (by its id), 'parent' (with its parent), or one of HOW_DELETED.
+-- `cause` is 'remove' (by its id), 'parent' (with its parent), or one that how_deleted knows.
 function delete_jobs(q, ids, cause)
   -- A finished job can own only a deduplication key with a TTL, which retention must not cut short.
   local frees_key = cause ~= 'option' and cause ~= 'policy'
@@ -52,7 +57,7 @@ function delete_jobs(q, ids, cause)
       call('DEL', prefix .. 'de:' .. fields[1], prefix .. 'dn:' .. fields[1])
     end
     if fields[2] then child_deleted(q, key, fields[2], fields[3], cause) end
-    -- BullMQ lets a job be called "meta" or "wait". Such an id goes, but never the queue's key.
+    -- BullMQ lets a job be called "meta" or "events". Such an id goes, but never the queue's key.
     if not reserved[id] then
       keys[count + 1], keys[count + 2], keys[count + 3] = key, key .. ':logs', key .. ':dependencies'
       keys[count + 4], keys[count + 5] = key .. ':processed', key .. ':failed'
@@ -61,6 +66,10 @@ function delete_jobs(q, ids, cause)
   end
   call_keys('UNLINK', keys)
   if call('EXISTS', prefix .. 'ext:expiry') == 1 then call_many('ZREM', prefix .. 'ext:expiry', ids) end
+end
+
+local function emit_removed(q, id, state)
+  emit(q, 'removed', 'jobId', id, 'prev', state_in_events(state))
 end
 
 -- Deletes the oldest of a finished set beyond a count or an age (ms), at most `most` of them.

@@ -23,4 +23,3 @@ local function clear_hold(q)
   if q.has_placeholder then call('HDEL', base .. 'meta', 'max', 'duration') end
   call('HDEL', base .. 'meta', 'ext.hold')
 end
-

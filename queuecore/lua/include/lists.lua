@@ -2,6 +2,9 @@
 -- Taking ids out of the middle of a list that may be very long.
 
 local GAP = '0:gap'  -- no job can have this id
+local ACTIVE_PAGE = 500
+-- From so many ids in a list of this length on, one pass is cheaper than a search for each.
+local MANY_IDS, LONG_LIST = 32, 1000
 
 -- Positions count from the left. One LREM from the nearer end closes all the gaps.
 local function remove_positions(list, positions)
@@ -22,8 +25,8 @@ end
 local function leave_in_one_pass(active, length, ids, first)
   local absent, positions = {}, {}
   for i = first, #ids do absent[ids[i]] = true end
-  for last = length - 1, 0, -500 do
-    local start = math.max(last - 499, 0)
+  for last = length - 1, 0, -ACTIVE_PAGE do
+    local start = math.max(last - ACTIVE_PAGE + 1, 0)
     for i, id in ipairs(call('LRANGE', active, text(start), text(last))) do
       if absent[id] then absent[id], positions[#positions + 1] = nil, start + i - 1 end
     end
@@ -44,8 +47,8 @@ local function leave_active(ids)
     while first <= size and tail[size - first + 1] == ids[first] do first = first + 1 end
     if first > 1 then call('LTRIM', active, '0', text(-first)) end
   end
-  local length = count - first >= 32 and call('LLEN', active) or 0
-  if length > 1000 then return leave_in_one_pass(active, length, ids, first) end
+  local length = count - first >= MANY_IDS and call('LLEN', active) or 0
+  if length > LONG_LIST then return leave_in_one_pass(active, length, ids, first) end
   for i = first, count do
     if call('LREM', active, '-1', ids[i]) == 0 then absent[ids[i]] = true end
   end

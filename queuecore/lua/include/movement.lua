@@ -1,7 +1,7 @@
 --#include base
 -- Whether a queue's jobs have been starting. It only reads.
 
-local MAX_EVENTS, MAX_EVENT_BYTES = 20, 1048576
+local MAX_EVENTS = 20
 
 -- Whether one of the newest events after `since` has one of these names.
 local function has_event(names, since)
@@ -12,7 +12,7 @@ local function has_event(names, since)
     if not entry then break end
     if names[entry[2][2]] then return true end
     newest, bytes = '(' .. entry[1], bytes + #table.concat(entry[2])
-    if bytes > MAX_EVENT_BYTES then break end
+    if bytes > MAX_BYTES then break end
   end
   return false
 end
@@ -28,4 +28,3 @@ local function has_moved(since)
   return (started or 0) > since or has_finished('completed', since) or has_finished('failed', since)
     or has_event({active = true, completed = true, resumed = true}, since)
 end
-

@@ -1,5 +1,5 @@
+--#include claim
 --#include ending
---#include delete
 -- Storing any outcome of a job that has left `active`.
 
 local function complete(q, id, result, plan)
@@ -28,7 +28,7 @@ local function requeue(q, id, note, plan)
     -- A retry goes behind the delayed jobs that are due by now.
     if plan.atm and not q.promoted then promote_due(q) end
     local priority = tonumber(call('HGET', key, 'priority')) or 0
-    make_ready(q, id, priority, plan.front or plan.lifo and priority == 0)
+    push_ready(q, id, priority, plan.front or plan.lifo and priority == 0)
     emit(q, 'waiting', 'jobId', id, 'prev', 'active')
   end
 end

@@ -30,7 +30,7 @@ local function release(prefix, id, deferred_failure)
     make_delayed(q, id, now + delay)
   else
     call('HSET', key, 'ext.readyOn', now_text)
-    make_ready(q, id, priority, priority == 0)
+    push_ready(q, id, priority, priority == 0)
     emit(q, 'waiting', 'jobId', id, 'prev', 'waiting-children')
   end
 end
@@ -68,17 +68,12 @@ local function child_failed(key, parent_key, parent_json, reason)
   release(prefix, id, 'child ' .. key .. ' failed')
 end
 
+local WITHDRAW_DEPTH = 200
+
 -- Takes a job out of the ready or the delayed, unless it is deep in a long list.
 local function withdraw(q, id)
   write_arrivals(q)
-  if call('ZREM', q.base .. 'prioritized', id) + call('ZREM', q.base .. 'delayed', id) > 0 then
-    return true
-  end
-  for _, list in ipairs({q.base .. 'wait', q.base .. 'paused'}) do
-    for _, side in ipairs({'-1', '1'}) do
-      if call('LPOS', list, id, 'RANK', side, 'MAXLEN', '200') then return call('LREM', list, side, id) end
-    end
-  end
+  return call('ZREM', q.base .. 'delayed', id) == 1 or remove_ready(q.base, id, WITHDRAW_DEPTH)
 end
 
 -- A parent that has been released, but has not started, waits for its children again.
@@ -90,7 +85,7 @@ local function recall(prefix, id, is_doomed)
   local due = call('ZSCORE', prefix .. 'delayed', id)
   if withdraw(q, id) then
     if is_doomed then call('HDEL', key, 'defa') end
-    if due then call('HSET', key, 'ext.rescheduledTo', text(math.floor(due / 4096))) end
+    if due then call('HSET', key, 'ext.rescheduledTo', text(due_of(due))) end
     call('ZADD', prefix .. 'waiting-children', now_text, id)
     emit(q, 'waiting-children', 'jobId', id)
   elseif not is_doomed then

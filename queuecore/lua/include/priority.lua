@@ -1,6 +1,8 @@
 --#include queue
 -- The priority of a new job: its band's next, else its own, else the queue's default.
 
+local NORMAL_PRIORITY = '40'
+
 local function bands_of(q)
   if not q.band_ranges then
     local ranges, offset = {}, 0
@@ -24,8 +26,7 @@ local function next_in_band(q, band)
     -- served in order of arrival, so the band stays on its last one until it has emptied.
     -- Any delayed job may be one of the band's.
     local occupied = band.previous or call('EXISTS', q.base .. 'delayed') == 1
-      or call('ZCOUNT', q.base .. 'prioritized',
-        text(band.first * 4294967296), '(' .. text((band.last + 1) * 4294967296)) > 0
+      or count_prioritized(q.base, band.first, band.last) > 0
     if occupied then priority = band.last end
   end
   if priority ~= band.previous then call('HSET', counters, band.name, text(priority)) end
@@ -42,7 +43,7 @@ end
 -- Jobs with no priority run before all others, so once names are in use they must rank as normal.
 local function note_named_priority(q, plan)
   if plan.named and not q.bands and not q.default_priority then
-    q.default_priority = '40'
+    q.default_priority = NORMAL_PRIORITY
     call('HSET', q.base .. 'meta', 'ext.defaultPriority', q.default_priority)
   end
 end

@@ -1,4 +1,4 @@
---#include base
+--#include ready
 -- An open queue: its settings, and the arrivals that close_queues() writes in one command each.
 -- A script opens more than its own queue only to reach the relatives of a flow job.
 
@@ -7,6 +7,7 @@ local opened = {}
 local MANUAL_LIMIT = '9007199254740991'
 -- Smaller values in events are bounded well enough by their number: see event_bytes.lua.
 local LARGE_EVENT_BYTES = 1024
+local DEFAULT_MAX_EVENTS = '10000'
 
 local function open_queue(prefix)
   local q = opened[prefix]
@@ -29,42 +30,13 @@ local function emit(q, ...)
   try('XADD', q.events, '*', 'event', ...)
 end
 
--- BullMQ 5 keeps a paused queue's jobs in `paused`, and resumes by renaming that over `wait`.
--- Version 6 leaves them in `wait`, and merges the two. Many clients never state their version, and
--- only version 5's way loses nothing under both.
-local function pauses_as_v5(q)
-  return (tonumber((q.version or ''):match('^bullmq:(%d+)%.')) or 5) <= 5
-end
-
--- While a queue is paused, arrivals must join whichever of the two lists holds the backlog.
-local function ready_list(q)
-  local wait, paused = q.base .. 'wait', q.base .. 'paused'
-  if q.paused and (call('EXISTS', paused) == 1 or pauses_as_v5(q) and call('EXISTS', wait) == 0) then
-    return paused
-  end
-  return wait
-end
-
 local function mark_next_due(q)
-  local first = call('ZRANGE', q.base .. 'delayed', '0', '0', 'WITHSCORES')
-  if first[2] then try('ZADD', q.base .. 'marker', text(math.floor(first[2] / 4096)), '1') end
+  local due = next_due(q.base)
+  if due then try('ZADD', q.base .. 'marker', text(due), '1') end
 end
 
 local function write_arrivals(q)
-  if q.waiting then
-    call_many('LPUSH', ready_list(q), q.waiting)
-    q.waiting = nil
-  end
-  local ranked = q.prioritized
-  if ranked then
-    local count = #ranked / 2
-    local turn = call('INCRBY', q.base .. 'pc', text(count)) - count
-    for i = 1, count do
-      ranked[2 * i - 1] = text(ranked[2 * i - 1] * 4294967296 + (turn + i) % 4294967296)
-    end
-    call_many('ZADD', q.base .. 'prioritized', ranked)
-    q.prioritized = nil
-  end
+  write_ready(q)
   if q.delayed then
     call_many('ZADD', q.base .. 'delayed', q.delayed)
     q.delayed = nil
@@ -76,7 +48,7 @@ local function close_queues()
   for _, q in pairs(opened) do
     write_arrivals(q)
     if q.wake and not q.paused then try('ZADD', q.base .. 'marker', '0', '0') end
-    if q.emitted then try('XTRIM', q.events, 'MAXLEN', '~', q.max_events or '10000') end
+    if q.emitted then try('XTRIM', q.events, 'MAXLEN', '~', q.max_events or DEFAULT_MAX_EVENTS) end
   end
 end
 
@@ -84,7 +56,7 @@ end
 -- which is the hint at how the queue must be paused.
 local function ensure_queue(q)
   if q.max_events then return end
-  q.max_events = '10000'
+  q.max_events = DEFAULT_MAX_EVENTS
   if call('EXISTS', q.base .. 'meta') == 0 then call('HSET', q.base .. 'meta', 'version', '@VERSION@') end
   call('HSET', q.base .. 'meta', 'opts.maxLenEvents', q.max_events)
 end

@@ -1,9 +1,13 @@
 --#include cancelled
+--#include ready
 -- Finding a job's state. State is membership: an id sits in exactly one state key.
 
 local SORTED_STATES = {'completed', 'failed', 'delayed', 'prioritized', 'waiting-children', 'cancelled'}
+local MAX_ACTIVE_SEARCHES, LONG_ACTIVE, WAITING_DEPTH = 4, 2000, 1000
 
+-- Of a state that is a sorted set.
 local function state_key(prefix, state)
+  if state == 'prioritized' then return prioritized_set(prefix) end
   return prefix .. (state == 'cancelled' and 'ext:cancelled' or state)
 end
 
@@ -19,11 +23,11 @@ local active_lookups, active_count, active_ids = 0, nil, nil
 -- For the script's own queue. A batch reads the list once rather than searching it per job.
 local function is_active(id)
   active_lookups = active_lookups + 1
-  if active_lookups <= 4 then return call('LPOS', base .. 'active', id) ~= false end
+  if active_lookups <= MAX_ACTIVE_SEARCHES then return call('LPOS', base .. 'active', id) ~= false end
   if not active_ids then
     -- A long list is read only for a job that has been claimed and holds no lease.
     active_count = active_count or call('LLEN', base .. 'active')
-    if active_count > 2000 then
+    if active_count > LONG_ACTIVE then
       if call('EXISTS', base .. id .. ':lock') == 1 then return true end
       local times = try('HMGET', base .. id, 'timestamp', 'processedOn')
       if times[1] and not times[2] then return false end
@@ -48,23 +52,18 @@ local function state_outside_wait(id, likely)
   if is_active(id) then return 'active' end
 end
 
--- Searching a long `wait` would block Redis. There, a job in no other state counts as waiting.
+-- Searching a long list would block Redis. There, a job in no other state counts as waiting.
 local function state_of(id, likely)
   local state, score = state_outside_wait(id, likely)
   if state then return state, score end
   local stored = call('EXISTS', base .. id) == 1
   if stored and likely == 'waiting' then return likely end
-  for _, list in ipairs({base .. 'wait', base .. 'paused'}) do
-    if stored and call('LLEN', list) > 1000 or call('LPOS', list, id, 'RANK', '-1', 'MAXLEN', '1000') then
-      return 'waiting'
-    end
-  end
-  return 'unknown'
+  return is_waiting(id, WAITING_DEPTH, stored) and 'waiting' or 'unknown'
 end
 
 -- The scheduler whose newest run this job is, or nil. Taking that run away ends the schedule.
 local function scheduler_waiting_on(id)
-  if id:sub(1, 7) ~= 'repeat:' then return nil end
+  if not id:find('^repeat:') then return nil end
   local scheduler, due = id:match('^repeat:(.*):(%d+)$')
   -- BullMQ 5.7 lists a repeatable under another name than its runs' ids have.
   local named = scheduler and try('HGET', base .. id, 'rjk')

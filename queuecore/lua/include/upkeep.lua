@@ -9,9 +9,9 @@ end
 
 -- The ms until a claim is worth trying, or -1.
 local function next_claim(q)
-  if not q.paused and call('EXISTS', base .. 'wait', base .. 'prioritized') > 0 then return 0 end
+  if not q.paused and can_pop() then return 0 end
   local due = first_score('delayed')
-  return due and math.max(math.floor(due / 4096) - now, 0) or -1
+  return due and math.max(due_of(due) - now, 0) or -1
 end
 
 local function may_have_expired_leases()

@@ -13,7 +13,7 @@ from queuecore.model.run_options import run_options
 from queuecore.ops.consume import outcomes
 from queuecore.ops.consume.outcomes import Finish
 from queuecore.ops.schedulers.running import keep_schedule_going
-from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Script, Ticket
+from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Script, Ticket, with_places
 from queuecore.transport.steps import Command, Request, Steps, command, pairs
 
 EXCHANGE = Script("exchange")
@@ -41,6 +41,8 @@ class Exchange:
     # Whether any job is running, or ready on a queue that is not paused.
     unfinished: bool
     now_ms: int
+    # What Redis raised as it stored a job's outcome or writes, by the job's id.
+    errors: dict[str, str]
 
 
 def exchange(
@@ -59,6 +61,7 @@ def exchange(
     With `writes`, the caller sees to it that the finishes fit in one script.
     """
     refused: dict[str, str] = {}
+    raised: list[str] = []
     last = finishes
     characters = 0
     for _, value, plan in finishes:
@@ -66,7 +69,9 @@ def exchange(
     if not writes and (len(finishes) > MAX_JOBS or characters > LUA_CHARACTERS):
         *parts, last = _split(finishes)
         for part in parts:
-            refused |= pairs((yield from _call(queue, part, 0, lease_ms, worker, Ticket.take()))[1])
+            reply = yield from _call(queue, part, 0, lease_ms, worker, Ticket.take())
+            refused |= pairs(reply[1])
+            raised += reply[-1]
 
     ticket, sent = _unanswered.pop(token, (None, None)) if token else (None, None)
     if ticket is None or sent != list(last):
@@ -75,13 +80,7 @@ def exchange(
     try:
         written = _dump_writes(writes) if writes else ""
         reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token, written)
-        now, turned_down, wait, unfinished, ids, rows, partial = reply
-        for index, row in enumerate(rows):
-            if type(row) is str:
-                rows[index] = row = row.split("\0")
-                if len(row) > 12:  # Its name holds a NUL.
-                    row.clear()
-                    partial.append(index + 1)
+        now, turned_down, wait, unfinished, ids, rows, partial, caught = reply
         for number in partial:
             rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
         jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token)
@@ -99,7 +98,10 @@ def exchange(
             _unanswered[token] = (ticket, list(last))
         raise
     ticket.give_back()
-    return Exchange(jobs, refused, None if wait < 0 else wait, bool(unfinished), now)
+    errors = {}
+    if raised := raised + caught:
+        errors = {job_id: with_places(EXCHANGE.sha, text) for job_id, text in pairs(raised).items()}
+    return Exchange(jobs, refused, None if wait < 0 else wait, bool(unfinished), now, errors)
 
 
 def _dump_writes(writes: Sequence[JobWrites]) -> str:

@@ -13,8 +13,9 @@ from queuecore.model.integers import MAX_SAFE, whole
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_list
-from queuecore.model.states import FINISHED, STATES, check_state, is_list, keys_of, states_named
+from queuecore.model.states import FINISHED, STATES, check_state, is_list, states_named
 from queuecore.ops.inspect.reading import read_jobs
+from queuecore.ops.inspect.state_keys import keys_of
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Request, Steps, command
 
@@ -91,8 +92,8 @@ def list_ids(
         ids = list(json.loads(listed))  # Lua writes an empty list as {}.
         after = _list_cursor(state, now, start, ids) if more else None
         return Page(ids, after, (now, start))
-    key, reverse = keys_of(state)[0], int(state in FINISHED)
-    ids, score, more = yield from PAGE_SORTED(queue, key, reverse, limit, *(place or ["", ""]))
+    reverse = int(state in FINISHED)
+    ids, score, more = yield from PAGE_SORTED(queue, state, reverse, limit, *(place or ["", ""]))
     return Page(ids, _pack([state, score, ids[-1]]) if more else None, (cursor, place, score))
 
 
@@ -118,7 +119,8 @@ def cursor_after(queue: QueueRef, state: str, page: Page[str], count: int) -> St
     cursor, place, last_score = page.origin
     first_score = float(place[0]) if place else float("inf" if state in FINISHED else "-inf")
     low, high = sorted((first_score, float(last_score)))
-    scores = yield from command(queue, "ZMSCORE", queue.key(keys_of(state)[0]), *ids)
+    (key,) = yield from keys_of(queue, state)
+    scores = yield from command(queue, "ZMSCORE", queue.key(key), *ids)
     for job_id, score in reversed(list(zip(ids, scores, strict=True))):
         if score is not None and low <= float(score) <= high:
             return _pack([state, score, job_id])
@@ -187,7 +189,7 @@ def get_prioritized(queue: QueueRef, start: int = 0, end: int = -1) -> Steps[lis
 def _ids_in_range(
     queue: QueueRef, state: str, start: int, end: int, ascending: bool
 ) -> Steps[list[str]]:
-    keys = [queue.key(name) for name in keys_of(state)]
+    keys = [queue.key(name) for name in (yield from keys_of(queue, state))]
     sizes = yield Request([("LLEN" if is_list(state) else "ZCARD", k) for k in keys], queue.base)
     first, stop = resolve_range(queue, start, end, sum(sizes))
     if first == stop:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from queuecore.model.keys import QueueRef
+from queuecore.ops.inspect.state_keys import keys_of
 from queuecore.transport.steps import Request, Steps, command
 
-_LISTS = ("wait", "paused")
 # How much of a list one search may cover: about 5 ms of Redis's time.
 SEARCH_SPAN = 250_000
 # Half of the window that change.lua reads, so that the list may shift meanwhile.
@@ -15,7 +15,7 @@ PAGE = 1000
 
 def locate(queue: QueueRef, job_id: str) -> Steps[list[Any] | None]:
     """A job's list and position. Each half of a list is searched in a call of its own."""
-    for name in _LISTS:
+    for name in (yield from keys_of(queue, "waiting")):
         key = queue.key(name)
         length = yield from command(queue, "LLEN", key)
         # The halves overlap, since workers and producers shift the list between the calls.
@@ -36,7 +36,7 @@ def visit_in_one_pass(
     Going from the newest job to the oldest, neither an add nor a claim can hide a job.
     """
     left = set(ids)
-    for name in _LISTS:
+    for name in (yield from keys_of(queue, "waiting")):
         key, start = queue.key(name), 0
         # Bounded, since every add puts a job in front of those still to be read.
         for _ in range(2 * (yield from command(queue, "LLEN", key)) // PAGE + 1 if left else 0):

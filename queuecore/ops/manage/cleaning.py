@@ -9,11 +9,12 @@ from queuecore.errors import InvalidInput
 from queuecore.model import jsontext
 from queuecore.model.integers import MAX_SAFE, whole
 from queuecore.model.keys import QueueRef
-from queuecore.model.states import FINISHED, READY, is_list, keys_of, states_named
+from queuecore.model.states import FINISHED, READY, is_list, states_named
 from queuecore.model.times import Duration, to_ms
 from queuecore.ops.inspect.clock import now_ms
 from queuecore.ops.inspect.events import free_events
 from queuecore.ops.inspect.families import layers
+from queuecore.ops.inspect.state_keys import keys_of
 from queuecore.ops.manage.changed_jobs import report_changed
 from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Steps, command
@@ -54,11 +55,12 @@ def sweep(
     It spares jobs that are not in `only`. With `into`, it deletes none, and selects them instead.
     """
     total, slice_jobs = 0, SLICE_JOBS
+    options["is_list"] = is_list(state)
     if into is not None:
         options["dry"], slice_jobs = True, SLICE_READ
     if only is not None:
         options["latest"], most = check_selection(only).latest_ms, min(most, len(only))
-    for key in keys_of(state):
+    for key in (yield from keys_of(queue, state)):
         left = yield from command(queue, "LLEN" if is_list(state) else "ZCARD", queue.key(key))
         kept, anchor = 0, ""
         while left > 0 and total < most:
@@ -165,7 +167,8 @@ def count_cleanable(queue: QueueRef, state: str, grace: Duration = 0) -> Steps[i
     """How many jobs clean would delete now."""
     if state in FINISHED:
         cutoff = yield from cutoff_for(queue, grace)
-        key, newest = queue.key(keys_of(state)[0]), cutoff.get("cutoff", "+inf")
+        (key,) = map(queue.key, (yield from keys_of(queue, state)))
+        newest = cutoff.get("cutoff", "+inf")
         return int((yield from command(queue, "ZCOUNT", key, "-inf", newest)))
     return len((yield from select_clean(queue, state, grace)))
 

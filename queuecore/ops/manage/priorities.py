@@ -10,7 +10,10 @@ from queuecore.model.names import check_list
 from queuecore.model.options import check_priority
 from queuecore.model.queue_settings import Band, check_bands, parse_bands
 from queuecore.ops.manage.limits import configure
-from queuecore.transport.steps import Command, Request, Steps, command
+from queuecore.transport.scripts import Script
+from queuecore.transport.steps import Steps, command
+
+READY_COUNTS = Script("ready_counts")
 
 
 def set_bands(
@@ -31,10 +34,6 @@ def set_bands(
         yield from configure(queue, "DEL", "ext:bands")
 
 
-def _count_between(queue: QueueRef, first: int, last: int) -> Command:
-    return ("ZCOUNT", queue.key("prioritized"), first << 32, f"({(last + 1) << 32}")
-
-
 def get_bands(queue: QueueRef) -> Steps[list[Band]]:
     """Each band with its range of priorities and its ready jobs."""
     ranges, offset = [], 0
@@ -43,7 +42,7 @@ def get_bands(queue: QueueRef) -> Steps[list[Band]]:
         offset += width
     if not ranges:
         return []
-    counts = yield Request([_count_between(queue, *band[3:]) for band in ranges], queue.base)
+    counts = yield from READY_COUNTS(queue, *(end for band in ranges for end in band[3:]))
     return [Band(*band, count) for band, count in zip(ranges, counts, strict=True)]
 
 
@@ -63,7 +62,5 @@ def get_counts_per_priority(
     numbers = list(dict.fromkeys(map(check_priority, check_list(priorities, "priorities"))))
     if len(numbers) > queue.limits.page_rows:
         raise LimitExceeded(f"That is over the limit of {queue.limits.page_rows:,} priorities.")
-    lists: list[Command] = [("LLEN", queue.key("wait")), ("LLEN", queue.key("paused"))]
-    ranked = [_count_between(queue, number, number) for number in numbers]
-    wait, paused, *counts = yield Request(lists + ranked, queue.base)
-    return {n: count if n else wait + paused for n, count in zip(numbers, counts, strict=True)}
+    counts = yield from READY_COUNTS(queue, *(end for n in numbers for end in (n, n)))
+    return dict(zip(numbers, counts, strict=True))

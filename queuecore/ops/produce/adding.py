@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from itertools import chain
 from typing import Any
@@ -167,6 +168,12 @@ def _stage(queue: QueueRef, entry: Entry) -> Steps[Entry]:
     return name, "", opts, jsontext.dump_text({**jsontext.load_object(plan), "staged": key})
 
 
+@lru_cache(maxsize=256)
+def _timestamp(plan: str) -> str | None:
+    given = jsontext.load_object(plan).get("timestamp")
+    return None if given is None else str(given)
+
+
 def _add_slice(queue: QueueRef, entries: list[Entry], mode: str) -> Steps[list[Job]]:
     arguments: Sequence[str] = entries[0]
     if len(entries) > 1:
@@ -195,8 +202,7 @@ def _add_slice(queue: QueueRef, entries: list[Entry], mode: str) -> Steps[list[J
         number, job_id, state, priority, due = exceptions[at : at + 5]
         job = jobs[number - 1]
         job.id, job.state = job_id, state or None
-        if '"timestamp"' in (plan := entries[number - 1][3]):
-            job.fields["timestamp"] = str(jsontext.load(plan).get("timestamp", now))
+        job.fields["timestamp"] = _timestamp(entries[number - 1][3]) or created
         if priority:
             job.fields["priority"] = str(priority)
         if due:

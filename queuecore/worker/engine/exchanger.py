@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from time import monotonic
 
-from queuecore.errors import QueueError, RedisUnavailable
+from queuecore.errors import QueueError, RedisRefused, RedisUnavailable
 from queuecore.model.job import Job
 from queuecore.ops.consume.claims import Exchange, exchange
 from queuecore.ops.consume.leases import renew_leases, retake_leases
@@ -50,8 +50,11 @@ class Exchanger:
         self._admission.admit(consumer, reply.jobs, claim)
         if self._errors.unreachable:
             self._errors.worked(consumer.name)
+        for job_id, cause in reply.errors.items():
+            refusal = RedisRefused(f"job {job_id!r}: {cause}")
+            self._errors.failed(consumer.name, "write to a job", refusal)
         if reply.refused or log.isEnabledFor(logging.DEBUG):
-            _log_outcomes(call, reply.refused)
+            _log_outcomes(call, reply)
 
     async def _send(self, consumer: QueueConsumer, call: Call, claim: int) -> Exchange:
         queue, settings = consumer.queue, self._settings
@@ -84,10 +87,11 @@ class Exchanger:
         return jobs
 
 
-def _log_outcomes(call: Call, refused: dict[str, str]) -> None:
+def _log_outcomes(call: Call, reply: Exchange) -> None:
     for attempt in call.attempts:
-        if why := refused.get(attempt.job.id):
-            message = f"had its outcome refused: {_REFUSALS[why]}."
+        if why := reply.refused.get(attempt.job.id):
+            cause = reply.errors.get(attempt.job.id) or _REFUSALS[why]
+            message = f"had its outcome refused: {cause}."
             report(logging.WARNING, "result_refused", message, attempt.job)
         else:
             report(logging.DEBUG, "job_finished", "has its outcome stored.", attempt.job)

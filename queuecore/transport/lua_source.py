@@ -1,0 +1,80 @@
+"""Putting a script together from its files, and tracing each of its lines back to them."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from queuecore.model.names import RESERVED_IDS
+from queuecore.model.version import VERSION
+
+LUA = Path(__file__).parents[1] / "lua"
+_RESERVED_TABLE = "{" + ", ".join(f"['{name}'] = true" for name in sorted(RESERVED_IDS)) + "}"
+# An include, a whole function at the top level, or any other line of code.
+_PART = re.compile(
+    r"^--#include (?P<include>\w+)\n|^local function (?P<function>\w+)(?s:.*?)^end\n|^(?!--).+\n",
+    re.MULTILINE,
+)
+
+
+class Part(NamedTuple):
+    file: str
+    line: int
+    text: str
+    words: frozenset[str]
+    function: str | None
+    include: str | None
+
+
+@cache
+def _read(file: str) -> list[Part]:
+    source = (LUA / file).read_text("utf-8")
+    source = source.replace("@VERSION@", f"queuedeck:{VERSION}")
+    source = source.replace("@RESERVED_IDS@", _RESERVED_TABLE)
+    parts = []
+    for found in _PART.finditer(source):
+        line = source.count("\n", 0, found.start()) + 1
+        words = frozenset(re.findall(r"\w+", re.sub("-- .*", "", found[0])))
+        parts.append(Part(file, line, found[0], words, found["function"], found["include"]))
+    return parts
+
+
+def _expand(parts: list[Part], included: set[str]) -> Iterator[Part]:
+    for part in parts:
+        if not part.include:
+            yield part
+        elif part.include not in included:
+            included.add(part.include)
+            yield from _expand(_read(f"include/{part.include}.lua"), included)
+
+
+def _without_unused(parts: list[Part]) -> list[Part]:
+    """Lua builds each function anew on every call of a script, even one that it never calls."""
+    kept: list[Part] = []
+    used: set[str] = set()
+    for part in reversed(parts):
+        if not part.function or part.function in used:
+            kept.append(part)
+            used |= part.words
+    return kept[::-1]
+
+
+class Source:
+    """A file of `lua/` with its includes, each once."""
+
+    def __init__(self, name: str) -> None:
+        header, *body = _read(f"{name}.lua")
+        self.writes = "no-writes" not in header.text
+        if self.writes and not any(part.include == "classic" for part in body):
+            body = [*_read("include/refuse_classic.lua"), *body]
+        self.parts = [header, *_without_unused(list(_expand(body, set())))]
+        self.text = "".join(part.text for part in self.parts)
+
+    def place(self, line: int) -> str:
+        """The file and line, such as "include/ready.lua:12", of a line of the text."""
+        for part in self.parts:
+            if line <= (size := part.text.count("\n")):
+                break
+            line -= size
+        return f"{part.file}:{part.line + line - 1}"
