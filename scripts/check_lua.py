@@ -14,7 +14,7 @@ from queuecore.transport.lua_source import LUA, Source
 GLOBALS = ("redis", "cjson", "cmsgpack", "KEYS", "ARGV")
 OPTIONS = ("--std=lua51", "--formatter=plain", "--codes", "--no-max-line-length")
 _WARNING = re.compile(r"(?P<script>\w+):(?P<line>\d+):\d+: (?P<text>.*)")
-_UNUSED = "(W211)"
+_UNUSED = ("(W211)", "(W241)")
 
 
 def find_problems() -> list[str]:

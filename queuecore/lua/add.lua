@@ -32,20 +32,26 @@ if once then
 end
 
 local home = open_queue(base)
-local plans, count, away = {}, 0, 0
+local plans, count = {}, (#args - FIRST_JOB + 1) / JOB_ARGS
+-- Jobs in a row mostly share a plan, which is then read once. Each run is {plan, first, last}.
+local runs, run_json = {}, nil
 
 -- There is no rollback, so everything that can be refused is refused before the first write.
 check_pushable()
 for at = FIRST_JOB, #args, JOB_ARGS do
-  count = count + 1
   local json = args[at + PLAN]
-  if not plans[json] then
-    local plan = json ~= '' and cjson.decode(json) or {}
-    local q = plan.queue and open_queue(plan.queue) or home
-    local refusal = priority_refusal(q, plan) or plan.parent and adoption_refusal(q, plan)
-      or plan.staged and call('EXISTS', plan.staged) == 0 and 'staging_expired'
-    if refusal then return {refusal, count} end
-    plans[json] = plan
+  if json ~= run_json then
+    local number, plan = (at - FIRST_JOB) / JOB_ARGS + 1, plans[json]
+    if not plan then
+      plan = json ~= '' and cjson.decode(json) or {}
+      local q = plan.queue and open_queue(plan.queue) or home
+      local refusal = priority_refusal(q, plan) or plan.parent and adoption_refusal(q, plan)
+        or plan.staged and call('EXISTS', plan.staged) == 0 and 'staging_expired'
+      if refusal then return {refusal, number} end
+      plans[json] = plan
+    end
+    if run_json then runs[#runs].last = number - 1 end
+    runs[#runs + 1], run_json = {plan = plan, first = number, last = count}, json
   end
 end
 for prefix, q in pairs(opened) do
@@ -58,84 +64,90 @@ for _, q in pairs(opened) do ensure_queue(q) end
 for _, plan in pairs(plans) do note_named_priority(plan.queue and opened[plan.queue] or home, plan) end
 
 -- Data over 1 MiB was written to a key of its own beforehand, which now becomes the hash.
-local function write_hash(key, plan, name, data, opts, created, delay, priority)
-  if plan.staged then
-    call('RENAME', plan.staged, key)
+local function write_hash(key, at, staged, created, delay, priority)
+  if staged then
+    call('RENAME', staged, key)
     call('PERSIST', key)
-    return call('HSET', key, 'name', name, 'opts', opts,
+    return call('HSET', key, 'name', args[at], 'opts', args[at + OPTS],
       'timestamp', created, 'delay', delay, 'priority', priority)
   end
-  if call('HSET', key, 'name', name, 'data', data, 'opts', opts,
+  if call('HSET', key, 'name', args[at], 'data', args[at + DATA], 'opts', args[at + OPTS],
     'timestamp', created, 'delay', delay, 'priority', priority) < NEW_JOB_FIELDS then
     -- BullMQ's obliterate resets the id counter but leaves the hashes that it does not know.
     call('DEL', key)
-    write_hash(key, plan, name, data, opts, created, delay, priority)
+    write_hash(key, at, staged, created, delay, priority)
   end
 end
 
-local function add_job(q, id, name, data, opts, plan)
+-- The id of the job that stands for a new one with an id or a deduplication rule, or nil to add it.
+local function stand_in_for(q, id, at, plan, due)
   local key = q.base .. id
   if plan.id then
     if plan.parent and is_done_with(key, plan.parent) then
       note_last_child(plan.parent)
-      return id, ''
+      return id
     end
     if call('EXISTS', key) == 1 then
       if plan.parent then adopt(q, id, plan.parent, true) end
       emit(q, 'duplicated', 'jobId', id)
-      return id, ''
+      return id
     end
     call('ZREM', q.base .. 'ext:cancelled', id)
   end
-  local created = plan.timestamp or now
-  local delay = plan.at and math.max(plan.at - created, 0) or plan.delay or 0
-  local due = delay > 0 and created + delay
-  if plan.dedup then
-    local owner, held = deduplicate(q, id, plan.dedup, due)
-    if held then
-      local held_key = q.base .. 'dn:' .. plan.dedup.id
-      call('DEL', held_key)
-      write_hash(held_key, plan, name, data, opts, '0', '0', '0')
-      call('HDEL', held_key, 'timestamp', 'delay', 'priority')
-      call('HSET', held_key, 'jid', id)
-    end
-    if owner then return owner, '' end
+  if not plan.dedup then return nil end
+  local owner, held = deduplicate(q, id, plan.dedup, due)
+  if held then
+    local held_key = q.base .. 'dn:' .. plan.dedup.id
+    call('DEL', held_key)
+    write_hash(held_key, at, plan.staged, '0', '0', '0')
+    call('HDEL', held_key, 'timestamp', 'delay', 'priority')
+    call('HSET', held_key, 'jid', id)
   end
-  local priority = choose_priority(q, plan)
-  write_hash(key, plan, name, data, opts, plan.timestamp and text(created) or now_text,
-    due and text(delay) or '0', priority > 0 and text(priority) or '0')
-  if plan.dedup then call('HSET', key, 'deid', plan.dedup.id) end
-  local state = plan.has_children and await_children(q, id, name, plan.seed)
-    or place_new(q, id, name, due, priority, plan.lifo)
-  if plan.parent then adopt(q, id, plan.parent, false) end
-  return id, state, priority, due
+  return owner
 end
 
-if next(opened, next(opened)) then
-  for at = FIRST_JOB, #args, JOB_ARGS do
-    local queue = plans[args[at + PLAN]].queue
-    if queue then
-      away = away + 1
-      call('INCR', queue .. 'id')
-    end
+local away = 0
+for _, run in ipairs(runs) do
+  if run.plan.queue then
+    away = away + run.last - run.first + 1
+    call('INCRBY', run.plan.queue .. 'id', text(run.last - run.first + 1))
   end
 end
 local before = call('INCRBY', base .. 'id', text(count - away)) - count + away
-
 local exceptions = {}
-for number = 1, count do
-  local at = FIRST_JOB + JOB_ARGS * (number - 1)
-  local plan = plans[args[at + PLAN]]
-  local id, state, priority, due = add_job(plan.queue and opened[plan.queue] or home,
-    plan.id or format('%d', before + number), args[at], args[at + DATA], args[at + OPTS], plan)
-  if plan.staged then call('UNLINK', plan.staged) end
-  if plan.ends_flow then call('HDEL', plan.ends_flow, 'ext.flowSeed', 'ext.note', 'ext.notedOn') end
-  if state ~= 'waiting' or plan.id or plan.timestamp then
-    local size = #exceptions
-    exceptions[size + 1], exceptions[size + 2], exceptions[size + 3] = number, id, state
-    exceptions[size + 4], exceptions[size + 5] = priority or 0, due or 0
+
+local function add_run(plan, first, last)
+  local q = plan.queue and opened[plan.queue] or home
+  local own_id, dedup, parent, staged, lifo = plan.id, plan.dedup, plan.parent, plan.staged, plan.lifo
+  local timestamp, has_children = plan.timestamp, plan.has_children
+  local created = timestamp or now
+  local delay = plan.at and math.max(plan.at - created, 0) or plan.delay or 0
+  local due = delay > 0 and created + delay
+  local created_text, delay_text = timestamp and text(created) or now_text, due and text(delay) or '0'
+  local prefix, shared_priority = q.base, not q.bands and choose_priority(q, plan)
+  for number = first, last do
+    local at = FIRST_JOB + JOB_ARGS * (number - 1)
+    local id, state, priority = own_id or format('%d', before + number), '', 0
+    local stand_in = (own_id or dedup) and stand_in_for(q, id, at, plan, due)
+    if not stand_in then
+      priority = shared_priority or choose_priority(q, plan)
+      write_hash(prefix .. id, at, staged, created_text, delay_text, priority > 0 and text(priority) or '0')
+      if dedup then call('HSET', prefix .. id, 'deid', dedup.id) end
+      state = has_children and await_children(q, id, args[at], plan.seed)
+        or place_new(q, id, args[at], due, priority, lifo)
+      if parent then adopt(q, id, parent, false) end
+    end
+    if state ~= 'waiting' or own_id or timestamp then
+      local size = #exceptions
+      exceptions[size + 1], exceptions[size + 2], exceptions[size + 3] = number, stand_in or id, state
+      exceptions[size + 4], exceptions[size + 5] = priority, not stand_in and due or 0
+    end
   end
+  if staged then call('UNLINK', staged) end
+  if plan.ends_flow then call('HDEL', plan.ends_flow, 'ext.flowSeed', 'ext.note', 'ext.notedOn') end
 end
+
+for _, run in ipairs(runs) do add_run(run.plan, run.first, run.last) end
 close_queues()
 
 local reply = {'added', now, before, exceptions}

@@ -60,6 +60,15 @@ def _without_unused(parts: list[Part]) -> list[Part]:
     return kept[::-1]
 
 
+def _nested_after_base(parts: list[Part]) -> list[Part]:
+    """To build a function, Lua searches the enclosing locals for each one that it uses, newest
+    first. Those of base.lua are the oldest and the most used, and one level up they need no search.
+    """
+    cut = max((i + 1 for i, part in enumerate(parts) if part.file == "include/base.lua"), default=0)
+    start, end = (parts[-1]._replace(text=text) for text in ("return (function()\n", "end)()\n"))
+    return [*parts[:cut], start, *parts[cut:], end]
+
+
 class Source:
     """A file of `lua/` with its includes, each once."""
 
@@ -68,7 +77,7 @@ class Source:
         self.writes = "no-writes" not in header.text
         if self.writes and not any(part.include == "classic" for part in body):
             body = [*_read("include/refuse_classic.lua"), *body]
-        self.parts = [header, *_without_unused(list(_expand(body, set())))]
+        self.parts = [header, *_nested_after_base(_without_unused(list(_expand(body, set()))))]
         self.text = "".join(part.text for part in self.parts)
 
     def place(self, line: int) -> str:

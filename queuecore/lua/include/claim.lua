@@ -1,4 +1,5 @@
 --#include place
+--#include receipt
 -- The second half of an exchange: claiming jobs for a worker's free slots.
 
 local MAX_PROMOTED = '500'
@@ -68,6 +69,8 @@ end
 -- that were past the call's budget of bytes, and how many ids left the ready jobs.
 local function claim_jobs(q, count, token, lease, worker)
   local ids, jobs, claimed, partial, bytes_left = {}, {}, 0, {}, MAX_BYTES
+  -- A list for each job would be 6% of Redis's work. No field holds the sender's random name.
+  local separator = '\0' .. sender
   local taken = pop_ready(count)
   for i = 1, #taken do
     local id = taken[i]
@@ -76,10 +79,9 @@ local function claim_jobs(q, count, token, lease, worker)
     local is_partial = size and size > bytes_left and call('EXISTS', key) == 1
     local fields = is_partial and fields_before_claim(key) or size and call('HGETALL', key) or {}
     local claims, has_note, was_recalled
-    for at = 2, #fields, 2 do
-      local name, value = fields[at - 1], fields[at]
-      bytes_left = bytes_left - #value
-      if name == 'ats' then claims = tonumber(value)
+    for at = 1, #fields, 2 do
+      local name = fields[at]
+      if name == 'ats' then claims = tonumber(fields[at + 1])
       elseif name == 'ext.note' then has_note = true
       elseif name == 'ext.recalled' then was_recalled = true end
     end
@@ -94,8 +96,9 @@ local function claim_jobs(q, count, token, lease, worker)
       call('SET', key .. ':lock', token, 'PX', lease)
       call('HSET', key, 'processedOn', now_text, 'ats', claims and text(claims + 1) or '1', 'pb', worker)
       emit(q, 'active', 'jobId', id, 'prev', 'waiting')
-      claimed = claimed + 1
-      ids[claimed], jobs[claimed] = id, fields
+      local row = table.concat(fields, separator)
+      claimed, bytes_left = claimed + 1, bytes_left - #row
+      ids[claimed], jobs[claimed] = id, row
       if is_partial then partial[#partial + 1] = claimed end
     end
   end

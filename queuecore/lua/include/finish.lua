@@ -34,7 +34,7 @@ local function release_finished(first, refused)
   local tokens = call('MGET', unpack(locks))
   local some_have_children = call('EXISTS', unpack(family)) > 0
 
-  local plans, ids, places, held, accepted = {}, {}, {}, {}, 0
+  local plans, ids, places, accepted = {}, {}, {}, 0
   for i = 1, count do
     local at = first + FINISH_ARGS * (i - 1)
     local id, json = args[at], args[at + PLAN]
@@ -50,7 +50,7 @@ local function release_finished(first, refused)
       refuse(refused, id, plan, 'children')
     else
       accepted = accepted + 1
-      ids[accepted], places[accepted], held[accepted] = id, at, locks[i]
+      ids[accepted], places[accepted], locks[accepted] = id, at, locks[i]
     end
   end
   if accepted == 0 then return ids end
@@ -60,7 +60,7 @@ local function release_finished(first, refused)
     if plan.to ~= 'queue' then call('ZCARD', base .. plan.to) end
   end
   local absent = leave_active(ids)
-  call('DEL', unpack(held))
+  call('DEL', unpack(locks, 1, accepted))
   if accepted == 1 or call('EXISTS', base .. 'stalled') == 1 then
     try('SREM', base .. 'stalled', unpack(ids))
   end
@@ -83,9 +83,10 @@ local function finish_jobs(q, first, refused, errors)
       if absent[id] then
         refuse(refused, id, plan, 'lost')
       else
-        store(q, id, value, plan)
-        if plan.to == 'completed' then completed = completed + 1 end
-        local set = entries[plan.to]
+        local to = plan.to
+        STORE[to](q, id, value, plan)
+        if to == 'completed' then completed = completed + 1 end
+        local set = entries[to]
         if plan.discard then
           discarded[#discarded + 1] = id
         elseif set then

@@ -16,8 +16,15 @@ local function complete(q, id, result, plan)
   emit(q, 'completed', 'jobId', id, 'returnvalue', result, 'prev', 'active')
 end
 
+local function store_traces(id, plan)
+  if plan.traces then
+    call('HSET', base .. id, 'stacktrace', plan.traces, 'ext.errorClasses', plan.classes)
+  end
+end
+
 local function requeue(q, id, note, plan)
   local key = base .. id
+  store_traces(id, plan)
   if plan.noted then call('HSET', key, 'ext.note', note, 'ext.notedOn', plan.noted) end
   if plan.crash_group then call('HSET', key, 'ext.crashGroup', plan.crash_group) end
   if plan.atm then call('HSET', key, 'atm', plan.atm, 'failedReason', note) end
@@ -33,11 +40,10 @@ local function requeue(q, id, note, plan)
   end
 end
 
-local function store(q, id, value, plan)
-  if plan.traces then
-    call('HSET', base .. id, 'stacktrace', plan.traces, 'ext.errorClasses', plan.classes)
-  end
-  if plan.to == 'completed' then return complete(q, id, value, plan) end
-  if plan.to == 'failed' then return record_failure(q, id, value, plan.atm, plan.exhausted) end
-  return requeue(q, id, value, plan)
+local function store_failure(q, id, reason, plan)
+  store_traces(id, plan)
+  record_failure(q, id, reason, plan.atm, plan.exhausted)
 end
+
+-- By the plan's `to`.
+local STORE = {completed = complete, failed = store_failure, queue = requeue}
