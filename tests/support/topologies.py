@@ -83,13 +83,17 @@ class Sentinels(ExitStack):
 
 
 class Cluster(ExitStack):
-    """Three primaries, each with a third of the slots."""
+    """Three primaries, each with a third of the slots. Keywords are settings for every node."""
+
+    def __init__(self, **settings):
+        super().__init__()
+        self._settings = {"cluster_enabled": "yes", "repl_diskless_sync_delay": 0, **settings}
 
     def __enter__(self):
         with ExitStack() as stack:
             buses = [free_port() for _ in range(3)]
             self.nodes = [
-                stack.enter_context(RedisServer(cluster_enabled="yes", cluster_port=bus))
+                stack.enter_context(RedisServer(cluster_port=bus, **self._settings))
                 for bus in buses
             ]
             for n, node in enumerate(self.nodes):
@@ -111,6 +115,19 @@ class Cluster(ExitStack):
         ranges = ask(self.nodes[0], "CLUSTER", "SLOTS")
         port = next(primary[1] for first, last, primary, *_ in ranges if first <= slot <= last)
         return next(node for node in self.nodes if node.port == port)
+
+    def add_replica(self, primary):
+        """One that is in step with it, and that every node would vote for."""
+        bus, primary_id = free_port(), ask(primary, "CLUSTER", "MYID")
+        replica = self.enter_context(RedisServer(cluster_port=bus, **self._settings))
+        for node in self.nodes:
+            ask(node, "CLUSTER", "MEET", "127.0.0.1", replica.port, bus)
+        wait_until(lambda: "state:ok" in ask(replica, "CLUSTER", "INFO"))
+        ask(replica, "CLUSTER", "REPLICATE", primary_id)
+        views = lambda: (ask(n, "CLUSTER", "REPLICAS", primary_id) for n in self.nodes)  # noqa: E731
+        wait_until(lambda: all(f":{replica.port}@" in "".join(view) for view in views()))
+        wait_until(lambda: "master_link_status:up" in ask(replica, "INFO", "replication"))
+        return replica
 
     def migrate(self, key, batch=100):
         """Move a key's slot to the next node as redis-cli does. Yields after each batch of keys."""

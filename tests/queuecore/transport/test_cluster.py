@@ -15,7 +15,7 @@ from tests.queuecore.transport.helpers import Producer, working
 from tests.queuecore.transport.test_lost_replies import CHANGES, outcome, prepared
 from tests.support import find_program, wait_until
 from tests.support.node import DIRECTORY
-from tests.support.topologies import Cluster
+from tests.support.topologies import Cluster, ask
 
 # One for each node.
 NAMES = ["{a}", "{b}", "{c}"]
@@ -134,3 +134,22 @@ def test_a_slot_moves_twice_under_load(cluster, prefix):
         producer.check_all_completed_once()
     assert len(runs) == len(set(runs))
     assert len(owners) == 3
+
+
+def test_a_primary_is_killed_under_a_producer_and_a_worker(prefix):
+    with Cluster(cluster_node_timeout=1000, cluster_replica_validity_factor=0) as cluster:
+        # The one node that the URL names, so the clients must have learned of the others.
+        primary = cluster.nodes[0]
+        name = next(name for name in NAMES if cluster.owner(name) is primary)
+        # The second confirms the adds once the first has taken over, or the other way round.
+        replicas = [cluster.add_replica(primary) for _ in range(2)]
+        url = f"{cluster.url}?wait_replicas=1&wait_timeout=30"
+        queue = Connection(url, prefix, retry_for=60).queue(name)
+        with working(url, prefix, name, lease=1, max_stalls=5):
+            with Producer(queue) as producer:
+                producer.adds_more(60)
+                primary.kill()
+                producer.adds_more(60)
+            assert sorted(ask(one, "ROLE")[0] for one in replicas) == ["master", "slave"]
+            assert producer.refused == []
+            producer.check_all_completed_once()
