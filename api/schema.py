@@ -172,36 +172,31 @@ class AutoSchema(openapi.AutoSchema):
         # Without an example, the docs would fill in every optional field with a placeholder.
         examples = [utils.OpenApiExample("Example", self.declared.example or {})]
         if upload := self.declared.upload:
-            return dict.fromkeys(
-                upload.types, utils.OpenApiRequest(OpenApiTypes.BINARY, examples=examples)
-            )
-        return (
-            self.declared.body
-            and utils.OpenApiRequest(self._one_of(self.declared.body), examples=examples)
-            or {}
-        )
+            file = utils.OpenApiRequest(OpenApiTypes.BINARY, examples=examples)
+            return dict.fromkeys(upload.types, file)
+        if not self.declared.body:
+            return None
+        return utils.OpenApiRequest(self._one_of(self.declared.body, ""), examples=examples)
 
     def get_response_serializers(self) -> Any:
         responses: dict[Any, Any] = {}
-        for status, kind in (*self.declared.responses.items(), *((code, Error) for code in ERRORS)):
+        for status, kind in {**self.declared.responses, **dict.fromkeys(ERRORS, Error)}.items():
             key: Any = status
-            body = kind
             if isinstance(kind, Media):
-                key, body = (status, *kind.types), OpenApiTypes.BINARY
+                key, kind = (status, *kind.types), OpenApiTypes.BINARY
             elif get_origin(kind) is dict:
-                body = OpenApiTypes.OBJECT
+                kind = OpenApiTypes.OBJECT
             elif kind:
                 kinds = get_args(kind) if get_origin(kind) in (Union, UnionType) else [kind]
-                body = self._one_of([*map(_record_serializer, kinds)])
-            responses[key] = utils.OpenApiResponse(
-                body, ERRORS.get(status, HTTPStatus(status).phrase)
-            )
+                kind = self._one_of([*map(_record_serializer, kinds)], "Response")
+            meaning = ERRORS.get(status, HTTPStatus(status).phrase)
+            responses[key] = utils.OpenApiResponse(kind, meaning)
         return responses
 
-    def _one_of(self, choices: Sequence[Any]) -> Any:
+    def _one_of(self, choices: Sequence[Any], suffix: str) -> Any:
         if len(choices) == 1:
             return choices[0]
-        name = f"{self.declared.name.title().replace('_', '')}Body"
+        name = self.declared.name.title().replace("_", "") + suffix
         return utils.PolymorphicProxySerializer(name, choices, None, many=False)
 
     def resolve_serializer(self, serializer: Any, *args: Any, **kwargs: Any) -> Any:

@@ -21,7 +21,7 @@ class EnvelopeSerializer(ReasonSerializer):
 
 
 class CommandSerializer(EnvelopeSerializer):
-    takes_others = True
+    takes_others = True  # For the docs. Each command checks its own arguments.
     cmd = fields.ChoiceField(choices=tuple(COMMANDS), help_text="Its arguments go beside it.")
 
 

@@ -9,6 +9,7 @@ import schemathesis
 from django.core.handlers.wsgi import WSGIHandler
 from django.core.signals import request_finished, request_started
 from django.db import close_old_connections
+from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
@@ -37,6 +38,11 @@ def test_the_document_is_valid_openapi_with_one_id_for_each_route(api):
     validate_schema(document)
     names = [op["operationId"] for path in document["paths"].values() for op in path.values()]
     assert len(set(names)) == len(ROUTES)
+
+
+def test_drf_spectacular_has_no_warning_about_it():
+    routes.document()
+    assert not GENERATOR_STATS
 
 
 def test_each_example_fits_its_schema():
