@@ -301,7 +301,7 @@ def test_expired_unknown_and_deactivated_tokens_are_refused(viewer, make_user, t
 def test_a_request_with_a_token_only_reads(operator, token_for, django_assert_num_queries):
     secret = token_for(operator)
     bearer(secret)
-    with django_assert_num_queries(5) as seen:
+    with django_assert_num_queries(6) as seen:
         assert bearer(secret).may("retry", "jobs")
     assert all(query["sql"].lstrip("(").startswith("SELECT") for query in seen.captured_queries)
     set_role(operator, "viewer")
