@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import django
 import pytest
+from django.core.management import call_command
 from playwright.sync_api import expect
 
 from queuecore import Queue
@@ -99,8 +100,7 @@ def test_programs_run(page, tmp_path):
 
 @each(pages_with(is_module))
 def test_modules_work_in_a_new_project(page, tmp_path):
-    project = ["-m", "django", "startproject", "config", "."]
-    run(sys.executable, *project, cwd=tmp_path)
+    call_command("startproject", "config", str(tmp_path))
     (tmp_path / "orders").mkdir()
     (tmp_path / "orders" / "__init__.py").touch()
     with RedisServer() as server:
@@ -168,7 +168,8 @@ def test_the_tutorial_can_be_followed(tmp_path, path_with_commands, page):
         emails = Queue("emails", f"redis://localhost:{redis_port}")
 
         save_and_run()
-        expect(page.get_by_text("No workers").first).to_be_visible(timeout=60_000)
+        page.goto(f"{site_of(link)}queues/emails")  # Without waiting for the scan for queues.
+        expect(page.get_by_text("No workers").first).to_be_visible()
 
         save(next(steps), tmp_path)
         worker = start()
