@@ -46,10 +46,14 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @cache
-def statements(module: str) -> list[ast.stmt]:
+def text_of(module: str) -> str:
     path = ROOT.joinpath(*module.split("."))
-    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    return ast.parse(file.read_text()).body
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text()
+
+
+@cache
+def statements(module: str) -> list[ast.stmt]:
+    return ast.parse(text_of(module)).body
 
 
 def definition(module: str, name: str) -> tuple[str, ast.stmt | None]:
@@ -101,13 +105,21 @@ def is_for_users(node: ast.ClassDef, name: str) -> bool:
     return not name.startswith("_") and name not in INTERNAL_MEMBERS.get(node.name, "").split()
 
 
-def describe_class(node: ast.ClassDef, inherited: Iterator[ast.stmt]) -> Iterator[str]:
+def heading_above(module: str, method: Function) -> str:
+    """A comment that stands alone among the methods starts a section."""
+    before = text_of(module).splitlines()[: method.lineno - 1]
+    found = re.fullmatch(r"\n    # (.+)\n", "\n".join(before[-3:]))
+    return f"#### {found[1]}" if found else ""
+
+
+def describe_class(module: str, node: ast.ClassDef) -> Iterator[str]:
     attributes, methods = [], []
-    for member in [*inherited, *node.body]:
+    for member in [*inherited_fields(module, node), *node.body]:
         if isinstance(member, ast.AnnAssign) and is_for_users(node, code(member.target)):
             attributes.append(f"- `{field(member)}`")
         if not isinstance(member, Function):
             continue
+        methods.append(heading_above(module, member))
         decorators = set(map(code, member.decorator_list))
         if member.name == "__init__" and node.name in CONSTRUCTED:
             yield f"`{signature(member, node.name)}`"
@@ -119,7 +131,7 @@ def describe_class(node: ast.ClassDef, inherited: Iterator[ast.stmt]) -> Iterato
             attributes.append(f"- `{member.name}: {kind}`" + (about and f". {about}"))
         elif not decorators and docstring(member):  # One with no docstring is not for users.
             methods += [f"**`{signature(member, member.name)}`**", docstring(member)]
-    yield from (docstring(node), "\n".join(attributes), *methods)
+    yield from (docstring(node), "Fields:" if attributes else "", "\n".join(attributes), *methods)
 
 
 def bases(node: ast.ClassDef) -> list[str]:
@@ -142,7 +154,7 @@ def describe(module: str, name: str) -> Iterator[str]:
         case ast.ClassDef():
             public = [base for base in bases(node) if base in exported("queuecore")]
             yield from (f"It extends [`{base}`](#{base.lower()})." for base in public)
-            yield from describe_class(node, inherited_fields(source, node))
+            yield from describe_class(source, node)
         case ast.FunctionDef():
             yield from (f"`{signature(node, name)}`", docstring(node))
         case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):

@@ -27,6 +27,7 @@ from tests.support.redis_server import RedisServer, server_program
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 TUTORIAL = DOCS / "tutorial.md"
+ARCHITECTURE = DOCS / "architecture.md"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 CODE = re.compile(r"^```.*?^```|`[^`\n]*`", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)")
@@ -62,7 +63,8 @@ def each(pages):
 
 
 def pages_with(kind):
-    return [page for page in PAGES if page != TUTORIAL and any(map(kind, blocks(page)))]
+    others = [page for page in PAGES if page not in (TUTORIAL, ARCHITECTURE)]
+    return [page for page in others if any(map(kind, blocks(page)))]
 
 
 def save(block, folder):
@@ -129,8 +131,9 @@ def test_requests_succeed(tmp_path, path_with_commands):
         with Program(*QUEUEDECK, "serve", "--port", 0, **variables) as site:
             replacing = {"http://localhost:8000/": site_of(site.link())}
             script = ['curl() { command curl --fail-with-body --noproxy "*" "$@"; }']
+            script.append("ADMIN=$(queuedeck token ann --role admin)")
             for page in pages_with(is_request):
-                script.append("TOKEN=$(queuedeck token deploy --role admin)")
+                script.append("TOKEN=$ADMIN")
                 for block in blocks(page, replacing):
                     if is_request(block):
                         script.append(block.text)
@@ -201,6 +204,13 @@ def test_the_tutorial_can_be_followed(tmp_path, path_with_commands, page):
         page.get_by_role("button", name="Resume").click()
         wait_until(lambda: not emails.is_paused())
     assert not list(steps)
+
+
+def test_the_architecture_page_quotes_the_source():
+    excerpts = [block for block in blocks(ARCHITECTURE) if block.language == "python"]
+    assert excerpts
+    for _, path, text in excerpts:
+        assert " ".join(text.split()) in " ".join((ROOT / path).read_text().split())
 
 
 def test_the_python_reference_is_current():
