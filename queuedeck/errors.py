@@ -55,7 +55,7 @@ STATUSES: dict[type, int] = {
     errors.RedisUnavailable: 503,
     NotRecorded: 503,
     DatabaseUnavailable: 503,
-    # What is left is a conflict with what Redis holds or allows: a wrong state, a spoiled job.
+    # What is left is a conflict with what Redis holds or allows: a wrong state, a corrupt job.
     QueueError: 409,
 }
 

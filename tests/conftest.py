@@ -42,7 +42,7 @@ def redis_url(redis_server):
 
 @pytest.fixture(scope="session")
 def raw(redis_server):
-    """A plain redis-py client, to see and to spoil what is stored."""
+    """A plain redis-py client, to see and to corrupt what is stored."""
     with redis_server.client() as client:
         yield client
 

@@ -36,7 +36,7 @@ def act(
         return fragment(request, "dialogs/preview", 200, **context)
 
     if not caller.may(subject.action.permission, subject.queue):
-        # The door refuses it whatever the input, and records the attempt.
+        # `perform` refuses it whatever the input, and records the attempt.
         perform(caller, name, subject.queue, target)
     if not form.is_valid():
         return _show(form, 400)

@@ -115,11 +115,11 @@ def export(request: HttpRequest, caller: Caller) -> StreamingHttpResponse:
 def _search(
     request: HttpRequest, caller: Caller, table: dict[str, Any], seconds: float = 0.25
 ) -> dict[str, Any]:
-    """One stretch of the scan. It goes on by itself until a page's worth has been found."""
+    """One slice of the scan. It goes on by itself until a page's worth has been found."""
     q, queue, state = table["q"], table["queue"], table["state"]
     zone = timezone.get_current_timezone_name()
     if request.method == "POST":
-        # After an action the rows that took several stretches to find stay, and are read again.
+        # After an action the rows that took several slices to find stay, and are read again.
         wanted, cursor = Filter(q, queue, states_of(state), zone), request.POST.get("cursor")
         found = recheck_hits(caller, wanted, _shown_rows(request), cursor or None)
         hits, goes_on = len(found.jobs), bool(request.POST.get("goes_on"))

@@ -52,7 +52,7 @@ def to_payload(queue: QueueRef, result: Any, load: Load = jsontext.load) -> Any:
 
 
 def _decode(texts: dict[str, str], load: Load) -> dict[str, Any]:
-    """Another writer's bad JSON becomes null and a `problem`, so it spoils only its own row."""
+    """Another writer's bad JSON becomes null and a `problem`, so it affects only its own row."""
     values: dict[str, Any] = {}
     for name, text in texts.items():
         try:

@@ -10,7 +10,7 @@
 --   orphans     a name under which deleted parents leave their lists of children
 --   added       skip jobs that were added later
 --   batch       a name under which `ext:batches` records the changed ids, a line for each call
--- Returns one word per id: 'changed', 'missing', 'spoiled', 'locked', 'later', 'newer',
+-- Returns one word per id: 'changed', 'missing', 'corrupt', 'locked', 'later', 'newer',
 --   'lost_child',
 --   'duplicate', the job's state if the action is not valid there, or a request to the client:
 --   'far' (find it in its list) or 'scheduled' (make the next run first).
@@ -44,7 +44,7 @@ local function refusal(job, score, readable)
   if action == 'delete' then
     if state == 'active' and call('EXISTS', job.key .. ':lock') == 1 then return 'locked' end
   elseif not readable then
-    return 'spoiled'
+    return 'corrupt'
   end
   local ends_run = action == 'delete' or action == 'cancel' or action == 'reschedule'
   if ends_run and not FINISHED[state] and not options.unscheduled and scheduler_waiting_on(job.id) then

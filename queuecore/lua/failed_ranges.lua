@@ -1,10 +1,10 @@
 #!lua flags=no-writes
--- Checks which stretches of `failed` are as they were, and lists the ids that none of them covers.
--- A stretch whose two ends are unmoved and as far apart as before still holds the same jobs:
+-- Checks which ranges of `failed` are as they were, and lists the ids that none of them covers.
+-- A range whose two ends are unmoved and as far apart as before still holds the same jobs:
 -- new failures land at the top.
--- ARGV: most ids to list, then per stretch, newest first: its newest id and that one's score,
+-- ARGV: most ids to list, then per range, newest first: its newest id and that one's score,
 --   its oldest id and score, and its size.
--- Returns {size of the set, each stretch's rank or -1, gaps}. A gap is {rank, ids with scores}.
+-- Returns {size of the set, each range's rank or -1, gaps}. A gap is {rank, ids with scores}.
 --#include base
 
 local FIRST_RANGE, RANGE_ARGS = 2, 5

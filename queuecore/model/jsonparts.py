@@ -28,7 +28,7 @@ _FIRST, _LAST = '"\\u0000<part":', '"\\u0000part>":'
 
 
 class Part(NamedTuple):
-    """A stretch of the text, and what makes it a JSON document of its own."""
+    """A slice of the text, and what makes it a JSON document of its own."""
 
     start: int
     head: str
@@ -95,7 +95,7 @@ def _end(pattern: re.Pattern[str], text: str, start: int, limit: int) -> int:
 
 
 def _blocks(text: str, start: int) -> Iterator[tuple[int, int]]:
-    """Stretches that cut no string. They start small, since most callers need only a little."""
+    """Slices that cut no string. They start small, since most callers need only a little."""
     size = 256
     while start < len(text):
         end = _end(_WHOLE_TOKENS, text, start, start + size)

@@ -26,7 +26,7 @@ class DutyRunner:
         self.duties = due_duties() if duties is None else duties
         self._lease = lease
         self._leases = Leases(self.duties, lease)
-        self._shifts: dict[str, Shift] = {}
+        self._threads: dict[str, DutyThread] = {}
         self._stopping = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name="duties", daemon=True)
 
@@ -41,13 +41,13 @@ class DutyRunner:
     def run_once(self) -> dict[str, str]:
         """Run each duty that nobody else holds, and return its error, or "", by name."""
         self._renew(once=True)
-        shifts = dict(self._shifts)
-        for shift in shifts.values():
-            while shift.is_alive():
-                shift.join(self._lease / 5)
+        threads = dict(self._threads)
+        for thread in threads.values():
+            while thread.is_alive():
+                thread.join(self._lease / 5)
                 self._renew(start=False)
-        self._leases.release(shifts)
-        return {name: shift.error or "" for name, shift in shifts.items()}
+        self._leases.release(threads)
+        return {name: thread.error or "" for name, thread in threads.items()}
 
     def _keep(self) -> None:
         failing = False
@@ -67,29 +67,29 @@ class DutyRunner:
         # Counted from before the query, so our view of a lease ends before the database's does.
         until = time.monotonic() + self._lease
         held = self._leases.take()
-        for name, shift in self._shifts.items():
+        for name, thread in self._threads.items():
             if name in held:
-                shift.until = until
+                thread.until = until
             else:
-                shift.ended.set()
+                thread.ended.set()
         for name in held if start else ():
-            if name not in self._shifts or not self._shifts[name].is_alive():
-                self._shifts[name] = Shift(name, self.duties[name], self._leases, until, once)
-                self._shifts[name].start()
+            if name not in self._threads or not self._threads[name].is_alive():
+                self._threads[name] = DutyThread(name, self.duties[name], self._leases, until, once)
+                self._threads[name].start()
 
     def _hand_over(self) -> None:
-        for shift in self._shifts.values():
-            shift.ended.set()
+        for thread in self._threads.values():
+            thread.ended.set()
         deadline = time.monotonic() + STOP_SECONDS
-        for shift in self._shifts.values():
-            shift.join(max(0, deadline - time.monotonic()))
+        for thread in self._threads.values():
+            thread.join(max(0, deadline - time.monotonic()))
         # A lease that is not released, here or because its duty still runs, expires by itself.
         with suppress(db.Error):
-            self._leases.release([name for name, s in self._shifts.items() if not s.is_alive()])
+            self._leases.release([name for name, s in self._threads.items() if not s.is_alive()])
         db.connections.close_all()
 
 
-class Shift(threading.Thread):
+class DutyThread(threading.Thread):
     """Repeats one duty for as long as its lease lasts."""
 
     def __init__(self, name: str, duty: Duty, leases: Leases, until: float, once: bool) -> None:

@@ -73,7 +73,7 @@ def button(
 def buttons(
     wanted: str, offered: Collection[str], queue: str | None, target: object = "", look: str = "btn"
 ) -> SafeString:
-    """A button for each of the wanted actions that the door offers."""
+    """A button for each of the wanted actions that the caller may do."""
     return SafeString(
         "".join(button(name, queue, target, look) for name in wanted.split() if name in offered)
     )

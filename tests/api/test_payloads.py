@@ -73,7 +73,7 @@ def test_large_jobs_make_a_small_list_and_open_whole(api, queue):
     queue.obliterate()
 
 
-def test_unreadable_data_spoils_only_its_own_field(api, queue, raw):
+def test_unreadable_data_affects_only_its_own_field(api, queue, raw):
     job = api.add()
     raw.hset(ops.ref(queue).key(job["id"]), "data", "{not json")
     detail = api.get(job["url"])

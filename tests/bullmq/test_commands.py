@@ -154,11 +154,11 @@ def test_stop_and_remove_all_jobs_leaves_only_running_ones(send, queue):
     assert nonzero_counts(queue) == {"active": 1}
 
 
-def test_unreadable_data_spoils_only_its_row(send, queue, raw):
+def test_unreadable_data_affects_only_its_row(send, queue, raw):
     fill(queue, 2)
     raw.hset(ops.ref(queue).key("1"), "data", "NaN")
-    spoiled, sound = send("getJobs", asc=True)
-    assert spoiled["data"] is None and "not valid JSON" in spoiled["problem"]
+    corrupt, sound = send("getJobs", asc=True)
+    assert corrupt["data"] is None and "not valid JSON" in corrupt["problem"]
     assert sound["data"] == {"n": 1}
 
 

@@ -26,11 +26,11 @@ def test_every_guarantee_holds_under_every_fault(tmp_path):
     assert not [command for _, command in processes().values() if str(tmp_path) in command]
     # Here and not in a test of their own, so that one run is enough for both.
     caught = set()
-    for spoil, guarantee in FORGERIES:
+    for forge, guarantee in FORGERIES:
         ledger = defaultdict(list, {kind: list(rows) for kind, rows in evidence.ledger.items()})
         forged = Evidence(ledger, dict(evidence.jobs))
-        spoil(forged)
-        assert list(guarantee(forged)), spoil.__name__
+        forge(forged)
+        assert list(guarantee(forged)), forge.__name__
         caught.add(guarantee)
     assert caught == set(checker.CHECKS)
 
@@ -45,7 +45,7 @@ FORGERIES = []
 
 
 def forgery(guarantee):
-    return lambda spoil: FORGERIES.append((spoil, guarantee))
+    return lambda forge: FORGERIES.append((forge, guarantee))
 
 
 def names_in(evidence, queue, state="completed"):

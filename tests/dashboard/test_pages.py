@@ -151,7 +151,7 @@ def test_large_jobs_make_a_small_list_and_open_whole_on_request(web, queue):
     queue.obliterate()
 
 
-def test_what_others_spoiled_costs_only_its_own_row(web, queue, raw):
+def test_what_others_corrupted_costs_only_its_own_row(web, queue, raw):
     jobs = fill(queue, 4)
     raw.delete(ops.ref(queue).key(jobs[0].id))
     raw.hset(

@@ -30,7 +30,7 @@ _QUOTED = re.compile(r"""(?<=[:=(,\[]) ?(?:"([^"]++)"|'([^']++)'|([^\s,&;}\]"']+
 
 
 class Hidden(NamedTuple):
-    """A stretch of JSON text that is masked: a whole value, or a string with masks in it."""
+    """A slice of JSON text that is masked: a whole value, or a string with masks in it."""
 
     start: int
     end: int

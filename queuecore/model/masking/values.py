@@ -1,6 +1,6 @@
 """Where a value in text ends, and whether it can be a secret at all.
 
-A reader either looks at a bounded stretch, or returns all that it has passed over, and its caller
+A reader either looks at a bounded slice, or returns all that it has passed over, and its caller
 goes on from there. That keeps the work linear.
 """
 

@@ -125,7 +125,7 @@ def list_workers(keyspace: Keyspace, names: Iterable[str]) -> Steps[list[WorkerI
         try:
             worker = _read_report(queue, worker_id, expiry, state, json.loads(text))
         except (ValueError, LookupError, TypeError):
-            continue  # Not ours, or from a version we cannot read: it spoils only itself.
+            continue  # Not ours, or from a version we cannot read: it affects only itself.
         first = found.setdefault(worker_id, worker)
         if first is not worker:
             first.queues += worker.queues

@@ -59,7 +59,7 @@ class Changes:
 def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[str]) -> QueueError:
     if word == "missing":
         return no_such_job(queue.name, job_id)
-    if word == "spoiled":
+    if word == "corrupt":
         return UnreadableJob(f"Job {job_id} has no readable record in Redis. It can be deleted.")
     if word == "locked":
         return WrongState(f"Job {job_id} is running. Cancel it first.")

@@ -1,4 +1,4 @@
-"""The one door for changes. Every module here is loaded for the actions it declares."""
+"""Every change goes through `perform`. Every module here is loaded for the actions it declares."""
 
 from queuedeck.services.actions.performing import ask_first, perform
 from queuedeck.services.catalogue import (

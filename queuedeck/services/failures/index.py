@@ -1,4 +1,4 @@
-"""One queue's failures, tallied by stretches of time, so that a change costs only its stretch."""
+"""One queue's failures, tallied by time ranges, so that a change costs only its range."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from django.dispatch import receiver
 from queuecore import ops
 from queuecore.model.integers import stored_number
 from queuecore.ops.inspect.search.fetching import whole_jobs
-from queuecore.ops.inspect.search.time_ranges import Entry, Stretch, survey_failed
+from queuecore.ops.inspect.search.time_ranges import Entry, TimeRange, survey_failed
 from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.services.failures.tallies import MAX_CAUSES, Tallies, Tally, combine
@@ -19,14 +19,14 @@ from queuedeck.services.queries.matching import MaskedJob
 from queuedeck.services.queries.summaries import ERROR_LENGTH, shorten
 
 STEP_IDS = 2000
-STRETCHES = 200  # About how many a large set is kept in.
+TIME_RANGES = 200  # About how many a large set is kept in.
 UNUSED_SECONDS = 3600
 HOOKED_SECONDS = 600  # A host's hook may change its mind, so what it allowed is not kept long.
 
 
 class Part(NamedTuple):
     rank: int
-    stretch: Stretch
+    time_range: TimeRange
     tallies: Tallies
     counted: int  # Its jobs, less those that the caller may not see.
 
@@ -51,7 +51,7 @@ class FailureIndex:
         with self._lock:
             while True:
                 total = self._step(caller, deadline, STEP_IDS if work else 0)
-                grouped = sum(part.stretch.size for part in self._parts)
+                grouped = sum(part.time_range.size for part in self._parts)
                 if grouped == total or not work or time.monotonic() >= deadline:
                     break
             if self._sum is None:
@@ -60,7 +60,7 @@ class FailureIndex:
 
     def _step(self, caller: Caller, deadline: float, most_ids: int) -> int:
         queue = get_queue(self.queue)
-        known = [part.stretch for part in self._parts]
+        known = [part.time_range for part in self._parts]
         size, ranks, gaps = ops.run(queue, survey_failed, known, most_ids)
         parts = [
             part._replace(rank=rank)
@@ -74,7 +74,7 @@ class FailureIndex:
         if gaps or None in ranks:
             self._sum = None
         parts.sort(key=lambda part: part.rank)
-        self._parts = _joined(parts, max(size // STRETCHES, MAX_CAUSES))
+        self._parts = _joined(parts, max(size // TIME_RANGES, MAX_CAUSES))
         return size
 
     def _tally(self, caller: Caller, rank: int, entries: list[Entry], deadline: float) -> Part:
@@ -83,7 +83,7 @@ class FailureIndex:
         jobs = whole_jobs(get_queue(self.queue), [entry.id for entry in entries], "failed")
         for entry, (_, job) in zip(entries, jobs, strict=True):
             done += 1
-            # One that has left `failed` since makes the next survey drop this stretch.
+            # One that has left `failed` since makes the next survey drop this range.
             if job and job.state == "failed" and caller.sees(self.queue, job):
                 masked = MaskedJob(caller, self.queue, job)
                 cause, failed_ms = masked.cause(), stored_number(entry.score) or 0
@@ -94,7 +94,7 @@ class FailureIndex:
                 counted += 1
             if time.monotonic() >= deadline:
                 break
-        return Part(rank, Stretch(entries[0], entries[done - 1], done), tallies, counted)
+        return Part(rank, TimeRange(entries[0], entries[done - 1], done), tallies, counted)
 
 
 def _pieces(gaps: list[tuple[int, list[Entry]]]) -> Iterator[tuple[int, list[Entry]]]:
@@ -109,11 +109,11 @@ def _joined(parts: list[Part], most_jobs: int) -> list[Part]:
     for part in parts:
         if joined:
             newer = joined[-1]
-            size = newer.stretch.size + part.stretch.size
-            if newer.rank + newer.stretch.size == part.rank and size <= most_jobs:
-                stretch = Stretch(newer.stretch.newest, part.stretch.oldest, size)
+            size = newer.time_range.size + part.time_range.size
+            if newer.rank + newer.time_range.size == part.rank and size <= most_jobs:
+                time_range = TimeRange(newer.time_range.newest, part.time_range.oldest, size)
                 tallies = combine([newer.tallies, part.tallies])
-                joined[-1] = Part(newer.rank, stretch, tallies, newer.counted + part.counted)
+                joined[-1] = Part(newer.rank, time_range, tallies, newer.counted + part.counted)
                 continue
         joined.append(part)
     return joined

@@ -197,7 +197,7 @@ class ActionForm(forms.Form):
             return {**kept, "problem": self._in_own_words(error), "error": error}
 
     def refuse(self, error: QueueError) -> None:
-        """Shows the door's refusal beside its field, if it has one."""
+        """Shows a refusal by `perform` beside its field, if it has one."""
         message = self._in_own_words(error)
         # The queue's own errors begin with the name of the option, which has no unit.
         first = str(error).partition(" ")[0]

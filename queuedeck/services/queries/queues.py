@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from queuecore import Connection, ops
 from queuecore.model.queue_settings import Band, RateLimit, Retention
 from queuecore.model.states import STATES
-from queuecore.ops.consume import workers as roster
+from queuecore.ops.consume import workers as worker_records
 from queuecore.ops.consume.bullmq_workers import lists_every_worker
 from queuecore.ops.inspect.status import QueueStatus, queue_statuses
 from queuedeck.auth.access import Caller, no_such_queue
@@ -70,7 +70,7 @@ def list_queues(
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[QueueView]:
         statuses = ops.run(connection, queue_statuses, names)
         surveyed = statuses if workers else ()
-        counts, problems = ops.run(connection, roster.survey_workers, surveyed)
+        counts, problems = ops.run(connection, worker_records.survey_workers, surveyed)
         blockers = _blockers(connection, statuses, counts, problems)
         for name, status in statuses.items():
             yield _view(caller, alias, status, counts.get(name), blockers[name])
@@ -162,7 +162,7 @@ def _blockers(
     }
     # Only these are worth reading the workers' whole reports for.
     unexplained = [name for name in counts if statuses[name].standstill and not found[name]]
-    workers = ops.run(connection, roster.list_workers, unexplained)
+    workers = ops.run(connection, worker_records.list_workers, unexplained)
     for name in unexplained:
         serving = [worker for worker in workers if name in worker.queues]
         found[name] = (explain_standstill(statuses[name], serving),)

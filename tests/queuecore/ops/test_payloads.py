@@ -74,7 +74,7 @@ def test_editing_a_missing_job_leaves_no_key(queue, raw):
     assert keys_of(raw, queue) == set()
 
 
-def test_spoiled_entries_spoil_only_themselves(queue, raw):
+def test_corrupt_entries_affect_only_themselves(queue, raw):
     for name in ("unreadable", "no hash", "wrong type", "fine"):
         queue.add(name)
     raw.hset(ops.ref(queue).key("1"), mapping={"data": "NaN", "opts": "{", "priority": "high"})

@@ -141,7 +141,7 @@ def test_exit_in_a_thread_fails_only_its_job(worker, queue):
 @pytest.mark.parametrize(
     ("field", "value", "cause"), [("data", '{"n":NaN}', "not valid JSON"), ("defa", "doom", "doom")]
 )
-def test_a_spoiled_or_doomed_job_fails_unrun(worker, queue, raw, field, value, cause):
+def test_a_corrupt_or_doomed_job_fails_unrun(worker, queue, raw, field, value, cause):
     ran = []
     worker.register("jobs", lambda job: ran.append(job.id))
     bad, good = add_many(queue, 2, attempts=3)

@@ -177,7 +177,7 @@ def test_it_drains_a_full_redis(worker, queue, raw):
     assert sum(queue.counts().values()) == 0
 
 
-def test_a_broken_queue_spoils_only_itself(worker, connection, queue, raw, caplog):
+def test_a_broken_queue_affects_only_itself(worker, connection, queue, raw, caplog):
     raw.set(ops.ref(connection.queue("broken")).key("wait"), "not a list")
     for name in ("broken", "jobs"):
         worker.register(name, lambda job: None)

@@ -15,7 +15,7 @@ class Entry(NamedTuple):
     score: str  # The time of the failure, as Redis spells it.
 
 
-class Stretch(NamedTuple):
+class TimeRange(NamedTuple):
     """Failed jobs that are next to each other in time."""
 
     newest: Entry
@@ -27,11 +27,11 @@ class Survey(NamedTuple):
     """One instant of the set. Ranks count from the newest failure."""
 
     size: int
-    ranks: list[int | None]  # Of each given stretch; None if it has changed.
-    gaps: list[tuple[int, list[Entry]]]  # By rank, entries that no unchanged stretch holds.
+    ranks: list[int | None]  # Of each given range; None if it has changed.
+    gaps: list[tuple[int, list[Entry]]]  # By rank, entries that no unchanged range holds.
 
 
-def survey_failed(queue: QueueRef, known: Sequence[Stretch], most_ids: int) -> Steps[Survey]:
+def survey_failed(queue: QueueRef, known: Sequence[TimeRange], most_ids: int) -> Steps[Survey]:
     """`known` must be newest first."""
     ends = [item for newest, oldest, size in known for item in (*newest, *oldest, size)]
     size, ranks, gaps = yield from _SCRIPT(queue, most_ids, *ends)

@@ -161,7 +161,7 @@ def test_large_jobs_make_a_small_list_and_open_whole(caller, queue):
     assert list(get_job(caller, "jobs", "1", whole=False).omitted) == ["data"]
 
 
-def test_a_spoiled_job_spoils_one_row(caller, queue, raw):
+def test_a_corrupt_job_affects_one_row(caller, queue, raw):
     queue.add_bulk([{"name": "n"}] * 5)
     raw.delete(ops.ref(queue).key("1"), ops.ref(queue).key("2"))
     raw.set(ops.ref(queue).key("2"), "not a hash")

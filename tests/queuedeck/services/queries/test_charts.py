@@ -167,7 +167,7 @@ def test_storage_is_bounded(deck, raw, queue):
     assert not SampleMark.objects.exists()
 
 
-def test_a_spoiled_queue_does_not_stop_the_rest(caller, raw, connection):
+def test_a_corrupt_queue_does_not_stop_the_rest(caller, raw, connection):
     for name in ("bad", "good"):
         fill(connection.queue(name), 1)
     for key in ("events", "completed"):

@@ -123,7 +123,7 @@ def test_it_shows_only_what_the_caller_may_see(deck, caller_for, make_user, staf
     assert count_jobs(caller_for(user), seconds=60).count == 1
 
 
-def test_large_and_spoiled_jobs_spoil_nothing(caller, raw, queue):
+def test_large_and_corrupt_jobs_affect_nothing(caller, raw, queue):
     large = json.dumps({"pad": "x" * 2_000_000, "note": "needle"})
     store(raw, queue, {"large": {"data": large}, "bad": {"data": "{needle", "atm": "x"}})
     raw.zadd(ops.ref(queue).key("failed"), {"gone": 1, "string": 2})

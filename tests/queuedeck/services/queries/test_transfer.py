@@ -92,7 +92,7 @@ def test_an_export_does_not_name_a_hidden_queue(caller, caller_for, make_user, c
     assert load(caller, content).count == 1
 
 
-def test_a_spoiled_job_is_exported_as_text_and_not_imported(caller, raw, queue):
+def test_a_corrupt_job_is_exported_as_text_and_not_imported(caller, raw, queue):
     store(raw, queue, {"bad": {"data": '{"n": NaN}'}})
     raw.zadd(ops.ref(queue).key("failed"), {"gone": 1})
     content = exported(caller)

@@ -120,11 +120,11 @@ def test_a_python_bullmq_worker_counts_once_and_only_in_its_database(redis_serve
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 15)), min_size=1), st.integers(0, 99))
 def test_shares_never_pass_a_limit_and_favour_the_least_loaded(queue, sizes, free):
-    lanes = [QueueConsumer(queue, {}, None, None, None, None) for _ in sizes]
-    for lane, (running, room) in zip(lanes, sizes, strict=True):
-        lane.reserved, lane.may_have_jobs = running, True
-        lane.resize(running + room)
-    shares = share_slots(lanes, free)
+    consumers = [QueueConsumer(queue, {}, None, None, None, None) for _ in sizes]
+    for consumer, (running, room) in zip(consumers, sizes, strict=True):
+        consumer.reserved, consumer.may_have_jobs = running, True
+        consumer.resize(running + room)
+    shares = share_slots(consumers, free)
     assert sum(shares.values()) <= free
-    assert all(0 <= share <= lane.room for lane, share in shares.items())
-    assert bool(shares.get(min(lanes, key=lambda lane: lane.load))) == bool(free)
+    assert all(0 <= share <= consumer.room for consumer, share in shares.items())
+    assert bool(shares.get(min(consumers, key=lambda consumer: consumer.load))) == bool(free)

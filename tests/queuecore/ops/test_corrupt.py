@@ -1,4 +1,4 @@
-"""A key of the wrong type, or an odd value, spoils one job and never those beside it."""
+"""A key of the wrong type, or an odd value, affects one job and never those beside it."""
 
 import pytest
 
@@ -29,29 +29,29 @@ def family(queue):
 
 
 @pytest.mark.parametrize("state", ENDINGS)
-def test_a_job_spoiled_while_it_runs_is_set_aside(queue, raw, state):
+def test_a_job_corrupted_while_it_runs_is_set_aside(queue, raw, state):
     first, *others = fill(queue, 3)
     jobs = claim(queue, 3)
-    raw.set(ops.ref(queue).key(first.id), "spoiled")
+    raw.set(ops.ref(queue).key(first.id), "corrupt")
     assert finish(queue, *map(ENDINGS[state], jobs)) == {first.id: "lost"}
     assert [queue.get_job_state(job.id) for job in others] == [state] * 2
     assert queue.get_job(first.id).state == "failed"
 
 
 @pytest.mark.parametrize(("state", "tail"), [("completed", "processed"), ("failed", "failed")])
-def test_a_spoiled_parent_loses_no_finish(queue, raw, state, tail):
+def test_a_corrupt_parent_loses_no_finish(queue, raw, state, tail):
     parent = family(queue)
-    raw.set(ops.ref(queue).key(f"{parent}:{tail}"), "spoiled")
+    raw.set(ops.ref(queue).key(f"{parent}:{tail}"), "corrupt")
     assert finish(queue, *map(ENDINGS[state], claim(queue, 3))) == {}
     assert nonzero_counts(queue) == {state: 3, "waiting": 1}
 
 
 @pytest.mark.parametrize("how", ["all", "by id"])
-def test_a_spoiled_parent_loses_no_retry(queue, raw, how):
+def test_a_corrupt_parent_loses_no_retry(queue, raw, how):
     parent = family(queue)
     jobs = claim(queue, 3)
     finish(queue, *map(ENDINGS["failed"], jobs))
-    raw.set(ops.ref(queue).key(f"{parent}:unsuccessful"), "spoiled")
+    raw.set(ops.ref(queue).key(f"{parent}:unsuccessful"), "corrupt")
     if how == "all":
         queue.retry_jobs()
     else:
@@ -64,7 +64,7 @@ def test_a_parent_that_is_no_hash_stops_no_clean(queue, raw, state):
     options = {"priority": 1} if state == "prioritized" else {}
     flow = queue.add_flow({"name": "p", "children": [{"name": "c", **options}]})
     fill(queue, 2, **options)
-    raw.set(ops.ref(queue).key(flow.job.id), "spoiled")
+    raw.set(ops.ref(queue).key(flow.job.id), "corrupt")
     assert queue.clean(state) == 3
     assert not keys_of(raw, queue) & {"3", "4", flow.children[0].job.id}
 
@@ -85,7 +85,7 @@ def test_a_rate_limit_window_of_a_fraction_of_a_millisecond_loses_no_claim(queue
 
 
 @pytest.mark.parametrize("key", ["marker", "stalled"])
-def test_jobs_run_although_a_key_that_only_holds_hints_is_spoiled(queue, raw, key):
+def test_jobs_run_although_a_key_that_only_holds_hints_is_corrupt(queue, raw, key):
     raw.hset(ops.ref(queue).key(key), "name", "a job that BullMQ added under this id")
     fill(queue, 2)
     queue.add("later", delay=60)
