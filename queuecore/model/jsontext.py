@@ -88,19 +88,26 @@ def encode_ahead(values: list[Any]) -> Iterator[str | None]:
         spaced = [_BOUNDARY] * (2 * len(batch) - 1)
         spaced[::2] = batch
         try:
-            yield from _encode(spaced)[1:-1].split(f',"{_BOUNDARY}",')
+            joined = _encode(spaced)
+            texts = joined[1:-1].split(f',"{_BOUNDARY}",')
+            for text in texts if _CONVERTED_KEY.search(joined) else ():
+                _check_keys(text)
         except (RecursionError, TypeError, ValueError):  # `dump_text` says which value, and why.
             yield from [None] * len(batch)
+        else:
+            yield from texts
 
 
 def dump_text(
     value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS, encoded: str | None = None
 ) -> str:
     try:
-        if type(value) is RawJson:
+        if encoded:
+            text = encoded
+        elif type(value) is RawJson:
             text = value.text
         else:
-            _check_keys(text := encoded or _encode(value))
+            _check_keys(text := _encode(value))
     except RecursionError:
         raise _too_deep(what, limits) from None
     except (TypeError, ValueError) as error:

@@ -28,6 +28,8 @@ class RunOptions(NamedTuple):
 
 
 _KEEP_ALL = Removal()
+_DEFAULTS = RunOptions(0, 0, None, _KEEP_ALL)
+_NAMES = frozenset(("timeout", "kl", "resultTtl", "removeOnComplete"))
 
 
 def removal(opts: Mapping[str, Any], option: str) -> Removal:
@@ -52,6 +54,8 @@ def _not_negative(stored: object) -> int | None:
 @lru_cache(maxsize=2048)  # A custom id makes a text unique, so it must outlast the jobs in hand.
 def run_options(text: str | None) -> RunOptions:
     opts = jsontext.load_object(text)
+    if _NAMES.isdisjoint(opts):
+        return _DEFAULTS
     ttl = _not_negative(opts.get("resultTtl"))
     return RunOptions(
         _not_negative(opts.get("timeout")) or 0,

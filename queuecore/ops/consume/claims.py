@@ -176,7 +176,7 @@ def _claimed(
     jobs, name, started = [], queue.name, str(now)
     for job_id, row in zip(ids, rows, strict=True):
         items = iter(row)
-        fields = dict(zip(items, items, strict=False))
+        fields = dict(zip(items, items))  # noqa: B905 - the keyword is slow.
         job = Job(name, job_id, fields, "active")
         job.token = token
         jobs.append(job)
