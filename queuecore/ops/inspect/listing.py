@@ -30,6 +30,8 @@ _PRIORITIZED = "p."  # Starts a cursor of the ready jobs that is past the waitin
 
 @dataclass(slots=True)
 class Page(Generic[T]):
+    """Some `items` of a list. `next` is the cursor for the rest, or None at the end."""
+
     items: list[T]
     next: str | None
     # Where the page began, for cursor_after.
