@@ -82,7 +82,7 @@ def exchange(
         reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token, written)
         now, turned_down, wait, unfinished, ids, joined, partial, caught = reply
         separator = f"\0{ticket.sender}"
-        rows = [row.split(separator) if row else [] for row in joined]
+        rows: list[list[str]] = [row.split(separator) if row else [] for row in joined]
         for number in partial:
             rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
         jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token)
