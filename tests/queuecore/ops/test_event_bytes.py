@@ -66,9 +66,9 @@ def is_listening(client, queue):
 
 def test_those_who_wait_get_whole_results_while_the_stream_is_trimmed(queue, node, raw):
     fill(queue, 70, remove_on_complete=True)
+    oldest = ops.run(queue, read_events, limit=1)[0].id
     for _ in range(70):
         complete_next(queue, LARGE)
-    oldest = ops.run(queue, read_events, limit=1)[0].id
     job = queue.add("x", remove_on_complete=True)
     with ThreadPoolExecutor() as pool:
         ours = pool.submit(queue.wait_for_result, job.id, 30)
