@@ -4,7 +4,7 @@
 -- ARGV: sender, call number, token, lease ms, worker, jobs wanted, writes, then the finishes.
 --   The writes are '' or JSON: [id, token, lines to keep, log lines, progress values] for each.
 -- Returns {now, refused finishes, ms to wait or -1, 1 if work remains, ids, each one's fields
---   as one string (see claim.lua), numbers of the jobs that the client must fetch, errors that
+--   (see claim.lua), numbers of the jobs that the client must fetch, errors that
 --   each cost one job}.
 --#include classic
 --#include receipt
@@ -28,7 +28,7 @@ if earlier then
   for _, id in ipairs(claimed) do
     if call('GET', base .. id .. ':lock') == token then
       call('PEXPIRE', base .. id .. ':lock', lease)
-      ids[#ids + 1], jobs[#ids + 1], partial[#ids + 1] = id, '', #ids + 1
+      ids[#ids + 1], partial[#ids + 1], jobs[#jobs + 1], jobs[#jobs + 2] = id, #ids + 1, '', 0
     end
   end
   return {now, was_refused, 0, 1, ids, jobs, partial, {}}

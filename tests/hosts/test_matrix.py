@@ -58,7 +58,7 @@ FRAMEWORK = [
 # Tests among TABLES that themselves ask for the "default" database.
 NAMING_DEFAULT = [
     "queuedeck/auth/test_access_log.py::test_a_projects_other_users_stay_out_of_the_log",
-    "queuedeck/services/actions/test_access.py::test_a_request_with_a_token_only_reads_three_times",
+    "queuedeck/services/actions/test_access.py::test_a_request_with_a_token_only_reads",
     "queuedeck/services/actions/test_reads.py::test_models_without_tables_do_not_break_dumpdata",
 ]
 

@@ -67,10 +67,10 @@ end
 
 -- Returns the claimed ids, each one's fields as they were before the claim, the numbers of those
 -- that were past the call's budget of bytes, and how many ids left the ready jobs.
+-- A job's fields are two items: all of them with NUL between, and their number, which shows
+-- whether one holds a NUL itself. A list for each job would be 6% of Redis's work.
 local function claim_jobs(q, count, token, lease, worker)
   local ids, jobs, claimed, partial, bytes_left = {}, {}, 0, {}, MAX_BYTES
-  -- A list for each job would be 6% of Redis's work. No field holds the sender's random name.
-  local separator = '\0' .. sender
   local taken = pop_ready(count)
   for i = 1, #taken do
     local id = taken[i]
@@ -96,9 +96,9 @@ local function claim_jobs(q, count, token, lease, worker)
       call('SET', key .. ':lock', token, 'PX', lease)
       call('HSET', key, 'processedOn', now_text, 'ats', claims and text(claims + 1) or '1', 'pb', worker)
       emit(q, 'active', 'jobId', id, 'prev', 'waiting')
-      local row = table.concat(fields, separator)
+      local row = table.concat(fields, '\0')
       claimed, bytes_left = claimed + 1, bytes_left - #row
-      ids[claimed], jobs[claimed] = id, row
+      ids[claimed], jobs[2 * claimed - 1], jobs[2 * claimed] = id, row, #fields
       if is_partial then partial[#partial + 1] = claimed end
     end
   end

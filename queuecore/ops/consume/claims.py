@@ -81,8 +81,7 @@ def exchange(
         written = _dump_writes(writes) if writes else ""
         reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token, written)
         now, turned_down, wait, unfinished, ids, joined, partial, caught = reply
-        separator = f"\0{ticket.sender}"
-        rows: list[list[str]] = [row.split(separator) if row else [] for row in joined]
+        rows, partial = _split_rows(joined, partial)
         for number in partial:
             rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
         jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token)
@@ -161,6 +160,16 @@ def _call(
             yield from _call(queue, finishes, claim, lease_ms, worker, ticket, token, writes, True)
         )
     return reply
+
+
+def _split_rows(joined: list[Any], partial: list[int]) -> tuple[list[list[str]], list[int]]:
+    """Each job's fields, and the numbers of the jobs to fetch. A NUL in a field adds its job."""
+    rows, sizes = [text.split("\0") for text in joined[::2]], joined[1::2]
+    if list(map(len, rows)) != sizes:
+        unclear = {n for n, size in enumerate(sizes, 1) if len(rows[n - 1]) != size}
+        rows = [[] if n in unclear else row for n, row in enumerate(rows, 1)]
+        partial = sorted({*partial, *unclear})
+    return rows, partial
 
 
 def _claimed(
