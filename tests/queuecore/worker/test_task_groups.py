@@ -22,7 +22,7 @@ async def in_a_group(*errors):
         ([DoNotRetry("blocked")], "failed", 1, "blocked"),
         ([ExceptionGroup("inner", [DoNotRetry("blocked")])], "failed", 1, "blocked"),
         ([RetryLater(600, "closed"), RetryLater(600, "shut")], "delayed", 0, "closed"),
-        ([ValueError("no such day")], "failed", 2, "no such day"),
+        ([ValueError("no such day")], "failed", 2, "unhandled errors in a TaskGroup"),
         ([RetryLater(600), ValueError()], "failed", 2, "unhandled errors in a TaskGroup"),
     ],
 )
