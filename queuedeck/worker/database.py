@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
+from time import monotonic
 from typing import Any
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
@@ -12,7 +13,7 @@ from django.db import connections
 from django.db.backends.signals import connection_created
 
 from queuecore.worker import RunningJob, Worker, current_job
-from queuedeck.worker.outages import may_be_outage, postponement_for, watch_for_outages
+from queuedeck.worker.outages import job_began, may_be_outage, postponement_for, watch_for_outages
 
 # What a forked child got from its parent. Closing one, or letting it be collected, could end the
 # parent's session or transaction.
@@ -81,6 +82,7 @@ class _ThreadConnections(threading.local):
     wrappers: Sequence[Any] = ()
 
     def __enter__(self) -> None:
+        job_began.set(monotonic())
         self.wrappers = self.wrappers or connections.all()
         _refresh(self.wrappers)
 
@@ -100,6 +102,7 @@ async def _own_thread(job: RunningJob) -> AsyncIterator[None]:
     """Around async jobs. Each has a thread for its queries, as a request has under ASGI."""
     opened: list[Any] = []
     _opened.set(opened)
+    job_began.set(monotonic())
     async with ThreadSensitiveContext():
         try:
             yield

@@ -1,5 +1,6 @@
 """Database connections in real worker processes. Run from tests/hosts/test_matrix.py."""
 
+import time
 from contextlib import contextmanager
 
 import psycopg
@@ -7,7 +8,9 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db import connection
 
+from queuecore import Worker
 from queuedeck.jobs import get_queue
+from queuedeck.worker.outages import OutageWatch
 from tests.support import wait_until
 from tests.worker.helpers import workers_of
 
@@ -89,6 +92,26 @@ def test_an_outage_is_waited_out_and_costs_no_attempt(shop, manage, task):
         for result in (*running, *results):
             value_of(result)
         assert worker.stop() == 0
+
+
+@pytest.mark.parametrize("task", ["query_before_and_after", "query_before_and_after_async"])
+def test_a_job_that_notices_only_after_the_outage_spends_no_attempt(shop, manage, tmp_path, task):
+    gate = tmp_path / "gate"
+    with manage("queuedeck_worker") as worker:
+        result = getattr(shop, task).enqueue(str(gate))
+        wait_until(lambda: get_queue("default").get_job(result.id.partition(":")[2]).progress)
+        with outage():
+            shop.query.enqueue()
+            worker.wait_for("takes no jobs until it is back")
+        worker.wait_for("'default' is back")
+        gate.touch()
+        value_of(result)
+
+
+def test_a_restart_that_no_other_job_met_counts_as_an_outage():
+    watch, now = OutageWatch(Worker()), time.monotonic()
+    assert watch.was_down_since("default", now - 24 * 3600)  # The tests started this server.
+    assert not watch.was_down_since("default", now)
 
 
 def test_a_job_that_ends_its_own_session_fails_as_any_other(shop, manage):

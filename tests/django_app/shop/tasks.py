@@ -106,6 +106,19 @@ def query_and_wrap():
 
 
 @task
+def query_before_and_after(gate):
+    current_job().update_progress(session()[1])
+    while not os.path.exists(gate):
+        time.sleep(0.01)
+    return session()
+
+
+@task
+async def query_before_and_after_async(gate):
+    return await sync_to_async(query_before_and_after.func)(gate)
+
+
+@task
 def end_own_session():
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
