@@ -100,6 +100,7 @@ class Shift(threading.Thread):
         self.once = once
         self.ended = threading.Event()
         self.error: str | None = None
+        self._logged = ""  # Apart from `error`, which cannot be stored while the database is away.
 
     def held(self) -> bool:
         if time.monotonic() >= self.until:
@@ -125,7 +126,7 @@ class Shift(threading.Thread):
         except Exception as cause:
             # Every signed-in user can read this, so it must not name a queue or quote a payload.
             error = f"It fails with {type(cause).__name__}. The server's log has the details."
-            if error != self.error:
+            if error != self._logged:
                 logger.error(
                     "The duty %s failed: %s",
                     self.name,
@@ -134,6 +135,7 @@ class Shift(threading.Thread):
                     extra={"action": "duty_failed"},
                 )
             db.close_old_connections()
+        self._logged = error
         if error != self.error:
             with suppress(db.Error):  # The next run reports it.
                 self.leases.report(self.name, error)

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.management import call_command
+from django.db import OperationalError
 from django.db.models.functions import Now
 
 from queuedeck.duties import Duty, find_duties, status
@@ -68,6 +69,19 @@ def test_pages_learn_what_is_neglected_and_what_fails(monkeypatch, caplog):
         assert "KeyError" in error and "a-hidden-queue" not in error
         broken.clear()
         wait_until(lambda: not neglected_duties())
+    assert caplog.text.count("The duty charts failed") == 1
+
+
+def test_a_failure_that_cannot_be_stored_is_still_logged_once(monkeypatch, caplog):
+    runs = []
+
+    def fail(*_):
+        runs.append(True)
+        raise OperationalError("The database is away.")
+
+    monkeypatch.setattr(Leases, "report", fail)
+    with DutyRunner({"charts": Duty(fail, every=0.01, missed="No charts.")}):
+        wait_until(lambda: len(runs) > 6)
     assert caplog.text.count("The duty charts failed") == 1
 
 
