@@ -117,6 +117,15 @@ async def leaves_things_running(job):
     return child.pid
 
 
+def forks(job):
+    multiprocessing.get_context("fork").Process(target=time.sleep, args=[600]).start()
+
+
+def names_its_parent(job):
+    job.update_progress(os.getppid())
+    sleeps(job)
+
+
 def uses_multiprocessing(job):
     fork = multiprocessing.get_context("fork")
     with fork.Pool(2) as pool:
@@ -138,6 +147,6 @@ async def uses_multiprocessing_async(job):
 IN_THE_WORKER = (
     *(waits, waits_async, sleeps, regex, regex_async, big_sum, swallows_stops, segfaults),
     *(segfaults_in_a_subtask, exits, lingers, runs_a_program, leaves_things_running),
-    *(uses_multiprocessing, uses_multiprocessing_async),
+    *(forks, uses_multiprocessing, uses_multiprocessing_async),
 )
-ISOLATED = (cleans_up, cleans_up_async, regex, uses_multiprocessing)
+ISOLATED = (cleans_up, cleans_up_async, regex, uses_multiprocessing, names_its_parent)

@@ -185,3 +185,17 @@ def test_a_replacement_starts_beside_a_long_job_and_keeps_to_the_concurrency(spa
     assert (is_alive(old), queue.get_job_state(third.id)) == (True, "waiting")
     stage.assert_unharmed([long, second, third])
     wait_until(lambda: not is_alive(old))
+
+
+@pytest.mark.parametrize("victim", ["worker", "worker's group", "fork server"])
+def test_an_isolated_job_does_not_outlive_those_who_look_after_it(spawn, queue, stage, victim):
+    job = stage.add("isolated names_its_parent")
+    spawn(processes=1)
+    first = stage.started(job)
+    wait_for(queue, stage.add("forks"), "completed")  # That process has the worker's sockets.
+    (worker,) = wait_until(lambda: workers_of(queue))
+    pids = {"worker": worker.pid, "worker's group": -worker.pid}
+    os.kill(pids.get(victim) or queue.get_job(job.id).progress, signal.SIGKILL)
+    wait_until(lambda: len(stage.events(job)) == 2)
+    assert not is_alive(first)
+    assert queue.get_job(job.id).attempts_made == 0

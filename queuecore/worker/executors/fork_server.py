@@ -15,8 +15,11 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
+from weakref import WeakSet
 
 from queuecore.worker.signals import ignore_stop_signals
+
+_order_sockets: WeakSet[socket.socket] = WeakSet()  # The workers' ends.
 
 
 class ForkServer:
@@ -24,6 +27,7 @@ class ForkServer:
         self._main = main
         self._fork = multiprocessing.get_context("fork").Process
         self._orders, theirs = socket.socketpair()
+        _order_sockets.add(self._orders)
         self._process = self._fork(target=self._serve, args=(theirs,))
         self._process.start()
         theirs.close()
@@ -49,7 +53,7 @@ class ForkServer:
             yield channel, status
 
     def _serve(self, orders: socket.socket) -> None:
-        self._orders.close()
+        os.setpgid(0, 0)  # It must outlive a kill of the worker's group, to end its own children.
         ignore_stop_signals()
         children: dict[Connection, BaseProcess] = {}
         try:
@@ -82,6 +86,12 @@ class ForkServer:
         self._main(channel)
 
 
+def kill_group(pid: int) -> None:
+    """A child, with the programs that it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
 def _connection(descriptor: int) -> Connection:
     os.set_inheritable(descriptor, False)  # Not for the programs that a handler runs.
     return Connection(descriptor)
@@ -89,10 +99,18 @@ def _connection(descriptor: int) -> Connection:
 
 def _end(child: BaseProcess, status: Connection) -> None:
     assert child.pid is not None
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
+    kill_group(child.pid)
     child.kill()  # In case it has yet to make its group.
     child.join()
     with status, suppress(OSError):
         status.send_bytes(b"%d" % (child.exitcode or 0))
     child.close()
+
+
+def _close_order_sockets() -> None:
+    """A copy in a process that a handler forked would hide the worker's death from the server."""
+    for orders in _order_sockets:
+        orders.close()
+
+
+os.register_at_fork(after_in_child=_close_order_sockets)

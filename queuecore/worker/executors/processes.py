@@ -16,7 +16,7 @@ from queuecore.worker.engine.judging import judge
 from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.exceptions import RetryLater
 from queuecore.worker.executors.calling import interrupt_here, run_handler
-from queuecore.worker.executors.fork_server import ForkServer
+from queuecore.worker.executors.fork_server import ForkServer, kill_group
 from queuecore.worker.executors.inline import Detached
 from queuecore.worker.handler import BoundHandler
 from queuecore.worker.job import Writer
@@ -78,7 +78,7 @@ class ProcessRunner:
 def _follow(
     attempt: Attempt, channel: Connection, status: Connection
 ) -> Outcome | BaseException | None:
-    job, outcome = attempt.job, None
+    job, outcome, pid = attempt.job, None, 0
     order = [job.queue, attempt.handler.declared.name, job.id, job.token, job.fields]
     with suppress(OSError, EOFError):  # The process died, and `status` will say how.
         channel.send_bytes(json.dumps(order).encode())
@@ -86,14 +86,21 @@ def _follow(
             pid = int(channel.recv_bytes())
             if _answers(attempt, pid, channel, status):
                 outcome = _unpack(job, channel.recv_bytes())
-    if not attempt.stop_reason and outcome is None:
-        return ChildProcessError(f"The job's process {describe_exit(int(status.recv_bytes()))}.")
+    has_died = not attempt.stop_reason and outcome is None
     is_overdue = monotonic() - attempt.stopped_at > KILL_AFTER
-    if is_overdue or not status.poll(1):  # Time to flush its output and exit.
+    if not has_died and (is_overdue or not status.poll(1)):  # Time to flush its output and exit.
         with suppress(OSError):
             status.send_bytes(b"kill")
-        status.poll(1)
-    return outcome
+        if not status.poll(1):
+            return outcome
+    try:
+        code = int(status.recv_bytes())
+    except (OSError, EOFError):
+        if pid:  # The fork server has died, and the job must not run again beside its process.
+            kill_group(pid)
+            channel.poll(1)
+        return outcome or RetryLater(1, "The parent of its process died.")
+    return ChildProcessError(f"The job's process {describe_exit(code)}.") if has_died else outcome
 
 
 def _answers(attempt: Attempt, pid: int, channel: Connection, status: Connection) -> bool:
