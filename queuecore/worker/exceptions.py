@@ -45,3 +45,11 @@ class JobStopped(BaseException):
 
 class TaskExited(Exception):
     """Stands for a SystemExit or KeyboardInterrupt in a task that a handler started."""
+
+
+def unwrap_group(error: BaseException) -> BaseException:
+    """A task group wraps what its tasks raise. If all are of one class, the first stands for it."""
+    if not issubclass(type(error), BaseExceptionGroup):
+        return error
+    first, *others = map(unwrap_group, error.exceptions)  # type: ignore[attr-defined]
+    return first if all(type(other) is type(first) for other in others) else error

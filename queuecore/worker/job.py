@@ -13,7 +13,13 @@ from queuecore.annotating import MAX_LOG_LINE, cut_middle
 from queuecore.base import Limits
 from queuecore.job import Job
 from queuecore.scripts import LUA_BYTES
-from queuecore.worker.exceptions import DoNotRetry, JobStopped, RateLimited, RetryLater
+from queuecore.worker.exceptions import (
+    DoNotRetry,
+    JobStopped,
+    RateLimited,
+    RetryLater,
+    unwrap_group,
+)
 from queuecore.worker.policy import Policy
 
 _PROGRESS_LIMITS = Limits(data_bytes=LUA_BYTES)
@@ -139,9 +145,10 @@ class RunningJob(Job):
         """Whether the job is over for good if the handler raises this now."""
         if reason := self.stop_reason:
             return reason == "cancelled" or (reason == "timeout" and self.is_last_attempt)
-        if issubclass(type(error), DoNotRetry):
+        kind = type(unwrap_group(error))
+        if issubclass(kind, DoNotRetry):
             return True
-        is_free = issubclass(type(error), RetryLater | RateLimited)
+        is_free = issubclass(kind, RetryLater | RateLimited)
         return self.is_last_attempt and not (is_free or self.__attempt.is_stopping_by_signal)
 
     def raise_if_stopped(self) -> None:

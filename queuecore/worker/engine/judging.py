@@ -10,7 +10,7 @@ from queuecore.times import to_ms
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.engine.outcome import Outcome, Setback
-from queuecore.worker.exceptions import DoNotRetry, RateLimited, RetryLater
+from queuecore.worker.exceptions import DoNotRetry, RateLimited, RetryLater, unwrap_group
 from queuecore.worker.logs import report
 from queuecore.worker.stacks import format_error, format_stack
 
@@ -53,15 +53,16 @@ def describe_timeout(attempt: Attempt, remark: str = "") -> tuple[str, str]:
 
 
 def _judge_error(attempt: Attempt, error: BaseException) -> Setback:
-    kind, job = type(error), attempt.job  # isinstance() would run the exception's own code.
+    cause = unwrap_group(error)
+    kind, job = type(cause), attempt.job  # isinstance() would run the exception's own code.
     if issubclass(kind, RetryLater):
-        return outcome.postponement(job, vars(error)["delay_ms"], str(error))
+        return outcome.postponement(job, vars(cause)["delay_ms"], str(cause))
     if issubclass(kind, RateLimited):
-        return outcome.rate_limit(job, vars(error)["duration_ms"], str(error))
+        return outcome.rate_limit(job, vars(cause)["duration_ms"], str(cause))
     is_final = issubclass(kind, DoNotRetry | UnreadableJob)
     if attempt.is_stopping_by_signal and not is_final:
         return outcome.hand_back(job, f"after a {kind.__name__} during the stop")
-    failure = _failure(attempt, error, _reason(error), format_error(error), is_final)
+    failure = _failure(attempt, error, _reason(cause), format_error(error), is_final)
     return failure._replace(may_be_from_stop=not is_final)
 
 
