@@ -10,7 +10,7 @@ from queuecore import jsontext
 from queuecore.base import QueueRef
 from queuecore.changed_jobs import report_changed
 from queuecore.clock import now_ms
-from queuecore.errors import InvalidInput, QueueError, UnreadableJob, WrongState
+from queuecore.errors import InvalidInput, QueueError, RedisUnavailable, UnreadableJob, WrongState
 from queuecore.families import (
     FAMILY_ACTIONS,
     SLICE_JOBS,
@@ -161,11 +161,7 @@ def _apply_to_families(
             elif word == "changed":
                 others[name] += 1
 
-    while todo := [JobRef(queue.name, job_id) for job_id, word in words.items() if not word]:
-        tops = families.topmost(todo)
-        words |= {ref.id: "child_running" for ref in tops if families.is_blocked(ref)}
-        words |= yield from _apply(queue, action, [r.id for r in tops if not words[r.id]], options)
-        changed = [ref for ref in tops if words[ref.id] == "changed"]
+    def take_along(changed: list[JobRef]) -> Steps[None]:
         for name, below in by_queue(member.ref for member in families.taken_with(changed)).items():
             done = yield from _apply(queue.sibling(name), follow_action, below, following)
             count(name, done)
@@ -178,6 +174,19 @@ def _apply_to_families(
                 done, deeper = yield from _apply_to_families(home, action, below, as_children)
                 count(name, done)
                 others.update(deeper)
+
+    while todo := [JobRef(queue.name, job_id) for job_id, word in words.items() if not word]:
+        tops = families.topmost(todo)
+        words |= {ref.id: "child_running" for ref in tops if families.is_blocked(ref)}
+        words |= yield from _apply(queue, action, [r.id for r in tops if not words[r.id]], options)
+        try:
+            yield from take_along([ref for ref in tops if words[ref.id] == "changed"])
+        except RedisUnavailable as error:
+            partly = f"The parent was {past_tense(action)}, but perhaps not all its descendants."
+            if partly not in str(error):
+                error.args = (f"{error} {partly}",)
+            error.may_have_run = True
+            raise
     return words, others
 
 

@@ -1,14 +1,13 @@
 """Runs an action: check the right, validate, record, take effect, complete the record."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from queuecore.changed_jobs import on_jobs_changed
 from queuecore.errors import Conflict, InvalidInput, QueueError, RedisRefused, RedisUnavailable
 from queuecore.scripts import require_supported
 from queuecore.teardown import StillArriving
-from queuedeck import audit
+from queuedeck import audit, wording
 from queuedeck.access import Caller, Permission
 from queuedeck.actions import confirming
 from queuedeck.actions.arguments import clean_arguments
@@ -46,11 +45,21 @@ def perform(
         return action.effect(call, **call.arguments)
 
     call.entry = _begin(action, call, audit_name)
+    changed = 0
+
+    def record_slice(job_ids: list[str]) -> None:
+        nonlocal changed
+        changed += len(job_ids)
+        audit.link_jobs(call.entry, call.queue_name, job_ids)
+
     try:
-        with on_jobs_changed(partial(audit.link_jobs, call.entry, call.queue_name)):
+        with on_jobs_changed(record_slice):
             result = _take_effect(action, call, token)
     except Exception as error:
-        audit.finish(call.entry, *_outcome_of(error), getattr(error, "changed", None))
+        if changed and isinstance(error, RedisUnavailable | RedisRefused):
+            # The slice that was under way may have gone through as well.
+            error.args = (f"{error} It stopped midway, after at least {wording.jobs(changed)}.",)
+        audit.finish(call.entry, *_outcome_of(error), getattr(error, "changed", changed or None))
         raise
     if result.finished:
         call.entry.target = call.entry.target or storable(result.target)

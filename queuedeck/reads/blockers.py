@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from queuecore.errors import UnsupportedQueue
+from queuecore.parsing import describe_duration
 from queuecore.roster import WorkerInfo
 from queuecore.status import QueueStatus
 
@@ -78,7 +79,7 @@ def find_blockers(
         yield HOLD_IGNORED
     if rest := limited_for(status):
         by = "" if status.rate_limited_for else " by a BullMQ worker's own limiter"
-        yield Blocker("rate_limited", f"It is rate limited{by} for another {_seconds(rest)}.")
+        yield Blocker("rate_limited", f"It is rate limited{by} for another {_rounded(rest)}.")
     if waits and status.concurrency and status.counts["active"] >= status.concurrency:
         yield Blocker("at_concurrency", f"It is at its concurrency cap of {status.concurrency:,}.")
     if worker_count == 0 and worker_problem:
@@ -97,7 +98,7 @@ def explain_standstill(status: QueueStatus, workers: Sequence[WorkerInfo]) -> Bl
     if not is_busy or any(_has_free_slot(worker, status.name) for worker in ours):
         return NOT_MOVING
     if rest := status.worker_limiter_for:
-        limiter = f"A BullMQ worker's own limiter may hold them for another {_seconds(rest)}."
+        limiter = f"A BullMQ worker's own limiter may hold them for another {_rounded(rest)}."
         return Blocker("workers_busy", f"{BUSY} {limiter}")
     return Blocker("workers_busy", BUSY)
 
@@ -109,5 +110,7 @@ def _has_free_slot(worker: WorkerInfo, queue: str) -> bool:
     return load.can_work and load.running < load.concurrency and not is_full
 
 
-def _seconds(length: timedelta) -> str:
-    return f"{max(round(length.total_seconds()), 1):,} s"
+def _rounded(length: timedelta) -> str:
+    """In words, to the second if it is short and else to the minute."""
+    seconds = max(round(length.total_seconds()), 1)
+    return describe_duration(1000 * (seconds if seconds < 120 else round(seconds / 60) * 60))

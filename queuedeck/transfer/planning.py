@@ -14,7 +14,7 @@ from queuecore.jsonparts import count_values
 from queuedeck import exactjson, wording
 from queuedeck.access import Permission
 from queuedeck.actions.adding import FLOW_DEPTH, for_queue
-from queuedeck.actions.arguments import check_request_jobs, clean_arguments
+from queuedeck.actions.arguments import Text, check_request_jobs, clean_arguments
 from queuedeck.actions.job_options import JOB
 from queuedeck.actions.registry import Call
 from queuedeck.connections import get_queue, split_name
@@ -120,7 +120,12 @@ def _checked_line(
     bands: Callable[[str], set[str]],
 ) -> Line:
     new, origin = as_new(job)
-    queue = origin.queue if keep_queues and origin and origin.queue else call.queue_name
+    named = origin.queue if origin else Text("queue").clean(new.pop("queue", None) or "")
+    queue = named if keep_queues and named else call.queue_name
+    if not origin and named and named != queue:
+        raise InvalidInput(
+            f"This job is for {named!r}. To add it there, keep the queues (keep_queues)."
+        )
     if queue != call.queue_name:
         call.caller.require(Permission.ADD, queue)
         if split_name(queue)[0] != split_name(call.queue_name)[0]:

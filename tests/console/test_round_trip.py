@@ -382,3 +382,12 @@ def test_every_way_of_adding_takes_the_same_options(
     load(caller, shown, "shown")
     for name in ("one", "list", "flow", "json", "csv", "shown"):
         assert connection.queue(name).get_job("own").opts == STORED, name
+
+
+def test_a_line_written_by_hand_may_name_its_queue(caller, connection):
+    content = "name,queue\na,copy\nb,mail\nc,\nd,mail"
+    with pytest.raises(BadImport, match=r"Lines 3 and 5: This job is for 'mail'\. [^:]*$"):
+        load(caller, content)
+    assert load(caller, content, keep_queues=True).count == 4
+    for name in ("copy", "mail"):
+        assert nonzero_counts(connection.queue(name)) == {"waiting": 2}

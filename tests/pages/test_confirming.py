@@ -1,5 +1,7 @@
 """Questions in a browser: the keyboard's focus, where one lands, and the admin's "Select all"."""
 
+import re
+
 from playwright.sync_api import expect
 
 from queuedeck.templatetags.queuedeck_links import link
@@ -38,3 +40,27 @@ def test_the_admin_selects_all_that_a_search_matches(console, queue):
     button(console, "Yes, delete").click()
     wait_until(lambda: nonzero_counts(queue) == {"waiting": 65})
     assert {job.name for job in queue.get_jobs()} == {"even"}
+
+
+def test_a_warning_does_not_cover_the_field_that_caused_it(console, queue):
+    fill(queue, 1)
+    console.set_viewport_size({"width": 390, "height": 700})
+    console.goto("/queues/jobs")
+    button(console, "Add job").click()
+    console.locator("#action summary").click()
+    field = console.locator("#action [name=priority]")
+    field.evaluate("field => field.scrollIntoView({block: 'end'})")
+    field.fill("high")
+    expect(console.locator("#question")).to_contain_text("default priority")
+
+    def is_clear():
+        box = field.bounding_box()
+        return box["y"] + box["height"] <= console.locator("#question").bounding_box()["y"]
+
+    wait_until(is_clear)
+
+
+def test_a_long_hold_is_told_in_hours_and_minutes(console, queue):
+    queue.rate_limit(3 * 3600 + 1800)
+    console.goto("/queues/jobs")
+    expect(console.locator("main")).to_contain_text(re.compile(r"another 3 hours \d+ minutes\."))

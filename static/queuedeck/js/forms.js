@@ -28,6 +28,12 @@
     if (confirm) confirm.disabled = Boolean(confirm.form.querySelector("[data-wait]"));
   });
 
+  // A warning that sticks above the buttons must not cover the field that is being typed in.
+  document.addEventListener("htmx:after:settle", () => {
+    const field = document.activeElement;
+    if (field?.matches("dialog:has(#watcher .warn) .fold.more input")) field.scrollIntoView({ block: "nearest" });
+  });
+
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.querySelector("#confirm")?.click();
   });
