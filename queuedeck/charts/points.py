@@ -50,29 +50,37 @@ class Drain:
     seconds: int | None = None
 
 
-def _known_minutes(known_ms: int, start: int, step: int, sampled_ms: int) -> range:
+def _known_minutes(known_ms: int, start: int, step: int, sampled_ms: int, has_gap: bool) -> range:
     """The minutes of a bucket into which its known time reaches, counted back from the last look.
 
-    Empty if most of a minute is unknown, since that is a gap.
+    Empty if most of a minute is unknown, since that is a gap. If the known time `has_gap`, it may
+    reach into any minute so far, and most of those must be known.
     """
     end = min(max(sampled_ms - start * 1000, known_ms), step * 1000)
-    if 2 * known_ms < min(end, MINUTE_MS):
+    if 2 * known_ms < (end if has_gap else min(end, MINUTE_MS)):
         return range(0)
-    return range((end - known_ms) // MINUTE_MS, max(math.ceil(end / MINUTE_MS), 1))
+    first = 0 if has_gap else (end - known_ms) // MINUTE_MS
+    return range(first, max(math.ceil(end / MINUTE_MS), 1))
 
 
 def per_minute(
-    count: float | None, known_ms: int, start: int, sampled_ms: int, step: int = 60
+    count: float | None,
+    known_ms: int,
+    start: int,
+    sampled_ms: int,
+    step: int = 60,
+    has_gap: bool = False,
 ) -> float | None:
     """A part of a minute counts as a whole one, so no rate is above that of the busiest minute."""
-    minutes = _known_minutes(known_ms, start, step, sampled_ms)
+    minutes = _known_minutes(known_ms, start, step, sampled_ms, has_gap)
     return round(count / len(minutes), 3) if count is not None and minutes else None
 
 
 def rates(sample: Sample, sampled_ms: int) -> tuple[float | None, float | None]:
+    bucket = sample.start, sampled_ms, sample.step, sample.partial
     return (
-        per_minute(sample.completed, sample.completed_ms, sample.start, sampled_ms, sample.step),
-        per_minute(sample.failed, sample.failed_ms, sample.start, sampled_ms, sample.step),
+        per_minute(sample.completed, sample.completed_ms, *bucket),
+        per_minute(sample.failed, sample.failed_ms, *bucket),
     )
 
 
@@ -86,7 +94,8 @@ def _joint_count(
     total, minutes = 0, set[int]()
     for sample in samples:
         count, known_ms = getattr(sample, outcome), getattr(sample, f"{outcome}_ms")
-        known = _known_minutes(known_ms, sample.start, sample.step, sampled.get(sample.queue, 0))
+        last_look = sampled.get(sample.queue, 0)
+        known = _known_minutes(known_ms, sample.start, sample.step, last_look, sample.partial)
         if count is not None and known:
             total += count
             minutes.update(known)

@@ -46,12 +46,12 @@ def record(looks: Sequence[Look]) -> set[Bucket]:
         for period in PERIODS.values():
             oldest = period.starts(look.time).start * 1000
             for span in look.spans:
-                known = span.counts["completed"] is not None or span.counts["failed"] is not None
-                if span.start >= oldest and (known or str(span.runs)):
+                if span.start >= oldest:
                     spans[look.queue, period.step, period.start_of(span.start)].append(span)
             backlogs[look.queue, period.step, period.start_of(look.time)] = look.backlog
 
     keys = spans.keys() | backlogs.keys()
+    telling = backlogs.keys() | {key for key, own in spans.items() if any(map(_tells, own))}
     with atomic():
         # A write comes first: SQLite waits for its lock then, but not after a read.
         upsert(SampleMark, map(_mark_row, looks), ["queue"], ["time", "mark", "backlogs"])
@@ -61,6 +61,7 @@ def record(looks: Sequence[Look]) -> set[Bucket]:
             start__in={start for _, _, start in keys},
         )
         samples = {(row.queue, row.step, row.start): row for row in stored}
+        keys = telling | (keys & samples.keys())
         for key in keys:
             sample = samples.setdefault(key, Sample(queue=key[0], step=key[1], start=key[2]))
             sample.backlog = backlogs.get(key, sample.backlog)
@@ -84,7 +85,15 @@ def prune(now_ms: int) -> None:
     SampleMark.objects.filter(time__lt=PERIODS["week"].starts(now_ms).start * 1000).delete()
 
 
+def _tells(span: Span) -> bool:
+    return any(count is not None for count in span.counts.values()) or bool(str(span.runs))
+
+
 def _add_span(sample: Sample, span: Span) -> None:
+    # Unknown time after known time: see _known_minutes in points.py.
+    sample.partial |= any(
+        count is None and getattr(sample, f"{outcome}_ms") for outcome, count in span.counts.items()
+    )
     if (completed := span.counts["completed"]) is not None:
         sample.completed = (sample.completed or 0) + completed
         sample.completed_ms += span.end - span.start

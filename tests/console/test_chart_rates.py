@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from queuecore.activity import observe
+from queuecore.activity import Mark, Span, observe
+from queuedeck.charts import store
 from queuedeck.charts.points import add_up, point_of
 from queuedeck.models.samples import Sample
 from tests.console.helpers import now_ms
@@ -32,6 +33,19 @@ def test_a_new_queue_is_not_counted_for_the_time_before_it():
     assert (
         point_of(0, total, 900_000).completed == point_of(0, samples[1], 900_000).completed == 300
     )
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize(("known", "rate"), [(40, 300), (20, None)])
+def test_gaps_inside_a_point_do_not_raise_it(known, rate):
+    """Each minute has a burst of 300, and then a time that no source covers."""
+    for minute in range(0, 360_000, 60_000):
+        edge, end = minute + known * 1000, minute + 60_000
+        for span in (Span(minute, edge, {"completed": 300, "failed": 0}), Span(edge, end)):
+            store.record([store.Look("a", span.end, [span], Mark(0, {}, {}), 0, [])])
+    sample = Sample.objects.get(step=900)
+    assert point_of(0, sample, 360_000).completed == rate
+    assert point_of(0, add_up([sample], {"a": 360_000}), 360_000).completed == rate
 
 
 @pytest.mark.parametrize("seed", range(40))
