@@ -139,14 +139,13 @@ class Runtime:
             **{name: run.target[name] for name in ("url", "prefix")},
             **vars(settings),
             "grace": self._controls.grace,
-            "is_supervised": run.supervisor is not None,
+            "supervisor": run.supervisor and run.supervisor.channel.fileno(),
             "queues": {
                 queue: [(name, handler.policy) for name, handler in named.items()]
                 for queue, named in run.declared.items()
             },
         }
-        keep = [run.supervisor.channel.fileno()] if run.supervisor else []
-        self._monitor = Monitor(orders, activity, self._takes_signals, keep)
+        self._monitor = Monitor(orders, activity, self._takes_signals)
         undo.callback(self._monitor.release_signals)
         self._undo.callback(self._monitor.close)
 

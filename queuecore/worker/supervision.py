@@ -41,6 +41,21 @@ class SupervisorLink:
             return None
 
 
+class ToSupervisor(logging.Handler):
+    """For a child's monitor, which has none of the program's logging set-up."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._channel = Connection(descriptor)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        plain = vars(record) | {"msg": record.getMessage(), "args": None, "exc_info": None}
+        try:
+            self._channel.send(logging.makeLogRecord(plain))
+        except OSError:  # The supervisor has gone too.
+            print(record.getMessage(), file=sys.stderr)
+
+
 def exit_code_for(stop_reason: str | None) -> int:
     return DONE if stop_reason in ("drained", "dismissed") else REPLACE
 

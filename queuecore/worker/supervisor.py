@@ -15,7 +15,7 @@ from time import monotonic
 from typing import Any
 
 from queuecore.errors import QueueError
-from queuecore.worker.logs import report
+from queuecore.worker.logs import log, report
 from queuecore.worker.signals import (
     STOP_SIGNALS,
     describe_exit,
@@ -178,7 +178,11 @@ def _read(child: _Child) -> bool:
     has_retired = False
     try:
         while child.is_open and child.channel.poll():
-            child.in_use, has_retired = child.channel.recv(), True
+            if not isinstance(message := child.channel.recv(), logging.LogRecord):
+                child.in_use, has_retired = message, True
+            elif log.isEnabledFor(message.levelno):
+                with suppress(Exception):  # A project's handler must not end the supervisor.
+                    log.handle(message)
     except (OSError, EOFError):
         child.is_open = False
         child.channel.close()

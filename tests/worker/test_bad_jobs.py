@@ -1,5 +1,6 @@
 """One bad job hurts only itself, in real processes. The handlers are in bad_handlers.py."""
 
+import json
 import os
 import signal
 import sys
@@ -39,6 +40,12 @@ class Stage:
         self.gate.touch()
         done = [wait_for(self.queue, job, "completed") for job in jobs]
         assert {(job.attempts_made, job.stalls, job.error) for job in done} == {(1, 0, None)}
+
+
+def logged_about(process, job):
+    """The actions that reached the program's own log handler, which prints JSON."""
+    records = [json.loads(line) for line in process.output().splitlines() if line[:1] == "{"]
+    return [record["action"] for record in records if record.get("job_id") == job.id]
 
 
 @pytest.fixture
@@ -114,6 +121,7 @@ def test_a_crash_is_charged_to_the_job_that_crashed(spawn, queue, stage, name):
     assert bad.error == "It crashed its worker's process: Segmentation fault."
     assert (bad.attempts_made, "in segfaults" in bad.traces[0]) == (2, True)
     assert "Fatal Python error" in supervisor.output()
+    wait_until(lambda: logged_about(supervisor, bad) == ["job_retrying", "job_failed"])
     wait_for_count(queue, "active", len(neighbours))  # Side by side again.
     assert {job.note for job in queue.read_jobs([job.id for job in neighbours])} == {None}
     stage.assert_unharmed(neighbours)
@@ -122,7 +130,9 @@ def test_a_crash_is_charged_to_the_job_that_crashed(spawn, queue, stage, name):
 def test_an_exit_that_names_no_job_is_narrowed_down_to_its_cause(spawn, queue, stage):
     neighbours = [stage.add("lingers") for _ in range(15)]
     bad = stage.add("exits", attempts=9)
-    assert spawn(processes=1, concurrency=16, lease=600, burst=True).wait(110) == 0
+    supervisor = spawn(processes=1, concurrency=16, lease=600, burst=True)
+    assert supervisor.wait(110) == 0
+    assert logged_about(supervisor, bad)[-1] == "job_failed"
     assert queue.get_job(bad.id).error == "job stalled more than allowable limit"
     done = queue.read_jobs([job.id for job in neighbours])
     assert {(job.state, job.attempts_made) for job in done} == {("completed", 1)}

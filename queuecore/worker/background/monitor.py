@@ -22,9 +22,8 @@ _diverted: list[bool] = []  # While crash reports go to a monitor: whether they 
 
 class Monitor:
     def __init__(
-        self, orders: dict[str, Any], activity: ActivityTable, takes_signals: bool, keep: list[int]
+        self, orders: dict[str, Any], activity: ActivityTable, takes_signals: bool
     ) -> None:
-        """`keep` are descriptors for the monitor to hold open until it is done."""
         self.has_will = False
         self._process: subprocess.Popen[bytes] | None = None
         # The orders are in a file, not in arguments: the URL may hold a password.
@@ -40,7 +39,7 @@ class Monitor:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", _PROGRAM, str(self._orders)],
                 stdin=theirs,
-                pass_fds=[self._orders, *files.values(), *keep],
+                pass_fds=[self._orders, *files.values(), *filter(None, [orders["supervisor"]])],
                 start_new_session=True,  # Out of reach of Ctrl-C.
             )
         os.close(theirs)

@@ -1,5 +1,6 @@
 """What the monitor process does for a worker that is blocked or dead."""
 
+import logging
 import os
 import re
 import signal
@@ -21,9 +22,11 @@ from queuecore.worker.background.health import name_job
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.judging import STUCK
 from queuecore.worker.engine.suspects import next_crash_groups
+from queuecore.worker.logs import log, report
 from queuecore.worker.policy import Policy
 from queuecore.worker.settings import GIVE_UP_AFTER, KILL_BY
 from queuecore.worker.signals import INTERRUPT_SIGNAL
+from queuecore.worker.supervision import ToSupervisor
 
 _MAX_PATIENCE = 5.0  # Less than `grace`, because every other job stands still meanwhile.
 _REPORT_AFTER = 3.0
@@ -36,6 +39,9 @@ class Rescue:
     def __init__(self, orders: dict[str, Any]) -> None:
         self._orders = orders
         self._pid: int = orders["pid"]
+        self._is_supervised = orders["supervisor"] is not None
+        if self._is_supervised:
+            log.addHandler(ToSupervisor(orders["supervisor"]))
         self._connection = Connection(orders["url"], orders["prefix"])
         self._queues = {name: self._connection.queue(name) for name in orders["queues"]}
         self._numbers = {name: number for number, name in enumerate(self._queues, 1)}
@@ -97,7 +103,7 @@ class Rescue:
         self._connection.run(roster.report_unwell(self._connection, names, worker_id, problem))
 
     def _give_up_on(self, key: int, jobs: dict[int, Job]) -> None:
-        is_supervised, failures = self._orders["is_supervised"], {}
+        is_supervised, failures = self._is_supervised, {}
         if culprit := jobs.get(key):
             words = [outcome.timed_out_after(culprit, self._policy(culprit)), _HELD_THE_GIL]
             reason = " ".join(words if is_supervised else [*words, STUCK])
@@ -119,7 +125,7 @@ class Rescue:
     # A dead worker
 
     def settle_after_death(self, will: list[dict[str, Any]], crash_report: str) -> None:
-        if self._orders["is_supervised"]:  # Then its process group is its own.
+        if self._is_supervised:  # Then its process group is its own.
             with suppress(OSError):
                 os.killpg(self._pid, signal.SIGKILL)
         print(crash_report, end="", file=sys.stderr)
@@ -154,7 +160,8 @@ class Rescue:
             queue.renew_leases([(job.id, job.token)], 1)
             while not queue.renew_leases([(job.id, job.token)], None):
                 pass  # For a millisecond, until it has run out.
-            queue.recover([job.id], self._orders["max_stalls"])
+            if queue.recover([job.id], self._orders["max_stalls"]).failed:
+                report(logging.ERROR, "job_failed", "failed: its worker died too often.", job)
         self._store([outcomes.handed_back(job, n) for job, n in groups.items() if n is not None])
 
     # Both
