@@ -37,7 +37,7 @@ def _name_patterns() -> dict[str, str]:
         piece = next((piece for piece in shared if piece in pattern), first)
         patterns.setdefault(piece, []).append(pattern)
     patterns["key"] = [_after(names.KEYS, "key")]
-    patterns["code"] = [_after(names.CODES.replace("onetime", "time"), "code")]
+    patterns["code"].append(_after(names.CODES.replace("onetime", "time"), "code"))
     patterns["pat"] = [_after(names.PATS, "pat")]
     patterns["sig"] = [_after(names.SIGNATURES, "signature")]
     patterns["card"].append('card"')  # "card": {"number": ...}

@@ -16,6 +16,7 @@ _FLAGS = {
     "redis-cli valkey-cli": {"-a": NEXT},
     "sqlcmd bcp zip unzip mosquitto_pub mosquitto_sub ipmitool": {"-P": NEXT},
     "ldapsearch ldapadd ldapmodify ldapwhoami": {"-w": NEXT},
+    "ssh-keygen": {"-N": NEXT, "-P": NEXT},
     "openssl": {"-k": NEXT, "-passin": NEXT, "-passout": NEXT},
     "curl": dict.fromkeys(("-u", "-U", "--user", "--proxy-user"), AFTER_USER) | {"-b": NEXT},
     "smbclient lftp": {"-U": AFTER_USER, "-u": AFTER_USER},
@@ -24,7 +25,7 @@ _FLAGS = {
 }
 PROGRAMS = {name: flags for names, flags in _FLAGS.items() for name in names.split()}
 
-SHORT_FLAG = re.compile(r"""-(?<![^\s"'].)(?:[pPawkuUb]|-user|-proxy-user)""")
+SHORT_FLAG = re.compile(r"""-(?<![^\s"'].)(?:[pPawkuUbN]|-user|-proxy-user)""")
 _TOKEN = re.compile(
     rf"""(?<![\w.-])(?P<program>{"|".join(PROGRAMS)})(?:\.exe)?(?=[\s"'])"""
     r"""|(?<![^\s"'])(?P<flag>--[\w-]++|-pass(?:in|out)|-\w)|(?<!\\)\n|\s(?:&&|\|)|;\s"""

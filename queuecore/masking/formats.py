@@ -7,6 +7,7 @@ _URL_PASSWORD = (
     # A password that should have been escaped may hold / ? or #. A port or a path is none.
     r"(?:([^\s/?#\"]+)@|(?!\d*+[/?#]|[\w:]*+\])([^\s\"@]{1,100}+)@(?=[\w\[]))"
 )
+_SECRET_FIELD = r"(?i:[\w.]{0,60}?(?:password|secret|token|api_key)\d?)"
 
 # Each pattern comes with a piece, in lower case, of all that it matches. Its group is the secret.
 FORMATS = [
@@ -33,6 +34,20 @@ FORMATS = [
         ("sk-", r"(sk-(?<![\w-]...)(?=[A-Za-z_-]{0,200}+\d)[\w-]{32,}+)"),
         ("gh", r"(gh[pousr]_(?<!\w....)[A-Za-z0-9]{30,}+)"),
         ("pat", r"(g(?<!\w.)(?:ithub_pat_|lpat-)[\w-]{20,}+)"),
+        ("sg.", r"(SG\.(?<!\w...)[\w-]{22}\.[\w-]{30,}+)"),
+        ("aiza", r"(AIza(?<![\w-]....)[\w-]{35})"),
+        ("ya29.", r"(ya29\.[\w.-]{30,}+)"),
+        ("hvs.", r"(hvs\.(?<!\w....)[\w-]{24,}+)"),
+        ("pypi-age", r"(pypi-AgE[\w-]{50,}+)"),
+        ("_", r"_(?:(?<=\bwhsec_)|(?<=\bshpat_)|(?<=\bnpm_)|(?<=\bhf_))([A-Za-z0-9]{32,}+)"),
+        ("code=", r"[?&]code=(?=[A-Za-z_-]{0,200}+\d)([\w%./~-]{16,}+)"),  # OAuth's callback
+        ("auth(", r"(?:Basic|Digest|Ntlm)Auth\([^,()]{1,100}+, ?b?['\"]([^'\"]{1,200}+)"),
+        ("securestring", r"ConvertTo-SecureString (?:-String )?['\"]([^'\"]{1,200}+)"),
+        ("chpasswd", r"echo ['\"]?[\w.-]{1,64}+:([^\s'\"]{1,200}+)['\"]? ?\| ?(?:sudo )?chpasswd"),
+        # How PostgreSQL and Pydantic quote the value that they refuse.
+        (")=(", rf"Key \({_SECRET_FIELD}\)=\(([^\n]{{1,500}}?)\) (?:already|is )"),
+        ("input_value=", rf"(?<![\w.]){_SECRET_FIELD}\s  [^\n]{{1,300}}?input_value=['\"]"
+                         r"([^\n]{1,200}?)['\"], input_type"),
         ("xox", r"(xox[abprs]-\d[\w-]{10,}+)"),
     )
 ]  # fmt: skip

@@ -22,16 +22,17 @@ PARTS = """
     password passwd passphrase passcode secret token credential authorization cookie mnemonic
     session_id sess_id card_number card_num credit_card connection_string seed_phrase
     recovery_phrase security_answer security_stamp social_security
+    code_verifier client_assertion saml_response passwort kennwort contrase mot_de_passe
 """
 KEYS_ANYWHERE = "api private access signing encryption session"
 # Too short for that ("author", "shipping"), so secret only as the last word, or before a SUFFIX.
-WORDS = "auth pass pwd pw pin otp totp jwt dsn bearer cvv cvc ssn psk creds"
-SUFFIXES = "code key number value hash header string data b64 base64"
+WORDS = "auth pass passw pswd pwd pw senha pin otp totp jwt dsn bearer cvv cvc cvn ssn psk creds"
+SUFFIXES = "code key number value hash header string data b64 base64 confirm confirmation"
 # What makes a "key" or a "code" secret. Most are not: "sort_key", "zip_code".
 KEYS = f"""{KEYS_ANYWHERE} app application master license licence account shared ssh hmac aes
     crypto cipher service subscription consumer client deploy webhook admin stream server write
     tls ssl gpg pgp rsa priv fernet decryption security recovery storage functions integration
-    role stripe openai sendgrid mailgun"""
+    role sas stripe openai sendgrid mailgun"""
 CODES = "verification security recovery backup mfa 2fa factor access reset sms onetime login"
 SIGNATURES = "hub stripe slack webhook amz hmac"
 PATS = "github gitlab gh devops"  # Personal access tokens
@@ -48,13 +49,13 @@ DESCRIPTIONS = """
     timeout endpoint stdin method field fields env enabled required strength domain scope scopes
     status version arn prompt label provider backend algorithm format limit usage consent secure
     samesite httponly attempts days hours minutes seconds ms error exception warning symbol
-    service interval
+    service interval on changed decimals amount banner category brand owner region
     py js ts rb go java php html json yaml yml txt
 """
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PART = re.compile(f"{one_of(PARTS.replace('_', ''))}|{one_of(KEYS_ANYWHERE)}key")
-_LOOK_ALIKE = re.compile("secretar|tokeni[sz]|cookiecutter|passwordless")
+_LOOK_ALIKE = re.compile("secretar|tokeni[sz]|tokensdetails|cookiecutter|passwordless")
 _ENDING = re.compile(
     rf"(?:{one_of(KEYS)}key(?:s|data|pem)?|{one_of(CODES)}codes?|{one_of(PATS)}pat"
     rf"|{one_of(SIGNATURES)}signature|{one_of(JOINED)}(?:pass|pwd?)|masterauth)\d*\Z"
@@ -66,8 +67,9 @@ _OTHER_MEANING = re.compile(
 )
 _DESCRIPTION = re.compile(
     rf" {one_of(DESCRIPTIONS)}\Z|(?:token|authorization) ur[li]\Z|expires in\Z|\Ano "
+    r"|(?:token address|card last|reset sent)\Z|\Alast .* change\Z"
 )
-_COUNT = re.compile(r"tokens|(?<!ac)count\Z|expir|length\Z|ttl")
+_COUNT = re.compile(r"tokens|(?<!ac)count\Z|expir|length\Z|ttl|(?:token|key|credential|secret)id\Z")
 _ENVIRONMENT_KEY = re.compile(r"(?:[A-Z0-9]*_)*?([A-Z0-9]+)_KEY\Z")
 _OPEN_KEYS = frozenset(OPEN_KEYS.upper().split())
 MAX_NAME_LENGTH = 200

@@ -9,8 +9,9 @@ from queuecore.masking.commands import Command, secret_start
 from queuecore.masking.text import CREDENTIAL_HEADER, NAME_FIELD, VALUE_FIELD, takes_value
 from queuecore.masking.values import looks_random
 
-_NAME_FIELD = re.compile(NAME_FIELD, re.I)
-_VALUE_FIELD = re.compile(VALUE_FIELD, re.I)
+# Also as a JSON Patch, a record of a change, or a Pydantic error has them.
+_NAME_FIELD = re.compile(f"{NAME_FIELD}|path|loc", re.I)
+_VALUE_FIELD = re.compile(f"{VALUE_FIELD}|old|new|input", re.I)
 _NAME = re.compile(r'"([\w./:\\-]{1,100}+|(?i:[\w ]{1,30} (?:key|password|token|secret|number)))"')
 _VARIABLE = re.compile(r"[A-Z0-9]++(?:_[A-Z0-9]++)++")
 _IDENTIFIER = re.compile(r"[a-z]{2,}+(?:[A-Z][a-z]++)++")
@@ -52,6 +53,8 @@ def paired_values(text: str, is_secret: IsSecret) -> Iterator[Hit]:
         key = walk.path[-1] if around else ""
         if around:
             around[-1].add(key, Item(walk.start, token))
+        if len(around) > 1 and walk.path[-2] == "loc" and isinstance(around[-2], _Record):
+            around[-2].add("loc", Item(walk.start, token))
         if token == "{":
             around.append(_Record(is_secret))
         elif token == "[":
@@ -111,7 +114,8 @@ class _Row:
             offset = secret_start(style, word[2:], joined=True)
             offset = None if offset is None else offset + 2
         else:
-            is_value = index % 2 and self._names_secret(previous, item) and self._is_value(item)
+            may_follow = index % 2 or (not self._of_names and "_" in previous)
+            is_value = may_follow and self._names_secret(previous, item) and self._is_value(item)
             offset = 0 if is_value else None
         if offset is not None:
             self._hits.append(Hit(item, offset))

@@ -9,19 +9,21 @@ from queuecore.masking import values
 from queuecore.masking.clues import Clue, lower_ascii
 from queuecore.masking.commands import PROGRAMS, secrets_in_commands
 from queuecore.masking.names import Kind, folded, one_of
+from queuecore.masking.tables import secrets_in_table
 from queuecore.masking.values import Place, is_placeholder, is_sentence, looks_random
 
 LOOK_BACK = 100
 # The two fields of a pair such as {"name": "DB_PASSWORD", "value": ...}.
-NAME_FIELD = r"(?:[a-z_]{0,20}(?:name|key)|k|header|field|param|parameter|var|variable|label|id)"
+NAME_FIELD = r"(?:[a-z_]{0,20}(?:name|key)|k|header|field|param(?:eter)?|var(?:iable)?|label|id)"
 VALUE_FIELD = r"(?:[a-z_]{0,20}values?|v|val|content)"
 CREDENTIAL_HEADER = re.compile(r"(?:proxy-|http_)?authorization|(?:set-|http_)?cookie|x-.*", re.I)
 
 _NAME = re.compile(r"[\w.-]*+")
 _WORD_BEFORE = re.compile(r"\b[A-Za-z2]++ \Z")
 _SEPARATOR = re.compile(
-    r"""(?P<closed>(?:\\{0,7}+["'`]|\]|%5[Dd]|&quot;|&#x27;|%22){0,2})[ \t]{0,40}+"""
-    r"(?P<sign>=>|[:?]=|=(?!=)|:(?!:|//)|%3[DdAa])(?P<space>[ \t]*+)"
+    r"""(?P<closed>(?:\\{0,7}+["'`]|\]|%5[Dd]|&quot;|&#x27;|%22){0,2})"""
+    r"(?:\x1b\[[\d;]{0,12}+m){0,3}+[ \t]{0,40}+"  # A terminal's colour codes
+    r"(?P<sign>=>|[:?]=|=(?!=)|:(?!:|//)|%3[DdAa])(?:\x1b\[[\d;]{0,12}+m){0,3}+(?P<space>[ \t]*+)"
 )
 _LINE_START = re.compile(
     r"(?:\A|[\r\n]|\\n)([ \t]*+)(?:[-<>#] ?|(?i:export|set|env|arg) |\$env:)?\Z"
@@ -77,6 +79,8 @@ def find_secrets(
             yield from (
                 (start, end) for start, end in places if not is_placeholder(text[start:end], 0)
             )
+    if "\n" in text:
+        yield from secrets_in_table(text, kind_of)
     reader = _Reader(text, kind_of)
     for start, end in _every_name(text) if every_name else _names_at_clues(text, clues):
         yield from reader.secrets_of(start, end)

@@ -64,3 +64,13 @@ def test_a_look_alike_stays(case):
 def test_looking_only_at_clues_finds_what_a_whole_walk_does(value):
     text = json.dumps(value, ensure_ascii=False).replace("§", VALUES[0])
     assert rules.find(f'[{text}, ""]') == rules.find(f'[{text}, "\\t"]')
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["SG." + "a" * 22 + ".", "AIza", "whsec_", "npm_", "hf_", "shpat_", "ya29.", "hvs."],
+)
+def test_a_vendors_token_needs_no_name(prefix):
+    body = "Zq7vK" * 7
+    assert body not in scrub(f"401 for {prefix}{body}")
+    assert scrub(f"{prefix}config") == f"{prefix}config"

@@ -16,6 +16,15 @@ UNITS = [
     *("token:\n", "token:\n ", "\n", " ", "\\", "'", "A_", "A_KEY", "eyJ", "sk-", "-", "1", ")"),
     *("-----BEGIN PRIVATE KEY-----", "identified by '", "echo a|", "?key=", "child ", "Bearer "),
     *("token: a\n", "token=a ", "password is ", "sshpass -p -", "token=a,", "api key ", '-u=-"'),
+    *(
+        "?code=a",
+        "BasicAuth(",
+        "Key (token)=(",
+        "token\n  input_value='",
+        "echo a:",
+        "\x1b[0m",
+        "hf_",
+    ),
 ]
 # All the clues at once, so that every pattern runs.
 HEAD = " x-oauth -stdin jdbc:oracle sqlplus private key sig key= hooks /bot -p @tcp( token= "
@@ -41,3 +50,8 @@ def test_pairs_nested_in_each_others_values():
 
 def test_a_text_with_too_many_secrets_to_list_is_masked_whole():
     assert Rules().mask(json.dumps({"a": "x://a:b@c " * 60_000})) == json.dumps({"a": MASK})
+
+
+def test_a_table_whose_quote_never_closes():
+    text = 'name,password\nann,"' + "a,b\n" * 100_000
+    assert JobMask(Job("jobs", "1", {}), Rules()).scrub(text) == f'name,password\nann,"{MASK}'
