@@ -10,6 +10,7 @@ from django.db.models import QuerySet, Value
 from django.db.models.expressions import RawSQL
 
 from queuedeck.models import QueueScope
+from queuedeck.models.access import AccessSnapshot
 from queuedeck.permissions import Permission
 from queuedeck.roles import users_have_groups
 from queuedeck.sql import Prepared, database_alias
@@ -25,7 +26,7 @@ class Grants(NamedTuple):
     patterns: tuple[str, ...]  # Empty means every queue.
 
 
-def _grants_of(user: RawSQL) -> QuerySet[Any, Any]:
+def _grants_of(user: RawSQL, key: RawSQL) -> QuerySet[Any, Any]:
     def listed(kind: str, column: str, rows: QuerySet[Any]) -> QuerySet[Any, Any]:
         named: QuerySet[Any] = rows.order_by().annotate(kind=Value(kind))
         return named.values_list(column, "kind")
@@ -36,11 +37,16 @@ def _grants_of(user: RawSQL) -> QuerySet[Any, Any]:
 
     scopes = QueueScope.objects.all()
     own = listed("pattern", "pattern", scopes.filter(user__pk=user))
+    snapshot = AccessSnapshot.objects.filter(
+        subject="user", key=key, state__scopes__0__isnull=False
+    )
+    was_limited = listed("was limited", "subject", snapshot)
     if not users_have_groups():
-        return own
+        return own.union(was_limited, all=True)
     ours = auth.Permission.objects.filter(content_type__app_label="queuedeck")
     by_group = {f"group__{through('groups')}__pk": user}
     return own.union(
+        was_limited,
         listed("pattern", "pattern", scopes.filter(**by_group)),
         listed("permission", "codename", ours.filter(**by_group)),
         listed(
@@ -54,7 +60,8 @@ GRANTS = Prepared(_grants_of)
 
 
 def load_grants(user: Any) -> Grants:
-    rows = GRANTS.rows(user._meta.pk.get_db_prep_value(user.pk, connections[database_alias()]))
+    pk = user._meta.pk.get_db_prep_value(user.pk, connections[database_alias()])
+    rows = GRANTS.rows(pk, str(user.pk))
     if not hasattr(user, "has_perm"):
         return Grants(frozenset(), ())  # A system check says so.
     if _has_stock_permissions(user):
@@ -62,7 +69,11 @@ def load_grants(user: Any) -> Grants:
         held = (kind for kind in Permission if user.is_superuser or kind in stored)
     else:
         held = (kind for kind in Permission if user.has_perm(f"queuedeck.{kind}"))
-    return Grants(frozenset(held), tuple(text for text, kind in rows if kind == "pattern"))
+    patterns = tuple(text for text, kind in rows if kind == "pattern")
+    if not patterns and any(kind == "was limited" for _, kind in rows):
+        # The last scope went without a signal. Access widens only once the audit log says so.
+        patterns = (QueueScope.NO_QUEUE,)
+    return Grants(frozenset(held), patterns)
 
 
 def _has_stock_permissions(user: Any) -> bool:

@@ -73,7 +73,7 @@ class Prepared:
             query = self._build(*(RawSQL("%s", [name]) for name in given)).query
             self._compiled[using] = query.get_compiler(using).as_sql()
         sql, params = self._compiled[using]
-        return sql, [given.get(param, param) for param in params]
+        return sql, [given.get(one, one) if isinstance(one, str) else one for one in params]
 
 
 def storable(text: str, length: int = 255) -> str:

@@ -5,6 +5,7 @@ from io import StringIO
 import pytest
 from django.contrib.auth.models import Group, Permission, User
 from django.core.management import call_command
+from django.db import connections
 from django.urls import reverse
 
 from queuedeck.access_log.recording import record_all, unknown_actor
@@ -12,6 +13,7 @@ from queuedeck.actions import perform
 from queuedeck.duties import Turn, access_log
 from queuedeck.models import AuditEntry, QueueScope, Token
 from queuedeck.reads.audit import list_audit
+from queuedeck.sql import database_alias
 
 
 @pytest.fixture
@@ -141,6 +143,19 @@ def test_losing_the_last_scope_leaves_no_queue(ann, team, about, caller_for, los
     assert ("system", "add_scope", "Added the scope ann: no queue") in about("ann")
     QueueScope.objects.create(user=ann, pattern="payroll")
     assert [scope.pattern for scope in ann.queue_scopes.all()] == ["payroll"]
+
+
+def test_a_scope_that_goes_without_signals_widens_nothing_unannounced(ann, team, about, caller_for):
+    QueueScope.objects.update(group=Group.objects.create(name="others"))
+    assert not caller_for(ann).sees("payroll")
+    QueueScope.objects.update(group=team)
+    assert caller_for(ann).sees("mail-eu")
+    with connections[database_alias()].cursor() as cursor:
+        cursor.execute("DELETE FROM queuedeck_queuescope")
+    assert not caller_for(ann).sees("payroll")
+    access_log.run(Turn())
+    assert caller_for(ann).sees("payroll")
+    assert about("ann")[-1][1] == "lift_scopes"
 
 
 def test_deleting_a_group_in_the_admin_says_what_became_of_its_members(root, team, about):
