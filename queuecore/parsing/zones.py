@@ -55,7 +55,8 @@ def parse_zone(text: str) -> ZoneInfo:
         raise unreadable(
             text, "is an offset, not a time zone. Name the place, such as Europe/Berlin."
         )
-    close = get_close_matches(key, _spellings(), 1, 0.8)
+    in_us = "us/" + re.sub("(?: standard| daylight)? time$", "", key)  # "Eastern Time"
+    close = [in_us] if in_us in _spellings() else get_close_matches(key, _spellings(), 1, 0.8)
     hint = f"Did you mean {_spellings()[close[0]]}?" if close else ""
     raise InvalidInput(
         f"Unknown time zone {text[:60]!r}. {hint or 'Use an IANA name such as Europe/Berlin.'}"

@@ -108,6 +108,7 @@ def test_zones(name, spellings):
         ("abbreviation", ["MST", "PST", "IST"]),
         ("an offset", ["GMT+5", "UTC-3", "+02:00"]),
         ("Did you mean Europe/Berlin", ["Europe/Berln"]),
+        ("Did you mean US/Eastern", ["Eastern", "Eastern Time", "Eastern Standard Time"]),
         (
             "Unknown time zone",
             ["", "North", "West", "San Juan", "localtime", "right/UTC", "../UTC", "\0"],
