@@ -5,9 +5,7 @@ from typing import Any
 from django.utils.safestring import SafeString
 
 from queuecore.states import STATES
-from queuedeck.access import Caller
 from queuedeck.reads.charts import Drain
-from queuedeck.reads.pauses import paused_by
 from queuedeck.reads.queues import QueueView
 from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import span
@@ -39,10 +37,9 @@ def drain_words(drain: Drain) -> str:
     return {"growing": "Growing", "steady": "Steady"}.get(drain.trend, "")
 
 
-def blocker_context(caller: Caller, view: QueueView | None) -> dict[str, Any]:
+def blocker_context(view: QueueView | None) -> dict[str, Any]:
     """The context of parts/blockers.html and parts/queue_menu.html."""
-    pause = paused_by(caller, [view.name]).get(view.name) if view and view.paused else None
-    return {"view": view, "pause": pause}
+    return {"view": view, "pause": view and view.pause}
 
 
 def state_links(

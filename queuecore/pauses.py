@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from queuecore.base import QueueRef
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from queuecore.connection import BaseConnection
 
 PAUSE_TAG = Script("pause_tag")
+# Between a request to pause and its event, by the clocks of two machines.
+MAX_CLOCK_GAP = timedelta(seconds=3)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,16 @@ def pause_tags(connection: "BaseConnection", names: Iterable[str]) -> Steps[dict
         is_untagged = not tag or since == "resumed"
         found[queue.name] = PauseTag("") if is_untagged else PauseTag(tag, since == "same")
     return found
+
+
+def is_paused_since(queue: QueueRef, moment: datetime) -> Steps[bool]:
+    """For a pause with no tag: whether the events show one at that moment, and no resume since."""
+    after = int((moment - MAX_CLOCK_GAP).timestamp() * 1000)
+    events = yield from read_events(queue, str(after), LOOK_BACK)
+    switches = [event for event in events if event.name in ("paused", "resumed")]
+    if len(events) == LOOK_BACK or not switches or switches[0].time > moment + MAX_CLOCK_GAP:
+        return False
+    return all(event.name == "paused" for event in switches)
 
 
 def _since(queue: QueueRef, event_id: str) -> Steps[str]:

@@ -12,10 +12,12 @@ from queuedeck.api.routing import Ask, Section
 from queuedeck.api.shapes import publish
 from queuedeck.reads import events, queues
 from queuedeck.reads.events import EventView
+from queuedeck.reads.pauses import PauseView
 from queuedeck.reads.queues import QueueView
 
 # The actions would be a third of a list of queues, and /capabilities has them.
 publish(QueueView, "Queue", actions=None, url=(str, lambda queue, links: links.queue(queue.name)))
+publish(PauseView, "Pause")
 publish(EventView, "Event")
 
 section = Section("Queues")
@@ -49,7 +51,9 @@ def _recovered(result: Result) -> Recovered:
 @section.read("/queues", Page[QueueView], *PAGING)
 def list_queues(ask: Ask, cursor: str | None, limit: int | None) -> Page[QueueView]:
     """List the queues by name, with their counts, their limits and what holds them back."""
-    return cut(ask, queues.list_queues(ask.caller), attrgetter("name"), cursor, limit)
+    page = cut(ask, queues.list_queues(ask.caller), attrgetter("name"), cursor, limit)
+    queues.add_pauses(ask.caller, page.results)
+    return page
 
 
 @section.read(ONE, QueueView)

@@ -51,7 +51,7 @@ def job(request: HttpRequest, caller: Caller, queue: str, job_id: str) -> HttpRe
         logs=logs,
         earlier_logs=logs.start and here(request, line=max(logs.start - LOG_TAIL, 0) + 1),
         later_logs=end < logs.count and here(request, line=end + 1),
-        **blocker_context(caller, get_queue_view(caller, queue) if shows_blockers else None),
+        **blocker_context(get_queue_view(caller, queue) if shows_blockers else None),
     )
 
 

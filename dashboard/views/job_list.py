@@ -94,7 +94,7 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
             *state_links(counts, queue, state, q),
         ],
         **_side_queues(request, listing.items, queue, state, q),
-        **blocker_context(caller, view),
+        **blocker_context(view),
         **table,
         **rows,
     )

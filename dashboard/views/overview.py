@@ -15,8 +15,7 @@ from queuedeck.dashboard.queue_status import drain_words, needs_attention, statu
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
 from queuedeck.reads.charts import Drain, chart, sparklines
 from queuedeck.reads.health import redis_health
-from queuedeck.reads.pauses import paused_by
-from queuedeck.reads.queues import QueueView, list_queues, total_counts
+from queuedeck.reads.queues import QueueView, add_pauses, list_queues, total_counts
 from queuedeck.templatetags.queuedeck_links import link
 
 PAGE_SIZE = 40
@@ -47,13 +46,13 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
         matching.sort(key=ORDERS[sort], reverse=True)
     shown, paging = paginate(request, matching, PAGE_SIZE)
 
-    pauses = paused_by(caller, [view.name for view in shown if view.paused])
+    add_pauses(caller, shown)
     sparks = sparklines(caller, [view.name for view in shown])
     rows = [
         {
             "queue": view,
             "status": status_badges(view),
-            "pause": pauses.get(view.name),
+            "pause": view.pause,
             "note": view.problem or _backlog_note(view, sparks[view.name].drain),
             "counts": SafeString("".join(_count_cells(view))),
             "trend": sparks[view.name].completed[:-1],

@@ -33,7 +33,7 @@ def queue(request: HttpRequest, caller: Caller, queue: str) -> HttpResponse:
         settings=list(_settings(view)),
         bands=queue_bands(caller, queue) if view.bands else [],
         history=queue_history(caller, queue, 8),
-        **blocker_context(caller, view),
+        **blocker_context(view),
         **chart_context(request, caller, queue),
     )
 

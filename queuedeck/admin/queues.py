@@ -9,7 +9,6 @@ from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.reads.audit import queue_history
 from queuedeck.reads.blockers import KINDS
 from queuedeck.reads.listing import Listing
-from queuedeck.reads.pauses import paused_by
 from queuedeck.reads.queues import QueueView, get_queue_view, list_queues, queue_bands
 
 
@@ -66,7 +65,6 @@ class QueueAdmin(RedisAdmin):
     def detail(self, request: HttpRequest, place: Place) -> Detail:
         caller, name = caller_of(request), place.queue or ""
         view = get_queue_view(caller, name)
-        pause = paused_by(caller, [name] if view.paused else []).get(name)
         limit = view.rate_limit
         of_use = {"lift_rate_limit": view.rate_limited_for, "recover_leases": view.expired_leases}
         bands = ((b.name, b.first, b.last, b.count) for b in queue_bands(caller, name))
@@ -76,7 +74,7 @@ class QueueAdmin(RedisAdmin):
             [action for action in view.actions if of_use.get(action, True)],
             {
                 "Status": " ".join(blocker.message for blocker in view.blockers) or "Running",
-                "Paused by": pause and pause.origin.removeprefix("by "),
+                "Paused by": view.pause and view.pause.origin.removeprefix("by "),
                 "Problem": view.problem,
                 "Oldest ready job": view.oldest_ready_age,
                 "Workers": cells.link(self.url("worker", queue=name), view.workers),

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from zlib import crc32
 
-from django.db.models import Max
+from django.db.models import Exists, OuterRef
 
 from queuecore import Connection
-from queuecore.pauses import PauseTag, pause_tags
+from queuecore.pauses import PauseTag, is_paused_since, pause_tags
 from queuedeck.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
@@ -46,7 +46,11 @@ def paused_by(caller: Caller, queues: Iterable[str]) -> dict[str, PauseView]:
     earlier = _paused_before_tags([name for name, tag in tags.items() if tag.text is None])
     found = {}
     for name, tag in tags.items():
-        if not tag.text and storable(name) not in earlier:
+        if entry := earlier.get(storable(name)):
+            queue = get_queue(name)
+            if queue.run(is_paused_since(queue, entry.at)):
+                found[name] = PauseView(entry.actor, entry.at, entry.reason)
+        elif not tag.text:
             found[name] = PauseView()
         elif tag.is_certain and (entry := entries.get((storable(name), tag.text or ""))):
             found[name] = PauseView(entry.actor, entry.at, entry.reason)
@@ -65,13 +69,15 @@ def _read_tags(names: Iterable[str]) -> dict[str, PauseTag]:
     return tags
 
 
-def _paused_before_tags(names: list[str]) -> set[str]:
-    """Version 0.1 left no tag, so a pause that it recorded last may be the present one."""
-    switches = AuditEntry.objects.filter(
-        queue__in=list(map(storable, names)),
-        action__in=["pause_queue", "resume_queue", "obliterate_queue"],
-        outcome=AuditEntry.Outcome.DONE,
+def _paused_before_tags(names: list[str]) -> dict[str, AuditEntry]:
+    """Version 0.1 left no tag, so its first pause after its last resume may be the present one."""
+    done = AuditEntry.objects.filter(outcome=AuditEntry.Outcome.DONE)
+    resumes = done.filter(
+        queue=OuterRef("queue"),
+        action__in=["resume_queue", "obliterate_queue"],
+        pk__gt=OuterRef("pk"),
     )
-    latest = switches.order_by().values("queue").annotate(last=Max("pk")).values("last")
-    pauses = AuditEntry.objects.filter(pk__in=latest, action="pause_queue")
-    return set(pauses.values_list("queue", flat=True))
+    pauses = done.filter(
+        ~Exists(resumes), queue__in=list(map(storable, names)), action="pause_queue"
+    )
+    return {entry.queue: entry for entry in pauses.order_by("-pk")}

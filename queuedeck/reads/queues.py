@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -24,6 +24,7 @@ from queuedeck.reads.blockers import (
     limited_for,
 )
 from queuedeck.reads.listing import Listing
+from queuedeck.reads.pauses import PauseView, paused_by
 from queuedeck.reads.scope import gather, open_queue
 
 
@@ -51,6 +52,7 @@ class QueueView:
     workers: int | None  # None if they were not counted.
     blockers: tuple[Blocker, ...]
     actions: tuple[str, ...]
+    pause: PauseView | None = None  # None also if there is no telling who paused it.
 
     @property
     def ready(self) -> int:
@@ -79,8 +81,16 @@ def list_queues(
 
 def get_queue_view(caller: Caller, name: str) -> QueueView:
     for view in list_queues(caller, name).items:
+        add_pauses(caller, [view])
         return view
     raise no_such_queue(name)
+
+
+def add_pauses(caller: Caller, views: Sequence[QueueView]) -> None:
+    """Fills in each view's `pause`. `list_queues` leaves it out, since it takes further reads."""
+    pauses = paused_by(caller, [view.name for view in views if view.paused])
+    for view in views:
+        view.pause = pauses.get(view.name)
 
 
 def is_unsupported(caller: Caller, name: str) -> bool:

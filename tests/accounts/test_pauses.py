@@ -63,8 +63,24 @@ def test_a_command_pauses_in_its_callers_name(origin, caller):
 def test_a_pause_from_before_tags_is_not_called_an_outsiders(origin, queue):
     queue.pause()
     assert origin() == "outside the console"
-    AuditEntry.objects.create(actor="ann", action="pause_queue", queue="jobs", outcome="done")
+    for actor in ("ann", "bob"):
+        AuditEntry.objects.create(actor=actor, action="pause_queue", queue="jobs", outcome="done")
+    # As the released version did it: an entry, and at the same moment a pause with no tag.
+    AuditEntry.objects.update(at=queue.read_events()[-1].time)
+    assert origin() == "by ann"
+    queue.resume()
+    queue.pause()
     assert origin() is None
+
+
+def test_rest_says_who_paused(queue, operator, caller, session_client):
+    queue.add("n")
+    web = session_client(operator)
+    assert web.get("/api/v1/queues/jobs").json()["pause"] is None
+    perform(caller, "pause_queue", "jobs", reason="deploy")
+    pause = web.get("/api/v1/queues/jobs").json()["pause"]
+    assert (pause["actor"], pause["reason"]) == ("boss", "deploy")
+    assert web.get("/api/v1/queues").json()["results"][0]["pause"] == pause
 
 
 def test_pages_and_the_admin_say_so(queue, administrator, session_client):
