@@ -39,6 +39,8 @@ BY_NAME = {
 }
 BY_KIND = {
     kinds.Boolean: [True, False],
+    # None is so short that a key could expire between two looks at Redis.
+    kinds.Milliseconds: [0, 600_000, 3_600_000, 2**40],
     kinds.Integer: [0, 1, 60_000, 2**40],
     kinds.Instant: [PAST, FUTURE, FUTURE, "soon"],
     kinds.Priority: [1, "high", "soon", 2**30],
