@@ -7,7 +7,7 @@ from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group, Permission
 from django.db import Error as DatabaseError
-from django.db.models import Model, signals
+from django.db.models import Model, QuerySet, signals
 
 from queuedeck.access_log import recording
 from queuedeck.access_log.states import user_fields
@@ -17,6 +17,8 @@ from queuedeck.roles import create_groups, users_have_groups
 from queuedeck.sql import atomic, database_alias
 
 logger = logging.getLogger("queuedeck.audit")
+
+MAX_COMPARED_SINGLY = 20  # For more users than this, one comparison of everybody costs less.
 
 
 def connect(app_config: AppConfig) -> None:
@@ -76,16 +78,24 @@ def _deleting(instance: Model, using: str, origin: Any, signal: Any, **_: Any) -
     with_owner = isinstance(instance, QueueScope | Token) and not issubclass(
         getattr(origin, "model", type(origin)), QueueScope | Token
     )
-    if _is_watched(using) and not with_owner:
-        _compare(instance, is_before=signal is signals.pre_delete, deleted=True)
+    if with_owner or not _is_watched(using):
+        return
+    # A queryset signals for all its rows before it deletes any, so one look at everything will do.
+    notes = vars(origin) if isinstance(origin, QuerySet) else {}
+    if signal is signals.post_delete:
+        notes.pop("_queuedeck_compared", None)
+        _compare(instance, deleted=True)
+    elif not notes.get("_queuedeck_compared"):
+        notes["_queuedeck_compared"] = _compare(instance, is_before=True, deleted=True)
 
 
 def _relating(
     instance: Model, action: str, model: type[Model], pk_set: Any, using: str, **_: Any
 ) -> None:
     if _is_watched(using) and pk_set != set():
-        are_users = pk_set and issubclass(model, get_user_model())
-        for changed in [model(pk=pk) for pk in pk_set] if are_users else [instance]:
+        are_few = 0 < len(pk_set or ()) <= MAX_COMPARED_SINGLY
+        singly = are_few and issubclass(model, get_user_model())
+        for changed in [model(pk=pk) for pk in pk_set] if singly else [instance]:
             _compare(changed, is_before=action.startswith("pre_"))
 
 
@@ -93,8 +103,11 @@ def _is_watched(using: str) -> bool:
     return using == database_alias() and not recording.is_postponed()
 
 
-def _compare(instance: Model, is_before: bool = False, deleted: bool = False) -> None:
-    """What differs even before the change was done by someone else, so it is recorded apart."""
+def _compare(instance: Model, is_before: bool = False, deleted: bool = False) -> bool:
+    """What differs even before the change was done by someone else, so it is recorded apart.
+
+    Returns whether it compared everything, and not only this row.
+    """
     actor = recording.unknown_actor() if is_before else recording.current_actor()
     key = str(instance.pk)
     try:
@@ -104,10 +117,13 @@ def _compare(instance: Model, is_before: bool = False, deleted: bool = False) ->
                 recording.record_subject(recording.unknown_actor(), "user", str(instance.user_id))
             elif isinstance(instance, Group | Permission | QueueScope):
                 recording.record_all(actor)
+                return True
             elif not deleted:
                 recording.record_subject(actor, "user", key)
             elif recording.has_snapshot("user", key):
                 recording.record_all(actor)
+                return True
     except (DatabaseError, NotRecorded):
         # As before `migrate`. The project's own write must not fail, and the duty will find it.
         logger.exception("Could not record a change to %s %s", instance._meta.verbose_name, key)
+    return False

@@ -6,6 +6,7 @@ import pytest
 from django.contrib.auth.models import Group, Permission, User
 from django.core.management import call_command
 from django.db import connections
+from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from queuedeck.access_log.recording import record_all, unknown_actor
@@ -218,3 +219,17 @@ def test_a_command_records_each_change_once(about):
     access_log.run(Turn())
     assert [action for _, action, _ in about("robot")] == ["set_role", "create_token"]
     assert set(AuditEntry.objects.values_list("interface", flat=True)) == {"cli"}
+
+
+def test_many_users_at_once_are_not_compared_one_by_one(team, about):
+    User.objects.bulk_create(User(username=f"many-{number}") for number in range(100))
+    many = User.objects.filter(username__startswith="many-")
+    customers = Group.objects.create(name="customers")
+    with CaptureQueriesContext(connections[database_alias()]) as queries:
+        customers.user_set.add(*many)
+    assert len(queries) < 50
+    team.user_set.add(*many)
+    with CaptureQueriesContext(connections[database_alias()]) as queries:
+        many.delete()
+    assert sum("queuedeck_queuescope" in query["sql"] for query in queries) < 300
+    assert [action for _, action, _ in about("many-7")] == ["edit_user", "delete_user"]
