@@ -8,6 +8,12 @@ _URL_PASSWORD = (
     r"(?:([^\s/?#\"]+)@|(?!\d*+[/?#]|[\w:]*+\])([^\s\"@]{1,100}+)@(?=[\w\[]))"
 )
 _SECRET_FIELD = r"(?i:[\w.]{0,60}?(?:password|secret|token|api_key)\d?)"
+_PREFIXES = ("whsec_", "shpat_", "npm_", "hf_")
+# The rest of a link that signs someone in, such as Django's /reset/<user>/<token>/.
+_LINK_TOKEN = (
+    r"(?<![^/_-].....)(?:[_-](?:password|link))?/(?:[\w=-]{1,12}+/){0,2}"
+    r"(?=[A-Za-z_-]{0,200}+\d)(?=[\w-]{0,60}?[A-Za-z0-9]{12})([\w-]{16,}+)(?!\.\w)"
+)
 
 # Each pattern comes with a piece, in lower case, of all that it matches. Its group is the secret.
 FORMATS = [
@@ -39,8 +45,11 @@ FORMATS = [
         ("ya29.", r"(ya29\.[\w.-]{30,}+)"),
         ("hvs.", r"(hvs\.(?<!\w....)[\w-]{24,}+)"),
         ("pypi-age", r"(pypi-AgE[\w-]{50,}+)"),
-        ("_", r"_(?:(?<=\bwhsec_)|(?<=\bshpat_)|(?<=\bnpm_)|(?<=\bhf_))([A-Za-z0-9]{32,}+)"),
-        ("code=", r"[?&]code=(?=[A-Za-z_-]{0,200}+\d)([\w%./~-]{16,}+)"),  # OAuth's callback
+        *((kind, rf"\b{kind}([A-Za-z0-9]{{32,}}+)") for kind in _PREFIXES),
+        *((word, rf"{word}{_LINK_TOKEN}") for word in ("reset", "magic")),
+        # OAuth's callback. A coupon's or a product's code is shorter, or made of words.
+        ("code=", r"[?&]code=(?=[A-Za-z_-]{0,200}+\d)(?=[\w%./~-]{0,60}?[A-Za-z0-9]{12})"
+                  r"([\w%./~-]{16,}+)"),
         ("auth(", r"(?:Basic|Digest|Ntlm)Auth\([^,()]{1,100}+, ?b?['\"]([^'\"]{1,200}+)"),
         ("securestring", r"ConvertTo-SecureString (?:-String )?['\"]([^'\"]{1,200}+)"),
         ("chpasswd", r"echo ['\"]?[\w.-]{1,64}+:([^\s'\"]{1,200}+)['\"]? ?\| ?(?:sudo )?chpasswd"),

@@ -9,15 +9,18 @@ from queuecore.masking.commands import Command, secret_start
 from queuecore.masking.text import CREDENTIAL_HEADER, NAME_FIELD, VALUE_FIELD, takes_value
 from queuecore.masking.values import looks_random
 
-# Also as a JSON Patch, a record of a change, or a Pydantic error has them.
-_NAME_FIELD = re.compile(f"{NAME_FIELD}|path|loc", re.I)
-_VALUE_FIELD = re.compile(f"{VALUE_FIELD}|old|new|input", re.I)
+_NAME_FIELD = re.compile(NAME_FIELD, re.I)
+_VALUE_FIELD = re.compile(f"{VALUE_FIELD}|old|new", re.I)
+# Fields that are a name or a value only beside another: in a JSON Patch, and a Pydantic error.
+_ONLY_BESIDE = {"path": "op", "input": "loc"}
 _NAME = re.compile(r'"([\w./:\\-]{1,100}+|(?i:[\w ]{1,30} (?:key|password|token|secret|number)))"')
 _VARIABLE = re.compile(r"[A-Z0-9]++(?:_[A-Z0-9]++)++")
 _IDENTIFIER = re.compile(r"[a-z]{2,}+(?:[A-Z][a-z]++)++")
 _NUMBERED = re.compile(r'"[A-Za-z_]++\d\d?"')  # As likely a field ("address1") as a password.
 _HEADER_NAME = re.compile(r'"(?:[A-Z][A-Za-z]*+(?:-[A-Z][A-Za-z]*+)++|Cookie|Accept)"')
 _ARGUMENTS = re.compile(r"|args|argv|arguments|params|cmd|command|env")
+_ROWS = re.compile(r"\[\s*+\[")
+MAX_TABLE_DEPTH = 8
 _ORDERS = ('"asc"', '"desc"')
 
 
@@ -63,6 +66,27 @@ def paired_values(text: str, is_secret: IsSecret) -> Iterator[Hit]:
             command.see(token[1:-1])
     for container in around:
         yield from container.hits()
+    if _ROWS.search(text):
+        yield from _secret_cells(text, is_secret)
+
+
+def _secret_cells(text: str, is_secret: IsSecret) -> Iterator[Hit]:
+    """In a list of rows, whose columns are named before it or by its first row."""
+    named: set[tuple[str | int, ...]] = set()  # The path to a list of names, and a column.
+    walk = Walk(text)
+    for token in walk:
+        if not 2 <= len(walk.path) <= MAX_TABLE_DEPTH or not isinstance(walk.path[-1], int):
+            continue
+        *table, row, column = walk.path
+        item = Item(walk.start, token)
+        if row == "columns" or (row == 0 and column):
+            name = _name_in(item)
+            if name and is_secret(name, '"'):
+                named.add((*table, row, column))
+        if isinstance(row, int) and token[0] == '"' and token != '""':
+            is_listed = (*table[:-1], "columns", column) in named
+            if is_listed or (row and (*table, 0, column) in named and _is_random(item)):
+                yield Hit(item)
 
 
 class _Record:
@@ -70,19 +94,26 @@ class _Record:
 
     def __init__(self, is_secret: IsSecret) -> None:
         self._is_secret = is_secret
-        self._names: list[str] = []
-        self._values: list[Item] = []
+        self._names: list[tuple[str, str]] = []  # Each with its field.
+        self._values: list[tuple[str, Item]] = []
+        self._absent = set(_ONLY_BESIDE.values())
 
     def add(self, key: str | int, item: Item) -> None:
-        if _VALUE_FIELD.fullmatch(key := str(key)):
-            self._values.append(item)
-        elif _NAME_FIELD.fullmatch(key) and len(self._names) < 8 and (name := _name_in(item)):
-            self._names.append(name)
+        self._absent.discard(key := str(key))
+        is_naming = key in ("path", "loc") or _NAME_FIELD.fullmatch(key)
+        if key == "input" or _VALUE_FIELD.fullmatch(key):
+            self._values.append((key, item))
+        elif is_naming and len(self._names) < 8 and (name := _name_in(item)):
+            self._names.append((key, name))
 
     def hits(self) -> Iterator[Hit]:
-        for item in self._values:
-            if any(self._is_secret(name, item.token) for name in self._names):
+        names = [name for key, name in self._names if self._counts(key)]
+        for key, item in self._values:
+            if self._counts(key) and any(self._is_secret(name, item.token) for name in names):
                 yield Hit(item)
+
+    def _counts(self, key: str) -> bool:
+        return _ONLY_BESIDE.get(key) not in self._absent
 
 
 class _Row:
@@ -93,6 +124,7 @@ class _Row:
         self._nested = isinstance(key, int)
         self._of_headers = isinstance(key, str) and "header" in key[-30:].lower()
         self._of_names = isinstance(key, str) and not _ARGUMENTS.fullmatch(key)
+        self._is_command = key in ("argv", "cmd", "command")
         self._command = command
         self._first: list[Item] = []
         self._previous = ""
@@ -114,7 +146,7 @@ class _Row:
             offset = secret_start(style, word[2:], joined=True)
             offset = None if offset is None else offset + 2
         else:
-            may_follow = index % 2 or (not self._of_names and "_" in previous)
+            may_follow = index % 2 or (self._is_command and "_" in previous)
             is_value = may_follow and self._names_secret(previous, item) and self._is_value(item)
             offset = 0 if is_value else None
         if offset is not None:

@@ -8,7 +8,9 @@ from queuecore.masking.names import Kind
 from queuecore.masking.values import Place
 
 _HEADING = r'"?[A-Za-z][\w .-]{0,40}+"?'
-_HEADER = re.compile(rf"\ufeff?({_HEADING}(?P<comma>[,;])(?:{_HEADING}(?P=comma)?){{1,100}}+)\r?\n")
+_HEADER = re.compile(
+    rf"\ufeff?({_HEADING}(?P<comma>[,;\t])(?:{_HEADING}(?P=comma)?){{1,100}}+)\r?\n"
+)
 
 
 def secrets_in_table(text: str, kind_of: Callable[[str], Kind | None]) -> Iterator[Place]:

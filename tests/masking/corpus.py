@@ -230,6 +230,11 @@ PRINTED = [
     {"social_security_number": "§"},
 ]
 ASSORTED = [
+    {"columns": ["email", "password"], "rows": [["keep", "§"]]},
+    {"rows": [["email", "password"], ["keep", "§"]]},
+    "Open https://keep/accounts/reset/MQ/§/ to choose a new one",
+    {"link": "https://keep/reset-password/§"},
+    "id\tpassword\tnote\n1\t§\tkeep",
     "1 validation error for keep\npassword\n  String is too short [type=string_too_short, input_value='§', input_type=str]",
     {"db": {"host": "keep", "passw": "§"}},
     {"login": "keep", "pswd": "§"},
@@ -310,6 +315,9 @@ SECRETS = [*HEADERS, *CONFIG, *COMMANDS, *CONNECTIONS, *PAIRS, *PRINTED, *ASSORT
 
 # These are told from harmless text by the look of the value, so a plain word would not do.
 NEED_A_RANDOM_VALUE = [
+    {"rows": [["email", "password"], ["keep", "§"]]},
+    "Open https://keep/accounts/reset/MQ/§/ to choose a new one",
+    {"link": "https://keep/reset-password/§"},
     {"argv": ["aws", "configure", "set", "aws_secret_access_key", "§"]},
     "https://keep/cb?code=§&state=xyz",
     "Incorrect API key provided: §. keep",
@@ -591,4 +599,13 @@ HARMLESS = [
     {"op": "replace", "path": "/name", "value": "Ann"},
     "Hello, reset your password\nThanks, Ann",
     {"loc": ["body", "age"], "input": "x1"},
+    {"path": "/api/token", "value": "GET"},
+    {"path": "/auth", "content": "<h1>Sign in</h1>"},
+    {"name": "refresh_token", "input": {"user": 7}},
+    {"args": [7, "password_reset", "ann@example.com"]},
+    "https://example.com/p?code=SKU-2030-BLUE-XL-0001",
+    {"rows": [["ann", "password_reset"], ["bob", "welcome"]]},
+    "https://example.com/reset/done/",
+    "https://example.com/preset/0123456789abcdef0123",
+    "https://example.com/magic/0123456789abcdef0123.png",
 ]
