@@ -1,5 +1,6 @@
 """Renewing the leases that a worker holds, and noticing those that were cancelled or lost."""
 
+import logging
 from collections.abc import Callable, Iterable
 from time import monotonic
 
@@ -9,10 +10,14 @@ from queuecore.errors import QueueError
 from queuecore.leases import find_leases, renew_many, retake_leases
 from queuecore.worker.engine.attempt import HELD, Attempt
 from queuecore.worker.engine.consumer import QueueConsumer
-from queuecore.worker.logs import RedisErrors
+from queuecore.worker.logs import RedisErrors, report
 from queuecore.worker.settings import Settings
 
 _CHECK_EVERY = 0.4  # For cancellation.
+_REPORTS = {
+    "cancelled": (logging.INFO, "job_cancelled", "was cancelled."),
+    "lost": (logging.WARNING, "lease_lost", "lost its lease, and is told to stop."),
+}
 
 
 class LeaseRenewer:
@@ -80,8 +85,8 @@ class LeaseRenewer:
             jobs = [attempt.job for attempt, why in gone.items() if why == "lost"]
             kept = self._connection.run(retake_leases(queue, jobs, self._lease_ms))
         for attempt, why in gone.items():
-            if attempt.job.id not in kept:
-                attempt.stop(why)
+            if attempt.job.id not in kept and attempt.stop(why):
+                report(*_REPORTS[why], attempt.job)
 
 
 def _by_distinct_id(attempts: Iterable[Attempt]) -> list[dict[str, Attempt]]:

@@ -101,11 +101,11 @@ class Attempt:
         """A copy of the job for the user's code, which cannot upset the attempt by changing it."""
         return RunningJob(self)
 
-    def stop(self, reason: str) -> None:
-        """Tell the handler to stop. Any thread may call it, and the first reason holds."""
+    def stop(self, reason: str) -> bool:
+        """Tell the handler to stop, from any thread. False if it has ended or was told before."""
         with _stop_lock:
             if self.stop_reason or self.handler_state is RETURNED:
-                return
+                return False
             if reason == "timeout":
                 self.stack = self._where_it_is()
             self.stopped_at, self.stop_reason = monotonic(), reason
@@ -113,6 +113,7 @@ class Attempt:
         if task := self.task:
             with suppress(RuntimeError):  # Its loop has closed.
                 task.get_loop().call_soon_threadsafe(self._cancel_task)
+        return True
 
     def end(self, outcome: Outcome) -> None:
         """The handler has returned, or will never start."""

@@ -38,7 +38,7 @@ def judge_stop(attempt: Attempt, is_stuck: bool = False) -> Setback:
     if attempt.stop_reason == "shutdown":
         return outcome.hand_back(attempt.job)
     if attempt.stop_reason != "timeout":
-        return outcome.taken_away(attempt.job, attempt.stop_reason or "lost")
+        return Setback(None)  # Cancelled or lost. The lease renewer has logged it.
     reason, trace = describe_timeout(attempt, STUCK if is_stuck else "")
     return _failure(attempt, TimeoutError(reason), reason, trace, is_final=is_stuck)
 

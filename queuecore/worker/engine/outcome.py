@@ -76,14 +76,6 @@ def rate_limit(job: Job, hold_ms: int, reason: str) -> Setback:
     return Setback(outcomes.handed_back(job), hold_ms=hold_ms)
 
 
-def taken_away(job: Job, reason: str) -> Setback:
-    if reason == "cancelled":
-        report(logging.INFO, "job_cancelled", "was cancelled.", job)
-    else:
-        report(logging.WARNING, "lease_lost", "lost its lease, and was stopped.", job)
-    return Setback(None)
-
-
 def unhandled(job: Job, patience_ms: int) -> Setback:
     """The job may be meant for another worker, or for the next deploy."""
     patience, note, waited = in_words(patience_ms), job.note or "", 0
