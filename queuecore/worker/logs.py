@@ -4,7 +4,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -18,6 +18,7 @@ from queuecore.worker.stacks import own_frames
 log = logging.getLogger("queuecore.worker")
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_RLOCK = type(threading.RLock())
 _REPEAT_AFTER = 300.0
 _OUTAGE_AFTERMATH = 3.0
 _ABOUT = "queuecore_job"  # Carries the job to the filter, which takes it off the record.
@@ -47,6 +48,32 @@ def report(
         with suppress(Exception):
             log.log(level, "%s", message, exc_info=exc_info, extra=extra)
             break
+
+
+def report_aside(level: int, action: str, message: str, job: Job | None) -> None:
+    """For the threads that rescue a worker. What holds it up may be a log handler or its lock."""
+    call_aside(lambda: report(level, action, message, job), patience=0.02)
+
+
+def call_aside(function: Callable[[], object], patience: float) -> None:
+    thread = threading.Thread(target=function, name="queuecore-logging", daemon=True)
+    with suppress(RuntimeError):  # No thread is to be had.
+        thread.start()
+        thread.join(patience)
+
+
+def release_logging_locks() -> None:
+    """Frees those that this thread holds, or else every other would wait for ever.
+
+    Before Python 3.13, `logging` takes each lock outside its `try`, and JobStopped can land there.
+    """
+    loggers = [logging.root, *logging.root.manager.loggerDict.copy().values()]
+    handlers = [one for logger in loggers for one in getattr(logger, "handlers", ())]
+    locks = [getattr(one, "lock", None) for one in (*handlers, logging.lastResort)]
+    for lock in (getattr(logging, "_lock", None), *locks):
+        with suppress(RuntimeError):  # An RLock refuses a thread that does not hold it.
+            while isinstance(lock, _RLOCK):
+                lock.release()
 
 
 def mask_secrets(record: logging.LogRecord) -> bool:

@@ -36,7 +36,7 @@ from queuecore.worker.executors.calling import run_attempt
 from queuecore.worker.executors.tasks import TaskExecutor
 from queuecore.worker.executors.threads import ThreadExecutor
 from queuecore.worker.executors.timeouts import Timeouts
-from queuecore.worker.logs import report
+from queuecore.worker.logs import report, report_aside
 from queuecore.worker.resources import Resources
 from queuecore.worker.settings import EXIT_BY, STORE_BY
 from queuecore.worker.signals import INTERRUPT_SIGNAL, handling, on_main_thread
@@ -190,7 +190,7 @@ class Runtime:
             return self._on_loop(attempt.settle, judge_stop(attempt, is_stuck=True))
         if monotonic() < controls.deadline:
             message = f"could not be stopped ({attempt.stop_reason}), so its process is replaced."
-            report(logging.ERROR, "job_stuck", message, attempt.job)
+            report_aside(logging.ERROR, "job_stuck", message, attempt.job)
             controls.stop("recycled", 0)
         timed_out = attempt.stop_reason == "timeout"
         monitor.leave_job(attempt.key, describe_timeout(attempt) if timed_out else None)

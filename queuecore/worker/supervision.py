@@ -11,6 +11,8 @@ from multiprocessing.connection import Connection
 from time import monotonic, sleep
 from typing import NoReturn
 
+from queuecore.worker.logs import call_aside
+
 # A child's exit code tells the supervisor why it ended. Any other code is a crash.
 DONE, REPLACE, CANNOT_START = 64, 75, 78
 
@@ -65,9 +67,14 @@ def exit_now(code: int) -> NoReturn:
     with suppress(Exception):
         for child in multiprocessing.active_children():
             child.kill()
-        logging.shutdown()
-        sys.stdout.flush()
+    call_aside(_flush_output, patience=0.3)  # A stuck handler may hold the lock of either.
     os._exit(code)
+
+
+def _flush_output() -> None:
+    with suppress(Exception):
+        sys.stdout.flush()
+    logging.shutdown()
 
 
 def limit_exit(deadline: float, code: int, is_exiting: bool) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import logging
 import multiprocessing
 import os
 import re
@@ -79,6 +80,12 @@ async def swallows_stops(job):
             pass
 
 
+def hangs_in_logging(job):
+    """As when a log handler's socket stalls."""
+    logging.getLogger().handlers[0].acquire()
+    sleeps(job)
+
+
 def segfaults(job):
     note(job)
     ctypes.string_at(0)
@@ -147,6 +154,6 @@ async def uses_multiprocessing_async(job):
 IN_THE_WORKER = (
     *(waits, waits_async, sleeps, regex, regex_async, big_sum, swallows_stops, segfaults),
     *(segfaults_in_a_subtask, exits, lingers, runs_a_program, leaves_things_running),
-    *(forks, uses_multiprocessing, uses_multiprocessing_async),
+    *(hangs_in_logging, forks, uses_multiprocessing, uses_multiprocessing_async),
 )
 ISOLATED = (cleans_up, cleans_up_async, regex, uses_multiprocessing, names_its_parent)

@@ -209,3 +209,10 @@ def test_an_isolated_job_does_not_outlive_those_who_look_after_it(spawn, queue, 
     wait_until(lambda: len(stage.events(job)) == 2)
     assert not is_alive(first)
     assert queue.get_job(job.id).attempts_made == 0
+
+
+def test_a_handler_that_is_stuck_in_logging_still_costs_its_process(spawn, queue, stage):
+    spawn(processes=1, grace=0)
+    neighbours, bad = stage.neighbours(), stage.add("hangs_in_logging", timeout=0.1)
+    assert wait_for(queue, bad, "failed").error == "Timed out after 0.1 s."
+    stage.assert_unharmed(neighbours)

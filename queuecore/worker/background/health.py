@@ -8,7 +8,7 @@ from queuecore.roster import OTHER_JOB
 from queuecore.worker.background.watchdog import Watchdog
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.consumer import QueueConsumer
-from queuecore.worker.logs import report
+from queuecore.worker.logs import report_aside
 
 Diagnosis = tuple[str | None, bool]  # The problem, and whether the worker can take jobs even so.
 
@@ -38,7 +38,8 @@ class Health:
             job = attempt.job if attempt else None
             if not was_blocked:
                 what = "has blocked" if job else "Code outside any job has blocked"
-                report(logging.WARNING, "loop_blocked", f"{what} the event loop for {length}.", job)
+                message = f"{what} the event loop for {length}."
+                report_aside(logging.WARNING, "loop_blocked", message, job)
             text = f"Its event loop has been blocked for {length} by"
             return lambda consumer: (f"{text} {name_job(job, consumer.name)}.", False)
         if problems := self._controls.problems:

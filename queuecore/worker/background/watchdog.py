@@ -21,7 +21,7 @@ from queuecore.worker.engine.outcome import in_words
 from queuecore.worker.executors.calling import interrupt_here, interrupt_thread
 from queuecore.worker.executors.tasks import TaskExecutor
 from queuecore.worker.executors.timeouts import Timeouts
-from queuecore.worker.logs import report
+from queuecore.worker.logs import report_aside
 from queuecore.worker.settings import GIVE_UP_AFTER, INTERRUPT_AFTER, KILL_AFTER
 from queuecore.worker.signals import INTERRUPT_SIGNAL
 
@@ -108,7 +108,7 @@ class Watchdog:
             if stopped_for >= KILL_AFTER and attempt not in self._overrunning:
                 self._overrunning.add(attempt)
                 message = f"was told to stop ({attempt.stop_reason}), and runs on in its slot."
-                report(logging.WARNING, "job_overrunning", message, attempt.job)
+                report_aside(logging.WARNING, "job_overrunning", message, attempt.job)
             if stopped_for >= patience and attempt not in self.stuck:
                 self.stuck.add(attempt)
                 if attempt.lease_state is HELD:

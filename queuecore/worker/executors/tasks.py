@@ -16,6 +16,7 @@ from queuecore.worker.engine.judging import judge
 from queuecore.worker.exceptions import RetryLater, TaskExited
 from queuecore.worker.executors.timeouts import Timeouts
 from queuecore.worker.job import CURRENT, RunningJob, attempt_of
+from queuecore.worker.logs import release_logging_locks
 
 _LONG_STEP = 0.02  # A step that takes longer has kept the other jobs waiting.
 _EXITS = (SystemExit, KeyboardInterrupt)
@@ -72,6 +73,7 @@ class TaskExecutor:
             error = self._explain(raised)
         attempt.thread_id, attempt.handler_state = 0, RETURNED
         if attempt.stop_reason:
+            release_logging_locks()
             await self._wait_for_threads(attempt)
         attempt.end(judge(attempt, result, error))
         del error  # Its trace leads back to this frame.

@@ -13,6 +13,7 @@ from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.engine.outcome import Outcome
 from queuecore.worker.executors.timeouts import Timeouts
+from queuecore.worker.logs import release_logging_locks
 
 # Runs an attempt, and calls the second argument when the handler has returned.
 Run = Callable[[Attempt, Callable[[Attempt], None]], Outcome]
@@ -67,6 +68,7 @@ class ThreadExecutor:
                 self._loop_was_woken = True
                 with suppress(RuntimeError):  # The worker has stopped without this job.
                     self._loop.call_soon_threadsafe(self._collect)
+        release_logging_locks()
         self._activity.unregister_thread(slot)
 
     def _collect(self) -> None:
