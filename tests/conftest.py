@@ -1,5 +1,6 @@
 """Fixtures for every test: one Redis per test process, and a key prefix per test."""
 
+import signal
 import uuid
 from contextlib import ExitStack, closing
 from functools import cache
@@ -22,6 +23,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+# A shell's background job ignores SIGINT, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

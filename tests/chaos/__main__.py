@@ -29,7 +29,8 @@ def main():
     parser.add_argument("--time-limit", type=positive, default=900, help="in seconds: 900")
     parser.add_argument("--plant", choices=PLANTS, help="break the engine, to see it caught")
     options = parser.parse_args()
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    # A shell's background job ignores SIGINT, and so would each worker while it starts.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
 
     directory, began = Path(tempfile.mkdtemp(prefix="chaos-")), time.monotonic()
