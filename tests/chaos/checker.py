@@ -153,10 +153,15 @@ def flows_whole(evidence):
                     yield f"{name} is lost, and its parent is {job}"
             elif child.states != ["completed"] and (starts or parent not in cancelled):
                 yield f"{name} is {child}, and its parent is {job}"
-            if any(run["claimed"] > start["claimed"] for run in runs for start in starts):
+            if any(run["claimed"] > _claimed_by(start) for run in runs for start in starts):
                 yield f"{name} was claimed after its parent"
             if any(run["claimed"] > surely_cancelled.get(parent, inf) for run in runs):
                 yield f"{name} was claimed after its parent was cancelled"
+
+
+def _claimed_by(start):
+    """Node stamps a claim as it sends the request, which may reach Redis much later."""
+    return start["at" if start.get("worker", "").startswith("node") else "claimed"]
 
 
 def never_beside_itself(evidence):
