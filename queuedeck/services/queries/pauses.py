@@ -40,6 +40,8 @@ def pause_tag(entry: AuditEntry) -> str:
 def paused_by(caller: Caller, queues: Iterable[str]) -> dict[str, PauseView]:
     """A queue is left out if it is not paused, or if there is no telling who paused it."""
     tags = _read_tags(filter(caller.sees, queues))
+    if not tags:
+        return {}  # Even a query for nothing takes a millisecond to build.
     numbers = (tag.text.partition(":")[0] for tag in tags.values() if tag.text)
     rows = AuditEntry.objects.filter(pk__in=list(filter(is_row_id, numbers)), action="pause_queue")
     entries = {(entry.queue, pause_tag(entry)): entry for entry in rows}
