@@ -14,17 +14,13 @@ from queuecore.errors import QueueError
 from queuecore.model.names import escape_surrogates
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.conf import get_config
+from queuedeck.dashboard.navigation import navigation
 from queuedeck.dashboard.notices import running_operations, site_notices
 from queuedeck.dashboard.preferences import THEMES, theme_of
 from queuedeck.errors import Discovering, http_status
 from queuedeck.services.queries.scope import awaits_first_scan, visible_queues
 from queuedeck.templatetags.queuedeck_links import link
 
-# The top bar: each page, and the key that follows "g" to reach it.
-SECTIONS = (
-    *(("overview", "o"), ("jobs", "j"), ("failures", "f"), ("leases", "l")),
-    *(("schedulers", "s"), ("workers", "w"), ("charts", "c"), ("audit", "a")),
-)
 REFRESH_SECONDS = 3
 QUEUES_PER_SECOND = 50
 DISCOVERING = "pages/discovering"
@@ -92,7 +88,7 @@ def page(
     if is_refresh(request):
         return fragment(request, "main", status, **context)
     frame = {
-        "sections": SECTIONS if has_access else (),
+        **(navigation(context["section"]) if has_access else {}),
         "running": running_operations(caller) if healthy else [],
         "themes": THEMES,
         "theme": theme_of(request),

@@ -11,8 +11,9 @@ from queuecore.errors import QueueError
 from queuecore.ops.inspect.search import HELP, quote
 from queuedeck.auth.access import Caller
 from queuedeck.dashboard.guard import guarded
+from queuedeck.dashboard.navigation import ACCOUNT_PAGES, PAGES
 from queuedeck.dashboard.preferences import ZONE_COOKIE
-from queuedeck.dashboard.responses import SECTIONS, dialog, fragment, toast
+from queuedeck.dashboard.responses import dialog, fragment, toast
 from queuedeck.services.forms.fields import PARSED_FIELDS, ZoneField
 from queuedeck.services.queries.scope import visible_queues
 from queuedeck.services.queries.search import search_jobs
@@ -48,9 +49,9 @@ def jump(request: HttpRequest, caller: Caller) -> HttpResponse:
 
 def _places(caller: Caller, text: str) -> Iterator[Place]:
     folded = text.casefold()
-    for name, key in (*SECTIONS, ("operations", ""), ("tokens", "")):
-        if name.startswith(folded):
-            yield Place("arrow", name.capitalize(), key and f"g {key}", link(name))
+    for name, label, key in (*PAGES, *ACCOUNT_PAGES):
+        if f" {folded}" in f" {label.casefold()}":
+            yield Place("arrow", label, key and f"g {key}", link(name))
     if not text:
         return
     # With Redis down, the box still leads to pages.
@@ -68,7 +69,7 @@ def _places(caller: Caller, text: str) -> Iterator[Place]:
 @guarded()
 def shortcuts(request: HttpRequest, caller: Caller) -> HttpResponse:
     rows = [(keys.split(), meaning) for keys, meaning in SHORTCUTS]
-    return dialog(request, caller, "shortcuts", "Keyboard shortcuts", rows=rows, pages=SECTIONS)
+    return dialog(request, caller, "shortcuts", "Keyboard shortcuts", rows=rows, places=PAGES)
 
 
 @guarded()

@@ -71,7 +71,6 @@ def operations(request: HttpRequest, caller: Caller) -> HttpResponse:
         caller,
         "pages/operations",
         title="Bulk operations",
-        section="jobs",
         operations=listing.items,
         **pager(request, listing.next),
     )

@@ -85,7 +85,8 @@ def test_stop_a_hung_job(start, deck, queue, running):
     with running("jobs", hang):
         wait_until(lambda: queue.counts()["active"])
         page = start()
-        section(page, "Leases")
+        section(page, "Workers")
+        page.get_by_role("link", name="Leases", exact=True).click()
         expect(row(page, "hung")).to_contain_text("Running long")
         expect(row(page, "hung")).to_contain_text("web-1")
         button(row(page, "hung"), "Cancel").click()
