@@ -12,8 +12,9 @@ local MAX_REWRITTEN = 24576
 local GROUP_JOBS, GROUP_BYTES = 40, 8192
 
 local plan = cjson.decode(ARGV[1])
-local fields, needles, ranges, spellings = plan.fields, plan.needles, plan.ranges, plan.spellings
-local caseless, type, unpack = plan.caseless, type, unpack
+-- A job passes if it has the needles of one alternative, and is within that one's ranges.
+local fields, alternatives, spellings = plan.fields, plan.alternatives, plan.spellings
+local type, unpack = type, unpack
 local find, gsub, byte, concat = string.find, string.gsub, string.byte, table.concat
 local spent = 0
 
@@ -48,12 +49,19 @@ end
 
 local character = plan.leads[1] and '[' .. string.char(unpack(plan.leads)) .. '][\128-\191]+'
 
-local function may_match(original)
+-- Folding the case costs far more than a search, and digits and signs have none.
+local function has_caseless_part(original, wanted)
+  for i = 1, #wanted do
+    spent = spent + #original / 2
+    if find(original, wanted[i].caseless, 1, true) then return true end
+  end
+  return find(original, '\\u', 1, true)
+end
+
+local function may_match(original, wanted)
+  if not has_caseless_part(original, wanted) then return false end
   local size = #original
   spent = spent + size / 2
-  -- Folding the case costs far more than a search, and digits and signs have none.
-  if not find(original, caseless, 1, true) and not find(original, '\\u', 1, true) then return false end
-  spent = spent + size * (1 + #needles) / 2
   local folded, unescaped = original:lower(), nil
   local escaped = has_escape(folded)
   local other_case = character and has_other_case(folded)
@@ -62,19 +70,25 @@ local function may_match(original)
     folded = gsub(folded, character, spellings)
     spent = spent + size * REWRITE
   end
-  for _, needle in ipairs(needles) do
-    if not holds(folded, needle) then
-      -- After a backslash that may itself be escaped, only a parser could tell.
-      if not escaped then return false elseif find(folded, '\\\\u', 1, true) then return true end
-      if not unescaped then
-        unescaped = plan.pairs and gsub(folded, '\\ud[89ab]%x%x\\ud%x%x%x', spellings) or folded
-        unescaped = gsub(unescaped, '\\u%x%x%x%x', spellings)
-        spent = spent + size * REWRITE
+  -- After a backslash that may itself be escaped, only a parser could tell.
+  if escaped and find(folded, '\\\\u', 1, true) then return true end
+  for i = 1, #wanted do
+    local has_all = true
+    for _, needle in ipairs(wanted[i].needles) do
+      spent = spent + size / 2
+      if not holds(folded, needle) then
+        if escaped and not unescaped then
+          unescaped = plan.pairs and gsub(folded, '\\ud[89ab]%x%x\\ud%x%x%x', spellings) or folded
+          unescaped = gsub(unescaped, '\\u%x%x%x%x', spellings)
+          spent = spent + size * REWRITE
+        end
+        has_all = escaped and holds(unescaped, needle)
+        if not has_all then break end
       end
-      if not holds(unescaped, needle) then return false end
     end
+    if has_all then return true end
   end
-  return true
+  return false
 end
 
 -- Frames are most of a trace, and are not searched: a word in them must not make a candidate.
@@ -86,20 +100,27 @@ end
 
 local passed, latest = {}, 0
 
+local searched = {}  -- The alternatives that have needles.
+for _, alternative in ipairs(alternatives) do
+  if alternative.needles[1] then searched[#searched + 1] = alternative end
+end
+
 -- Most jobs do not match, so a group is searched as one text, and job by job only on a find.
 local parts, members, starts, part_count, member_count, group_bytes = {}, {}, {}, 0, 0, 0
 local has_traces = {}  -- By member. They are its last part.
+local in_range = {}  -- By member, the alternatives that its numbers allow.
 local function member_may_match(i)
   local last = starts[i + 1] - 1
-  if not may_match(concat(parts, '\n', starts[i], last)) then return false end
+  if not may_match(concat(parts, '\n', starts[i], last), in_range[i]) then return false end
   if not has_traces[i] or #parts[last] > MAX_REWRITTEN then return true end
   parts[last] = without_frames(parts[last])
-  return may_match(concat(parts, '\n', starts[i], last))
+  return may_match(concat(parts, '\n', starts[i], last), in_range[i])
 end
 
 local function settle_group()
   starts[member_count + 1] = part_count + 1
-  if member_count == 1 or member_count > 1 and may_match(concat(parts, '\n', 1, part_count)) then
+  if member_count == 1 or member_count > 1
+    and may_match(concat(parts, '\n', 1, part_count), searched) then
     for i = 1, member_count do
       if member_may_match(i) then passed[#passed + 1] = members[i] end
     end
@@ -112,12 +133,7 @@ local function is_late(time)
   return time and time > plan.as_of and time <= now + 1000
 end
 
-local function in_ranges(key)
-  local values = try('HMGET', key, 'finishedOn', 'timestamp', 'atm', 'priority', 'ext.readyOn')
-  local time = tonumber(values[1] or values[2])
-  if plan.as_of and (is_late(time) or plan.same_state and is_late(tonumber(values[5]))) then
-    return false
-  end
+local function is_within(ranges, time, values)
   for _, range in ipairs(ranges) do
     local number = time
     if range.place then number = tonumber(values[range.place] or 0) end
@@ -125,18 +141,38 @@ local function in_ranges(key)
       return false
     end
   end
-  if time and time > latest and time < 2 ^ 53 then latest = time end
   return true
 end
 
-local timed, searched, reads_data = plan.as_of or ranges[1], needles[1], plan.reads_data
+-- The alternatives whose ranges hold, or nil. It is empty if one of them needs no text.
+local function alternatives_in_range(key)
+  local values = try('HMGET', key, 'finishedOn', 'timestamp', 'atm', 'priority', 'ext.readyOn')
+  local time = tonumber(values[1] or values[2])
+  if plan.as_of and (is_late(time) or plan.same_state and is_late(tonumber(values[5]))) then
+    return nil
+  end
+  local wanted
+  for _, alternative in ipairs(alternatives) do
+    if is_within(alternative.ranges, time, values) then
+      if time and time > latest and time < 2 ^ 53 then latest = time end
+      if not alternative.needles[1] then return {} end
+      wanted = wanted or {}
+      wanted[#wanted + 1] = alternative
+    end
+  end
+  return wanted
+end
+
+local timed, reads_data = plan.timed, plan.reads_data
 local reads_traces, field_count, done = plan.reads_traces, #fields, 0
 local ids = cjson.decode(ARGV[2])
 for position = 1, #ids do
   local id = ids[position]
   local key = base .. id
-  if not timed or in_ranges(key) then
-    local size = searched and (not reads_data and 0 or try('HSTRLEN', key, 'data'))
+  local wanted = alternatives
+  if timed then wanted = alternatives_in_range(key) end
+  if wanted then
+    local size = wanted[1] and (not reads_data and 0 or try('HSTRLEN', key, 'data'))
     local values = type(size) == 'number' and size <= MAX_DATA and try('HMGET', key, unpack(fields))
     local traces = values and reads_traces and values[field_count]
     if not values or traces and #traces > MAX_DATA then
@@ -144,7 +180,7 @@ for position = 1, #ids do
       if traces then spent = spent + #traces end
     else
       member_count, part_count = member_count + 1, part_count + 1
-      has_traces[member_count] = traces
+      has_traces[member_count], in_range[member_count] = traces, wanted
       members[member_count], starts[member_count], parts[part_count] = position, part_count, id
       for i = 1, field_count do
         local value = values[i]

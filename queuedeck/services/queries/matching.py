@@ -111,7 +111,9 @@ class Scan:
         zone = times.zone(wanted.zone)
         self._query = parse(wanted.q, zone=zone)
         self._states = [state for state in wanted.states if self._query.may_match(state)]
-        self._id = valid_id(self._query.exact_id or (None if frozen else self._query.likely_id))
+        exact, likely = self._query.exact_ids, None if frozen else self._query.likely_id
+        self._is_by_id = exact is not None
+        self._ids = [*filter(None, map(valid_id, exact or [likely or ""]))]
         self._reads_jobs = with_jobs or bool(self._query.terms) or caller.is_hooked
         self._redis_now_ms = 0
         found = gather(caller, wanted.queue, self._find_sections)
@@ -156,7 +158,7 @@ class Scan:
         while self._sections and self.matched < enough:
             state, queue = self._sections[0]
             if state == BY_ID:
-                yield from self._look_up(queue)
+                yield from self._look_up(queue, enough)
             else:
                 yield from self._scan_slice(state, queue, enough, deadline)
             if not self._inner:
@@ -177,11 +179,10 @@ class Scan:
         if (only := self._wanted.queues) is not None:
             only = set(only)
             names = [name for name in names if join_name(alias, name) in only]
-        if self._id:
-            for holder in ops.client(connection).run(
-                queues_holding([*map(ops.ref(connection).ref, names)], self._id)
-            ):
-                yield Section(BY_ID, join_name(alias, holder.name)), int(self._is_by_id)
+        if self._ids:
+            queues = [*map(ops.ref(connection).ref, names)]
+            for name in ops.client(connection).run(queues_holding(queues, self._ids)):
+                yield Section(BY_ID, join_name(alias, name)), len(self._ids) * self._is_by_id
         if self._is_by_id:
             return
         for name, status in ops.run(connection, queue_statuses, names).items():
@@ -191,19 +192,21 @@ class Scan:
                 if status.counts[state] or (status.counts["active"] and not status.problem):
                     yield Section(state, join_name(alias, name)), status.counts[state]
 
-    @property
-    def _is_by_id(self) -> bool:
-        return self._query.exact_id is not None
-
-    def _look_up(self, name: str) -> Iterator[Hits]:
+    def _look_up(self, name: str, enough: float) -> Iterator[Hits]:
+        """Here the inner cursor is the id to go on with."""
         queue = get_queue(name)
-        self._inner = ""
-        self.scanned += self._is_by_id
-        ids, latest = ops.run(queue, self._prefilter, [self._id])
+        left = self._ids[self._ids.index(self._inner) if self._inner in self._ids else 0 :]
+        ids, latest = ops.run(queue, self._prefilter, left)
+        done = len(left)
         for job_id, job in whole_jobs(queue, ids, None):
             if job and job.state and job.state in self._states and self._is_hit(name, job):
                 self.matched += 1
                 yield Hits(name, job.state, [job_id], job, latest)
+                if self.matched >= enough:
+                    done = left.index(job_id) + 1
+                    break
+        self.scanned += done * self._is_by_id
+        self._inner = left[done] if done < len(left) else ""
 
     def _scan_slice(self, state: str, name: str, enough: float, deadline: float) -> Iterator[Hits]:
         queue = get_queue(name)
@@ -217,7 +220,8 @@ class Scan:
             yield Hits(name, state, ids, None, latest)
         else:
             for job_id, job in whole_jobs(queue, ids, state):
-                if job and job.state == state and job_id != self._id and self._is_hit(name, job):
+                is_new = job_id not in self._ids
+                if job and job.state == state and is_new and self._is_hit(name, job):
                     self.matched += 1
                     yield Hits(name, state, [job_id], job, latest)
                 if self.matched >= enough or time.monotonic() > deadline:

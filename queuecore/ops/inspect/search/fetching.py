@@ -27,10 +27,11 @@ def whole_jobs(
             yield job_id, job
 
 
-def queues_holding(queues: Sequence[QueueRef], job_id: str) -> Steps[list[QueueRef]]:
-    """Those of the queues that have a job of this id, in one round trip."""
+def queues_holding(queues: Sequence[QueueRef], ids: Sequence[str]) -> Steps[list[str]]:
+    """The names of those queues that have one of these jobs, in one round trip."""
     if not queues:
         return []
-    keys = [queue.key(job_id) for queue in queues]
-    found = yield Request([("EXISTS", key) for key in keys], keys, keep_errors=True)
-    return [queue for queue, exists in zip(queues, found, strict=True) if exists == 1]
+    commands = [("EXISTS", *map(queue.key, ids)) for queue in queues]
+    found = yield Request(commands, [queue.key(ids[0]) for queue in queues], keep_errors=True)
+    counts = zip(queues, found, strict=True)
+    return [queue.name for queue, count in counts if isinstance(count, int) and count]

@@ -13,6 +13,7 @@ from queuecore.model.keys import QueueRef
 from queuecore.ops.inspect.search import terms
 from queuecore.ops.inspect.search.causes import constant_texts
 from queuecore.ops.inspect.search.folding import fold
+from queuecore.ops.inspect.search.grouping import alternatives
 from queuecore.ops.inspect.search.query import Query
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps
@@ -26,6 +27,10 @@ _UNSTABLE = re.compile(r'[\x00-\x20"\\/:,{}\[\]\ufffd]')
 _CASELESS = re.compile(r"[!-:<-@\[-_{-~]+")
 # Searched together with the reason.
 _ERROR_FIELDS = (error_classes.FIELD, "ext.note")
+
+
+# Folded text, whether it stands alone, and the fields that may hold it.
+_Needle = tuple[str, bool, tuple[str, ...]]
 
 
 class Candidates(NamedTuple):
@@ -48,27 +53,18 @@ class Prefilter:
     def __init__(
         self, query: Query, mask: str = "", as_of_ms: int | None = None, same_state: bool = False
     ) -> None:
-        required = list(_required_texts(query))
-        wanted = [
-            (piece, whole and piece == text, fields)
-            for text, whole, fields in required
-            for piece in _stable_pieces(text)
-            if piece not in mask.casefold()
-        ]
-        # Digits and length make a needle rare.
-        wanted.sort(key=lambda needle: (not re.search(r"\d", needle[0]), -len(needle[0])))
-        del wanted[_MAX_NEEDLES:]
-        fields = {field for *_, some in wanted for field in some} - {terms.ID}
-        whole_text = "".join(text for text, *_ in required)
+        options = alternatives(query.terms)
+        required = [list(_required_texts(option)) for option in options]
+        needles = [_needles(texts, mask) for texts in required]
+        wanted = [needle for some in needles for needle in some]
+        # The id is always searched, but HMGET needs a field.
+        fields = {field for *_, some in wanted for field in some} - {terms.ID} or {"name"}
         letters = {character for text, *_ in wanted for character in text}
-        spellings = _spellings(letters, accented=not whole_text.isascii())
-        # A sign such as "=" may be a part of "≠", where it would not be found as it is.
-        caseless = [
-            run for text, *_ in wanted for run in _CASELESS.findall(text) if run in whole_text
-        ]
+        is_ascii = all(text.isascii() for texts in required for text, *_ in texts)
+        spellings = _spellings(letters, accented=not is_ascii)
+        checks = list(map(_alternative, options, required, needles))
         plan: dict[str, Any] = {
-            "needles": [{"text": text, "whole": whole} for text, whole, _ in wanted],
-            "caseless": max(caseless, key=len, default=""),
+            "alternatives": checks,
             "fields": sorted(fields, key=lambda field: (field == terms.TRACES, field)),
             "reads_traces": terms.TRACES in fields,
             "reads_data": "data" in fields,
@@ -76,11 +72,12 @@ class Prefilter:
             "leads": sorted({text.encode()[0] for text in spellings if not text.isascii()}),
             "escapes": sorted({text[:5] for text in spellings if text.isascii()}),
             "pairs": any(len(text) == 12 for text in spellings),
-            "ranges": [_range(term) for term in query.terms if isinstance(term, terms.Between)],
+            "timed": as_of_ms is not None or any(check["ranges"] for check in checks),
         }
         if as_of_ms is not None:
             plan |= {"as_of": as_of_ms, "same_state": same_state}
-        self._checks = bool(wanted or plan["ranges"] or as_of_ms is not None)
+        narrows = all(check["needles"] or check["ranges"] for check in checks)
+        self._checks = narrows or as_of_ms is not None
         self._plan = json.dumps(plan, ensure_ascii=False)
 
     def __call__(self, queue: QueueRef, ids: Sequence[str]) -> Steps[Candidates]:
@@ -98,9 +95,36 @@ class Prefilter:
         return Candidates(passed, latest)
 
 
-def _required_texts(query: Query) -> Iterator[tuple[str, bool, tuple[str, ...]]]:
-    """Folded text that every match holds, whether it stands alone there, and in which fields."""
-    for term in query.terms:
+def _needles(required: Sequence[_Needle], mask: str) -> list[_Needle]:
+    wanted = [
+        (piece, whole and piece == text, fields)
+        for text, whole, fields in required
+        for piece in _stable_pieces(text)
+        if piece not in mask.casefold()
+    ]
+    # Digits and length make a needle rare.
+    wanted.sort(key=lambda needle: (not re.search(r"\d", needle[0]), -len(needle[0])))
+    return wanted[:_MAX_NEEDLES]
+
+
+def _alternative(
+    option: Sequence[terms.Term], required: Sequence[_Needle], needles: Sequence[_Needle]
+) -> dict[str, Any]:
+    whole_text = "".join(text for text, *_ in required)
+    # A sign such as "=" may be a part of "≠", where it would not be found as it is.
+    runs = [run for text, *_ in needles for run in _CASELESS.findall(text) if run in whole_text]
+    return {
+        "needles": [{"text": text, "whole": whole} for text, whole, _ in needles],
+        "caseless": max(runs, key=len, default=""),
+        "ranges": [_range(term) for term in option if isinstance(term, terms.Between)],
+    }
+
+
+def _required_texts(option: Sequence[terms.Term]) -> Iterator[_Needle]:
+    """The text that a job must hold to satisfy all of these terms."""
+    for term in option:
+        if isinstance(term, terms.Id):
+            yield fold(term.id), False, (terms.ID,)
         if isinstance(term, terms.Text):
             if terms.ERROR not in term.fields:
                 yield term.folded, False, term.fields

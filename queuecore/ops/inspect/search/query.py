@@ -14,6 +14,7 @@ from queuecore.model.parsing.numbers import refuse_ambiguous
 from queuecore.ops.inspect.search import terms
 from queuecore.ops.inspect.search.causes import KEY_LENGTH
 from queuecore.ops.inspect.search.folding import fold
+from queuecore.ops.inspect.search.grouping import Grouper, alternatives
 from queuecore.ops.inspect.search.terms import Subject, Term
 
 MAX_CHARACTERS = 1000
@@ -23,6 +24,8 @@ HELP = [
     ("smtp timeout", "Both words, in the id, name, data or error, in any letter case"),
     ('"connection reset"', "The phrase"),
     ("-timeout", "Without it; works on every term"),
+    ("smtp OR imap", "Either one; OR is in capitals"),
+    ("name:mail (421 OR 451)", "Brackets group terms; -(a b) leaves a group out"),
     ("id:1234", "The job with exactly this id"),
     ("name:welcome", "The name contains it; name:=welcome for the whole name"),
     ("error:429", "An attempt's error, with its type, contains it"),
@@ -49,7 +52,7 @@ _TERM = re.compile(
     (?P<minus>-(?=\S))?
     (?: (?P<compared>data\.[^\s:"<>=!]+|attempts|priority) (?::|\s*) (?P<sign>[<>=!]=|[<>=]) \s*
       | (?P<qualifier>[a-z][a-z_]*|data\.[^\s:"]*):(?P<comparison>[<>]=?|=)? )?
-    (?: "(?P<quoted>(?:[^"\\]|\\.)*+)"(?!\S) | (?P<bare>\S*) )
+    (?: "(?P<quoted>(?:[^"\\]|\\.)*+)"(?![^\s)]) | (?P<bare>\S*) )
     """,
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
@@ -62,7 +65,7 @@ _REST_OF_TIME = re.compile(
               | (?-i:[ECMP][SD]T|[CEW]ES?T|[BIJK]ST|AE[SD]T|MSK|Z)
               | (?:africa|america|asia|atlantic|australia|europe|pacific)/\S+
               | (?:\d+\s?)?{_UNIT} | ago )
-        (?!\S) )*
+        (?![^\s)]) )*
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -75,9 +78,15 @@ _MESSAGE = re.compile(
 _NAMES_AN_ERROR = re.compile(
     rf"(?i:error|exception)|[\w\]]:(?!\S)|\A\W?[A-Z][a-z]*[A-Z]\w+\s|{terms.GENERALIZED.pattern}"
 )
+# The part of those that no query with OR resembles, unlike `ValueError OR (a b)`.
+_SENTENCE = re.compile(r"\A\s*[\w.]*(?:Error|Exception): |…|\S\s+\S+[:,.]\s+\S")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
+_OPERATOR = re.compile(r"(?<![^\s()])(?:OR|AND)(?![^\s()])")
+# A bracket that closes in the middle of its own word, as in `(id)=(17)`, is text.
+_OPENING = re.compile(r'(?P<minus>-)?\((?![^\s()"]*\)+[^\s)])')
 _SPACE = re.compile(r"\s*")
 # Phones and chat programs put these in the place of straight quotes.
-_CURLY_QUOTES = re.compile(r'"(?:[^"\\]|\\.)*+"|(?<![^\s:=-])[“„]([^“”"\\]*)[”“](?!\S)')
+_CURLY_QUOTES = re.compile(r'"(?:[^"\\]|\\.)*+"|(?<![^\s:=(-])[“„]([^“”"\\]*)[”“](?![^\s)])')
 
 
 @dataclass(frozen=True)
@@ -92,11 +101,19 @@ class Query:
         return all(term.holds(subject) for term in self.terms)
 
     @property
-    def exact_id(self) -> str | None:
-        return next((term.id for term in self.terms if isinstance(term, terms.Id)), None)
+    def exact_ids(self) -> list[str] | None:
+        """The only ids that can match, or None if any can."""
+        named = [
+            next((term.id for term in option if isinstance(term, terms.Id)), "")
+            for option in alternatives(self.terms)
+        ]
+        return list(dict.fromkeys(named)) if all(named) else None
 
     def may_match(self, state: str) -> bool:
-        return state == "failed" or not any(isinstance(term, terms.Caused) for term in self.terms)
+        return state == "failed" or not all(
+            any(isinstance(term, terms.Caused) for term in option)
+            for option in alternatives(self.terms)
+        )
 
 
 def quote(text: str) -> str:
@@ -113,22 +130,25 @@ def parse(text: str, now: datetime | None = None, zone: tzinfo = UTC) -> Query:
     if re.search("[\ud800-\udfff]", text):
         raise InvalidInput("The search holds a broken Unicode character.")
     text = _CURLY_QUOTES.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text)
-    try:
-        return _parse_terms(text, now, zone)
-    except InvalidInput:
-        if not _is_pasted(text):
-            raise
+    unquoted = _QUOTED.sub('"_"', text)
+    has_operator = bool(_OPERATOR.search(unquoted))
+    # An error copied from a page need not be a valid query, and an OR in it is only a word.
+    looks_pasted = _SENTENCE.search(unquoted) if has_operator else _MESSAGE.search(text)
+    is_pasted = looks_pasted and not _has_qualifier(text)
+    if not (is_pasted and has_operator):
+        try:
+            return _parse_terms(text, has_operator, now, zone)
+        except InvalidInput:
+            if not is_pasted:
+                raise
     return Query(tuple(_free_text(word, True) for word in dict.fromkeys(text.split())))
 
 
-def _is_pasted(text: str) -> bool:
-    """An error copied from a page need not be a valid query. It is then taken word for word."""
-    qualified = (
-        token
-        for token in _TERM.finditer(text)
-        if _qualifier(token).partition(".")[0] in _QUALIFIERS and token["bare"] != ""
+def _has_qualifier(text: str) -> bool:
+    return any(
+        _qualifier(token).partition(".")[0] in _QUALIFIERS and token["bare"] != ""
+        for token in _TERM.finditer(re.sub(r"(?<!\S)(?:-?\()+", "", text))
     )
-    return bool(_MESSAGE.search(text)) and not any(qualified)
 
 
 def _free_text(value: str, with_traces: bool) -> terms.Text:
@@ -137,36 +157,68 @@ def _free_text(value: str, with_traces: bool) -> terms.Text:
     return terms.Text(fields, fold(value.removesuffix("…") or value))
 
 
-def _parse_terms(text: str, now: datetime | None, zone: tzinfo) -> Query:
+def _parse_terms(text: str, has_operator: bool, now: datetime | None, zone: tzinfo) -> Query:
     verbatim = terms.Text(_TEXT_FIELDS["error"], fold(" ".join(text.split()).removesuffix("…")))
     with_traces = bool(_NAMES_AN_ERROR.search(text))
-    found: list[Term] = []
-    likely_id = None
-    at = 0
+    grouper, likely_id = Grouper(), None
+    at = count = 0
     while (at := _matched(_SPACE, text, at).end()) < len(text):
-        token = _matched(_TERM, text, at)
-        at = token.end()
-        qualifier, comparison, value = _parts(token)
-        if qualifier in ("after", "before") and token["bare"]:
-            rest = _matched(_REST_OF_TIME, text, at)
-            at, value = rest.end(), re.sub(r"(?i) ago$", "", " ".join((value + rest[0]).split()))
-        is_negated = bool(token["minus"]) != (comparison == "!=")
-        comparison = "=" if comparison in ("==", "!=") else comparison
-        if qualifier:
-            term = _qualified(qualifier, comparison, value, token["quoted"] is not None, now, zone)
+        # With nothing to group, `:)` is text like any other.
+        may_close = has_operator or grouper.in_brackets
+        if opening := _OPENING.match(text, at):
+            grouper.open(is_negated=bool(opening["minus"]))
+            at = opening.end()
+        elif operator := _OPERATOR.match(text, at):
+            grouper.join(operator[0])
+            at = operator.end()
+        elif may_close and text[at] == ")":
+            grouper.close()
+            at += 1
         else:
-            term = _free_text(value, with_traces)
-        likely_id = None if found or qualifier or token["minus"] else value
-        found.append(terms.Not(term, verbatim if found else None) if is_negated else term)
-    if len(found) > MAX_TERMS:
+            token = _token(text, at, may_close)
+            term, at = _term(token, with_traces, now, zone)
+            if bool(token["minus"]) != (token["sign"] == "!="):
+                term = terms.Not(term, verbatim if count else None)
+            qualifier, _, value = _parts(token)
+            likely_id = None if count or qualifier or token["minus"] else value
+            grouper.add(term)
+            count += 1
+    if count > MAX_TERMS:
         raise LimitExceeded(
             f"A search is limited to {MAX_TERMS} terms. Put a long message in quotes."
         )
-    return Query(tuple(found), likely_id)
+    return Query(grouper.finish(), likely_id)
 
 
-def _matched(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str]:
-    found = pattern.match(text, at)
+def _token(text: str, at: int, may_close: bool) -> re.Match[str]:
+    """The next term. A bare value ends before a bracket that it closes and did not open."""
+    token = _matched(_TERM, text, at)
+    depth = 0
+    for place in range(*token.span("bare")) if may_close else ():
+        depth += (text[place] == "(") - (text[place] == ")")
+        if depth < 0:
+            return _matched(_TERM, text, at, place)
+    return token
+
+
+def _term(
+    token: re.Match[str], with_traces: bool, now: datetime | None, zone: tzinfo
+) -> tuple[Term, int]:
+    """The term without its negation, and where it ends."""
+    (qualifier, comparison, value), end = _parts(token), token.end()
+    if not qualifier:
+        return _free_text(value, with_traces), end
+    if qualifier in ("after", "before") and token["bare"]:
+        rest = _matched(_REST_OF_TIME, token.string, end)
+        end, value = rest.end(), re.sub(r"(?i) ago$", "", " ".join((value + rest[0]).split()))
+    comparison = "=" if comparison in ("==", "!=") else comparison
+    return _qualified(qualifier, comparison, value, token["quoted"] is not None, now, zone), end
+
+
+def _matched(
+    pattern: re.Pattern[str], text: str, at: int, end: int = MAX_CHARACTERS
+) -> re.Match[str]:
+    found = pattern.match(text, at, end)
     assert found, "these patterns match anywhere"
     return found
 
@@ -204,10 +256,6 @@ def _parts(token: re.Match[str]) -> tuple[str, str, str]:
         if qualifier:
             raise InvalidInput(f"{qualifier}: needs a value, with no space after the colon.")
         raise InvalidInput("There is nothing between the quotes.")
-    if not qualifier and bare in ("AND", "OR"):
-        raise InvalidInput(
-            f"{bare} is not an operator: every term must match. To find the word, quote it."
-        )
     return qualifier, token["comparison"] or token["sign"] or "", value
 
 

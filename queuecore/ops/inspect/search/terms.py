@@ -206,7 +206,17 @@ class Not:
         return not self.term.holds(subject) or bool(self.unless and self.unless.holds(subject))
 
 
-Term = Text | Id | Caused | Between | DataText | DataNumber | Not
+@dataclass(frozen=True)
+class AnyOf:
+    """All the terms of at least one option hold."""
+
+    options: tuple[tuple["Term", ...], ...]
+
+    def holds(self, subject: Subject) -> bool:
+        return any(all(term.holds(subject) for term in option) for option in self.options)
+
+
+Term = Text | Id | Caused | Between | DataText | DataNumber | Not | AnyOf
 
 
 def _values(data: Any, path: tuple[str, ...]) -> Iterator[Any]:
