@@ -93,6 +93,7 @@ class AsyncQueue(Handle[AsyncClient, QueueRef]):
 
         Raises:
             InvalidInput: The data is not JSON, or an option is wrong.
+            QueueFull: The queue or the job's group is at its maximum size.
             RedisUnavailable: Check `may_have_run` before you retry.
         """
         return await self._client.run(adding.add(self._ref, name, data, **options))
@@ -107,6 +108,7 @@ class AsyncQueue(Handle[AsyncClient, QueueRef]):
 
         Raises:
             InvalidInput: An item is wrong. The error names it, and nothing was added.
+            QueueFull: Not all of them fit. The error's `stored` says which were added.
             WrongState: The key was already used for different jobs.
             PartlyAdded: Redis failed midway. The error says which jobs were stored.
         """
@@ -166,6 +168,7 @@ class AsyncQueue(Handle[AsyncClient, QueueRef]):
 
         Raises:
             InvalidInput: A job is wrong. The error gives its path, and nothing was added.
+            QueueFull: The flow does not fit in one of its queues.
             PartlyAdded: Redis failed midway. Add the same tree with the root's `job_id` to
                 complete the flow, or cancel the root.
         """
@@ -452,6 +455,14 @@ class AsyncQueue(Handle[AsyncClient, QueueRef]):
     async def resume(self) -> None:
         """Let jobs start again after `pause`."""
         await self._client.run(limits.resume(self._ref))
+
+    async def set_max_size(self, max_size: int | None, version: str | None = None) -> None:
+        """Make an add raise `QueueFull` if it would leave more unfinished jobs than this.
+
+        None removes the limit. Jobs that are there already stay, and the runs of schedulers and
+        retries are never refused.
+        """
+        await self._client.run(limits.set_max_size(self._ref, max_size, version))
 
     async def set_global_concurrency(self, concurrency: int, version: str | None = None) -> int:
         """Let at most so many jobs run at once, over all workers.

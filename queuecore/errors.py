@@ -56,6 +56,30 @@ class Conflict(QueueError):
     code = "conflict"
 
 
+class QueueFull(QueueError):
+    """The queue, or one of its groups, is at its maximum size.
+
+    `queue`, `group` and `max_size` say which limit it is. `stored` are the jobs of the first items,
+    and the rest were not stored. It is empty unless another producer took the room in the middle
+    of an add of over 1,000 jobs.
+    """
+
+    code = "queue_full"
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        queue: str = "",
+        group: str | None = None,
+        max_size: int = 0,
+        stored: list[Any] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.queue, self.group, self.max_size = queue, group, max_size
+        self.stored = stored or []
+
+
 class UnsupportedQueue(QueueError):
     """The queue is classic Bull's, which Queuedeck never changes."""
 

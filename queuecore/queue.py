@@ -93,6 +93,7 @@ class Queue(Handle[Client, QueueRef]):
 
         Raises:
             InvalidInput: The data is not JSON, or an option is wrong.
+            QueueFull: The queue or the job's group is at its maximum size.
             RedisUnavailable: Check `may_have_run` before you retry.
         """
         return self._client.run(adding.add(self._ref, name, data, **options))
@@ -105,6 +106,7 @@ class Queue(Handle[Client, QueueRef]):
 
         Raises:
             InvalidInput: An item is wrong. The error names it, and nothing was added.
+            QueueFull: Not all of them fit. The error's `stored` says which were added.
             WrongState: The key was already used for different jobs.
             PartlyAdded: Redis failed midway. The error says which jobs were stored.
         """
@@ -164,6 +166,7 @@ class Queue(Handle[Client, QueueRef]):
 
         Raises:
             InvalidInput: A job is wrong. The error gives its path, and nothing was added.
+            QueueFull: The flow does not fit in one of its queues.
             PartlyAdded: Redis failed midway. Add the same tree with the root's `job_id` to
                 complete the flow, or cancel the root.
         """
@@ -438,6 +441,14 @@ class Queue(Handle[Client, QueueRef]):
     def resume(self) -> None:
         """Let jobs start again after `pause`."""
         self._client.run(limits.resume(self._ref))
+
+    def set_max_size(self, max_size: int | None, version: str | None = None) -> None:
+        """Make an add raise `QueueFull` if it would leave more unfinished jobs than this.
+
+        None removes the limit. Jobs that are there already stay, and the runs of schedulers and
+        retries are never refused.
+        """
+        self._client.run(limits.set_max_size(self._ref, max_size, version))
 
     def set_global_concurrency(self, concurrency: int, version: str | None = None) -> int:
         """Let at most so many jobs run at once, over all workers.

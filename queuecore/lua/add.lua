@@ -1,9 +1,13 @@
 #!lua
 -- Adds a batch of jobs. When Redis is full the whole call is refused before it starts.
 -- ARGV: sender, call number, mode, then name, data, opts and plan for each job.
---   The mode is '' to add, 'check' to only validate, or JSON {key, fingerprint} to add only once.
+--   The mode is '' to add, 'check' to only validate, or JSON with any of
+--     key, fingerprint   add only once
+--     more               further calls follow, so a queue with a maximum size answers 'bounded'
+--     fill               add the first jobs that fit, where otherwise all must
 --   A plan is JSON, or '' if it is empty: see plans.py.
 -- Returns {'added', now, id before the first, exceptions} or {refusal, job's number}.
+--   A further item is the number of jobs taken if `fill` left some, or the limit that is 'full'.
 --   Each job that is not simply waiting under the next id has five items among the exceptions:
 --   its number, id, state ('' if an existing job stands for it), priority and due time.
 --#include classic
@@ -12,6 +16,7 @@
 --#include place
 --#include deduplicate
 --#include adopt
+--#include room
 
 local args, mode = ARGV, ARGV[3]
 -- A job is four arguments: the name, and at these offsets its data, opts and plan.
@@ -21,11 +26,14 @@ local ONCE_SECONDS, NEW_JOB_FIELDS = '86400', 6
 local earlier = earlier_reply()
 if earlier then return earlier end
 
-local once = mode ~= '' and mode ~= 'check' and cjson.decode(mode)
+local how = mode ~= '' and mode ~= 'check' and cjson.decode(mode)
+local once = how and how.key and how
 if once then
   local stored = call('GET', once.key)
   if stored then
     local fingerprint, reply = cmsgpack.unpack(stored)
+    -- The rest of these jobs may wait for room for longer than a key lasts.
+    if once.fill then call('EXPIRE', once.key, ONCE_SECONDS) end
     -- The receipt is a write, for WAIT's sake: see earlier_reply.
     return fingerprint == once.fingerprint and keep_reply(reply) or {'key_reused', 1}
   end
@@ -54,11 +62,29 @@ for at = FIRST_JOB, #args, JOB_ARGS do
     runs[#runs + 1], run_json = {plan = plan, first = number, last = count}, json
   end
 end
+local has_max_size
 for prefix, q in pairs(opened) do
   local refusal = not q.max_events and classic_refusal(prefix)
   if refusal then return refusal end
+  has_max_size = has_max_size or is_bounded(q)
 end
 if mode == 'check' then return {'added', now, 0, {}} end
+
+local taken
+if has_max_size then
+  if how and how.more then return {'bounded', 1} end
+  local full, fitting
+  for _, run in ipairs(runs) do
+    local q = run.plan.queue and opened[run.plan.queue] or home
+    local limit, room = take_room(q, run.plan, run.last - run.first + 1)
+    if limit and not full then full, fitting = limit, run.first - 1 + room end
+  end
+  if full then
+    if not (how and how.fill) or fitting == 0 then return {'full', fitting + 1, limit_row(full)} end
+    while runs[#runs].first > fitting do runs[#runs] = nil end
+    runs[#runs].last, count, taken = fitting, fitting, fitting
+  end
+end
 
 for _, q in pairs(opened) do ensure_queue(q) end
 for _, plan in pairs(plans) do note_named_priority(plan.queue and opened[plan.queue] or home, plan) end
@@ -150,6 +176,6 @@ end
 for _, run in ipairs(runs) do add_run(run.plan, run.first, run.last) end
 close_queues()
 
-local reply = {'added', now, before, exceptions}
+local reply = {'added', now, before, exceptions, taken}
 if once then call('SET', once.key, cmsgpack.pack(once.fingerprint, reply), 'EX', ONCE_SECONDS) end
 return keep_reply(reply)

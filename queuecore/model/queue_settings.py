@@ -23,6 +23,7 @@ SETTINGS = {
     "default priority": ("ext.defaultPriority",),
     "bands": ("ext.bands",),
     **{f"retention of {state} jobs": (field,) for state, field in RETENTION_FIELDS.items()},
+    "maximum size": ("ext.maxSize",),
 }
 NO_SETTINGS = "." * (len(SETTINGS) - 1)
 

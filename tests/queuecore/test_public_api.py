@@ -16,6 +16,7 @@ EXPORTS = """
     HandlerOptions Instant InvalidInput Job JobAction JobFailed JobNotFound JobOptions JobRef
     JobStopped KeepJobs Lease LimitExceeded Limits LoginRefused Logs NewJob NotFound NotReplicated
     OnFailure Page PartlyAdded PriorityName Queue QueueError QueueLoad QueueNotFound QueueStatus
+    QueueFull
     RateLimit RateLimited RawJson Recovery RedisFull RedisRefused RedisUnavailable Retention
     RetryLater RunningJob Scheduler SchedulerChanges SchedulerNotFound SchedulerOptions Selection
     State StateFilter TemplateOptions UnreadableJob UnsupportedQueue UnsupportedServer WaitTimeout
@@ -34,6 +35,7 @@ QUEUE = """
     remove_rate_limit_key repair_job_scheduler reschedule_job resume resume_job_scheduler retry_job
     retry_jobs run_job_scheduler select_all select_clean select_drain set_bands set_default_priority
     set_global_concurrency set_global_rate_limit set_retention status stop_and_remove_all_jobs
+    set_max_size
     update_data upsert_job_scheduler wait_for_result
 """
 CONNECTION = "close list_workers prefix queue"

@@ -1,16 +1,19 @@
 --#include delete
 -- Deciding whether a new job with a deduplication id is added.
 
+local function deduplication_owner(q, key)
+  local owner = call('GET', key)
+  -- A key that never expires and whose owner is gone would block its id forever.
+  return owner and (call('PTTL', key) ~= -1 or call('EXISTS', q.base .. owner) == 1) and owner
+end
+
 -- Returns nil if the job is to be added. Otherwise returns the owner's id, and whether the job
 -- is to be held until the owner has finished.
 local function deduplicate(q, id, rule, due)
   local key = q.base .. 'de:' .. rule.id
   -- An imported copy is always added. The last of several holds the id, since it runs last.
-  local owner = not rule.is_copy and call('GET', key)
-  -- A key that never expires and whose owner is gone would block its id forever.
-  if not owner or call('PTTL', key) == -1 and call('EXISTS', q.base .. owner) == 0 then
-    return take_key(key, id, rule)
-  end
+  local owner = not rule.is_copy and deduplication_owner(q, key)
+  if not owner then return take_key(key, id, rule) end
   local function announce(survivor, loser)
     emit(q, 'deduplicated', 'jobId', survivor, 'deduplicationId', rule.id, 'deduplicatedJobId', loser)
   end

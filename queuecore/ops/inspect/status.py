@@ -58,6 +58,8 @@ class QueueStatus:
     default_priority: int | None = None
     bands: list[str] = field(default_factory=list)
     retention: dict[str, Retention] = field(default_factory=dict)
+    # The most unfinished jobs that an add may leave it with.
+    max_size: int | None = None
     # Give it to a setter as `version`, and a change to that setting since is a Conflict.
     settings_version: str = NO_SETTINGS
 
@@ -94,6 +96,7 @@ def _parse(name: str, reply: list[Any]) -> QueueStatus:
         found.default_priority = stored_number(meta.get("ext.defaultPriority"))
         found.bands = [band for band, _ in parse_bands(meta.get("ext.bands"))]
         found.retention = parse_retention(meta)
+        found.max_size = stored_number(meta.get("ext.maxSize"))
         found.settings_version = settings_version(meta)
     return found
 

@@ -63,6 +63,13 @@ def remove_global_concurrency(queue: QueueRef, version: str | None = None) -> St
     )
 
 
+def set_max_size(queue: QueueRef, max_size: int | None, version: str | None = None) -> Steps[None]:
+    change: tuple[str | int, ...] = ("HDEL", "ext.maxSize")
+    if max_size is not None:
+        change = ("HSET", "ext.maxSize", whole(max_size, "max_size", 1))
+    yield from configure(queue, *change, setting="maximum size", version=version)
+
+
 def _window_ms(duration: Duration) -> int:
     if (ms := to_ms(duration, "duration")) == 0:
         raise InvalidInput("duration must be above 0.")

@@ -10,7 +10,6 @@ from typing import Any
 from queuecore.errors import (
     InvalidInput,
     JobNotFound,
-    PartlyAdded,
     QueueError,
     RedisUnavailable,
     WrongState,
@@ -21,6 +20,7 @@ from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_text
 from queuecore.model.times import Duration, to_ms
 from queuecore.ops.produce.plans import PLAIN, Entry, at_item, make_entries, make_entry, prepare
+from queuecore.ops.produce.room import SizeLimit, require_room, stopped_midway
 from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Change, require_supported
 from queuecore.transport.steps import Request, Steps, command
 
@@ -28,6 +28,10 @@ ADD = Change("add")
 SLICE_JOBS = 1000
 STAGING_SECONDS = 600
 _CHECKED_IN_REDIS = {"band", "named", "parent"}  # Keys of a plan.
+
+
+class _Bounded(Exception):
+    """The queue has a maximum size, so the room for the later slices must be checked first."""
 
 
 def add(queue: QueueRef, /, name: str, data: Any = None, **options: Any) -> Steps[Job]:
@@ -63,8 +67,15 @@ def forget_idempotency_key(queue: QueueRef, key: str, after: Duration = 60) -> S
 
 
 def add_entries(
-    queue: QueueRef, entries: list[Entry], idempotency_key: str | None = None, fingerprint: str = ""
+    queue: QueueRef,
+    entries: list[Entry],
+    idempotency_key: str | None = None,
+    fingerprint: str = "",
+    fill: bool = False,
 ) -> Steps[list[Job]]:
+    """With `fill`, stores the first jobs that fit before it raises QueueFull, unless they are a
+    flow. Repeated under one key, that gets any number of jobs through a small queue.
+    """
     if (held := queue.hold_back(entries, idempotency_key)) is not None:
         return held
     slices = list(_slices(entries))
@@ -73,21 +84,46 @@ def add_entries(
     if len(slices) > 1:
         yield from _check_with_queue(queue, entries)
     jobs: list[Job] = []
+    fill = fill and not (entries and jsontext.load_object(entries[0][3]).get("has_children"))
     for number, part in enumerate(slices):
-        mode = ""
+        mode: dict[str, Any] = {"fill": True} if fill else {}
         if idempotency_key is not None:
-            once = {"key": _once_key(queue, idempotency_key, number), "fingerprint": fingerprint}
-            mode = jsontext.dump_text(once)
+            mode |= {"key": _once_key(queue, idempotency_key, number), "fingerprint": fingerprint}
         try:
-            jobs += yield from _add_slice(queue, part, mode)
+            if fill:
+                yield from _fill(queue, part, mode, jobs)
+            elif number == 0 and len(slices) > 1:
+                jobs += yield from _add_first_slice(queue, part, mode, entries)
+            else:
+                jobs += yield from _add_slice(queue, part, jsontext.dump_text(mode) if mode else "")
         except QueueError as error:
             in_doubt = isinstance(error, RedisUnavailable) and error.may_have_run
             if jobs or (in_doubt and len(slices) > 1):
-                raise PartlyAdded(error, jobs, len(part) * in_doubt, len(entries)) from error
+                raise stopped_midway(error, jobs, len(part) * in_doubt, len(entries)) from error
             if isinstance(error, InvalidInput) and error.index is not None:
                 raise at_item(error, error.index) from None
             raise
     return jobs
+
+
+def _add_first_slice(
+    queue: QueueRef, part: list[Entry], mode: dict[str, Any], entries: list[Entry]
+) -> Steps[list[Job]]:
+    try:
+        return (yield from _add_slice(queue, part, jsontext.dump_text({**mode, "more": True})))
+    except _Bounded:
+        yield from require_room(queue, entries)
+    return (yield from _add_slice(queue, part, jsontext.dump_text(mode)))
+
+
+def _fill(queue: QueueRef, part: list[Entry], mode: dict[str, Any], jobs: list[Job]) -> Steps[None]:
+    """Appends to `jobs`. Each piece has its own key, so a repeat finds the same pieces."""
+    done = 0
+    while done < len(part):
+        own = {"key": f"{mode['key']}-{done}"} if done and "key" in mode else {}
+        piece = yield from _add_slice(queue, part[done:], jsontext.dump_text(mode | own))
+        jobs += piece
+        done += len(piece)
 
 
 def _slices(entries: list[Entry]) -> Iterator[list[Entry]]:
@@ -182,11 +218,17 @@ def _add_slice(queue: QueueRef, entries: list[Entry], mode: str) -> Steps[list[J
         arguments = yield from _stage(queue, entries[0])
     reply = yield from ADD(queue, mode, *arguments, durable=True)
     if reply[0] != "added":
+        if reply[0] == "bounded":
+            raise _Bounded
+        if reply[0] == "full":
+            raise SizeLimit(*reply[2]).error()
         error = refusal(queue, reply[0], jsontext.load_object(entries[reply[1] - 1][3]))
         if isinstance(error, InvalidInput):
             error.index = reply[1] - 1
         raise error
 
+    if len(reply) > 4:
+        entries = entries[: reply.pop()]
     _, now, before, exceptions = reply
     created, queue_name = str(now), queue.name
     jobs = [

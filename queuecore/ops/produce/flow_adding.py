@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from queuecore.errors import InvalidInput, LimitExceeded, PartlyAdded, RedisUnavailable
+from queuecore.errors import (
+    InvalidInput,
+    LimitExceeded,
+    PartlyAdded,
+    QueueError,
+    QueueFull,
+    RedisUnavailable,
+)
 from queuecore.model import jsontext
 from queuecore.model.keys import QueueRef
 from queuecore.model.options import check_options
@@ -16,6 +23,7 @@ from queuecore.ops.inspect.families import slices
 from queuecore.ops.inspect.flows import FlowNode
 from queuecore.ops.produce.adding import add_entries, takes_several_calls
 from queuecore.ops.produce.plans import Entry, make_entry, plan_for, prepared, split_item
+from queuecore.ops.produce.room import require_room
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps, command
 from queuecore.transport.topology import slot_of
@@ -48,14 +56,17 @@ def add_flow(queue: QueueRef, tree: Mapping[str, Any]) -> Steps[FlowNode]:
     jobs = queue.hold_back(entries, None)
     if jobs is None:
         # The ids that we give come from a seed, which an incomplete flow's root still has.
-        if takes_several_calls(entries) and (
-            seed := (yield from command(queue, "HGET", nodes[0].key, "ext.flowSeed"))
-        ):
-            nodes, entries = _plan_flow(queue, tree, seed, resumed=True)
+        if takes_several_calls(entries):
+            if seed := (yield from command(queue, "HGET", nodes[0].key, "ext.flowSeed")):
+                nodes, entries = _plan_flow(queue, tree, seed, resumed=True)
+            # The first call knows only the queues of its own jobs.
+            if any(node.queue.base != queue.base for node in nodes):
+                yield from require_room(queue, entries)
         try:
             jobs = yield from add_entries(queue, entries)
-        except PartlyAdded as error:
-            yield from _explain(queue, nodes, error)
+        except (PartlyAdded, QueueFull) as error:
+            if error.stored or isinstance(error, PartlyAdded):
+                yield from _explain(queue, nodes, error)
             raise
 
     added = [FlowNode(job) for job in jobs]
@@ -66,7 +77,7 @@ def add_flow(queue: QueueRef, tree: Mapping[str, Any]) -> Steps[FlowNode]:
     return added[0]
 
 
-def _explain(queue: QueueRef, nodes: list[_Node], error: PartlyAdded) -> Steps[None]:
+def _explain(queue: QueueRef, nodes: list[_Node], error: PartlyAdded | QueueFull) -> Steps[None]:
     """Tells the caller, and the parents that now wait in vain, what happened and what to do."""
     root, stored = nodes[0], len(error.stored)
     advice = (
@@ -78,7 +89,7 @@ def _explain(queue: QueueRef, nodes: list[_Node], error: PartlyAdded) -> Steps[N
     yield from note_incomplete(queue, list(waiting), error)
 
 
-def note_incomplete(queue: QueueRef, parent_keys: list[str], error: PartlyAdded) -> Steps[None]:
+def note_incomplete(queue: QueueRef, parent_keys: list[str], error: QueueError) -> Steps[None]:
     # If Redis is out of reach, a flow's root still has the note that it was added with.
     with suppress(RedisUnavailable):
         for keys in slices(parent_keys):

@@ -7,13 +7,14 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from queuecore.errors import PartlyAdded, QueueError
+from queuecore.errors import PartlyAdded, QueueError, QueueFull
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.options import check_options
 from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.flow_adding import check_same_slot, note_incomplete
 from queuecore.ops.produce.plans import Entry, make_entry, plan_for, prepared, split_item
+from queuecore.ops.produce.room import require_room, stopped_midway
 from queuecore.transport.steps import Steps
 
 
@@ -46,17 +47,26 @@ def import_jobs(home: QueueRef, jobs: Sequence[ImportedJob]) -> Steps[list[Job]]
     parents = {job.parent for job in jobs if job.parent}
     order = sorted(jobs, key=lambda j: (j not in parents, j in parents and j.depth, j.queue))
     entries = dict(zip(order, _entries(home, order, parents), strict=True))
+    if len(names := {job.queue for job in order}) > 1:  # The last must not be found full midway.
+        for name in sorted(names):
+            yield from require_room(
+                home.sibling(name), (entries[j] for j in jobs if j.queue == name)
+            )
     added: dict[ImportedJob, Job] = {}
     for name, own in groupby(order, lambda job: job.queue):
         batch = list(own)
         try:
             stored = yield from add_entries(home.sibling(name), [entries[job] for job in batch])
         except QueueError as error:
-            if not added and not isinstance(error, PartlyAdded):
+            if not added and not _has_stored(error):
                 raise
             raise (yield from _stopped(home, order, [*added.values()], parents, error)) from error
         added.update(zip(batch, stored, strict=True))
     return [added[job] for job in jobs]
+
+
+def _has_stored(error: QueueError) -> bool:
+    return isinstance(error, PartlyAdded) or (isinstance(error, QueueFull) and bool(error.stored))
 
 
 def _stopped(
@@ -65,12 +75,13 @@ def _stopped(
     stored: list[Job],
     parents: set[ImportedJob],
     error: QueueError,
-) -> Steps[PartlyAdded]:
+) -> Steps[QueueError]:
     """The error for the whole import, which is also noted on the parents that now wait in vain."""
     uncertain = 0
-    if isinstance(error, PartlyAdded) and isinstance(error.__cause__, QueueError):
-        stored, uncertain, error = stored + error.stored, error.uncertain, error.__cause__
-    partly = PartlyAdded(error, stored, uncertain, len(order))
+    if isinstance(error, PartlyAdded | QueueFull) and isinstance(error.__cause__, QueueError):
+        uncertain = error.uncertain if isinstance(error, PartlyAdded) else 0
+        stored, error = stored + error.stored, error.__cause__
+    partly = stopped_midway(error, stored, uncertain, len(order))
     if parents:
         partly.args = (f"{partly} Delete the incomplete flows before you import them again.",)
     waiting = [
