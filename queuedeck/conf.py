@@ -1,6 +1,7 @@
 """The `QUEUEDECK` setting. Each field of `Config`, in capitals, is one of its keys."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
@@ -15,8 +16,10 @@ from django.utils.module_loading import import_string
 
 from queuecore.errors import InvalidInput
 from queuecore.model.parsing import parse_duration, parse_integer
+from queuedeck.permissions import ROLES
 
 MIB = 1024 * 1024
+CHANNEL_NAME = re.compile(r"[\w.-]{1,100}")
 HOOKS = ("authorize", "mask")
 SWITCHES = {"1": True, "true": True, "yes": True, "on": True}
 SWITCHES |= {"0": False, "false": False, "no": False, "off": False}
@@ -48,6 +51,17 @@ class Config:
     long_running_seconds: float = 600.0
     persistence_warning: bool = True
 
+    alert_channels: Mapping[str, str] = field(default_factory=dict, repr=False)
+    alert_watchdog_url: str = field(default="", repr=False)
+    console_url: str = ""
+
+    oidc_issuer: str = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: str = field(default="", repr=False)
+    oidc_scopes: str = "openid profile email"
+    oidc_groups_claim: str = "groups"
+    oidc_roles: Mapping[str, str] = field(default_factory=dict)
+
 
 @cache
 def get_config() -> Config:
@@ -68,7 +82,11 @@ def get_config() -> Config:
         elif isinstance(default, str | int | float) and (text := os.getenv(f"QUEUEDECK_{key}")):
             values[name] = _checked(key, _from_text(key, text, default), default)
     _check_connections(values.get("connections", {}))
-    return Config(**values)
+    config = Config(**values)
+    _check_channels(config)
+    _check_urls(config)
+    _check_oidc(config)
+    return config
 
 
 def _from_text(key: str, text: str, default: str | float) -> Any:
@@ -117,6 +135,34 @@ def _check_connections(connections: Mapping[str, Any]) -> None:
             )
 
 
+def _check_channels(config: Config) -> None:
+    for name, url in config.alert_channels.items():
+        if (
+            not isinstance(name, str)
+            or not CHANNEL_NAME.fullmatch(name)
+            or not isinstance(url, str)
+        ):
+            raise ImproperlyConfigured(
+                "QUEUEDECK['ALERT_CHANNELS'] must map names such as 'on-call' to Apprise URLs."
+            )
+
+
+def _check_urls(config: Config) -> None:
+    for name in ("alert_watchdog_url", "console_url", "oidc_issuer"):
+        if (url := getattr(config, name)) and not re.fullmatch(r"https?://[^\s/]\S*", url):
+            raise ImproperlyConfigured(f"QUEUEDECK[{name.upper()!r}] must be an http(s) URL.")
+
+
+def _check_oidc(config: Config) -> None:
+    if bool(config.oidc_issuer) != bool(config.oidc_client_id):
+        raise ImproperlyConfigured("Give OIDC_ISSUER and OIDC_CLIENT_ID together.")
+    for group, role in config.oidc_roles.items():
+        if role not in list(ROLES):
+            raise ImproperlyConfigured(
+                f"QUEUEDECK['OIDC_ROLES'][{group!r}] must be one of {', '.join(ROLES)}."
+            )
+
+
 class HiddenUrl(str):
     def __repr__(self) -> str:
         return "'<hidden>'"
@@ -125,10 +171,19 @@ class HiddenUrl(str):
 def hide_urls() -> None:
     """Django's debug page and error mails print every setting whose name does not look secret."""
     given = getattr(settings, "QUEUEDECK", None)
-    further = given.get("CONNECTIONS") if isinstance(given, dict) else None
+    if not isinstance(given, dict):
+        return
+    further, channels = given.get("CONNECTIONS"), given.get("ALERT_CHANNELS")
     for entry in (given, *(further.values() if isinstance(further, dict) else ())):
-        if isinstance(entry, dict) and isinstance(entry.get("REDIS_URL"), str):
-            entry["REDIS_URL"] = HiddenUrl(entry["REDIS_URL"])
+        _hide(entry, "REDIS_URL")
+    for name in channels if isinstance(channels, dict) else ():
+        _hide(channels, name)
+    _hide(given, "ALERT_WATCHDOG_URL")
+
+
+def _hide(entry: object, key: str) -> None:
+    if isinstance(entry, dict) and isinstance(entry.get(key), str):
+        entry[key] = HiddenUrl(entry[key])
 
 
 @receiver(setting_changed)

@@ -22,6 +22,8 @@ class Permission(StrEnum):
     OBLITERATE = "obliterate"
     REVEAL = "reveal"
     TOKENS = "tokens"
+    ALERTS = "alerts"
+    TEAM = "team"
 
     @property
     def description(self) -> str:
@@ -51,6 +53,8 @@ DESCRIPTIONS = {
     Permission.OBLITERATE: "obliterate queues",
     Permission.REVEAL: "reveal masked values",
     Permission.TOKENS: "list and revoke other users' tokens",
+    Permission.ALERTS: "manage alert rules and silence alerts",
+    Permission.TEAM: "manage the team",
 }
 
 ROLES: dict[str, tuple[Permission, ...]] = {
@@ -63,6 +67,7 @@ ROLES: dict[str, tuple[Permission, ...]] = {
         Permission.PROMOTE,
         Permission.PAUSE,
         Permission.CLEAN,
+        Permission.ALERTS,
     ),
     "admin": tuple(Permission),
 }
