@@ -11,6 +11,7 @@ from django.http import HttpRequest
 from queuecore.errors import QueueError, QueueNotFound
 from queuecore.ops.inspect.reading import no_such_job
 from queuedeck.auth.grants import Grants, load_grants
+from queuedeck.auth.patterns import compile_patterns
 from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, NotAuthenticated, ReadOnly
 from queuedeck.models import Token
@@ -132,17 +133,8 @@ class Caller:
     def _scope(self) -> re.Pattern[str] | None:
         if not self.grants.patterns:
             return None
-        return re.compile("|".join(map(_pattern_regex, self.grants.patterns)), re.DOTALL)
+        return compile_patterns(self.grants.patterns)
 
     def _hook_allows(self, permission: Permission, queue: str | None, job: Job | None) -> bool:
         hook = get_config().authorize
         return self.is_system or hook is None or bool(hook(self.user, permission.value, queue, job))
-
-
-def _pattern_regex(pattern: str) -> str:
-    """Only * is special, since brackets and question marks occur in queue names."""
-    first, *rest = map(re.escape, pattern.split("*"))
-    if not rest:
-        return first
-    # Atomic groups keep a pattern with many stars linear on a long name.
-    return first + "".join(f"(?>.*?{part})" for part in rest[:-1]) + f".*{rest[-1]}"

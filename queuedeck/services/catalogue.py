@@ -21,7 +21,19 @@ from queuedeck.models.operations import Confirmation
 from queuedeck.services import fields
 from queuedeck.services.serializers import StrictSerializer, combine
 
-Subject = Literal["job", "queue", "scheduler", "worker", "token", "operation", ""]
+Subject = Literal[
+    "job",
+    "queue",
+    "scheduler",
+    "worker",
+    "token",
+    "operation",
+    "alert",
+    "rule",
+    "user",
+    "invitation",
+    "",
+]
 
 
 class ReasonSerializer(StrictSerializer):
