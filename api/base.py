@@ -15,7 +15,7 @@ import queuedeck.urlnames  # noqa: F401  Registers the converter that the views'
 from queuecore.errors import InvalidInput
 from queuedeck.api import shapes
 from queuedeck.api.authentication import TokenOrSession
-from queuedeck.api.errors import MethodNotAllowed, explain
+from queuedeck.api.errors import HEADERS, MethodNotAllowed, explain
 from queuedeck.api.links import Links
 from queuedeck.api.parsers import ExactJsonParser, JsonRequest, as_object, refuse_text_for_values
 from queuedeck.api.renderers import ExactJsonRenderer
@@ -157,8 +157,7 @@ class ApiView(APIView):
                 self.is_admitted = False
                 return self.handle_exception(refusal)
         status, error = explain(self.request.http, exc)
-        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-        return Response(error, status, headers=headers)
+        return Response(error, status, headers=HEADERS.get(status))
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         # Answers hold job data, so no cache may keep one unless its route says so.

@@ -13,7 +13,7 @@ from django.core.signals import got_request_exception
 from django.http import HttpRequest, UnreadablePostError
 from django.http.multipartparser import MultiPartParserError
 
-from queuecore.errors import InvalidInput, LimitExceeded, QueueError
+from queuecore.errors import InvalidInput, LimitExceeded, QueueError, QueueFull
 from queuedeck.database_errors import unavailable
 from queuedeck.errors import Forbidden, http_status
 
@@ -41,6 +41,7 @@ class Unexpected(QueueError):
 
 
 STATUSES = {MethodNotAllowed: 405, LengthRequired: 411, Unexpected: 500}
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,22 @@ class Error:
     detail: str
 
 
+@dataclass(frozen=True)
+class FullError(Error):
+    queue: str
+    group: str | None
+    max_size: int
+    stored: int  # How many of the request's first jobs were stored. The rest were not.
+
+
 def explain(request: HttpRequest, raised: Exception) -> tuple[int, Error]:
     """Call it while the exception is being handled."""
     error = unavailable(raised) or _translated(request, raised)
-    return STATUSES.get(type(error)) or http_status(error), Error(error.code, str(error))
+    body = Error(error.code, str(error))
+    if isinstance(error, QueueFull):
+        limit = error.queue, error.group, error.max_size
+        body = FullError(error.code, str(error), *limit, len(error.stored))
+    return STATUSES.get(type(error)) or http_status(error), body
 
 
 def _translated(request: HttpRequest, raised: Exception) -> QueueError:

@@ -24,7 +24,7 @@ from queuecore import RawJson
 from queuecore.model.version import VERSION
 from queuedeck.api import shapes
 from queuedeck.api.base import Media, Operation
-from queuedeck.api.errors import Error
+from queuedeck.api.errors import Error, FullError
 from queuedeck.api.paging import LimitField
 from queuedeck.conf import get_config
 from queuedeck.services.fields import UnionField
@@ -59,6 +59,7 @@ ERRORS = {
     404: "It does not exist, or is hidden from you.",
     409: "It is in the wrong state for this, or Redis refused.",
     413: "Over a limit, which `detail` names.",
+    429: "The queue or the group is at its maximum size. `stored` says what was added.",
     503: "Redis or the database cannot be reached.",
 }
 FIELD_CLASSES: dict[Any, Any] = {
@@ -180,7 +181,8 @@ class AutoSchema(openapi.AutoSchema):
 
     def get_response_serializers(self) -> Any:
         responses: dict[Any, Any] = {}
-        for status, kind in {**self.declared.responses, **dict.fromkeys(ERRORS, Error)}.items():
+        errors = {status: FullError if status == 429 else Error for status in ERRORS}
+        for status, kind in {**self.declared.responses, **errors}.items():
             key: Any = status
             if isinstance(kind, Media):
                 key, kind = (status, *kind.types), OpenApiTypes.BINARY

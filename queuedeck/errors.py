@@ -52,6 +52,7 @@ STATUSES: dict[type, int] = {
     Forbidden: 403,
     errors.NotFound: 404,
     errors.LimitExceeded: 413,
+    errors.QueueFull: 429,
     errors.RedisUnavailable: 503,
     NotRecorded: 503,
     DatabaseUnavailable: 503,

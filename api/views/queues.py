@@ -153,6 +153,7 @@ settings_urlpatterns = [
         {"max": 100, "duration_ms": 60_000},
         "Remove the rate limit.",
     ),
+    _setting_path("max-size", "set_max_size", {"max_size": 100_000}, "Remove the maximum size."),
     view_path(
         f"{QUEUE}/hold",
         "hold_queue",

@@ -63,6 +63,8 @@ def _settings(view: QueueView) -> Iterator[dict[str, Any]]:
     if view.rate_limited_for:
         rate += f", held for another {fine_span(view.rate_limited_for)}"
     yield setting("Rate limit", rate, "set_rate_limit")
+    size = counted(view.max_size, "unfinished job") if view.max_size else "No limit"
+    yield setting("Maximum size", size, "set_max_size")
     for state in FINISHED:
         policy = view.retention.get(state)
         bounds = []

@@ -77,6 +77,7 @@ class QueueAdmin(RedisAdmin):
                 "Expired leases": view.expired_leases,
                 "Concurrency cap": view.concurrency,
                 "Rate limit": limit and f"{limit.max:,} in {cells.shown(limit.duration)}",
+                "Maximum size": view.max_size,
                 "Default priority": view.default_priority,
                 "Written by": view.version,
             },

@@ -30,7 +30,7 @@ ACTIONS = by_name(
     drain="drain_queue",
     limits="""set_concurrency remove_concurrency set_rate_limit remove_rate_limit hold_queue
         lift_rate_limit set_default_priority remove_default_priority set_bands remove_bands
-        set_retention""",
+        set_retention set_max_size remove_max_size""",
     schedulers="""save_scheduler delete_scheduler pause_scheduler resume_scheduler run_scheduler
         repair_scheduler""",
     workers="pause_worker resume_worker stop_worker set_worker_concurrency",

@@ -100,6 +100,29 @@ def set_rate_limit(
     return queue_result(call, f"The rate limit is {max:,} in {describe_duration(duration_ms)}.")
 
 
+class SetMaxSizeSerializer(StrictSerializer):
+    max_size = fields.IntegerField(
+        default=None, min_value=1, help_text="Unfinished jobs. Leave out for no limit."
+    )
+    version = VersionField()
+
+
+@setting(
+    label="Set maximum size",
+    past="set the maximum size of",
+    serializer=SetMaxSizeSerializer,
+    form=setting_form(
+        form_class="queues.MaxSize",
+        labels={"max_size": ("Unfinished jobs", "Leave it empty for no limit.")},
+    ),
+)
+def set_max_size(call: Call, max_size: int | None, version: str | None) -> Result:
+    """Refuse new jobs while the queue has this many that are unfinished, or remove the limit."""
+    call.queue.set_max_size(max_size, version)
+    now = "removed" if max_size is None else wording.jobs(max_size)
+    return queue_result(call, f"The maximum size is {now}.")
+
+
 class HoldQueueSerializer(StrictSerializer):
     duration_ms = fields.MillisecondsField(min_value=1, label="Duration (ms)")
 

@@ -99,6 +99,11 @@ class Concurrency(Setting):
         return {"concurrency": view.concurrency}
 
 
+class MaxSize(Setting):
+    def values_in(self, view: QueueView) -> dict[str, Any]:
+        return {"max_size": view.max_size}
+
+
 class RateLimit(Setting):
     def values_in(self, view: QueueView) -> dict[str, Any]:
         limit = view.rate_limit

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from queuecore.errors import UnsupportedQueue
 from queuecore.model.parsing import describe_duration
+from queuecore.model.states import UNFINISHED
 from queuecore.ops.consume.workers import WorkerInfo
 from queuecore.ops.inspect.status import QueueStatus
 
@@ -26,6 +27,7 @@ KINDS = {
     "workers_unwell": Kind("Workers unwell", "bad"),
     "workers_busy": Kind("Workers busy", "info"),
     "not_moving": Kind("Not moving", "bad"),
+    "full": Kind("Full", "warn"),
 }
 
 
@@ -88,6 +90,15 @@ def find_blockers(
         )
     elif waits and worker_count == 0:
         yield NO_WORKERS
+
+
+def find_full(status: QueueStatus) -> tuple[Blocker, ...]:
+    """It holds producers back, and so explains no standstill."""
+    size = sum(status.counts[state] for state in UNFINISHED)
+    if status.max_size is None or size < status.max_size:
+        return ()
+    message = f"It has reached its maximum size of {status.max_size:,}, so new jobs are refused."
+    return (Blocker("full", message),)
 
 
 def explain_standstill(status: QueueStatus, workers: Sequence[WorkerInfo]) -> Blocker:

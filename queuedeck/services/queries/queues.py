@@ -19,6 +19,7 @@ from queuedeck.services.queries.blockers import (
     Blocker,
     explain_standstill,
     find_blockers,
+    find_full,
     has_live_lease,
     limited_for,
 )
@@ -38,6 +39,7 @@ class QueueView:
     concurrency: int | None
     rate_limit: RateLimit | None
     rate_limited_for: timedelta | None
+    max_size: int | None
     default_priority: int | None
     bands: list[str]
     retention: dict[str, Retention]
@@ -124,6 +126,7 @@ def _view(
         concurrency=status.concurrency,
         rate_limit=status.rate_limit,
         rate_limited_for=limited_for(status),
+        max_size=status.max_size,
         default_priority=status.default_priority,
         bands=status.bands,
         retention=status.retention,
@@ -135,7 +138,7 @@ def _view(
         failed_total=status.failed_total,
         problem=status.problem,
         workers=workers,
-        blockers=blockers,
+        blockers=blockers + find_full(status) if status.max_size else blockers,
         actions=() if status.classic else offered(caller, "queue", name, state),
     )
 

@@ -70,6 +70,7 @@ SETTINGS = {
     "set_concurrency": ({"concurrency": 2}, lambda q, **v: q.set_global_concurrency(9, **v)),
     "set_rate_limit": ({}, lambda q, **v: q.set_global_rate_limit(9, 1, **v)),
     "set_default_priority": ({"priority": 2}, lambda q, **v: q.set_default_priority(9, **v)),
+    "set_max_size": ({"max_size": 2}, lambda q, **v: q.set_max_size(9, **v)),
     "set_bands": ({"bands": "vip 5"}, lambda q, **v: q.set_bands([("pro", 9)], **v)),
 }
 
