@@ -109,4 +109,5 @@ def _template(target: Any, options: dict[str, Any]) -> tuple[str | None, dict[st
     args, kwargs = options.pop("args", ()), options.pop("kwargs", {})
     if not hasattr(backend := target.get_backend(), "job_for"):
         return None, options  # Such as the immediate backend in tests, which runs nothing later.
-    return backend.full_name(target.queue_name), backend.job_for(target, args, kwargs) | options
+    job = backend.job_for(target, args, kwargs, {"unique": False})
+    return backend.full_name(target.queue_name), job | options

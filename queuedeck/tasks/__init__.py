@@ -1,6 +1,19 @@
 """A backend for Django's tasks framework."""
 
 from queuedeck.tasks.backend import RedisBackend
-from queuedeck.tasks.options import TaskOptions, job_options
+from queuedeck.tasks.calls import Call, aenqueue_many, call, cancel, enqueue_many
+from queuedeck.tasks.options import CallOptions, TaskOptions, job_options
+from queuedeck.tasks.signatures import InvalidCall
 
-__all__ = ["RedisBackend", "TaskOptions", "job_options"]
+__all__ = [
+    "Call",
+    "CallOptions",
+    "InvalidCall",
+    "RedisBackend",
+    "TaskOptions",
+    "aenqueue_many",
+    "call",
+    "cancel",
+    "enqueue_many",
+    "job_options",
+]

@@ -1,23 +1,28 @@
 """Turns tasks into jobs, and jobs back into results."""
 
-import inspect
-import secrets
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
-from functools import cache
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
-from queuecore.errors import InvalidInput, NotFound, UnreadableJob
+from queuecore import ops
+from queuecore.errors import InvalidInput, NotFound, UnreadableJob, WrongState
 from queuecore.model.masking.rules import ARG_NAMES
+from queuecore.ops.produce.adding import add_entries
+from queuecore.ops.produce.plans import make_entries
 from queuedeck.connections import join_name
 from queuedeck.enqueue import outbox
 from queuedeck.enqueue.producer import find_job, get_queue
 from queuedeck.services.masking import rules_for
 from queuedeck.tasks import compat
+from queuedeck.tasks.computed import COMPUTED, compute
 from queuedeck.tasks.options import check_options, for_job
 from queuedeck.tasks.registry import declared, find_task
-from queuedeck.tasks.results import ZERO_PRIORITY, new_result, result_of
+from queuedeck.tasks.results import ZERO_PRIORITY, new_job_id, new_result, result_of
+from queuedeck.tasks.signatures import signature_of
 from queuedeck.tasks.times import enqueued_at, time_options
 
 RESULT_TTL = timedelta(days=7)
@@ -50,32 +55,63 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
     def full_name(self, queue: str) -> str:
         return join_name(self.connection, queue)
 
-    def job_for(self, task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-        """The arguments of `Queue.add`."""
-        data = {"args": compat.normalize_json(args), "kwargs": compat.normalize_json(kwargs)}
-        if names := _parameters(task.func)[task.takes_context :][: len(args)]:
-            # Secrets are known by their keys, and a positional argument has none.
-            rules = rules_for(self.full_name(task.queue_name), task.module_path)
+    def job_for(
+        self, task: Any, args: Any, kwargs: Any, options: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The arguments of `Queue.add`, but for an id and the task's `run_after`."""
+        signature = signature_of(task)
+        signature.check(args, kwargs)
+        data = signature.dump(args, kwargs)
+        # Secrets are known by their keys, and a positional argument has none.
+        if names := signature.positional[: len(args)]:
+            rules = rules_for(self.full_name(task.queue_name), signature.path)
             if any(map(rules.is_secret_key, names)):
                 data = {ARG_NAMES: names, **data}
-        return {
-            "name": task.module_path,
-            "data": data,
-            # Never left out: a job with no priority would overtake the most urgent task.
-            "priority": ZERO_PRIORITY - int(task.priority),
-            **for_job(self.options_of(task)),
-        }
+        given = for_job(self.options_of(task))
+        if options:
+            given |= options
+        if not COMPUTED.keys().isdisjoint(given):
+            given = compute(given, signature, args, kwargs)
+        # Never left out: a job with no priority would overtake the most urgent task.
+        if given.get("priority") is None and not given.get("band"):
+            given["priority"] = ZERO_PRIORITY - int(task.priority)
+        return {"name": signature.path, "data": data, **given}
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
         self.validate_task(task)
-        item = self.job_for(task, args, kwargs)
-        item |= time_options(task.run_after, is_held_back=bool(outbox.open_transaction()))
-        # Results are fetched by id alone, often one from a URL, so it must not be guessable.
-        job_id = f"t{secrets.token_hex(12)}"
-        job = get_queue(self.full_name(task.queue_name)).add(**item, job_id=job_id)
-        result = new_result(task, job_id, item["data"], enqueued_at(job))
-        compat.signals.task_enqueued.send(type(self), task_result=result)
-        return result
+        return self.add_jobs([(task, self.job_for(task, args, kwargs))])[0]
+
+    def add_jobs(self, calls: list[tuple[Any, dict[str, Any]]]) -> list[Any]:
+        """Takes each task with what `job_for` made of its call. Returns their results."""
+        is_held_back = bool(outbox.open_transaction())
+        places: dict[str, list[int]] = defaultdict(list)
+        for place, (task, item) in enumerate(calls):
+            complete(item, task, is_held_back)
+            places[task.queue_name].append(place)
+        batches = []
+        for name, members in places.items():  # All are checked before any is added.
+            queue = get_queue(self.full_name(name))
+            with _naming_the_task([calls[place][0] for place in members]):
+                entries = make_entries(ops.ref(queue), [calls[place][1] for place in members])
+            batches.append((queue, members, entries))
+        results: list[Any] = [None] * len(calls)
+        for queue, members, entries in batches:
+            with _naming_the_task([calls[place][0] for place in members]):
+                jobs = ops.run(queue, add_entries, entries)
+            for place, job in zip(members, jobs, strict=True):
+                task, item = calls[place]
+                results[place] = result = new_result(task, job.id, item["data"], enqueued_at(job))
+                if job.id == item["job_id"]:
+                    compat.signals.task_enqueued.send(type(self), task_result=result)
+        return results
+
+    def cancel(self, result_id: str) -> bool:
+        queue, _, job_id = result_id.partition(":")
+        try:
+            get_queue(self.full_name(queue)).cancel_job(job_id)
+        except (NotFound, WrongState):
+            return False
+        return True
 
     def get_result(self, result_id: str) -> Any:
         queue, _, job_id = str(result_id).partition(":")
@@ -89,8 +125,22 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
         raise compat.exceptions.TaskResultDoesNotExist(result_id)
 
 
-@cache
-def _parameters(function: Any) -> list[str]:
-    """The names of those that can be passed by position."""
-    parameters = inspect.signature(function).parameters.values()
-    return [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
+def complete(item: dict[str, Any], task: Any, is_held_back: bool) -> None:
+    """Gives what `job_for` made its id and its times."""
+    if task.run_after or is_held_back:
+        # A time that the call gives wins over the task's.
+        has_own = item.get("delay") is not None or item.get("run_at") is not None
+        times = time_options(None if has_own else task.run_after, is_held_back)
+        item |= times | {"opts": {**times.get("opts", {}), **(item.get("opts") or {})}}
+    if item.get("job_id") is None:
+        item["job_id"] = new_job_id()
+
+
+@contextmanager
+def _naming_the_task(tasks: list[Any]) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        cause = str(error).removeprefix("Item 0: " * (len(tasks) == 1))
+        path = tasks[error.index or 0].module_path
+        raise type(error)(f"{path} cannot be enqueued. {cause}") from None

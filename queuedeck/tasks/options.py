@@ -1,24 +1,42 @@
 """Retries, timeouts and the like, for which `@task` has no arguments."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar, Unpack
+from typing import Any, Literal, TypeAlias, TypeVar, Unpack
 
 from queuecore.errors import InvalidInput
-from queuecore.model.options import OPTIONS, AttemptOptions, RecordOptions, to_stored
-from queuecore.worker import CustomBackoff, HandlerOptions
+from queuecore.model.options import (
+    OPTIONS,
+    AttemptOptions,
+    JobOptions,
+    RecordOptions,
+    to_stored,
+    unknown_option,
+)
+from queuecore.worker import CustomBackoff, Handler, HandlerOptions
+from queuedeck.tasks.computed import COMPUTED, check_function
 
 F = TypeVar("F")
+# It gets the task's arguments by name.
+OfArguments: TypeAlias = Callable[..., Any]
 
 
 class TaskOptions(AttemptOptions[CustomBackoff], RecordOptions, total=False):
     """The options of `job_options`. A duration is a number of seconds, or a timedelta."""
 
+    unique: bool | OfArguments
     isolation: Literal["process"] | None
     capture_logs: bool | int
 
 
-KNOWN = TaskOptions.__annotations__.keys()
-JOB_OPTIONS = [name for name in KNOWN if name in OPTIONS]
+class CallOptions(JobOptions, total=False):
+    """The options of one call. They win over the task's, and None takes one of those away."""
+
+    unique: bool | OfArguments
+
+
+KNOWN = tuple(sorted(TaskOptions.__annotations__))
+KNOWN_FOR_CALLS = tuple(CallOptions.__annotations__)
+JOB_OPTIONS = [name for name in KNOWN if name in KNOWN_FOR_CALLS]
 HANDLER_OPTIONS = [name for name in KNOWN if name in HandlerOptions.__annotations__]
 
 
@@ -28,27 +46,58 @@ def job_options(**options: Unpack[TaskOptions]) -> Callable[[F], F]:
     Raises:
         InvalidInput: An option is unknown or wrong.
     """
-    check_options(options)
 
     def decorate(task: F) -> F:
-        vars(getattr(task, "func", task))["job_options"] = options
+        function: Any = getattr(task, "func", task)
+        try:
+            check_options(options, function)
+        except InvalidInput as error:
+            path = f"{function.__module__}.{function.__qualname__}"
+            raise type(error)(f"The options of {path} are not valid. {error}") from None
+        function.job_options = {**getattr(function, "job_options", {}), **options}
         return task
 
     return decorate
 
 
-def check_options(options: Mapping[str, Any]) -> None:
-    if unknown := sorted(options.keys() - KNOWN):
-        known = sorted(KNOWN)
-        raise InvalidInput(f"Unknown task option {unknown[0]!r}. Known: {', '.join(known)}.")
-    to_stored(**for_job(options))
+def check_options(options: Mapping[str, Any], function: Any = None) -> None:
+    """Those of a task's function, or without one the defaults of a backend."""
+    _check_names(options, KNOWN)
+    _check_values(for_job(options), function)
+    for_worker: Any = for_handler(options)
+    Handler(print, for_worker)
+
+
+def check_call_options(options: Mapping[str, Any], function: Any) -> None:
+    _check_names(options, KNOWN_FOR_CALLS)
+    _check_values(options, function)
 
 
 def for_job(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are stored with the job. A backoff function stays with the handler."""
-    given = {name: options.get(name) for name in JOB_OPTIONS}
-    return {name: one for name, one in given.items() if one is not None and not callable(one)}
+    """Those that each call needs. A backoff function stays with the handler."""
+    return {
+        name: one
+        for name in JOB_OPTIONS
+        if (one := options.get(name)) is not None and (name in COMPUTED or not callable(one))
+    }
 
 
-def for_handler(options: dict[str, Any]) -> dict[str, Any]:
+def for_handler(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: options[name] for name in HANDLER_OPTIONS if name in options}
+
+
+def _check_names(options: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    if unknown := sorted(options.keys() - set(known)):
+        raise unknown_option(unknown[0], known)
+
+
+def _check_values(options: Mapping[str, Any], function: Any) -> None:
+    fixed = dict(options)
+    for name in COMPUTED:
+        if callable(fixed.get(name)):
+            computing = fixed.pop(name)
+            if function:
+                check_function(name, computing, function)
+    if not isinstance(fixed.get("unique"), bool | None):
+        raise InvalidInput("unique must be True, False or a function of the task's arguments.")
+    to_stored(**{name: value for name, value in fixed.items() if name in OPTIONS})

@@ -1,6 +1,7 @@
 """A job, seen as a `TaskResult`."""
 
 import re
+import secrets
 from typing import Any
 
 from queuecore import Job
@@ -8,6 +9,7 @@ from queuecore.errors import UnreadableJob
 from queuecore.model import error_classes
 from queuecore.model.masking.rules import ARG_NAMES
 from queuedeck.tasks import compat, times
+from queuedeck.tasks.signatures import signature_of
 
 Status = compat.base.TaskResultStatus
 
@@ -23,6 +25,21 @@ STATUSES = {
 OTHER_ERROR = "queuecore.errors.JobFailed"
 # The line after a stack's last frame names the exception. A group's lines start with "  | ".
 RAISED = re.compile(r'^(|  \| )  File ".*\n(?:\1  .*\n)*\1([\w.<>]+)(?::|$)', re.MULTILINE)
+# The ids of version 0.1.0, which stored arguments without a look at their annotations.
+UNCHECKED_ID = re.compile(r"t[0-9a-f]{24}")
+
+
+def new_job_id() -> str:
+    # Results are fetched by id alone, often one from a URL, so it must not be guessable.
+    return f"j{secrets.token_hex(12)}"
+
+
+def restored_arguments(task: Any, job: Job) -> dict[str, Any]:
+    """As the task takes them. Raises UnreadableJob or InvalidCall."""
+    stored, signature = arguments_of(job), signature_of(task)
+    if not signature.is_typed:
+        return stored
+    return signature.load(stored, is_lenient=bool(UNCHECKED_ID.fullmatch(job.id)))
 
 
 def arguments_of(job: Job) -> dict[str, Any]:
@@ -78,7 +95,7 @@ def result_of(task: Any, job: Job, status: Any = None) -> Any:
         worker_ids=[job.worker or ""] * (job.attempts_made + (status == Status.RUNNING)),
     )
     if status == Status.SUCCESSFUL:
-        object.__setattr__(result, "_return_value", job.result)
+        object.__setattr__(result, "_return_value", signature_of(task).load_result(job.result))
     return result
 
 

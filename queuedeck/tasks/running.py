@@ -14,7 +14,8 @@ from queuecore.model import jsontext
 from queuecore.worker import DoNotRetry, RunningJob, format_error
 from queuedeck.database_outages import may_be_outage, postponement_for
 from queuedeck.tasks import compat
-from queuedeck.tasks.results import Status, arguments_of, result_of
+from queuedeck.tasks.results import Status, restored_arguments, result_of
+from queuedeck.tasks.signatures import InvalidCall, signature_of
 
 started, finished = compat.signals.task_started, compat.signals.task_finished
 task_log = logging.getLogger(compat.PACKAGE)
@@ -62,8 +63,8 @@ class Attempt:
 
     def __init__(self, task: Any, sender: type, job: RunningJob, announce: bool = True) -> None:
         try:
-            arguments = arguments_of(job)
-        except UnreadableJob as error:
+            arguments = restored_arguments(task, job)
+        except (InvalidCall, UnreadableJob) as error:
             raise DoNotRetry(str(error)) from None
         self.task, self.sender, self.job, self.announce = task, sender, job, announce
         self.args, self.kwargs = arguments["args"], arguments["kwargs"]
@@ -88,16 +89,17 @@ class Attempt:
 
     def succeeded(self, value: Any) -> Any:
         self.job.raise_if_stopped()
+        signature = signature_of(self.task)
         if value is not None:
             try:
-                value = compat.normalize_json(value)
+                value = signature.dump_result(value)
                 if self.observed:
                     jsontext.dump(value, "It")  # Or a failure would be announced as a success.
             except (TypeError, ValueError, RecursionError) as error:
                 # The work is done. A retry would do it again, and return the same.
                 raise DoNotRetry(f"The result cannot be stored. {error}") from None
         if self.observed:
-            object.__setattr__(self.result, "_return_value", value)
+            object.__setattr__(self.result, "_return_value", signature.load_result(value))
             self._end(Status.SUCCESSFUL)
         return value
 

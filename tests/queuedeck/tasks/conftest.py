@@ -1,5 +1,6 @@
 import json
 import sys
+from importlib import import_module
 
 import pytest
 from django.db import connection as database
@@ -49,3 +50,11 @@ def manage(shop, settings):
         )
 
     return start
+
+
+@pytest.fixture
+def typed(shop):
+    """The module of annotated tasks."""
+    module = import_module("tests.queuedeck.tasks.shop.typed")
+    module.received.clear()
+    return module

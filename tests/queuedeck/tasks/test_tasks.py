@@ -178,7 +178,7 @@ def test_bad_arguments_and_options_are_refused(shop):
         shop.note.enqueue(float("nan"))
     assert not ops.run(get_queue("default"), exists)
     with pytest.raises(InvalidInput, match="retries"):
-        job_options(retries=3)
+        job_options(retries=3)(shop.undeclared)
 
 
 def test_handlers_are_discovered_beside_tasks(shop, work):

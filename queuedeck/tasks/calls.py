@@ -1,0 +1,135 @@
+"""A call of a task as a value: to give it options, or to enqueue many together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack
+
+from asgiref.sync import sync_to_async
+
+from queuecore.errors import InvalidInput
+from queuedeck.tasks import compat
+from queuedeck.tasks.backend import RedisBackend
+from queuedeck.tasks.options import CallOptions, check_call_options
+from queuedeck.tasks.signatures import InvalidCall, signature_of
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+_NO_OPTIONS: Mapping[str, Any] = {}
+
+
+class Task(Protocol[P, R]):
+    """A task of django.tasks, or of its backport. `R` is its `TaskResult`."""
+
+    def enqueue(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+
+class Call(Generic[R]):
+    """A task with its arguments, made by `call`. Nothing happens until it is enqueued."""
+
+    __slots__ = ("args", "job_options", "kwargs", "task")
+
+    def __init__(
+        self,
+        task: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        job_options: Mapping[str, Any] = _NO_OPTIONS,
+    ) -> None:
+        self.task, self.args, self.kwargs, self.job_options = task, args, kwargs, job_options
+
+    def __repr__(self) -> str:
+        return f"<Call of {self.task.module_path}>"
+
+    def options(self, **options: Unpack[CallOptions]) -> "Call[R]":
+        """Return the same call with these job options too.
+
+        Raises:
+            InvalidInput: An option is unknown or wrong.
+        """
+        merged = {**self.job_options, **options}
+        try:
+            check_call_options(merged, self.task.func)
+        except InvalidInput as error:
+            message = f"The options for {self.task.module_path} are not valid. {error}"
+            raise type(error)(message) from None
+        return Call(self.task, self.args, self.kwargs, merged)
+
+    def enqueue(self) -> R:
+        """Add the job, and return its `TaskResult`. A duplicate gets that of the existing job.
+
+        Raises:
+            InvalidInput: An argument is missing or cannot be stored.
+        """
+        return enqueue_many([self])[0]
+
+    async def aenqueue(self) -> R:
+        """Do what `enqueue` does, from async code."""
+        return await sync_to_async(self.enqueue)()
+
+
+def call(task: Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
+    """Describe a call of a task. For another queue or priority, give `task.using(...)`.
+
+    Raises:
+        InvalidInput: The task does not take these arguments.
+    """
+    if not isinstance(task, compat.base.Task):
+        raise InvalidCall(f"call() takes a function that has @task, not {task!r:.80}.")
+    signature_of(task).check(args, kwargs, partial=True)
+    return Call(task, args, kwargs)
+
+
+def enqueue_many(calls: Iterable[Call[R]]) -> list[R]:
+    """Add the jobs in bulk, and return their results in order. One bad call adds none.
+
+    Raises:
+        InvalidInput: A call is wrong.
+        PartlyAdded: Redis failed midway. Inside `atomic()` that cannot happen.
+    """
+    backends: dict[str, Any] = {}
+    prepared: dict[str, list[Any]] = defaultdict(list)
+    order = []
+    for one in calls:
+        if not isinstance(one, Call):
+            raise InvalidCall(f"enqueue_many() takes what call() returns, not {one!r:.80}.")
+        task = one.task
+        if (alias := task.backend) not in backends:
+            backends[alias] = task.get_backend()
+        if isinstance(backend := backends[alias], RedisBackend):
+            job = backend.job_for(task, one.args, one.kwargs, one.job_options)
+            prepared[alias].append((task, job))
+        else:
+            signature_of(task).check(one.args, one.kwargs)
+            prepared[alias].append(one)
+        order.append(alias)
+    results = {alias: iter(_enqueue(backends[alias], prepared[alias])) for alias in backends}
+    return [next(results[alias]) for alias in order]
+
+
+async def aenqueue_many(calls: Iterable[Call[R]]) -> list[R]:
+    """Do what `enqueue_many` does, from async code."""
+    return await sync_to_async(enqueue_many)(calls)
+
+
+def cancel(result: Any) -> bool:
+    """Cancel the task of a `TaskResult`, and stop it if it is running.
+
+    Returns False if it had already ended, or is gone.
+    """
+    if not isinstance(result, compat.base.TaskResult):
+        raise InvalidCall(
+            f"cancel() takes a TaskResult, not {result!r:.80}. For an id, use get_result() first."
+        )
+    backend = compat.framework.task_backends[result.backend]
+    if isinstance(backend, RedisBackend):
+        return backend.cancel(result.id)
+    if result.is_finished:
+        return False
+    raise InvalidCall(f"The backend {result.backend!r} cannot cancel {result.task.module_path}.")
+
+
+def _enqueue(backend: Any, prepared: list[Any]) -> list[Any]:
+    if isinstance(backend, RedisBackend):
+        return backend.add_jobs(prepared)
+    # Such as Django's immediate backend in tests, to which job options mean nothing.
+    return [backend.enqueue(one.task, one.args, one.kwargs) for one in prepared]

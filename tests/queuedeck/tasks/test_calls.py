@@ -1,0 +1,127 @@
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.db import transaction
+from django.utils import timezone
+
+from queuecore.errors import InvalidInput, LimitExceeded
+from queuedeck.jobs import get_queue
+from queuedeck.tasks import aenqueue_many, call, cancel, enqueue_many, job_options
+from tests.queuedeck.tasks.test_tasks import heard, job_of  # noqa: F401
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def unfinished(queue="default"):
+    return sum(get_queue(queue).counts().values())
+
+
+def test_a_call_takes_job_options_over_those_of_its_task(shop):
+    later = shop.flaky.using(run_after=timezone.now() + timedelta(days=1))
+    plain = call(later, 0)
+    result = plain.options(delay=5, attempts=9).options(job_id="flaky-7", result_ttl=None).enqueue()
+    assert result.id == "default:flaky-7"
+    opts = job_of(result).opts
+    assert (opts["delay"], opts["attempts"], "resultTtl" in opts) == (5000, 9, False)
+    assert job_of(plain.enqueue()).opts["attempts"] == 3
+
+
+def test_many_keep_their_order_across_queues(shop, work, heard):  # noqa: F811
+    tasks = [shop.note, shop.note.using(queue_name="slow")]
+    results = enqueue_many(call(tasks[n % 2], n) for n in range(6))
+    assert heard == [("enqueued", "note", "READY")] * 6
+    work()
+    assert [shop.note.get_result(one.id).return_value for one in results] == [[n] for n in range(6)]
+    assert enqueue_many([]) == []
+
+
+def test_many_wait_for_the_commit(shop):
+    with transaction.atomic():
+        results = enqueue_many(call(shop.note, n).options(opts={"own": 1}) for n in range(3))
+        assert unfinished() == 0
+    assert [job_of(one).opts["own"] for one in results] == [1, 1, 1]
+
+
+def test_from_async_code(shop):
+    async_to_sync(call(shop.note, 1).aenqueue)()
+    async_to_sync(aenqueue_many)([call(shop.note, 2)])
+    assert unfinished() == 2
+
+
+def test_one_bad_call_adds_none(shop):
+    too_large = call(shop.note_later.using(queue_name="slow"), "x" * 99).options(size_limit=50)
+    with pytest.raises(LimitExceeded, match="note_later"):
+        enqueue_many([call(shop.note, 1), too_large])
+    with pytest.raises(InvalidInput, match="call()"):
+        enqueue_many([call(shop.note, 1), shop.note])
+    assert unfinished() == 0
+
+
+def test_a_mistake_in_a_call_names_the_task(typed):
+    for cause, mistake in {
+        "missing a required argument: 'b'": lambda: typed.add.enqueue(1),
+        "missing a required argument: 'a'": lambda: call(typed.add, b=1).enqueue(),
+        "too many": lambda: call(typed.add, 1, 2, 3),
+        "unexpected keyword argument 'c'": lambda: call(typed.add, 1, 2, c=3),
+        "Did you mean attempts": lambda: call(typed.add, 1, 2).options(atempts=3),
+        "delay": lambda: call(typed.add, 1, 2).options(delay="soon"),
+    }.items():
+        with pytest.raises(InvalidInput, match=f"typed.add.*{cause}"):
+            mistake()
+    assert unfinished() == 0
+
+
+def test_a_decorator_may_supply_an_argument(typed, work):
+    result = typed.fetch.enqueue(uuid4())
+    work()
+    assert job_of(result).result == [4, "injected"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"isolation": "proces"}, "isolation"),
+        ({"atempts": 3}, "Did you mean attempts"),
+        ({"unique": "order_id"}, "unique must be"),
+        ({"unique": lambda order, **_: order}, "asks for 'order'"),
+    ],
+)
+def test_a_mistake_in_a_declaration_names_the_task(options, cause):
+    def refund(order_id): ...
+
+    with pytest.raises(InvalidInput, match=f"refund are not valid.*{cause}"):
+        job_options(**options)(refund)
+
+
+def test_unique_by_the_arguments_however_they_are_spelled(typed, work, heard):  # noqa: F811
+    order = uuid4()
+    first = typed.index.enqueue(order, frozenset("abc"))
+    assert typed.index.enqueue(tags=frozenset("cba"), deep=False, order_id=order).id == first.id
+    assert typed.index.enqueue(str(order), frozenset("abc")).id == first.id
+    assert typed.index.enqueue(order, frozenset("abc"), deep=True).id != first.id
+    assert (unfinished(), len(heard)) == (2, 2)
+    work()
+    assert typed.index.enqueue(order, frozenset("abc")).id != first.id
+
+
+def test_unique_by_a_function(typed):
+    calls = [call(typed.sync, order, why) for order, why in [(0, "a"), (0, "b"), (1, "c")]]
+    first, second, third = enqueue_many(calls)
+    assert first.id == second.id != third.id
+    assert calls[0].options(unique=False).enqueue().id != first.id
+    assert typed.sync.enqueue(None).id != typed.sync.enqueue(None).id
+    with pytest.raises(InvalidInput, match="unique function of .*typed.sync raised"):
+        calls[0].options(unique=lambda reason: reason.pk).enqueue()
+
+
+def test_cancel(shop, work):
+    never, done = shop.note.enqueue("never"), shop.note.enqueue("done")
+    assert cancel(never) is True
+    work()
+    never.refresh()
+    assert (shop.calls, never.status) == (["done"], "FAILED")
+    assert (cancel(never), cancel(done)) == (False, False)
+    with pytest.raises(InvalidInput, match="get_result"):
+        cancel(done.id)
