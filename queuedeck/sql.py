@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -22,9 +23,17 @@ def is_configured(alias: str) -> bool:
     return bool(connections[alias].settings_dict["ENGINE"] != "django.db.backends.dummy")
 
 
-def atomic() -> transaction.Atomic:
+@contextmanager
+def atomic() -> Iterator[None]:
     """A transaction on that database. Django's own `atomic()` is always on "default"."""
-    return transaction.atomic(using=database_alias())
+    alias = database_alias()
+    is_outermost = transaction.get_autocommit(alias)
+    with transaction.atomic(using=alias):
+        if is_outermost and connections[alias].vendor == "sqlite":
+            # Once it has read, SQLite fails at once beside another writer. Before, it waits.
+            with connections[alias].cursor() as cursor:
+                cursor.execute("DELETE FROM queuedeck_dutylease WHERE 0")
+        yield
 
 
 def on_commit(callback: Callable[[], object]) -> None:

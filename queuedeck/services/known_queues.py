@@ -21,6 +21,7 @@ from queuecore.ops.inspect.server import count_keys, discover_queues, ping
 from queuedeck.connections import connection_settings, get_connection, split_name
 from queuedeck.models.discovery import QueueScan
 from queuedeck.services.duty_leases import Leases
+from queuedeck.sql import upsert
 
 logger = logging.getLogger("queuedeck.discovery")
 
@@ -93,7 +94,7 @@ class KnownQueues:
     def _share(self) -> None:
         if self._seconds is not None and not self.error:
             scan = {"names": self._names, "started": self._started, "seconds": self._seconds}
-            QueueScan.objects.update_or_create(source=self._source, defaults=scan)
+            upsert(QueueScan, [QueueScan(source=self._source, **scan)], ["source"], list(scan))
 
     def _is_slow(self) -> bool:
         return self._seconds is None or self._seconds > QUICK_SCAN
