@@ -2,7 +2,7 @@
 -- A worker's one call: stores what it has finished, then claims jobs for its free slots.
 -- It runs on a full Redis too, because finishing jobs is what frees memory.
 -- ARGV: sender, call number, token, lease ms, worker, jobs wanted, writes, then the finishes.
---   The writes are '' or JSON: [id, token, lines to keep, log lines, progress values] for each.
+--   The writes are '' or JSON: see writes.lua.
 -- Returns {now, refused finishes, ms to wait or -1, 1 if work remains, ids, each one's fields
 --   (see claim.lua), numbers of the jobs that the client must fetch, errors that
 --   each cost one job}.
@@ -10,7 +10,7 @@
 --#include receipt
 --#include finish
 --#include claim
---#include notes
+--#include writes
 
 local token, lease, worker, wanted, writes = ARGV[3], ARGV[4], ARGV[5], tonumber(ARGV[6]), ARGV[7]
 local FIRST_FINISH = 8
@@ -39,21 +39,7 @@ local refusal = not q.max_events and classic_refusal(base)
 if refusal then return refusal end
 local refused, errors = {}, {}
 
--- A key of the wrong type costs only its own job's writes.
-local function write_note(id, write)
-  local is_done, cause = xpcall(write, with_line)
-  if not is_done then errors[#errors + 1], errors[#errors + 2] = id, cause end
-end
-
-if writes ~= '' then
-  for _, write in ipairs(cjson.decode(writes)) do
-    local id, holder, keep, lines, progress = unpack(write)
-    if try('GET', base .. id .. ':lock') == holder then  -- Fenced like a result.
-      if lines[1] then write_note(id, function() append_log(id, lines, keep) end) end
-      if progress[1] then write_note(id, function() set_progress(q, id, progress) end) end
-    end
-  end
-end
+if writes ~= '' then store_writes(q, cjson.decode(writes), errors) end
 if has_finishes then finish_jobs(q, FIRST_FINISH, refused, errors) end
 write_arrivals(q)
 

@@ -3,7 +3,6 @@ import threading
 import pytest
 
 from queuecore import ops
-from queuecore.ops.consume.job_logs import update_progress
 from tests.queuecore.ops.helpers import (
     claim,
     complete_next,
@@ -13,6 +12,7 @@ from tests.queuecore.ops.helpers import (
     nonzero_counts,
 )
 from tests.support import wait_until
+from tests.support.progress import update_progress
 
 
 def test_queues_are_listed_with_counts_age_and_url(api, queue, connection):

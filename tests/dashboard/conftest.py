@@ -5,7 +5,6 @@ import pytest
 
 from queuecore import RawJson, Worker, ops
 from queuecore.ops.consume import outcomes
-from queuecore.ops.consume.job_logs import update_progress
 from queuedeck.auth.access import Caller
 from queuedeck.duties import Turn, find_duties
 from queuedeck.services.actions import perform
@@ -13,6 +12,7 @@ from queuedeck.services.queries.workers import list_workers
 from queuedeck.templatetags.queuedeck_links import link
 from tests.queuecore.ops.helpers import claim, complete_next, fail_next, finish
 from tests.support import wait_until
+from tests.support.progress import update_progress
 
 MARKUP = '<img src=x onerror="alert(1)">'
 

@@ -8,7 +8,6 @@ from django.test import Client
 from django.urls import set_script_prefix
 
 from queuecore import ops
-from queuecore.ops.consume.job_logs import update_progress
 from queuedeck.models import AuditEntry
 from queuedeck.models.outbox import OutboxEntry
 from queuedeck.templatetags.queuedeck_links import action_url, link
@@ -16,6 +15,7 @@ from tests.dashboard.helpers import HTMX, said, submit
 from tests.forms import FORMS
 from tests.queuecore.ops.helpers import claim, fail_next, fill, finish_all
 from tests.support import wait_until
+from tests.support.progress import update_progress
 from tests.support.redis_server import RedisServer
 
 

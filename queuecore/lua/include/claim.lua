@@ -70,7 +70,7 @@ end
 -- A job's fields are two items: all of them with NUL between, and their number, which shows
 -- whether one holds a NUL itself. A list for each job would be 6% of Redis's work.
 local function claim_jobs(q, count, token, lease, worker)
-  local ids, jobs, claimed, partial, bytes_left = {}, {}, 0, {}, MAX_BYTES
+  local ids, jobs, locks, claimed, partial, bytes_left = {}, {}, {}, 0, {}, MAX_BYTES
   local taken = pop_ready(count)
   for i = 1, #taken do
     local id = taken[i]
@@ -93,16 +93,19 @@ local function claim_jobs(q, count, token, lease, worker)
       emit(q, 'waiting-children', 'jobId', id)
     elseif fields[1] then
       if has_note then call('HDEL', key, 'ext.note', 'ext.notedOn') end
-      call('SET', key .. ':lock', token, 'PX', lease)
       call('HSET', key, 'processedOn', now_text, 'ats', claims and text(claims + 1) or '1', 'pb', worker)
       emit(q, 'active', 'jobId', id, 'prev', 'waiting')
       local row = table.concat(fields, '\0')
       claimed, bytes_left = claimed + 1, bytes_left - #row
       ids[claimed], jobs[2 * claimed - 1], jobs[2 * claimed] = id, row, #fields
+      locks[2 * claimed - 1], locks[2 * claimed] = key .. ':lock', token
       if is_partial then partial[#partial + 1] = claimed end
     end
   end
   if claimed > 0 then
+    call('MSET', unpack(locks))  -- SET with PX costs Redis more than these two.
+    local deadline = text(now + lease)
+    for at = 1, 2 * claimed, 2 do call('PEXPIREAT', locks[at], deadline) end
     call('LPUSH', base .. 'active', unpack(ids))
     if q.rate_max and call('INCRBY', base .. 'limiter', text(claimed)) == claimed then
       call('PEXPIRE', base .. 'limiter', text(tonumber(q.rate_duration) or DEFAULT_WINDOW_MS))

@@ -1,11 +1,11 @@
 """A worker's side of the queue: finishing jobs and claiming more, in one call."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 from queuecore.errors import RedisFull, RedisUnavailable
-from queuecore.model import jsontext
 from queuecore.model.job import Job
 from queuecore.model.jsontext import byte_size
 from queuecore.model.keys import QueueRef
@@ -23,7 +23,7 @@ MAX_JOBS = 500
 _unanswered: dict[str, tuple[Ticket, list[Finish]]] = {}
 
 
-class JobWrites(NamedTuple):
+class JobWrites(Protocol):
     """What a claimed job has to say. It is stored only while the job's lease holds."""
 
     job: Job
@@ -106,12 +106,12 @@ def exchange(
 
 
 def _dump_writes(writes: Sequence[JobWrites]) -> str:
-    rows = [(job.id, job.token, _kept_lines(job), lines, values) for job, lines, values in writes]
-    return jsontext.dump_text(rows, "A job's log")
-
-
-def _kept_lines(job: Job) -> int:
-    return run_options(job.fields.get("opts")).kept_log_lines
+    rows = []
+    for write in writes:
+        job = write.job
+        keep = run_options(job.fields.get("opts")).kept_log_lines
+        rows.append((job.id, job.token, keep, write.lines, write.progress))
+    return json.dumps(rows, ensure_ascii=False, check_circular=False, separators=(",", ":"))
 
 
 def _split(finishes: Sequence[Finish]) -> Iterator[list[Finish]]:

@@ -1,21 +1,19 @@
-"""Writing to a job without moving it: its progress and log. Also deduplication keys."""
+"""A job's log. Also deduplication keys."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from queuecore.errors import InvalidInput
-from queuecore.model import jsontext
 from queuecore.model.integers import whole
-from queuecore.model.keys import Limits, QueueRef
+from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_job_id, check_text, escape_surrogates
 from queuecore.ops.inspect.listing import resolve_range
 from queuecore.ops.inspect.reading import no_such_job
 from queuecore.ops.manage.limits import configure
-from queuecore.transport.scripts import LUA_BYTES, Change
+from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Steps, command
 
-ANNOTATE = Change("annotate")
+ADD_LOG = Change("add_log")
 MAX_LOG_LINE = 32_000
 LINES_PER_CALL = 32
 LINES_PER_READ = 100
@@ -37,13 +35,6 @@ def cut_middle(text: str, most: int) -> str:
     return escape_surrogates(text)
 
 
-def update_progress(queue: QueueRef, job_id: str, progress: Any) -> Steps[None]:
-    """Any JSON, usually a percentage."""
-    text = jsontext.dump_text(progress, "The progress", Limits(LUA_BYTES, queue.limits.nesting))
-    if (yield from ANNOTATE(queue, check_job_id(job_id), "progress", text))[0] < 0:
-        raise no_such_job(queue.name, job_id)
-
-
 def add_job_log(
     queue: QueueRef, job_id: str, line: str | Sequence[str], keep: int | None = None
 ) -> Steps[int]:
@@ -55,7 +46,7 @@ def add_job_log(
     count = 0
     for start in range(0, len(lines), LINES_PER_CALL):
         part = [cut_middle(text, MAX_LOG_LINE) for text in lines[start : start + LINES_PER_CALL]]
-        (count,) = yield from ANNOTATE(queue, job_id, "log", most, *part)
+        (count,) = yield from ADD_LOG(queue, job_id, most, *part)
         if count < 0:
             raise no_such_job(queue.name, job_id)
     return count

@@ -12,6 +12,7 @@ from queuecore.worker.controls import Controls
 from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import RELEASED, Attempt
 from queuecore.worker.engine.outcome import Outcome, Setback
+from queuecore.worker.engine.stagger import Stagger
 from queuecore.worker.engine.writes import Batch, WriteBuffer
 from queuecore.worker.handler import BoundHandler
 
@@ -59,6 +60,7 @@ class QueueConsumer:
         self.reserved = 0  # Slots that calls in flight are claiming for.
         self.inherited = 0  # Slots in use by the process that this one replaces.
         self.calls: dict[str, float] = {}  # In flight: when each was sent, by its token.
+        self.stagger = Stagger()
         self.unanswered: list[Call] = []
         self.hold_ms = 0  # A handler's rate limit, to be set before the next call.
         self._settled: list[Attempt] = []
@@ -156,7 +158,7 @@ class QueueConsumer:
         ready = [one for one in self._settled if self.writes.may_finish(one.job, set())]
         if sum(map(_size, ready)) <= LUA_CHARACTERS:
             call.batches = self.writes.take()
-            beside = {batch.writes.job for batch in call.batches}
+            beside = {batch.job for batch in call.batches}
             more = [one for one in self._settled if self.writes.may_finish(one.job, beside)]
             ready = more if sum(map(_size, more)) <= LUA_CHARACTERS else ready
         call.attempts = ready[:MAX_JOBS]

@@ -65,12 +65,14 @@ class Exchanger:
             await self.client.run(extend_hold(queue, hold_ms / 1000))
             if consumer.hold_ms == hold_ms:  # Else a longer one was asked for meanwhile.
                 consumer.hold_ms = 0
-        writes = [batch.writes for batch in call.batches]
+        writes = call.batches
         reply = await self.client.run(
             exchange(
                 queue, call.finishes, claim, settings.lease_ms, settings.name, call.token, writes
             )
         )
+        if len(consumer.calls) > 1:
+            await consumer.stagger.wait()
         if reply.jobs and monotonic() - consumer.calls[call.token] > settings.stale_after:
             reply.jobs = await self._still_ours(consumer, reply.jobs)
         return reply

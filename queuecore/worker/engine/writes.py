@@ -2,19 +2,17 @@
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from queuecore import ops
 from queuecore.model.job import Job
-from queuecore.ops.consume.claims import JobWrites, exchange
+from queuecore.ops.consume.claims import exchange
 from queuecore.queue import Queue
 from queuecore.transport.scripts import LUA_CHARACTERS
 from queuecore.worker.job import Pending, on_a_loop
 from queuecore.worker.logs import RedisErrors
 
-BATCH_ITEMS = 250
 BATCH_CHARACTERS = 32_000
 MAX_BATCHES = 8  # Unsent, for one job. Past that a thread waits, and an outage drops the rest.
 _ITEM_COST = 100  # Bounds the number of items in a call as well as their size.
@@ -24,9 +22,18 @@ class Batch(Pending):
     """Some consecutive writes of one job."""
 
     def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.writes = JobWrites(job, [], [])
-        self.items = self.size = 0
+        Pending.__init__(self)
+        self.job = job
+        self.lines: list[str] = []
+        self.progress: list[str] = []
+        self.size = 0
+
+    def add(self, line: str | None, progress: str | None) -> None:
+        if line is not None:
+            self.lines.append(line)
+        if progress is not None:
+            self.progress.append(progress)
+        self.size += len(line or progress or "") + _ITEM_COST
 
 
 class WriteBuffer:
@@ -38,7 +45,7 @@ class WriteBuffer:
         self._errors = errors
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._unsent: dict[Job, deque[Batch]] = {}
+        self._unsent: dict[Job, list[Batch]] = {}
         self._in_flight: set[Job] = set()
 
     def __bool__(self) -> bool:
@@ -50,16 +57,16 @@ class WriteBuffer:
         is_away = self._queue.name in self._errors.unreachable
         with self._lock:
             batches = self._unsent.get(job)
-            if is_new := not batches:
-                batches = self._unsent[job] = deque([Batch(job)])
-            elif batches[-1].items >= BATCH_ITEMS or batches[-1].size >= BATCH_CHARACTERS:
+            if is_first := not batches:
+                batches = self._unsent[job] = [Batch(job)]
+            elif batches[-1].size >= BATCH_CHARACTERS:
                 if is_away and len(batches) >= MAX_BATCHES:
                     return Pending.DONE
                 batches.append(Batch(job))
             assert batches
             batch, oldest = batches[-1], batches[0]
-            _add(batch, line, progress)
-        if is_new:
+            batch.add(line, progress)
+        if is_first:
             self.notify()
         if is_away:
             return Pending.DONE  # An outage must not hold the handler up.
@@ -74,8 +81,8 @@ class WriteBuffer:
             for job in [job for job in self._unsent if job not in self._in_flight]:
                 batches = self._unsent[job]
                 while batches and room > 0:
-                    taken.append(batches.popleft())
-                    room -= taken[-1].size
+                    taken.append(batch := batches.pop(0))
+                    room -= batch.size
                 self._in_flight.add(job)
                 if not batches:
                     del self._unsent[job]
@@ -89,7 +96,7 @@ class WriteBuffer:
 
     def sent(self, batches: list[Batch]) -> None:
         with self._lock:
-            self._in_flight.difference_update(batch.writes.job for batch in batches)
+            self._in_flight.difference_update(batch.job for batch in batches)
         for batch in batches:
             batch.resolve()
 
@@ -104,7 +111,7 @@ class WriteBuffer:
         """Sends from the calling thread, for while the event loop is blocked."""
         while batches := self.take():
             try:
-                self._send([batch.writes for batch in batches])
+                self._send(batches)
             finally:
                 self.sent(batches)
                 self.notify()
@@ -115,20 +122,11 @@ class WriteBuffer:
     def _write_now(self, job: Job, line: str | None, progress: str | None) -> Pending:
         """A forked process has no event loop of ours to send for it."""
         batch = Batch(job)
-        _add(batch, line, progress)
+        batch.add(line, progress)
         if self._queue.name not in self._errors.unreachable:
-            self._send([batch.writes])
+            self._send([batch])
         return Pending.DONE
 
-    def _send(self, writes: list[JobWrites]) -> None:
+    def _send(self, writes: list[Batch]) -> None:
         with self._errors.reporting(self._queue.name, "write a job's log"):
             ops.run(self._queue, exchange, [], 0, 1, "", writes=writes)
-
-
-def _add(batch: Batch, line: str | None, progress: str | None) -> None:
-    if line is not None:
-        batch.writes.lines.append(line)
-    if progress is not None:
-        batch.writes.progress.append(progress)
-    batch.items += 1
-    batch.size += len(line or progress or "") + _ITEM_COST

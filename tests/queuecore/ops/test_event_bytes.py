@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from queuecore import Queue, ops
-from queuecore.ops.consume.job_logs import update_progress
 from queuecore.ops.inspect import events
 from queuecore.ops.inspect.events import read_events
 from tests.queuecore.ops.helpers import complete_next, fill, keys_of
 from tests.support import wait_until
+from tests.support.progress import update_progress
 from tests.support.redis_server import RedisServer
 
 MIB = 1 << 20

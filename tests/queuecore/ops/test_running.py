@@ -2,7 +2,6 @@ import pytest
 
 from queuecore import JobFailed, JobNotFound, WaitTimeout, ops
 from queuecore.ops.consume import claims, outcomes
-from queuecore.ops.consume.job_logs import update_progress
 from queuecore.ops.consume.leases import renew_leases
 from queuecore.ops.inspect.server import wait_for_marker
 from tests.queuecore.ops.helpers import (
@@ -17,6 +16,7 @@ from tests.queuecore.ops.helpers import (
     nonzero_counts,
 )
 from tests.support import wait_until
+from tests.support.progress import update_progress
 
 
 def test_one_call_finishes_and_claims(queue):

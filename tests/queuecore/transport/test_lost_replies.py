@@ -6,7 +6,6 @@ from queuecore import ops
 from queuecore.errors import JobNotFound, PartlyAdded, RedisUnavailable
 from queuecore.ops.consume import outcomes
 from queuecore.ops.consume.claims import exchange
-from queuecore.ops.consume.job_logs import update_progress
 from queuecore.ops.inspect.events import read_events
 from queuecore.ops.inspect.listing import list_ids
 from queuecore.ops.inspect.status import exists
@@ -88,7 +87,6 @@ CHANGES = {
     "bulk cancel": change("cancel", "1", "2", "5"),
     "bulk delete": change("delete", "1", "2", "9"),
     "edit": lambda q: q.update_data("2", {"new": 1}).data,
-    "progress": lambda q: ops.run(q, update_progress, "2", 50),
     "log": lambda q: (q.add_job_log("2", "line"), q.get_job_logs("2").lines),
     "pause": lambda q: (q.pause(), q.is_paused(), q.resume(), q.is_paused()),
     "limits": lambda q: (q.set_global_concurrency(2), q.remove_global_concurrency()),

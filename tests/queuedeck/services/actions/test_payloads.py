@@ -6,7 +6,6 @@ import pytest
 
 from queuecore import InvalidInput, QueueError, RawJson, ops
 from queuecore.ops.consume import outcomes
-from queuecore.ops.consume.job_logs import update_progress
 from queuecore.ops.inspect.status import exists
 from queuedeck import exactjson
 from queuedeck.models import AuditEntry
@@ -17,6 +16,7 @@ from queuedeck.services.queries.jobs import list_jobs
 from queuedeck.services.queries.schedulers import get_scheduler, list_schedulers
 from queuedeck.services.queries.summaries import WITHHELD
 from tests.queuecore.ops.helpers import claim, fail_next, finish
+from tests.support.progress import update_progress
 
 SECRET = "hunter2-xyz"
 
