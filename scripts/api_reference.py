@@ -16,7 +16,7 @@ MODULES = {
     "queuecore.worker": [],
     "queuecore.cron": [],
     "queuedeck.jobs": ["get_queue", "handler", "schedule"],
-    "queuedeck.tasks": ["job_options"],
+    "queuedeck.tasks": ["job_options", "call", "Call", "enqueue_many", "cancel"],
     "queuedeck.testing": ["capture_jobs"],
 }
 # Users make these. Other classes are results, errors or Django's to make.
@@ -65,7 +65,9 @@ def definition(module: str, name: str) -> tuple[str, ast.stmt | None]:
                     return definition(source, name)
             case ast.Assign([ast.Name(found)]) | ast.AnnAssign(ast.Name(found)) if found == name:
                 return module, node
-            case ast.ClassDef(found) | ast.FunctionDef(found) if found == name:
+            case ast.ClassDef(found) | ast.FunctionDef(found) | ast.AsyncFunctionDef(found) if (
+                found == name
+            ):
                 return module, node
     return module, None
 
@@ -155,7 +157,7 @@ def describe(module: str, name: str) -> Iterator[str]:
             public = [base for base in bases(node) if base in exported("queuecore")]
             yield from (f"It extends [`{base}`](#{base.lower()})." for base in public)
             yield from describe_class(source, node)
-        case ast.FunctionDef():
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
             yield from (f"`{signature(node, name)}`", docstring(node))
         case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
             yield f"`{code(value)}`"
