@@ -30,6 +30,7 @@ from queuecore.model.inputs import DraftOptions, FlowJob, NewJob, SchedulerChang
 from queuecore.model.job import Job, JobRef
 from queuecore.model.jsontext import RawJson
 from queuecore.model.keys import Limits
+from queuecore.model.middleware import OutgoingJob
 from queuecore.model.options import (
     Backoff,
     Deduplication,
@@ -111,6 +112,7 @@ __all__ = [
     "NotFound",
     "NotReplicated",
     "OnFailure",
+    "OutgoingJob",
     "Page",
     "PartlyAdded",
     "PriorityName",

@@ -1,10 +1,11 @@
 """A Redis and a key prefix: what queues are made from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from queuecore.model.jsontext import DEFAULT_LIMITS
 from queuecore.model.keys import Keyspace, Limits
+from queuecore.model.middleware import check_middleware, for_adding
 from queuecore.model.times import Duration
 from queuecore.ops import Handle
 from queuecore.ops.consume import workers
@@ -24,9 +25,10 @@ class Connection(Handle[Client, Keyspace]):
         limits: The largest data, nesting and listing that its queues accept.
         retry_for: How long a call is resent while Redis cannot be reached. That is always safe.
         timeout: How long to wait for each reply.
+        middleware: Objects whose `on_add` sees each job that is added through this connection.
 
     Raises:
-        InvalidInput: The URL, the prefix or a duration is not valid.
+        InvalidInput: The URL, the prefix, a duration or a middleware is not valid.
     """
 
     def __init__(
@@ -36,8 +38,10 @@ class Connection(Handle[Client, Keyspace]):
         limits: Limits = DEFAULT_LIMITS,
         retry_for: Duration = 2.0,
         timeout: Duration = 5.0,
+        middleware: Sequence[object] = (),
     ) -> None:
         self._ref = self._client = Client(url, prefix, limits, retry_for, timeout)
+        self._client.middleware = for_adding(check_middleware(middleware))
         self.prefix = prefix
 
     def __repr__(self) -> str:

@@ -77,6 +77,7 @@ class Queue(Handle[Client, QueueRef]):
     ) -> None:
         self._client = client = _connect(url, prefix)
         self._ref = QueueRef(name, client.prefix, client.limits, client.is_cluster)
+        self._ref.middleware = client.middleware
         self.name = name
         self.prefix = client.prefix
 

@@ -15,6 +15,7 @@ from django.dispatch import receiver
 from django.utils.module_loading import import_string
 
 from queuecore.errors import InvalidInput
+from queuecore.model.middleware import check_middleware, for_adding
 from queuecore.model.parsing import parse_duration, parse_integer
 from queuedeck.permissions import ROLES
 
@@ -33,6 +34,9 @@ class Config:
     connections: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
     redis_timeout: float = 5.0
     redis_retry_for: float = 2.0
+
+    middleware: Sequence[Any] = ()  # Instances, classes or dotted paths. See get_middleware.
+    trace_url: str = ""
 
     read_only: bool = False
     authorize: Callable[[Any, str, str | None, Any], bool] | None = None
@@ -89,6 +93,21 @@ def get_config() -> Config:
     return config
 
 
+@cache
+def get_middleware() -> tuple[object, ...]:
+    """One instance of each for the process. They may import models, so they are loaded late."""
+    try:
+        given = get_config().middleware
+        return check_middleware([import_string(m) if isinstance(m, str) else m for m in given])
+    except (ImportError, InvalidInput) as error:
+        raise ImproperlyConfigured(f"QUEUEDECK['MIDDLEWARE']: {error}") from error
+
+
+@cache
+def get_adding_middleware() -> tuple[object, ...]:
+    return for_adding(get_middleware())
+
+
 def _from_text(key: str, text: str, default: str | float) -> Any:
     try:
         if isinstance(default, bool):
@@ -107,6 +126,12 @@ def _checked(key: str, value: Any, default: Any) -> Any:
     if key.lower() in HOOKS:
         value = import_string(value) if isinstance(value, str) else value
         valid, wanted = value is None or callable(value), "a function or its dotted path"
+    elif key == "MIDDLEWARE":
+        valid, wanted = isinstance(value, list | tuple), "a list of classes or their dotted paths"
+    elif key == "TRACE_URL":
+        is_url = isinstance(value, str) and value.startswith(("http://", "https://", "/"))
+        valid = value == "" or is_url and "{trace_id}" in value
+        wanted = "an http or https URL with {trace_id} in it"
     elif isinstance(default, bool):
         valid, wanted = isinstance(value, bool), "True or False"
     elif isinstance(default, int):
@@ -190,4 +215,6 @@ def _hide(entry: object, key: str) -> None:
 def _forget_config(setting: str, **_: Any) -> None:
     if setting == "QUEUEDECK":
         get_config.cache_clear()
+        get_middleware.cache_clear()
+        get_adding_middleware.cache_clear()
         hide_urls()

@@ -10,9 +10,9 @@ from typing import Any
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
-from queuecore import Connection, Limits, Queue
+from queuecore import Connection, Limits, Queue, ops
 from queuecore.errors import QueueNotFound
-from queuedeck.conf import get_config
+from queuedeck.conf import get_adding_middleware, get_config
 
 _lock = threading.Lock()
 _connections: dict[str, Connection] = {}
@@ -75,7 +75,9 @@ def join_name(alias: str, name: str) -> str:
 
 def get_queue(name: str) -> Queue:
     alias, own = split_name(name)
-    return get_connection(alias).queue(own)
+    queue = get_connection(alias).queue(own)
+    ops.ref(queue).middleware = get_adding_middleware()
+    return queue
 
 
 @receiver(setting_changed)

@@ -11,6 +11,9 @@ from queuecore.model.run_options import run_options
 from queuecore.model.states import State
 from queuecore.model.times import duration_of, from_ms
 
+# Keys of a job's options. The second is where bullmq-otel keeps its context, as JSON text.
+HEADERS, TRACE_CONTEXT = "headers", "tm"
+
 _UNREAD: Any = object()
 _NONE_OMITTED: dict[str, int] = {}
 
@@ -99,6 +102,19 @@ class Job:
     def opts(self) -> dict[str, Any]:
         """The options in their stored spelling, with durations in ms."""
         return jsontext.load_object(self.fields.get("opts"))
+
+    @property
+    def headers(self) -> dict[str, Any]:
+        """What its producer and its producer's middleware sent beside the data."""
+        headers = self.opts.get(HEADERS)
+        return headers if isinstance(headers, dict) else {}
+
+    @property
+    def trace_context(self) -> dict[str, str]:
+        """The propagation fields of the trace that added it, such as `traceparent`."""
+        text = self.opts.get(TRACE_CONTEXT)
+        carrier = jsontext.load_object(text) if isinstance(text, str) else {}
+        return {name: value for name, value in carrier.items() if isinstance(value, str)}
 
     @property
     def result(self) -> Any:

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
 from queuecore.model.names import check_queue_name, check_text
+
+if TYPE_CHECKING:
+    from queuecore.model.job import Job
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,8 @@ class Limits:
 
 
 class QueueRef:
+    middleware: tuple[object, ...] = ()  # Only those that have a part in adding.
+
     def __init__(self, name: str, prefix: str, limits: Limits, is_clustered: bool = False) -> None:
         self.name = check_queue_name(name)
         self.is_clustered = is_clustered
@@ -45,9 +50,11 @@ class QueueRef:
         """Another queue under the same prefix."""
         if name == self.name:
             return self
-        return QueueRef(name, self.prefix, self.limits, self.is_clustered)
+        sibling = QueueRef(name, self.prefix, self.limits, self.is_clustered)
+        sibling.middleware = self.middleware
+        return sibling
 
-    def hold_back(self, entries: list[Any], idempotency_key: str | None) -> list[Any] | None:
+    def hold_back(self, entries: list[Any], idempotency_key: str | None) -> "list[Job] | None":
         """A subclass may keep checked jobs to add them later, and return stand-ins for them."""
         return None
 
@@ -57,6 +64,8 @@ class QueueRef:
 
 class Keyspace:
     """The queues under one prefix, for operations on several of them."""
+
+    middleware: tuple[object, ...] = ()  # For the queues that users add to.
 
     def __init__(self, prefix: str, limits: Limits, is_cluster: bool) -> None:
         self.prefix = check_text(prefix, "The prefix")

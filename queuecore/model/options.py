@@ -18,6 +18,7 @@ from typing import (
 
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
+from queuecore.model.jsontext import dump_text
 from queuecore.model.names import check_custom_id, check_job_id, check_text
 from queuecore.model.parsing import parse_integer
 from queuecore.model.times import (
@@ -48,6 +49,7 @@ Kind = Literal[
     "deduplication",
     "duration",
     "flag",
+    "headers",
     "instant",
     "job_id",
     "on_failure",
@@ -151,6 +153,10 @@ class RecordOptions(TypedDict, total=False):
     keep_logs: Annotated[
         int | None, Option("count", "kl", "How many log lines to keep.", long_name="keepLogs")
     ]
+    headers: Annotated[
+        Mapping[str, Any] | None,
+        Option("headers", "headers", "Context that travels beside the data, such as a tenant."),
+    ]
 
 
 _KEEP = "true removes the job. A count, or an object of count and age_ms, says which to keep."
@@ -243,6 +249,15 @@ def _mapping(value: object, what: str, *keys: str) -> dict[str, Any]:
     return {key: item for key, item in value.items() if item is not None}
 
 
+def check_headers(value: object, what: str) -> dict[str, Any]:
+    headers = _mapping(value, what)
+    for name, item in headers.items():
+        check_text(name, "A header's name")
+        if type(item) is not str:
+            dump_text(item, f"The header {name!r}")
+    return headers
+
+
 def _backoff(value: object, what: str) -> dict[str, Any]:
     given = value if isinstance(value, Mapping) else {"type": "fixed", "delay": value}
     backoff = {"type": "fixed", **_mapping(given, what, "type", "delay", "jitter")}
@@ -293,6 +308,7 @@ _CHECKS_BY_KIND: dict[Kind, Callable[[Any, str], Any]] = {
     "deduplication": _deduplication,
     "duration": _ms,
     "flag": _flag,
+    "headers": check_headers,
     "instant": timestamp_ms,
     "job_id": lambda value, _: check_custom_id(value),
     "priority": check_priority,

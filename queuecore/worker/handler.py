@@ -82,7 +82,7 @@ class BoundHandler:
         self.policy = declared.policy
         self.runs_in = declared.runs_in
         self.limits = limits
-        self._hooks = list(hooks.around_async if declared.is_async else hooks.around_def)
+        self._hooks = hooks.around(declared.is_async)
         self.call = declared.function
         if self._hooks or declared.validator:
             self.call = self._call_async if declared.is_async else self._call

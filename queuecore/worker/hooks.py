@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from queuecore.errors import InvalidInput
+from queuecore.model.middleware import methods_of
 from queuecore.worker.job import RunningJob
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +22,18 @@ class Hooks:
     fork: list[Hook] = field(default_factory=list)
     stop: list[Hook] = field(default_factory=list)
     periodic: list[tuple[float, Hook]] = field(default_factory=list)
+    middleware: list[object] = field(default_factory=list)
+
+    def use(self, middleware: object) -> None:
+        self.middleware.append(middleware)
+        self.start += methods_of([middleware], "on_start")
+        self.fork += methods_of([middleware], "on_fork")
+        self.stop += methods_of([middleware], "on_stop")
+
+    def around(self, is_async: bool) -> list[JobHook]:
+        """Outermost first. Middleware finds what `around_job` hooks set up, such as a database."""
+        hooks = self.around_async if is_async else self.around_def
+        return [*hooks, *methods_of(self.middleware, "around")]
 
     def after_fork(self) -> None:
         call_all(self.fork)

@@ -6,7 +6,7 @@ import secrets
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
@@ -17,6 +17,7 @@ from queuecore.model import jsontext
 from queuecore.model.integers import whole
 from queuecore.model.job import Job
 from queuecore.model.keys import Limits
+from queuecore.model.middleware import check_middleware
 from queuecore.model.names import check_list
 from queuecore.model.times import Duration, to_ms
 from queuecore.ops.consume.workers import check_concurrency
@@ -55,6 +56,7 @@ class Worker:
         max_jobs: The worker ends after so many jobs.
         max_memory: The worker ends when it has more bytes of resident memory than this.
         limits: As for a `Connection`.
+        middleware: Objects with any of `around`, `on_end`, `on_start`, `on_fork` and `on_stop`.
     """
 
     def __init__(
@@ -71,8 +73,11 @@ class Worker:
         max_jobs: int | None = None,
         max_memory: int | None = None,
         limits: Limits | None = None,
+        middleware: Sequence[object] = (),
     ) -> None:
         self.hooks = Hooks()
+        for one in check_middleware(middleware):
+            self.hooks.use(one)
         self._target: dict[str, Any] = {"url": url, "prefix": prefix, "limits": limits or Limits()}
         self._client = Client(**self._target)  # Checks the URL and the queues' names.
         self._handlers: dict[str, dict[str | None, Handler]] = {}
@@ -140,6 +145,10 @@ class Worker:
             known = ", ".join(self._handlers) or "none"
             raise InvalidInput(f"Queue {missing[0]!r} has no handler. Queues that do: {known}.")
         self._handlers = {queue: self._handlers[queue] for queue in queues}
+
+    def add_middleware(self, middleware: object) -> None:
+        """Add one more to the end of `middleware`."""
+        self.hooks.use(*check_middleware([middleware]))
 
     def around_job(self, hook: JobHook, only: Literal["def", "async"] | None = None) -> JobHook:
         """Run each job inside the context manager `hook(job)`, where its handler runs."""

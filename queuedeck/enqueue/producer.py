@@ -10,6 +10,7 @@ from queuecore import Draft, FlowJob, FlowNode, Job, JobOptions, NewJob, Queue
 from queuecore.model import jsontext
 from queuecore.model.keys import QueueRef
 from queuecore.ops.produce.plans import Entry
+from queuedeck.conf import get_adding_middleware
 from queuedeck.connections import get_connection, split_name
 from queuedeck.enqueue import outbox
 
@@ -28,6 +29,11 @@ class _TransactionalRef(QueueRef):
     def __init__(self, full_name: str, ref: QueueRef) -> None:
         super().__init__(ref.name, ref.prefix, ref.limits, ref.is_clustered)
         self.full_name = full_name
+
+    @property
+    def middleware(self) -> tuple[object, ...]:  # type: ignore[override]
+        """Loaded at the first add, since its own module may make a queue as it is imported."""
+        return get_adding_middleware()
 
     def hold_back(self, entries: list[Entry], idempotency_key: str | None) -> list[Job] | None:
         if stand_in is not None:

@@ -7,6 +7,7 @@ from typing import Any
 from queuecore.errors import InvalidInput
 from queuecore.worker import Worker
 from queuedeck import jobs
+from queuedeck.conf import get_middleware
 from queuedeck.connections import connection_settings, get_connection, get_limits, split_name
 from queuedeck.duties import find_duties
 from queuedeck.duties.runner import DutyRunner
@@ -36,7 +37,16 @@ def build_worker(handlers: list[jobs.Declared], **options: Any) -> Worker:
     worker = Worker(connection_settings()[alias][0], prefix=prefix, limits=get_limits(), **options)
     for queue, function, given in handlers:
         worker.register(split_name(queue)[1], function, **given)
+    add_middleware(worker)
     return worker
+
+
+def add_middleware(worker: Worker) -> None:
+    """That of the settings, but for any that a module has given to its own worker already."""
+    own = set(map(type, worker.hooks.middleware))
+    for middleware in get_middleware():
+        if type(middleware) not in own:
+            worker.add_middleware(middleware)
 
 
 def add_duties(worker: Worker) -> None:

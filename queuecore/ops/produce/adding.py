@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from hashlib import sha256
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from queuecore.errors import (
@@ -19,6 +19,7 @@ from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_text
 from queuecore.model.times import Duration, to_ms
+from queuecore.ops.produce.outgoing import Outgoing, without_context
 from queuecore.ops.produce.plans import PLAIN, Entry, at_item, make_entries, make_entry, prepare
 from queuecore.ops.produce.room import SizeLimit, require_room, stopped_midway
 from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Change, require_supported
@@ -40,7 +41,12 @@ def add(queue: QueueRef, /, name: str, data: Any = None, **options: Any) -> Step
     the job that is returned then has the existing job's id, and no state.
     """
     entry = make_entry(queue, name, data, prepare(options) if options else PLAIN)
-    jobs: list[Job] = queue.hold_back([entry], None) or (yield from _add_slice(queue, [entry], ""))
+    if not queue.middleware:
+        return (queue.hold_back([entry], None) or (yield from _add_slice(queue, [entry], "")))[0]
+    with Outgoing(queue) as outgoing:
+        entries = outgoing.with_headers([entry])
+        jobs = queue.hold_back(entries, None) or (yield from _add_slice(queue, entries, ""))
+        outgoing.added(jobs)
     return jobs[0]
 
 
@@ -51,7 +57,11 @@ def add_bulk(
 
     Within 24 hours, the same jobs under the same `idempotency_key` are not added again.
     """
-    return (yield from add_entries(queue, make_entries(queue, items), idempotency_key))
+    with Outgoing(queue) as outgoing:
+        entries = outgoing.with_headers(make_entries(queue, items))
+        jobs = yield from add_entries(queue, entries, idempotency_key)
+        outgoing.added(jobs)
+    return jobs
 
 
 def check_jobs(queue: QueueRef, items: Iterable[Mapping[str, Any]]) -> Steps[None]:
@@ -78,9 +88,10 @@ def add_entries(
     """
     if (held := queue.hold_back(entries, idempotency_key)) is not None:
         return held
-    slices = list(_slices(entries))
-    if idempotency_key is not None:
-        fingerprint = fingerprint or fingerprint_of(entries)
+    if idempotency_key is None:
+        slices = list(_slices(entries))
+    else:
+        slices, fingerprint = _repeatable_slices(entries), fingerprint or fingerprint_of(entries)
     if len(slices) > 1:
         yield from _check_with_queue(queue, entries)
     jobs: list[Job] = []
@@ -142,6 +153,12 @@ def _slices(entries: list[Entry]) -> Iterator[list[Entry]]:
         yield part[first:]
 
 
+def _repeatable_slices(entries: list[Entry]) -> list[list[Entry]]:
+    """Each slice has its own key, so a repeat with other headers must be cut in the same places."""
+    rest = iter(entries)
+    return [list(islice(rest, len(part))) for part in _slices(list(map(without_context, entries)))]
+
+
 def takes_several_calls(entries: list[Entry]) -> bool:
     return len(next(_slices(entries))) < len(entries)
 
@@ -154,7 +171,7 @@ def _once_key(queue: QueueRef, key: str, number: int) -> str:
 def fingerprint_of(entries: list[Entry]) -> str:
     digest = sha256()
     for entry in entries:
-        digest.update("\0".join(entry).encode() + b"\0")
+        digest.update("\0".join(without_context(entry)).encode() + b"\0")
     return digest.hexdigest()[:32]
 
 

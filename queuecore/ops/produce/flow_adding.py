@@ -22,6 +22,7 @@ from queuecore.model.options import check_options
 from queuecore.ops.inspect.families import slices
 from queuecore.ops.inspect.flows import FlowNode
 from queuecore.ops.produce.adding import add_entries, takes_several_calls
+from queuecore.ops.produce.outgoing import Outgoing
 from queuecore.ops.produce.plans import Entry, make_entry, plan_for, prepared, split_item
 from queuecore.ops.produce.room import require_room
 from queuecore.transport.scripts import Script
@@ -52,13 +53,18 @@ def add_flow(queue: QueueRef, tree: Mapping[str, Any]) -> Steps[FlowNode]:
 
     After PartlyAdded, add the same tree with the root's `job_id` to complete the flow.
     """
-    nodes, entries = _plan_flow(queue, tree, secrets.token_hex(16))
+    with Outgoing(queue) as outgoing:
+        return (yield from _add_flow(queue, tree, outgoing))
+
+
+def _add_flow(queue: QueueRef, tree: Mapping[str, Any], outgoing: Outgoing) -> Steps[FlowNode]:
+    nodes, entries = _plan_flow(queue, tree, outgoing, secrets.token_hex(16))
     jobs = queue.hold_back(entries, None)
     if jobs is None:
         # The ids that we give come from a seed, which an incomplete flow's root still has.
         if takes_several_calls(entries):
             if seed := (yield from command(queue, "HGET", nodes[0].key, "ext.flowSeed")):
-                nodes, entries = _plan_flow(queue, tree, seed, resumed=True)
+                nodes, entries = _plan_flow(queue, tree, outgoing, seed, resumed=True)
             # The first call knows only the queues of its own jobs.
             if any(node.queue.base != queue.base for node in nodes):
                 yield from require_room(queue, entries)
@@ -69,6 +75,7 @@ def add_flow(queue: QueueRef, tree: Mapping[str, Any]) -> Steps[FlowNode]:
                 yield from _explain(queue, nodes, error)
             raise
 
+    outgoing.added(jobs)
     added = [FlowNode(job) for job in jobs]
     for node, flow_node in zip(nodes, added, strict=True):
         node.added, flow_node.job.queue = flow_node, node.queue.name
@@ -97,7 +104,7 @@ def note_incomplete(queue: QueueRef, parent_keys: list[str], error: QueueError) 
 
 
 def _plan_flow(
-    queue: QueueRef, tree: Mapping[str, Any], seed: str, resumed: bool = False
+    queue: QueueRef, tree: Mapping[str, Any], outgoing: Outgoing, seed: str, resumed: bool = False
 ) -> tuple[list[_Node], list[Entry]]:
     nodes, entries = [_Node(tree, queue)], []
     keys: set[str] = set()
@@ -110,6 +117,7 @@ def _plan_flow(
         for number, child in enumerate(children):
             path = f"{node.path}.children[{number}]".lstrip(".")
             nodes.append(_Node(child, node.queue, path, node, number == len(children) - 1))
+    entries = outgoing.with_headers(entries)
     if takes_several_calls(entries):
         entries[0] = _with_plan(entries[0], seed=seed)
         entries[-1] = _with_plan(entries[-1], ends_flow=nodes[0].key)

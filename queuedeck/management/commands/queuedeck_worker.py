@@ -15,7 +15,7 @@ from queuedeck.logs import log_to_console
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.flags import seconds, whole_number
 from queuedeck.site.private_redis import require_private_redis
-from queuedeck.worker.building import add_duties, build_worker, choose
+from queuedeck.worker.building import add_duties, add_middleware, build_worker, choose
 from queuedeck.worker.database import close_connections, manage_connections
 from queuedeck.worker.declarations import find_handlers
 from queuedeck.worker.schedules import ScheduleSync
@@ -65,8 +65,9 @@ class Command(SiteCommand):
             if self.site and private:
                 require_private_redis(self.site.data)
             self.check_servers()
-        elif queue:
-            own.only(queue)
+        else:
+            add_middleware(own)
+            own.only(queue or own.queues)
         sync()
 
         def build() -> Worker:
