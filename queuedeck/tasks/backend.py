@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from queuecore import ops
 from queuecore.errors import InvalidInput, NotFound, UnreadableJob, WrongState
 from queuecore.model.masking.rules import ARG_NAMES
-from queuecore.ops.produce.adding import add_entries
+from queuecore.ops.produce.adding import add_new
 from queuecore.ops.produce.plans import make_entries
 from queuedeck.connections import join_name
 from queuedeck.enqueue import outbox
@@ -97,7 +97,7 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
         results: list[Any] = [None] * len(calls)
         for queue, members, entries in batches:
             with _naming_the_task([calls[place][0] for place in members]):
-                jobs = ops.run(queue, add_entries, entries)
+                jobs = ops.run(queue, add_new, entries)
             for place, job in zip(members, jobs, strict=True):
                 task, item = calls[place]
                 results[place] = result = new_result(task, job.id, item["data"], enqueued_at(job))

@@ -15,7 +15,7 @@ EXPORTS = """
     DoNotRetry Draft DraftOptions Duration Event FinishedState FlowJob FlowNode Forecast HandlerInfo
     HandlerOptions Instant InvalidInput Job JobAction JobFailed JobNotFound JobOptions JobRef
     JobStopped KeepJobs Lease LimitExceeded Limits LoginRefused Logs NewJob NotFound NotReplicated
-    OnFailure Page PartlyAdded PriorityName Queue QueueError QueueFull
+    OnFailure OutgoingJob Page PartlyAdded PriorityName Queue QueueError QueueFull
     QueueLoad QueueNotFound QueueStatus
     RateLimit RateLimited RawJson Recovery RedisFull RedisRefused RedisUnavailable Retention
     RetryLater RunningJob Scheduler SchedulerChanges SchedulerNotFound SchedulerOptions Selection

@@ -57,9 +57,15 @@ def add_bulk(
 
     Within 24 hours, the same jobs under the same `idempotency_key` are not added again.
     """
+    return (yield from add_new(queue, make_entries(queue, items), idempotency_key))
+
+
+def add_new(
+    queue: QueueRef, entries: list[Entry], idempotency_key: str | None = None
+) -> Steps[list[Job]]:
+    """As add_entries, for jobs that the middleware has yet to see."""
     with Outgoing(queue) as outgoing:
-        entries = outgoing.with_headers(make_entries(queue, items))
-        jobs = yield from add_entries(queue, entries, idempotency_key)
+        jobs = yield from add_entries(queue, outgoing.with_headers(entries), idempotency_key)
         outgoing.added(jobs)
     return jobs
 
