@@ -1,7 +1,6 @@
 """Handlers and paths for the actions that a route offers just as they are declared."""
 
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import Any
 
 from django.urls import URLPattern, path
@@ -10,7 +9,7 @@ from rest_framework.response import Response
 
 from queuecore.errors import InvalidInput
 from queuedeck.api.base import ApiView, Handler, operation
-from queuedeck.services.actions import Result, get_action
+from queuedeck.services.actions import get_action
 from queuedeck.services.catalogue import ReasonSerializer
 from queuedeck.services.serializers import StrictSerializer, combine
 
@@ -22,14 +21,12 @@ def action_operation(name: str, response: Any, **options: Any) -> Callable[[Hand
     return operation(name, response, **{**declared, "body": [action.serializer], **options})
 
 
-def performs(
-    name: str, response: Any, present: Callable[[Result], Any] = attrgetter("value"), **options: Any
-) -> Any:
-    """A handler that runs the action on the body, and answers with `present(result)`."""
+def performs(name: str, response: Any, **options: Any) -> Any:
+    """A handler that runs the action on the body."""
 
     @action_operation(name, response, **options)
     def handler(view: ApiView, request: Request, **_: str) -> Response:
-        return view.respond(present(view.perform(name, {**request.GET.dict(), **view.body})))
+        return view.answer(view.perform(name, {**request.GET.dict(), **view.body}))
 
     return handler
 

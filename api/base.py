@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from django.http import HttpRequest
@@ -48,6 +49,9 @@ class Operation:
     headers: Mapping[str, Any] = field(default_factory=dict)  # Serializer fields, by header.
     example: Any = None
     tag: str = ""  # Its heading in the docs, if not that of its path.
+    # For the command line, which answers as the route does:
+    actions: Sequence[str] = ()  # The actions that it runs, if not the one of its name.
+    present: Callable[[Result], Any] = attrgetter("value")  # From an action's result, the answer.
 
 
 def operation(name: str, response: Any, **options: Any) -> Callable[[Handler], Handler]:
@@ -138,6 +142,9 @@ class ApiView(APIView):
         """Runs an action on what the path names."""
         queue, target = self.kwargs.get("queue"), self.kwargs.get("id", "")
         return perform(self.caller, action, queue, target, arguments)
+
+    def answer(self, result: Result) -> Response:
+        return self.respond(self.operation.present(result))
 
     def respond(self, record: Any, status: int | None = None) -> Response:
         """By default with the first status that the operation declares."""

@@ -35,9 +35,11 @@ class Links:
 
     def again(self, **changes: str) -> str:
         """This request's URL with some of its query changed."""
+        path = quote(self._request.path, safe="/:@")
+        return self._request.build_absolute_uri(path + self._query_with(changes))
+
+    def _query_with(self, changes: dict[str, str]) -> str:
         query = self._request.GET.copy()
         for name, value in changes.items():
             query[name] = value
-        path = quote(self._request.path, safe="/:@")
-        url = f"{path}?{query.urlencode()}" if query else path
-        return self._request.build_absolute_uri(url)
+        return f"?{query.urlencode()}" if query else ""

@@ -26,6 +26,13 @@ usage: queuedeck COMMAND [options]
   login-link   Print a one-time link that signs a user in.
   password     Set a user's password.
 
+  status       List the queues, with their counts and what holds them back.
+  jobs         List or search jobs.
+  failures     Group the failed jobs by cause.
+  retry        Retry many jobs. Likewise cancel, promote, reschedule and delete.
+  pause        Pause a queue. Likewise resume, clean and drain.
+  help         List every command that reads or acts.
+
 `queuedeck COMMAND --help` lists a command's options. Django's own commands work too.
 """
 # The demo adds and deletes jobs, so it must never find its way to anyone's real data.
@@ -37,7 +44,7 @@ def main() -> None:
     arguments = move_to_environment(sys.argv[1:])
     if arguments == ["--version"]:
         return print(version("queuedeck"))
-    if not arguments or arguments[0] in ("-h", "--help") or arguments == ["help"]:
+    if not arguments or arguments[0] in ("-h", "--help"):
         return print(USAGE, end="")
     if not hasattr(os, "fork"):
         sys.exit("queuedeck: This needs Linux, macOS or WSL. On Windows, use a Django project.")
@@ -84,9 +91,17 @@ def _run(name: str, arguments: list[str]) -> None:
     ours = f"queuedeck_{name.replace('-', '_')}"
     if ours in get_commands():
         load_command_class("queuedeck", ours).run_from_argv(["queuedeck", name, *arguments[1:]])
+    elif arguments == ["help"]:
+        load_command_class("queuedeck", "queuedeck").print_help("queuedeck", "")
+    elif name == "queuedeck":  # As in a project, where it is `manage.py queuedeck status`.
+        _operate(arguments[1:])
     elif name in get_commands() or name == "help":
         if name == "runserver":
             collect_static(DataDir.from_environment())  # Pages cannot name their styles without.
         execute_from_command_line(["queuedeck", *arguments])
     else:
-        sys.exit(f"queuedeck: There is no command {name!r}.\n\n{USAGE}")
+        _operate(arguments)
+
+
+def _operate(arguments: list[str]) -> None:
+    load_command_class("queuedeck", "queuedeck").run_from_argv(["queuedeck", "", *arguments])

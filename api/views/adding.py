@@ -16,6 +16,7 @@ from queuedeck.api.parsers import as_object
 from queuedeck.api.views.jobs import JobPage, QueueJobsQuery, find_jobs
 from queuedeck.api.views.queues import QUEUE
 from queuedeck.auth.access import Permission
+from queuedeck.services.actions import Result
 from queuedeck.services.actions.adding import IdempotencySerializer, NodeSerializer
 from queuedeck.services.catalogue import ReasonSerializer
 from queuedeck.services.job_options import JobSerializer
@@ -36,6 +37,10 @@ def refuse_idempotency_key(request: Request) -> None:
         )
 
 
+def _added(result: Result) -> JobDetail | Page[JobSummary]:
+    return Page(result.value) if isinstance(result.value, list) else result.value
+
+
 class QueueJobListView(ApiView):
     @operation("list_queue_jobs", JobPage, query=QueueJobsQuery, tag="Jobs")
     def get(self, request: Request, queue: str) -> Response:
@@ -50,6 +55,8 @@ class QueueJobListView(ApiView):
         headers={KEY_HEADER: IdempotencySerializer.shared().fields["idempotency_key"]},
         body=[combine("add_job", JobSerializer, ReasonSerializer), JobSerializer(many=True)],
         example=EXAMPLE,
+        actions=["add_job", "add_jobs"],
+        present=_added,
     )
     def post(self, request: Request, queue: str) -> Response:
         """Add one job, or a list of them. If one is not valid, none is added.
@@ -58,8 +65,8 @@ class QueueJobListView(ApiView):
         """
         shared = {"idempotency_key": request.headers.get(KEY_HEADER), **self.query}
         if isinstance(self.json, list):
-            return self.respond(Page(self.perform("add_jobs", {"jobs": self.json, **shared}).value))
-        return self.respond(self.perform("add_job", shared | as_object(self.json, "A job")).value)
+            return self.answer(self.perform("add_jobs", {"jobs": self.json, **shared}))
+        return self.answer(self.perform("add_job", shared | as_object(self.json, "A job")))
 
 
 class FlowListView(ApiView):
@@ -80,10 +87,11 @@ class DraftListView(ApiView):
         "add_drafts",
         {201: Page[JobSummary]},
         example={"data": {"user": 7}, "priority": "high", "retry_max": 5},
+        present=_added,
     )
     def post(self, request: Request, queue: str) -> Response:
         refuse_idempotency_key(request)
-        return self.respond(Page(self.perform("add_drafts", self.body).value))
+        return self.answer(self.perform("add_drafts", self.body))
 
 
 urlpatterns = [

@@ -37,6 +37,7 @@ class CommandView(ApiView):
         further="the one for the command's kind of change",
         body=[CommandSerializer],
         example={"cmd": "getJobCounts", "queue": "emails"},
+        present=lambda result: CommandResult(result.value),
     )
     def post(self, request: Request) -> Response:
         """Run one command, named by `cmd`. Its payload has BullMQ's shapes."""
@@ -45,8 +46,7 @@ class CommandView(ApiView):
             refuse_idempotency_key(request)
         caller = Caller(self.caller.user, "command", self.caller.token)
         arguments = {"message": self.body, "reason": envelope["reason"]}
-        result = perform(caller, "run_command", envelope["queue"], arguments=arguments)
-        return self.respond(CommandResult(result.value))
+        return self.answer(perform(caller, "run_command", envelope["queue"], arguments=arguments))
 
 
 urlpatterns = [path("commands", CommandView.as_view(), name="run_command")]

@@ -120,6 +120,8 @@ class OperationListView(ApiView):
         {202: OperationView},
         further="the one that `action` names",
         body=[StartOperationSerializer],
+        actions=[f"bulk_{kind}" for kind in ACTIONS],
+        present=lambda result: _view(result.value),
         example={"action": "retry", "queue": "emails", "state": "failed", "q": "error:smtp"},
     )
     def post(self, request: Request) -> Response:
@@ -135,8 +137,7 @@ class OperationListView(ApiView):
             self.caller.require(kind)
             raise
         given["state"] = None if scope["state"] == "all" else scope["state"]
-        result = perform(self.caller, f"bulk_{kind}", scope["queue"], arguments=given)
-        return self.respond(_view(result.value))
+        return self.answer(perform(self.caller, f"bulk_{kind}", scope["queue"], arguments=given))
 
 
 class OperationDetailView(ApiView):

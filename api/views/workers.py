@@ -85,10 +85,11 @@ class ConcurrencyView(ApiView):
         {202: Asked},
         body=[combine(CONCURRENCY.name, WhichQueueSerializer, CONCURRENCY.serializer)],
         example={"concurrency": 20},
+        present=_asked,
     )
     def put(self, request: Request, id: str) -> Response:
         queue = self.take(WhichQueueSerializer)["queue"]
-        return self.respond(_asked(perform(self.caller, CONCURRENCY.name, queue, id, self.body)))
+        return self.answer(perform(self.caller, CONCURRENCY.name, queue, id, self.body))
 
 
 class LeaseListView(ApiView):

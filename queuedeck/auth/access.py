@@ -39,13 +39,14 @@ class Caller:
         self.interface = interface
         self.token = token
         self.is_system = False
+        self.os_user = ""  # On the command line, the login of whoever typed the command.
         self._seen: dict[str, bool] = {}
 
     @classmethod
-    def system(cls, interface: str = "cli") -> Caller:
+    def system(cls, interface: str = "cli", os_user: str = "") -> Caller:
         """The command line or a background duty: it holds the settings, and so every right."""
         caller = cls(None, interface)
-        caller.is_system = True
+        caller.is_system, caller.os_user = True, os_user
         return caller
 
     @classmethod

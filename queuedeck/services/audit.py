@@ -39,6 +39,8 @@ def begin(
     deleted_self: bool = False,
 ) -> AuditEntry:
     """Raises NotRecorded, and then the change must not be made."""
+    if caller.os_user:
+        arguments = {**(arguments or {}), "os_user": caller.os_user}
     try:
         return AuditEntry.objects.create(
             actor=storable(caller.name),

@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_listener: ContextVar[Callable[[list[str]], None] | None] = ContextVar("listener", default=None)
+Listener = Callable[[list[str]], None]
+_listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
 
 
 @contextmanager
-def on_jobs_changed(listener: Callable[[list[str]], None]) -> Iterator[None]:
+def on_jobs_changed(listener: Listener) -> Iterator[None]:
     """In this context, clean, drain, obliterate, retry all and promote all report each slice."""
-    former = _listener.set(listener)
+    former = _listeners.set((listener, *_listeners.get()))
     try:
         yield
     finally:
-        _listener.reset(former)
+        _listeners.reset(former)
 
 
 def report_changed(job_ids: list[str]) -> None:
-    if job_ids and (listener := _listener.get()):
+    for listener in _listeners.get() if job_ids else ():
         listener(job_ids)

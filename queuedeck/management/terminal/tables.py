@@ -1,0 +1,78 @@
+"""The columns of each list, by the name of its REST operation.
+
+A list that is not declared here shows its first plain fields.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from queuedeck.management.terminal.output import heading_of
+
+Row = Mapping[str, Any]
+# A field's name, or a heading with the function that gives the cell. The last column may be cut.
+Column = str | tuple[str, Callable[[Row], Any]]
+MAX_UNDECLARED_COLUMNS = 8
+
+ID: Column = "id", lambda row: str(row["id"])  # With no separators, so that it can be copied.
+
+
+def _count(heading: str, *states: str) -> Column:
+    return heading, lambda queue: sum(queue["counts"][state] for state in states or [heading])
+
+
+def _held_back(queue: Row) -> str:
+    return queue["problem"] or " ".join(blocker["message"] for blocker in queue["blockers"])
+
+
+def _time(job: Row) -> Any:
+    running = {"delayed": job["run_at"], "active": job["started_at"]}.get(job["state"])
+    return running or job["finished_at"] or job["created_at"]
+
+
+def _details(job: Row) -> Any:
+    error = job["state"] != "completed" and job["error"]
+    return job["problem"] or error or job["note"] or job["preview"]
+
+
+TABLES: dict[str, Sequence[Column]] = {
+    "list_queues": (
+        ("queue", lambda queue: queue["name"]),
+        _count("ready", "waiting", "prioritized"),
+        *map(_count, ("active", "delayed", "failed", "completed")),
+        ("oldest", lambda queue: queue["oldest_ready_age_ms"]),
+        "workers",
+        ("held back", _held_back),
+    ),
+    "list_jobs": (
+        *("queue", ID, "name", "state"),
+        ("attempts", lambda job: job["attempts_made"]),
+        ("time", _time),
+        ("details", _details),
+    ),
+    "list_failures": ("count", "queue", "q", "last_seen", "type", "message"),
+    "list_schedulers": ("queue", ID, "health", "next_run_at", "description"),
+    "list_workers": (ID, "name", "kind", "state", "running", "concurrency", "queues"),
+    "list_leases": ("queue", "job_id", "name", "worker", "running_for_ms", "expired"),
+    "list_operations": (ID, "action", "queue", "status", "changed", "total", "actor", "q"),
+    "list_audit": ("at", "actor", "interface", "action", "queue", "target", "outcome", "detail"),
+    "list_connections": ("alias", "address", "prefix", "up", "error", "warnings"),
+    "list_tokens": (ID, "user", "status", "expires_at", "last_used_at", "name"),
+    "list_events": (ID, "at", "event", "job_id", "error"),
+}
+
+
+def tabulate(name: str, rows: Sequence[Row]) -> tuple[list[str], list[list[Any]]]:
+    """The headings and the cells."""
+    columns = TABLES.get(name) or _plain_columns(rows[0])
+    headings = [heading_of(column) if isinstance(column, str) else column[0] for column in columns]
+    return headings, [
+        [row[column] if isinstance(column, str) else column[1](row) for column in columns]
+        for row in rows
+    ]
+
+
+def _plain_columns(row: Row) -> list[Column]:
+    plain = str | int | float | datetime | timedelta | None
+    names = [name for name in row if isinstance(row[name], plain) and not name.endswith("url")]
+    return [ID if name == "id" else name for name in names[:MAX_UNDECLARED_COLUMNS]]
