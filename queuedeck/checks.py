@@ -74,12 +74,13 @@ def check_project(**_: Any) -> list[CheckMessage]:
 def check_declarations(**_: Any) -> list[CheckMessage]:
     """Loads what a worker would, since a bad declaration would otherwise show only at its start."""
     from queuedeck import jobs
-    from queuedeck.tasks.registry import discover
+    from queuedeck.tasks.registry import by_name, discover
 
     if check_settings():
         return []
     try:
         discover()
+        by_name()
     except (ImproperlyConfigured, InvalidInput) as error:
         return [Error(str(error), id="queuedeck.E007")]
     except Exception as error:  # It may need a table, so it must not stop `migrate`.

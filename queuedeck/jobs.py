@@ -90,7 +90,10 @@ def schedule(id: str, target: Task | str, **options: Any) -> None:
         queue, template = _template(target, options)
         definition = Definition.build(id, get_limits(), **template, tz=tz)
     except InvalidInput as error:
-        raise type(error)(f"The schedule {id!r} in {module} is not valid. {error}") from None
+        of_task = f" of {path}" if (path := getattr(target, "module_path", None)) else ""
+        raise type(error)(
+            f"The schedule {id!r}{of_task} in {module} is not valid. {error}"
+        ) from None
     declared = Declaration(module, definition, tz or "UTC")
     if queue and (other := schedules.setdefault((queue, id), declared)) != declared:
         raise ImproperlyConfigured(
@@ -110,4 +113,6 @@ def _template(target: Any, options: dict[str, Any]) -> tuple[str | None, dict[st
     if not hasattr(backend := target.get_backend(), "job_for"):
         return None, options  # Such as the immediate backend in tests, which runs nothing later.
     job = backend.job_for(target, args, kwargs, {"unique": False})
+    if backend.options_of(target).get("unique"):  # Runs cannot be deduplicated. This comes closest.
+        job["overlap"] = "skip"
     return backend.full_name(target.queue_name), job | options

@@ -1,7 +1,7 @@
 """The shapes of what users give to a queue, beyond the options of one job."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Required, TypedDict
+from typing import Any, Literal, Required, TypedDict
 from zoneinfo import ZoneInfo
 
 from queuecore.model.options import JobOptions, TemplateOptions
@@ -42,7 +42,12 @@ class _Schedule(TypedDict, total=False):
 
 
 class SchedulerOptions(_Schedule, TemplateOptions, total=False):
-    """A scheduler's zone and bounds, and the name, data and job options of each of its runs."""
+    """A scheduler's zone and bounds, and the name, data and job options of each of its runs.
+
+    With `overlap="skip"`, a run is cancelled if it comes up while an earlier one is unfinished.
+    """
+
+    overlap: Literal["allow", "skip"] | None
 
 
 class SchedulerChanges(_Schedule, total=False):

@@ -17,6 +17,7 @@ from typing import (
 )
 
 from queuecore.errors import InvalidInput
+from queuecore.model.backoff import for_attempts
 from queuecore.model.integers import whole
 from queuecore.model.jsontext import dump_text
 from queuecore.model.names import check_custom_id, check_job_id, check_text
@@ -72,11 +73,15 @@ class Option:
 
 
 class Backoff(TypedDict, total=False):
-    """The wait before a retry. `jitter`, from 0 to 1, shortens it by up to that share."""
+    """The wait before a retry. `jitter`, from 0 to 1, shortens it by up to that share.
+
+    An exponential one stops growing at `max`: by default an hour, or 16 times a longer `delay`.
+    """
 
     type: Literal["fixed", "exponential"]
     delay: Required[Duration]
     jitter: float | None
+    max: Duration | None
 
 
 class KeepJobs(TypedDict, total=False):
@@ -146,6 +151,15 @@ class AttemptOptions(TypedDict, Generic[Function], total=False):
 class RecordOptions(TypedDict, total=False):
     """Options that tasks take too."""
 
+    expires: Annotated[
+        Duration | None,
+        Option(
+            "duration",
+            "expires",
+            "Cancel it if it has not started so long after it is due.",
+            minimum=1,
+        ),
+    ]
     result_ttl: Annotated[
         Duration | None,
         Option("duration", "resultTtl", "Delete it so long after it completes.", "Result TTL"),
@@ -260,10 +274,14 @@ def check_headers(value: object, what: str) -> dict[str, Any]:
 
 def _backoff(value: object, what: str) -> dict[str, Any]:
     given = value if isinstance(value, Mapping) else {"type": "fixed", "delay": value}
-    backoff = {"type": "fixed", **_mapping(given, what, "type", "delay", "jitter")}
+    backoff = {"type": "fixed", **_mapping(given, what, "type", "delay", "jitter", "max")}
     check_text(backoff["type"], f"{what} type")
     if "delay" in backoff:
         backoff["delay"] = _ms(backoff["delay"], f"{what} delay")
+    if "max" in backoff:
+        backoff["max"] = _ms(backoff["max"], f"{what} max")
+        if backoff["max"] < backoff.get("delay", 0):
+            raise InvalidInput(f"{what} max cannot be shorter than its delay.")
     jitter = backoff.get("jitter", 0)
     if isinstance(jitter, bool) or not isinstance(jitter, int | float) or not 0 <= jitter <= 1:
         raise InvalidInput(f"{what} jitter must be a number from 0 to 1.")
@@ -336,6 +354,8 @@ def _from_python(kind: Kind, name: str, value: Any) -> Any:
         backoff = _mapping(value, name)
         if backoff.get("type", "fixed") not in ("fixed", "exponential"):
             raise InvalidInput("backoff type must be fixed or exponential.")
+        if "max" in backoff:
+            backoff["max"] = to_ms(backoff["max"], "backoff max")
         return {**backoff, "delay": to_ms(backoff.get("delay"), "backoff delay")}
     if kind == "deduplication" and isinstance(value, Mapping):
         rule = _mapping(value, name)
@@ -385,6 +405,8 @@ def to_stored(**options: Any) -> dict[str, Any]:
     if "de" in stored and "parent" in stored:
         raise InvalidInput("A child cannot be deduplicated: its parent would wait for it forever.")
     stored.setdefault("attempts", 0)
+    if options.get("backoff") is not None:  # In BullMQ's spelling it means what it does there.
+        stored["backoff"] = for_attempts(stored["backoff"], stored["attempts"])
     return stored
 
 

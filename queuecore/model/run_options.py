@@ -25,11 +25,12 @@ class RunOptions(NamedTuple):
     kept_log_lines: int  # 0 for all.
     result_ttl_ms: int | None
     on_complete: Removal
+    expires_ms: int = 0  # 0 for never.
 
 
 _KEEP_ALL = Removal()
 _DEFAULTS = RunOptions(0, 0, None, _KEEP_ALL)
-_NAMES = frozenset(("timeout", "kl", "resultTtl", "removeOnComplete"))
+_NAMES = frozenset(("timeout", "kl", "resultTtl", "removeOnComplete", "expires"))
 
 
 def removal(opts: Mapping[str, Any], option: str) -> Removal:
@@ -62,4 +63,5 @@ def run_options(text: str | None) -> RunOptions:
         _not_negative(opts.get("kl")) or 0,
         ttl and min(ttl, MAX_DURATION_MS),
         removal(opts, "removeOnComplete"),
+        _not_negative(opts.get("expires")) or 0,
     )

@@ -2,11 +2,12 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, Generic, Literal, TypeAlias
 
 from queuecore.errors import InvalidInput
+from queuecore.model.error_classes import class_path
 from queuecore.model.keys import Limits
 from queuecore.model.options import AttemptOptions, options_in, to_stored
 from queuecore.model.times import Duration
@@ -19,6 +20,9 @@ from queuecore.worker.validation import Validator, build_validator
 HandlerFunction: TypeAlias = Callable[[RunningJob[Data]], Result]
 Function = Callable[[RunningJob], Any]
 CustomBackoff = Callable[[RunningJob, BaseException], Duration]
+Exceptions: TypeAlias = type[BaseException] | Sequence[type[BaseException]]
+# To list what is worth a retry is to ask for one.
+ATTEMPTS_WITH_RETRY_ON = 3
 _ATTEMPT_OPTIONS = options_in(AttemptOptions)
 
 
@@ -27,6 +31,7 @@ class HandlerOptions(AttemptOptions[CustomBackoff], Generic[Data], total=False):
 
     name: str | None
     concurrency: int | None
+    retry_on: Exceptions | None
     validate: Validator[Data] | None
     isolation: Literal["process"] | None
     capture_logs: bool | int
@@ -53,8 +58,14 @@ class Handler:
         # Checked and spelled exactly as a job's own options are.
         given = {name: options.get(name) for name in _ATTEMPT_OPTIONS}
         stored = to_stored(**given | {"backoff": None if callable(backoff) else backoff})
-        attempts, timeout_ms = stored.get("attempts") or None, stored.get("timeout")
-        self.policy = Policy(attempts, stored.get("backoff"), timeout_ms, callable(backoff))
+        retry_on = _class_paths(options.get("retry_on"))
+        self.policy = Policy(
+            stored["attempts"] or (ATTEMPTS_WITH_RETRY_ON if retry_on else None),
+            stored.get("backoff"),
+            stored.get("timeout"),
+            callable(backoff),
+            retry_on,
+        )
 
     def describe(self) -> HandlerInfo:
         backoff = None
@@ -63,6 +74,8 @@ class Handler:
         elif rule := self.policy.backoff:
             how = "exponential from" if rule["type"] == "exponential" else "fixed at"
             backoff = f"{how} {rule.get('delay', 0) / 1000:g} s"
+            if "max" in rule:
+                backoff += f" up to {rule['max'] / 1000:g} s"
         return HandlerInfo(
             name=self.name,
             function=name_of(self.function),
@@ -112,6 +125,16 @@ class BoundHandler:
 def name_of(thing: Any) -> str:
     named = thing if hasattr(thing, "__qualname__") else type(thing)
     return f"{named.__module__}.{named.__qualname__}"
+
+
+def _class_paths(retry_on: Exceptions | None) -> list[str] | None:
+    if retry_on is None:
+        return None
+    kinds: Any = retry_on if isinstance(retry_on, list | tuple | set | frozenset) else [retry_on]
+    for kind in kinds:
+        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+            raise InvalidInput(f"retry_on takes exception classes, not {kind!r:.60}.")
+    return [class_path(kind) for kind in kinds]
 
 
 def _check(function: Function, options: HandlerOptions) -> None:

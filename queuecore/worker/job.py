@@ -161,7 +161,8 @@ class RunningJob(Job, Generic[Data]):
         if issubclass(kind, DoNotRetry):
             return True
         is_free = issubclass(kind, RetryLater | RateLimited)
-        return self.is_last_attempt and not (is_free or self.__attempt.is_stopping_by_signal)
+        is_last = self.is_last_attempt or not self.__attempt.policy.retries(error)
+        return is_last and not (is_free or self.__attempt.is_stopping_by_signal)
 
     def raise_if_stopped(self) -> None:
         """Raise `JobStopped` if the handler should give up."""

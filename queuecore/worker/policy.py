@@ -1,10 +1,13 @@
 """A handler's retry and timeout rules. A job's own options win over them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from queuecore.model.backoff import backoff_ms, with_default_max
+from queuecore.model.error_classes import class_path
 from queuecore.model.job import Job
 from queuecore.model.times import to_ms
-from queuecore.ops.consume import outcomes
+from queuecore.worker.exceptions import unwrap_group
 
 # Stands in for a backoff function that raises, or that died with its process.
 FALLBACK_BACKOFF = {"type": "exponential", "delay": 1000}
@@ -17,6 +20,14 @@ class Policy(NamedTuple):
     backoff: dict[str, Any] | None = None
     timeout_ms: int | None = None
     has_custom_backoff: bool = False
+    retry_on: Sequence[str] | None = None  # The paths of exception classes. None for all.
+
+    def retries(self, error: BaseException) -> bool:
+        """Whether a handler's exception is worth a further attempt, if the job has one."""
+        if self.retry_on is None:
+            return True
+        kinds = (*type(error).__mro__, *type(unwrap_group(error)).__mro__)
+        return any(class_path(kind) in self.retry_on for kind in kinds)
 
     def is_last_attempt(self, job: Job) -> bool:
         return job.attempts_made + 1 >= (job.attempts or self.attempts or 1)
@@ -32,5 +43,10 @@ class Policy(NamedTuple):
         return self.has_custom_backoff and (own is None or is_named)
 
     def backoff_ms(self, job: Job) -> int:
-        own = FALLBACK_BACKOFF if self.uses_custom_backoff(job) else job.opts.get("backoff")
-        return outcomes.backoff_ms(self.backoff if own is None else own, job.attempts_made + 1)
+        if self.uses_custom_backoff(job):
+            rule = with_default_max(FALLBACK_BACKOFF)
+        elif (rule := job.opts.get("backoff")) is None:
+            rule = with_default_max(self.backoff)
+        elif not job.attempts:  # With its own attempts, it is retried as a BullMQ worker would.
+            rule = with_default_max(rule)
+        return backoff_ms(rule, job.attempts_made + 1)

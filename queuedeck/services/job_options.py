@@ -119,6 +119,13 @@ def _option_fields() -> Iterator[tuple[str, fields.Field]]:
             )
             help_text = "The share of the backoff that is left to chance, from 0 to 1."
             yield "backoff_jitter", ShareField(default=None, help_text=help_text)
+            help_text = "Where an exponential backoff stops growing. An hour unless stated."
+            yield (
+                "backoff_max_ms",
+                fields.MillisecondsField(
+                    default=None, label="Backoff max (ms)", help_text=help_text
+                ),
+            )
 
 
 class JobSerializer(StrictSerializer):
@@ -159,7 +166,7 @@ def for_queue(call: Call, queue: str, job: Mapping[str, Any]) -> dict[str, Any]:
             del item[name]
     rule = {
         name: item.pop(f"backoff_{name}")
-        for name in ("type", "jitter")
+        for name in ("type", "jitter", "max")
         if f"backoff_{name}" in item
     }
     if "backoff" in item:

@@ -19,7 +19,7 @@ from queuedeck.enqueue.producer import find_job, get_queue
 from queuedeck.services.masking import rules_for
 from queuedeck.tasks import compat
 from queuedeck.tasks.computed import COMPUTED, compute
-from queuedeck.tasks.options import check_options, for_job
+from queuedeck.tasks.options import check_options, declared_options, for_job
 from queuedeck.tasks.registry import declared, find_task
 from queuedeck.tasks.results import ZERO_PRIORITY, new_job_id, new_result, result_of
 from queuedeck.tasks.signatures import signature_of
@@ -50,7 +50,7 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
         declared.setdefault(task.module_path, task)
 
     def options_of(self, task: Any) -> dict[str, Any]:
-        return {**self.defaults, **getattr(task.func, "job_options", {})}
+        return {**self.defaults, **declared_options(task)}
 
     def full_name(self, queue: str) -> str:
         return join_name(self.connection, queue)
@@ -108,10 +108,12 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
     def cancel(self, result_id: str) -> bool:
         queue, _, job_id = result_id.partition(":")
         try:
-            get_queue(self.full_name(queue)).cancel_job(job_id)
+            # A duplicate that went through the outbox is found under the id of its original.
+            if job := find_job(self.full_name(queue), job_id):
+                get_queue(self.full_name(queue)).cancel_job(job.id)
         except (NotFound, WrongState):
             return False
-        return True
+        return job is not None
 
     def get_result(self, result_id: str) -> Any:
         queue, _, job_id = str(result_id).partition(":")

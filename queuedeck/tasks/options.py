@@ -1,9 +1,10 @@
 """Retries, timeouts and the like, for which `@task` has no arguments."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar, Unpack
 
 from queuecore.errors import InvalidInput
+from queuecore.model.names import check_list, check_text
 from queuecore.model.options import (
     OPTIONS,
     AttemptOptions,
@@ -23,7 +24,9 @@ OfArguments: TypeAlias = Callable[..., Any]
 class TaskOptions(AttemptOptions[CustomBackoff], RecordOptions, total=False):
     """The options of `job_options`. A duration is a number of seconds, or a timedelta."""
 
+    retry_on: type[BaseException] | Sequence[type[BaseException]] | None
     unique: bool | OfArguments
+    aliases: Sequence[str]
     isolation: Literal["process"] | None
     capture_logs: bool | int
 
@@ -64,6 +67,10 @@ def check_options(options: Mapping[str, Any], function: Any = None) -> None:
     """Those of a task's function, or without one the defaults of a backend."""
     _check_names(options, KNOWN)
     _check_values(for_job(options), function)
+    if "aliases" in options and function is None:
+        raise InvalidInput("aliases are the former names of one task, so they have no default.")
+    for alias in check_list(options.get("aliases", ()), "aliases"):
+        check_text(alias, "An alias")
     for_worker: Any = for_handler(options)
     Handler(print, for_worker)
 
@@ -71,6 +78,10 @@ def check_options(options: Mapping[str, Any], function: Any = None) -> None:
 def check_call_options(options: Mapping[str, Any], function: Any) -> None:
     _check_names(options, KNOWN_FOR_CALLS)
     _check_values(options, function)
+
+
+def declared_options(task: Any) -> Mapping[str, Any]:
+    return getattr(task.func, "job_options", {})
 
 
 def for_job(options: Mapping[str, Any]) -> dict[str, Any]:

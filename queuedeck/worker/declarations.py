@@ -7,7 +7,7 @@ from queuedeck import jobs
 from queuedeck.tasks import compat
 from queuedeck.tasks.backend import RedisBackend
 from queuedeck.tasks.options import for_handler
-from queuedeck.tasks.registry import declared, discover
+from queuedeck.tasks.registry import by_name, discover
 from queuedeck.tasks.running import handler_for
 
 TASK_SLOTS = 8  # For each queue, unless the worker is told otherwise.
@@ -28,10 +28,10 @@ def find_handlers(
 
 def _task_handlers(more_queues: Collection[str], slots: int) -> Iterator[jobs.Declared]:
     served: set[str] = set()
-    tasks = list(declared.values())
+    tasks = by_name()
     for backend in task_backends() if tasks else ():
         queues = backend.queues or {
-            *(task.queue_name for task in tasks if task.backend == backend.alias),
+            *(task.queue_name for task in tasks.values() if task.backend == backend.alias),
             *(name.rpartition(":")[2] for name in more_queues),
         }
         for queue in sorted(queues):
@@ -39,8 +39,8 @@ def _task_handlers(more_queues: Collection[str], slots: int) -> Iterator[jobs.De
                 continue
             served.add(name)
             # Every task on every queue, since `using` can send any task to any of them.
-            for task in tasks:
+            for job_name, task in tasks.items():
                 function = handler_for(task.using(queue_name=queue, backend=backend.alias))
                 options: Any = for_handler(backend.options_of(task))
-                options |= {"name": task.module_path, "concurrency": slots}
+                options |= {"name": job_name, "concurrency": slots}
                 yield jobs.Declared(name, function, options)

@@ -7,6 +7,7 @@ updateData or cancel.
 from queuecore import ops
 from queuecore.commands import run_command, to_payload
 from queuecore.errors import QueueError
+from queuecore.model.backoff import backoff_ms
 from queuecore.ops.consume import outcomes
 from queuecore.ops.consume.claims import exchange
 from tests.support.node import NodeError
@@ -42,7 +43,7 @@ class Ours:
         job, reason = self.claimed[message["jobId"]], message["reason"]
         made = job.attempts_made + 1
         retries = message["retry"] and made < job.attempts
-        wait = outcomes.backoff_ms(job.opts.get("backoff"), made) if retries else None
+        wait = backoff_ms(job.opts.get("backoff"), made) if retries else None
         return self._finish(outcomes.failed(job, reason, reason, wait))
 
     def updateData(self, message):

@@ -114,16 +114,12 @@ function actions.cancel(q, job, options)
     call('DEL', job.key .. ':lock')
     try('SREM', base .. 'stalled', job.id)
   end
-  call('HSET', job.key, 'ext.cancelled', job.created, 'finishedOn', now_text)
-  call('ZADD', base .. 'ext:cancelled', now_text, job.id)
   if options.with_parent then
     -- A retry of the parent brings this job back, with its due time.
     local due = job.state == 'delayed' and due_of(job.score) or 0
     call('HSET', job.key, 'ext.cancelledWith', text(due))
   end
-  settle(q, job.id, 'cancelled', 'cancelled', options.with_parent)
-  -- BullMQ clients know no such state. This event ends their wait for the job.
-  emit(q, 'failed', 'jobId', job.id, 'failedReason', 'cancelled', 'prev', job.state)
+  record_cancel(q, job.id, job.created, job.state, options.with_parent)
 end
 
 -- For the client, which has yet to delete the children that were added since it last looked.

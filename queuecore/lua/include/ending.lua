@@ -60,3 +60,12 @@ local function record_failure(q, id, reason, attempts_made, exhausted, from)
   if exhausted then emit(q, 'retries-exhausted', 'jobId', id, 'attemptsMade', attempts_made) end
   try('HINCRBY', q.base .. 'metrics:failed', 'count', '1')
 end
+
+-- The caller has taken the job out of the state `from`.
+local function record_cancel(q, id, created, from, with_parent)
+  call('HSET', q.base .. id, 'ext.cancelled', created, 'finishedOn', now_text)
+  call('ZADD', q.base .. 'ext:cancelled', now_text, id)
+  settle(q, id, 'cancelled', 'cancelled', with_parent)
+  -- BullMQ clients know no such state. This event ends their wait for the job.
+  emit(q, 'failed', 'jobId', id, 'failedReason', 'cancelled', 'prev', from)
+end

@@ -45,5 +45,13 @@ local function store_failure(q, id, reason, plan)
   record_failure(q, id, reason, plan.atm, plan.exhausted)
 end
 
+-- The job was claimed, but never started.
+local function store_cancel(q, id, reason)
+  local key = base .. id
+  call('HSET', key, 'failedReason', reason)
+  call('HDEL', key, 'processedOn', 'pb')
+  record_cancel(q, id, call('HGET', key, 'timestamp'), 'active')
+end
+
 -- By the plan's `to`.
-local STORE = {completed = complete, failed = store_failure, queue = requeue}
+local STORE = {completed = complete, failed = store_failure, queue = requeue, ['ext:cancelled'] = store_cancel}

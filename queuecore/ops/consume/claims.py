@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from queuecore.errors import RedisFull, RedisUnavailable
+from queuecore.model.backoff import backoff_ms
 from queuecore.model.job import Job
 from queuecore.model.jsontext import byte_size
 from queuecore.model.keys import QueueRef
 from queuecore.model.run_options import run_options
 from queuecore.ops.consume import outcomes
 from queuecore.ops.consume.outcomes import Finish
-from queuecore.ops.schedulers.running import keep_schedule_going
+from queuecore.ops.schedulers.running import begin_run
 from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Script, Ticket, with_places
 from queuecore.transport.steps import Command, Request, Steps, command, pairs
 
@@ -89,7 +90,7 @@ def exchange(
             jobs = [job for job in jobs if "processedOn" in job.fields]
         for job in jobs:
             if "rjk" in job.fields:
-                yield from keep_schedule_going(queue, job.id)
+                yield from begin_run(queue, job)
         if turned_down:
             refused |= pairs(turned_down)
         if refused:
@@ -204,7 +205,7 @@ def _fail_early_parents(
     for job, _, _ in finishes:
         if refused.get(job.id) == "children":
             made = job.attempts_made + 1
-            wait = outcomes.backoff_ms(job.opts.get("backoff"), made)
+            wait = backoff_ms(job.opts.get("backoff"), made)
             failure = outcomes.failed(job, reason, reason, wait if made < job.attempts else None)
             again = yield from exchange(queue, [failure], 0, lease_ms, worker)
             refused[job.id] = again.refused.get(job.id, "children")

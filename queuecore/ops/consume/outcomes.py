@@ -1,7 +1,5 @@
 """How a claimed job ended, in the form that exchange.lua takes."""
 
-import random
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -97,6 +95,11 @@ def handed_back(job: Job, crash_group: int | None = None) -> Finish:
     return Finish(job, "", f'{{"to":"queue","delay":0,"front":true{mark}}}')
 
 
+def cancelled(job: Job, reason: str) -> Finish:
+    """Ends a job that was never started."""
+    return Finish(job, reason, '{"to":"ext:cancelled"}')
+
+
 def set_aside(job: Job, reason: str) -> Finish:
     """Fails a job for good, and relies on nothing that it holds."""
     return Finish(job, reason, f'{{"to":"failed","atm":"{job.attempts_made + 1}"}}')
@@ -104,18 +107,3 @@ def set_aside(job: Job, reason: str) -> Finish:
 
 def _bounded(ms: float) -> int:
     return round(min(max(ms, 0), MAX_DURATION_MS))
-
-
-def backoff_ms(backoff: object, attempts_made: int) -> int:
-    """The wait after that many failed attempts, for a stored `backoff` option.
-
-    A type that only some BullMQ worker's code knows counts as fixed.
-    """
-    rule = backoff if isinstance(backoff, Mapping) else {"delay": backoff}
-    delay: float = stored_number(rule.get("delay")) or 0
-    if rule.get("type") == "exponential":
-        delay *= 2 ** min(max(attempts_made - 1, 0), 64)
-    jitter = rule.get("jitter")
-    if isinstance(jitter, int | float) and 0 < jitter <= 1:
-        delay *= 1 - jitter * random.random()
-    return _bounded(delay)

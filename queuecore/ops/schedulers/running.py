@@ -12,11 +12,15 @@ from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.plans import dump_opts
 from queuecore.ops.schedulers.records import Scheduler, require_scheduler
 from queuecore.ops.schedulers.writes import Run, Write, change_scheduler, removal, stored_plan
+from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Request, Steps
 
 logger = logging.getLogger("queuecore.worker")
 
 REMEMBERED_RUNS = 20
+OVERLAP = Script("overlap")
+# Among a claimed job's fields, and never stored: the unfinished run that it would overlap.
+OVERLAPS = "ext.overlaps"
 
 
 def _run_of(scheduler: Scheduler, due: int, count: int) -> Run:
@@ -58,6 +62,16 @@ def advance_past(queue: QueueRef, run_id: str) -> Steps[None]:
             write = yield from change_scheduler(queue, named, decide)
     if write and not write.run and found[-1] and (problem := found[-1].problem):
         raise InvalidInput(problem)
+
+
+def begin_run(queue: QueueRef, run: Job) -> Steps[None]:
+    """For a run that has just been claimed."""
+    # Before the next run exists, so that runs take their turns in order.
+    if run.opts.get("overlap") == "skip" and (
+        earlier := (yield from OVERLAP(queue, run.fields["rjk"], run.id))
+    ):
+        run.fields[OVERLAPS] = earlier
+    yield from keep_schedule_going(queue, run.id)
 
 
 def keep_schedule_going(queue: QueueRef, run_id: str) -> Steps[None]:
@@ -140,6 +154,9 @@ def run_job_scheduler(queue: QueueRef, scheduler_id: str) -> Steps[Job]:
     (job,) = yield from add_entries(
         queue, [(scheduler.name, scheduler.data_text, dump_opts(opts), plan)]
     )
+
+    if opts.get("overlap") == "skip":  # It runs in any case, and the schedule then makes way.
+        yield from OVERLAP(queue, scheduler_id, job.id)
 
     def decide(current: Scheduler | None, now: int) -> Write | None:
         return Write({}, {**current.inherited, **_remember(current, job.id)}) if current else None

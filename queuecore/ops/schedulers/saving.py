@@ -75,7 +75,12 @@ def _data_text(data: Any, limits: Limits) -> str:
 
 
 def _template_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    stored = to_stored(**options)
+    stored = to_stored(**{name: value for name, value in options.items() if name != "overlap"})
+    given = stored.pop("overlap", None)  # Forms, REST and edits have it among the `opts`.
+    if (overlap := options.get("overlap") or given) not in (None, "allow", "skip"):
+        raise InvalidInput(f"overlap must be 'allow' or 'skip', not {overlap!r:.40}.")
+    if overlap == "skip":
+        stored["overlap"] = overlap
     if any(key in stored for key in _OWN_OPTIONS):
         raise InvalidInput(
             "A scheduler's runs cannot have an id, a delay, a parent or deduplication."

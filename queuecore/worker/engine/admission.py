@@ -4,11 +4,13 @@ from typing import Protocol
 
 from queuecore.model.job import Job
 from queuecore.ops.consume import outcomes
+from queuecore.ops.schedulers.running import OVERLAPS
 from queuecore.worker.activity import job_key
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.engine.consumer import QueueConsumer
+from queuecore.worker.engine.expiry import reason_to_expire
 from queuecore.worker.engine.outcome import Setback
 from queuecore.worker.engine.suspects import Suspects
 from queuecore.worker.handler import NO_HANDLER
@@ -57,7 +59,9 @@ class Admission:
             hold(attempt := Attempt(job, handler, consumer, job_key(number, job.id)))
             try:
                 is_plain = handler is not NO_HANDLER and _NEEDS_SCREENING.isdisjoint(fields)
-                if not is_plain and (setback := self._screen(attempt, consumer)):
+                if (attempt.expires_ms or not is_plain) and (
+                    setback := self._screen(attempt, consumer)
+                ):
                     attempt.end(setback)
                     continue
                 take_slot(attempt)
@@ -70,12 +74,16 @@ class Admission:
         job = attempt.job
         if reason := job.deferred_failure:
             return outcome.refusal(job, reason)
+        if earlier := job.fields.get(OVERLAPS):
+            return outcome.cancellation(job, f"Skipped: the run {earlier} had not ended.")
+        if attempt.expires_ms and (reason := reason_to_expire(job, attempt.expires_ms)):
+            return outcome.cancellation(job, reason)
         if attempt.handler is NO_HANDLER:
             return outcome.unhandled(job, self._settings.unhandled_ms)
         return self._suspects.screen(attempt, consumer.concurrency)
 
 
-_NEEDS_SCREENING = frozenset(("defa", "stc", outcomes.CRASH_GROUP))
+_NEEDS_SCREENING = frozenset(("defa", "stc", OVERLAPS, outcomes.CRASH_GROUP))
 
 
 def _not_started(job: Job, error: Exception) -> Setback:

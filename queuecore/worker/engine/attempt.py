@@ -58,7 +58,7 @@ class Owner(Protocol):
 class Attempt:
     __slots__ = (
         *("job", "handler", "owner", "key", "handler_state", "lease_state", "finish"),
-        *("task", "thread_id", "may_time_out", "deadline", "blocked_loop"),
+        *("task", "thread_id", "may_time_out", "expires_ms", "deadline", "blocked_loop"),
         *("stop_reason", "stopped_at", "stack", "was_interrupted"),
     )
 
@@ -73,9 +73,9 @@ class Attempt:
 
         self.task: asyncio.Task[Any] | None = None
         self.thread_id = 0  # Set only while the handler's own code is executing in that thread.
-        self.may_time_out = (
-            handler.policy.timeout_ms or run_options(job.fields.get("opts")).timeout_ms
-        )
+        options = run_options(job.fields.get("opts"))
+        self.expires_ms = options.expires_ms
+        self.may_time_out = handler.policy.timeout_ms or options.timeout_ms
         self.deadline = inf  # Of its timeout, on its executor's clock.
         self.blocked_loop = False  # Whether it kept the loop to itself for much of its timeout.
 

@@ -63,7 +63,8 @@ def _judge_error(attempt: Attempt, error: BaseException) -> Setback:
     if attempt.is_stopping_by_signal and not is_final:
         return outcome.hand_back(job, f"after a {kind.__name__} during the stop")
     error = cause if is_final else error  # The reason, class and trace are of one exception.
-    failure = _failure(attempt, error, _reason(error), format_error(error), is_final)
+    is_last = is_final or not attempt.policy.retries(error)
+    failure = _failure(attempt, error, _reason(error), format_error(error), is_last)
     return failure._replace(may_be_from_stop=not is_final)
 
 

@@ -53,6 +53,12 @@ def refusal(job: Job, reason: str) -> Setback:
     return Setback(outcomes.failed(job, reason, "", None), spends_attempt=True)
 
 
+def cancellation(job: Job, reason: str) -> Setback:
+    """For a job that is not to start at all."""
+    report(logging.INFO, "job_dropped", f"is cancelled. {reason}", job)
+    return Setback(outcomes.cancelled(job, reason))
+
+
 def internal_error(job: Job, error: BaseException) -> Setback:
     """The last resort, for when the real outcome cannot be built. It cannot itself fail."""
     reason = f"The worker could not work out how this attempt ended: {type(error).__name__}."
@@ -79,7 +85,7 @@ def rate_limit(job: Job, hold_ms: int, reason: str) -> Setback:
 def unhandled(job: Job, patience_ms: int) -> Setback:
     """The job may be meant for another worker, or for the next deploy."""
     patience, note, waited = in_words(patience_ms), job.note or "", 0
-    if not note.startswith(_NO_HANDLER):
+    if not is_unhandled(job):
         note = f"{_NO_HANDLER} {job.name!r} so far. It fails if none turns up within {patience}."
         report(logging.WARNING, "job_unhandled", "has no handler here, and is put off.", job)
     elif job.noted_at and job.started_at:
@@ -88,6 +94,11 @@ def unhandled(job: Job, patience_ms: int) -> Setback:
         return refusal(job, f"{_NO_HANDLER} {job.name!r} turned up within {patience}.")
     delay_ms = min(max(waited // 4, 1000), 60_000, patience_ms - waited)
     return Setback(outcomes.postponed(job, delay_ms, note))
+
+
+def is_unhandled(job: Job) -> bool:
+    """Whether the last worker to claim it had no handler for it."""
+    return (job.note or "").startswith(_NO_HANDLER)
 
 
 def timed_out_after(job: Job, policy: Policy) -> str:

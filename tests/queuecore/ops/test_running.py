@@ -1,6 +1,7 @@
 import pytest
 
 from queuecore import JobFailed, JobNotFound, WaitTimeout, ops
+from queuecore.model.backoff import backoff_ms
 from queuecore.ops.consume import claims, outcomes
 from queuecore.ops.consume.leases import renew_leases
 from queuecore.ops.inspect.server import wait_for_marker
@@ -46,8 +47,8 @@ def test_failures_keep_each_attempts_trace(queue):
 
 def test_backoff():
     exponential = {"type": "exponential", "delay": 100}
-    assert [outcomes.backoff_ms(exponential, made) for made in (1, 2, 4)] == [100, 200, 800]
-    jittered = {outcomes.backoff_ms({"delay": 1000, "jitter": 0.5}, 9) for _ in range(50)}
+    assert [backoff_ms(exponential, made) for made in (1, 2, 4)] == [100, 200, 800]
+    jittered = {backoff_ms({"delay": 1000, "jitter": 0.5}, 9) for _ in range(50)}
     assert len(jittered) > 1
     assert min(jittered) >= 500 and max(jittered) <= 1000
 

@@ -1,5 +1,5 @@
 from datetime import timedelta
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 from asgiref.sync import async_to_sync
@@ -7,6 +7,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from queuecore.errors import InvalidInput, LimitExceeded
+from queuedeck import jobs
+from queuedeck.checks import check_declarations
 from queuedeck.jobs import get_queue
 from queuedeck.tasks import aenqueue_many, call, cancel, enqueue_many, job_options
 from tests.queuedeck.tasks.test_tasks import heard, job_of  # noqa: F401
@@ -125,3 +127,33 @@ def test_cancel(shop, work):
     assert (cancel(never), cancel(done)) == (False, False)
     with pytest.raises(InvalidInput, match="get_result"):
         cancel(done.id)
+
+
+def test_a_job_under_a_former_name_runs_and_has_a_result(typed, work):
+    order = uuid4()
+    job = get_queue("default").add("billing.tasks.old_charge", {"args": [str(order)]})
+    work()
+    assert typed.charge.get_result(f"default:{job.id}").return_value == order
+
+
+def test_check_finds_an_alias_that_names_another_task(typed, monkeypatch):
+    monkeypatch.setitem(typed.charge.func.job_options, "aliases", [typed.add.module_path])
+    (error,) = check_declarations()
+    assert (error.id, "typed.charge also names" in error.msg) == ("queuedeck.E007", True)
+
+
+def test_an_exception_outside_retry_on_ends_the_task_under_its_class(typed, work, heard):  # noqa: F811
+    result = typed.charge.enqueue(UUID(int=0))
+    work()
+    result.refresh()
+    assert [error.exception_class for error in result.errors] == [KeyError]
+    assert heard[1:] == [("started", "charge", "RUNNING"), ("finished", "charge", "FAILED")]
+
+
+def test_a_schedule_checks_its_call_and_keeps_a_unique_task_from_overlapping(typed, monkeypatch):
+    monkeypatch.setattr(jobs, "schedules", {})
+    for mistake in ({"args": [1]}, {"args": [1, 2], "atempts": 3}):
+        with pytest.raises(InvalidInput, match="'sum' of .*typed.add"):
+            jobs.schedule("sum", typed.add, every=60, **mistake)
+    jobs.schedule("index", typed.index, every=60, args=[uuid4()])
+    assert jobs.schedules["default", "index"].definition.opts["overlap"] == "skip"

@@ -91,3 +91,11 @@ def index(order_id: UUID, tags: frozenset[str] = frozenset(), deep=False):
 @job_options(unique=lambda order_id: order_id)
 def sync(order_id, reason=""):
     return reason
+
+
+@task
+@job_options(aliases=["billing.tasks.old_charge"], retry_on=[OSError], expires=300)
+def charge(order_id: UUID) -> UUID:
+    if not order_id.int:
+        raise KeyError(order_id)
+    return order_id
