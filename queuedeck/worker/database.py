@@ -37,15 +37,16 @@ def close_connections() -> None:
     """Before forking."""
     for connection in connections.all(initialized_only=True):
         connection.close()
-        if connection.alias in getattr(connection, "_connection_pools", {}):
-            connection.close_pool()  # type: ignore[attr-defined]
+        if hasattr(connection, "close_pool"):
+            connection.close_pool()
 
 
 def _disown() -> None:
     for connection in connections.all():
-        pools = getattr(connection, "_connection_pools", {})
-        _inherited.extend([connection.connection, pools.pop(connection.alias, None)])
+        _inherited.append(connection.connection)
         connection.connection = None
+        if (pool := getattr(connection, "pool", None)) and not pool.closed:
+            del connection.settings_dict["OPTIONS"]["pool"]  # Its sessions are the parent's.
     # Threads do not survive a fork, and async code reaches the ORM through this one.
     SyncToAsync.single_thread_executor = ThreadPoolExecutor(max_workers=1)
 

@@ -43,6 +43,17 @@ def test_forked_workers_have_connections_of_their_own(shop, manage):
         assert worker.stop() == 0
 
 
+def test_an_isolated_job_leaves_the_workers_pool_alone(shop, manage, settings):
+    middleware = ["tests.queuedeck.tasks.shop.early_pool.OpenPool"]
+    settings.QUEUEDECK = {**settings.QUEUEDECK, "MIDDLEWARE": middleware}
+    with manage("queuedeck_worker", OPTIONS={"pool": {"min_size": 1, "max_size": 30}}) as worker:
+        pooled = int(worker.wait_for(r"(?<=pooled session )\d+"))
+        assert value_of(shop.query_isolated.enqueue())[1] != pooled
+        assert pooled in other_sessions()
+        assert value_of(shop.query.enqueue())
+        assert worker.stop() == 0
+
+
 def test_the_connection_drops_between_two_jobs(shop, manage):
     with manage("queuedeck_worker", "--concurrency=1", CONN_MAX_AGE=None) as worker:
         _, session = value_of(shop.query.enqueue())
