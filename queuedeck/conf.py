@@ -50,6 +50,7 @@ class Config:
     max_request_jobs: int = 10_000
     max_request_bytes: int = 64 * MIB
     max_page_rows: int = 1000
+    max_metric_names: int = 100
 
     audit_retention_days: int = 365
     long_running_seconds: float = 600.0

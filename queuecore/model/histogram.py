@@ -1,8 +1,10 @@
 """Durations in bins of growing width, which can be added up and still give percentiles."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 # Each bin is a tenth wider than the last, so a percentile is within 5% of the true value.
 _GROWTH = 1.1
@@ -21,8 +23,19 @@ class Histogram:
         for ms in durations_ms:
             self._bins[1 + round(math.log(ms, _GROWTH)) if ms >= 1 else 0] += weight
 
-    def merge(self, other: "Histogram") -> None:
-        self._bins.update(other._bins)
+    def merge(self, other: "Histogram", sign: int = 1) -> None:
+        """With a sign of -1, it takes away what was merged before."""
+        if sign > 0:
+            self._bins.update(other._bins)
+        else:
+            self._bins -= other._bins
+
+    def counts_up_to(self, limits_ms: Sequence[float]) -> list[int]:
+        """How many durations were within each of these rising limits, and then how many in all."""
+        counts = [0] * (len(limits_ms) + 1)
+        for index, count in self._bins.items():
+            counts[bisect_left(limits_ms, _middle_of(index))] += count
+        return list(accumulate(counts))
 
     def percentile(self, percent: int) -> float | None:
         """In ms, or None if nothing was measured."""
@@ -30,5 +43,9 @@ class Histogram:
         for index in sorted(self._bins):
             remaining -= self._bins[index]
             if remaining <= 0:
-                return float(round(_GROWTH ** (index - 1))) if index else 0.0
+                return _middle_of(index)
         return None
+
+
+def _middle_of(index: int) -> float:
+    return float(round(_GROWTH ** (index - 1))) if index else 0.0

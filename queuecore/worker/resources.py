@@ -9,6 +9,7 @@ from typing import Any
 from queuecore import ops
 from queuecore.connection import Connection
 from queuecore.errors import LoginRefused, RedisUnavailable, UnsupportedServer
+from queuecore.ops.consume.attempt_reports import AttemptCounter
 from queuecore.ops.inspect.server import ping
 from queuecore.transport.client import Client
 from queuecore.worker.controls import Controls
@@ -41,6 +42,7 @@ class Resources:
         self.client: Client = ops.client(connection)
         self.queues = {name: connection.queue(name) for name in self.declared}
         self.writes = {name: WriteBuffer(q, self.errors) for name, q in self.queues.items()}
+        self.counters = {name: AttemptCounter(ops.ref(q)) for name, q in self.queues.items()}
         limits = self.client.limits
         self.handlers = {
             queue: {name: BoundHandler(one, self.hooks, limits) for name, one in named.items()}

@@ -112,7 +112,7 @@ class Runtime:
         self._suspects = Suspects(run.settings.max_stalls, crashed_at + MAX_DELAY)
         numbers = {name: number for number, name in enumerate(run.queues, 1)}
         self._admission = Admission(executors, self._suspects, run.settings, controls, numbers)
-        exchanger = Exchanger(client, self._admission, run.settings, run.errors)
+        exchanger = Exchanger(client, self._admission, run.settings, run.errors, run.counters)
         self._dispatcher = dispatcher = Dispatcher(exchanger, controls, self._admission.jobs_left)
         watchdog = Watchdog(
             controls, timeouts, activity, tasks, self._on_loop, self._running, self._give_up

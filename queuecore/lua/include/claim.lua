@@ -94,7 +94,8 @@ local function claim_jobs(q, count, token, lease, worker)
     elseif fields[1] then
       if has_note then call('HDEL', key, 'ext.note', 'ext.notedOn') end
       call('HSET', key, 'processedOn', now_text, 'ats', claims and text(claims + 1) or '1', 'pb', worker)
-      emit(q, 'active', 'jobId', id, 'prev', 'waiting')
+      -- The order of these fields tells our claims from BullMQ's: see ops/inspect/attempts.py.
+      emit(q, 'active', 'prev', 'waiting', 'jobId', id)
       local row = table.concat(fields, '\0')
       claimed, bytes_left = claimed + 1, bytes_left - #row
       ids[claimed], jobs[2 * claimed - 1], jobs[2 * claimed] = id, row, #fields

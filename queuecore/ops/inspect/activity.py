@@ -9,21 +9,17 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
 from queuecore.model.histogram import Histogram
 from queuecore.model.keys import QueueRef
+from queuecore.ops.inspect.recent_events import Event, Stream, read_newest, read_stream
 from queuecore.transport.scripts import Script
-from queuecore.transport.steps import Request, Steps, command, pairs
+from queuecore.transport.steps import Steps
 
 _COUNTS = Script("finished_counts")
 _TIMES = Script("finished_times")
 
 _OUTCOMES = ("completed", "failed")
-_MAX_EVENTS = 20_000
-_MAX_EVENT_BYTES = 32 * 1024 * 1024
-_BYTES_PER_CALL = 200_000  # On average: a page may be ten times heavier than its stream.
-_ASSUMED_EVENT_BYTES = 2000  # Where MEMORY is not allowed.
 _JOBS_PER_SPAN = 100
 _SPANS_PER_CALL = 8
 _MAX_UNDER_WAY = 300
@@ -50,18 +46,6 @@ class Span:
     runs: Histogram = field(default_factory=Histogram)
 
 
-class _Stream(NamedTuple):
-    added: int
-    last_id: str
-    length: int
-
-
-class _Event(NamedTuple):
-    time: int
-    name: str
-    job_id: str
-
-
 def observe(
     queue: QueueRef, edges: Sequence[int], totals: dict[str, int], mark: Mark | None
 ) -> Steps[tuple[list[Span], Mark]]:
@@ -69,9 +53,9 @@ def observe(
 
     `totals` are the counters by outcome. One span may be split where the events begin.
     """
-    stream = yield from _read_stream(queue)
+    stream = yield from read_stream(queue)
     new = stream.added - mark.events_added if mark else -1
-    events = yield from _read_events(queue, stream, new if new >= 0 else stream.length)
+    events = yield from read_newest(queue, stream, new if new >= 0 else stream.length)
     # What has happened since the last edge belongs to the next look, and perhaps the next minute.
     if late := sum(event.time >= edges[-1] for event in events):
         events, new = events[:-late], new - late
@@ -95,43 +79,7 @@ def observe(
     return spans, Mark(stream.added, totals, dict(list(under_way.items())[-_MAX_UNDER_WAY:]))
 
 
-def _read_stream(queue: QueueRef) -> Steps[_Stream]:
-    request = Request([("XINFO", "STREAM", queue.key("events"))], queue.base, keep_errors=True)
-    (reply,) = yield request
-    if isinstance(reply, Exception):  # There is no stream.
-        return _Stream(0, "0-0", 0)
-    info = pairs(reply)
-    return _Stream(info["entries-added"], info["last-generated-id"], info["length"])
-
-
-def _read_events(queue: QueueRef, stream: _Stream, wanted: int) -> Steps[list[_Event]]:
-    """The newest events, oldest first; fewer than wanted if they are gone or too large."""
-    if not wanted or not stream.length:
-        return []
-    key = queue.key("events")
-    # An event carries its job's whole result, so the stream's size sets the size of a page.
-    (size,) = yield Request([("MEMORY", "USAGE", key, "SAMPLES", 200)], key, keep_errors=True)
-    per_event = size // stream.length + 1 if isinstance(size, int) else _ASSUMED_EVENT_BYTES
-    wanted = min(wanted, _MAX_EVENTS, _MAX_EVENT_BYTES // per_event)
-    page = min(max(_BYTES_PER_CALL // per_event, 1), 1000)
-    events: list[_Event] = []
-    newest = stream.last_id
-    while len(events) < wanted:
-        count = min(page, wanted - len(events))
-        entries = yield from command(queue, "XREVRANGE", key, newest, "-", "COUNT", count)
-        for entry_id, flat in entries:
-            fields = pairs(flat)
-            name = fields.get("event", "")
-            if name == "failed" and fields.get("failedReason") == "cancelled":
-                name = "removed"
-            events.append(_Event(int(entry_id.partition("-")[0]), name, fields.get("jobId", "")))
-        if len(entries) < count:
-            break
-        newest = f"({entries[-1][0]}"
-    return events[::-1]
-
-
-def _events_begin(events: list[_Event], stream: _Stream, edges: Sequence[int]) -> int:
+def _events_begin(events: list[Event], stream: Stream, edges: Sequence[int]) -> int:
     """The time from which these events are all that there were."""
     if not events:
         return edges[-1]
@@ -145,12 +93,12 @@ def _events_begin(events: list[_Event], stream: _Stream, edges: Sequence[int]) -
 _Paired = dict[int, tuple[list[int | None], list[int | None]]]
 
 
-def _count_events(spans: list[Span], events: list[_Event], under_way: dict[str, int]) -> _Paired:
+def _count_events(spans: list[Span], events: list[Event], under_way: dict[str, int]) -> _Paired:
     paired: _Paired = {span.start: ([], []) for span in spans}
     starts = list(paired)
     for span in spans:
         span.counts = dict.fromkeys(_OUTCOMES, 0)
-    for time, name, job_id in events if spans else ():
+    for time, name, job_id, _ in events if spans else ():
         if name not in ("waiting", "active", "delayed", "removed", *_OUTCOMES):
             continue
         span = spans[max(bisect_right(starts, time) - 1, 0)]

@@ -13,6 +13,7 @@ from typing import Any
 from queuecore.errors import QueueError
 from queuecore.model.job import Job
 from queuecore.ops.consume import outcomes, workers
+from queuecore.ops.consume.attempt_reports import AttemptCounter, report_attempts
 from queuecore.ops.consume.claims import exchange
 from queuecore.ops.consume.leases import find_leases, recover, renew_leases, renew_many
 from queuecore.ops.consume.outcomes import Finish
@@ -191,7 +192,11 @@ class Rescue:
         for finish in finishes:
             by_queue.setdefault(finish.job.queue, []).append(finish)
         for name, part in by_queue.items():
-            self._client.run(exchange(self._queues[name], part, 0, self._orders["lease_ms"], ""))
+            queue, lease_ms = self._queues[name], self._orders["lease_ms"]
+            reply = self._client.run(exchange(queue, part, 0, lease_ms, ""))
+            counter = AttemptCounter(queue)
+            counter.add(part, reply.refused, reply.now_ms)
+            self._client.run(report_attempts([counter]))
 
     def _held_jobs(self) -> dict[int, Job]:
         """By key, with the newest claim first, so that handing them back keeps their order."""

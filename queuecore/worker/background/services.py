@@ -1,9 +1,11 @@
 """The threads that keep a worker's leases and presence alive, and its queues in order."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
 
+from queuecore.ops.consume.attempt_reports import report_attempts
 from queuecore.ops.consume.workers import BeatReply
 from queuecore.queue import Queue
 from queuecore.worker.background.health import Health
@@ -17,6 +19,7 @@ from queuecore.worker.periodic import Periodic
 from queuecore.worker.resources import Resources
 
 _STOP_WITHIN = 0.5
+_REPORT_EVERY = 3.0  # A process that is killed takes this much of its counts with it.
 
 
 class Services:
@@ -42,9 +45,11 @@ class Services:
         self._janitor = QueueDuty("trim jobs", Queue.apply_retention, errors)
         self._sweep_every = 5 + len(consumers) / 10
         self._sweep_at: dict[str, float] = {}
+        self._reporting = threading.Lock()
         self._threads = [
             Periodic("leases", leases.interval, leases.tick),
             Periodic("heartbeat", self._heartbeat.interval, self._heartbeat.beat),
+            Periodic("attempts", _REPORT_EVERY, self._report_attempts),
             self._recoverer.thread,
             self._janitor.thread,
         ]
@@ -60,7 +65,14 @@ class Services:
         for thread in self._threads:
             thread.join(max(deadline - monotonic(), 0))
         if not self._run.errors.unreachable:
+            self._report_attempts()
             self._heartbeat.leave()
+
+    def _report_attempts(self) -> None:
+        run = self._run
+        with self._reporting:
+            for queue, error in run.client.run(report_attempts(run.counters.values())).items():
+                run.errors.failed(queue, "report its attempts", error)
 
     def _act_on(self, consumer: QueueConsumer, reply: BeatReply) -> None:
         name = consumer.name

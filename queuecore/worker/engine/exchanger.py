@@ -6,6 +6,7 @@ from time import monotonic
 
 from queuecore.errors import QueueError, RedisRefused, RedisUnavailable
 from queuecore.model.job import Job
+from queuecore.ops.consume.attempt_reports import AttemptCounter
 from queuecore.ops.consume.claims import Exchange, exchange
 from queuecore.ops.consume.leases import renew_leases, retake_leases
 from queuecore.ops.manage.limits import extend_hold
@@ -24,13 +25,19 @@ _REFUSALS = {
 
 class Exchanger:
     def __init__(
-        self, client: AsyncClient, admission: Admission, settings: Settings, errors: RedisErrors
+        self,
+        client: AsyncClient,
+        admission: Admission,
+        settings: Settings,
+        errors: RedisErrors,
+        counters: dict[str, AttemptCounter],
     ) -> None:
         self.client = client
         self.token_prefix = settings.token_prefix
         self._admission = admission
         self._settings = settings
         self._errors = errors
+        self._counters = counters
 
     async def exchange(self, consumer: QueueConsumer, call: Call, claim: int) -> None:
         try:
@@ -40,6 +47,8 @@ class Exchanger:
             consumer.refusal = None if isinstance(error, RedisUnavailable) else error
             return
         consumer.complete_call(call)
+        if call.attempts:
+            self._counters[consumer.name].add(call.finishes, reply.refused, reply.now_ms)
         consumer.is_unfinished = reply.unfinished
         if claim:
             consumer.has_backlog = len(reply.jobs) >= claim

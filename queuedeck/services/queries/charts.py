@@ -50,8 +50,7 @@ class Spark:
 def chart(caller: Caller, queue: str | None = None, period: str = "hour") -> Chart:
     """One queue's activity, or that of all which the caller may see."""
     caller.require(Permission.VIEW, queue)
-    if period not in PERIODS:
-        raise InvalidInput(f"period must be one of {', '.join(PERIODS)}.")
+    span = period_named(period)
     if queue is not None:
         open_queue(caller, queue)
     marks = _marks(visible_queues(caller) if queue is None else [queue])
@@ -60,7 +59,7 @@ def chart(caller: Caller, queue: str | None = None, period: str = "hour") -> Cha
     sampled = {mark.queue: mark.time for mark in marks}
     latest = max(sampled.values(), default=0)
     now = _now(latest)
-    starts = PERIODS[period].starts(now)
+    starts = span.starts(now)
     rows = Sample.objects.filter(step=starts.step, start__gte=starts.start)
 
     if queue is not None or not caller.is_limited:
@@ -81,6 +80,12 @@ def chart(caller: Caller, queue: str | None = None, period: str = "hour") -> Cha
         estimate_drain(histories),
         from_ms(latest) if latest else None,
     )
+
+
+def period_named(name: str) -> Period:
+    if name not in PERIODS:
+        raise InvalidInput(f"period must be one of {', '.join(PERIODS)}.")
+    return PERIODS[name]
 
 
 def sparklines(caller: Caller, queues: Sequence[str]) -> dict[str, Spark]:

@@ -74,9 +74,14 @@ def gather(
     return Listing(rows, problems=problems, discovering=discovering)
 
 
+def queues_in_view(caller: Caller, queue: str | None = None) -> Listing[str]:
+    """The full name of that queue, or those of all that the caller sees."""
+    return gather(caller, queue, lambda alias, _, names: [join_name(alias, n) for n in names])
+
+
 def visible_queues(caller: Caller, whole: bool = False) -> list[str]:
     """Full names, by connection and then by name. Some may be gone by now."""
-    found = gather(caller, None, lambda alias, _, names: [join_name(alias, n) for n in names])
+    found = queues_in_view(caller)
     if whole:
         require_all_queues(found.problems, found.discovering)
     return found.items

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from queuecore import Connection, ops
 from queuecore.ops.consume import workers
@@ -20,10 +21,7 @@ class WorkerView(workers.WorkerInfo):
 
 
 def list_workers(caller: Caller, queue: str | None = None) -> Listing[WorkerView]:
-    def read(alias: str, connection: Connection, names: list[str]) -> Iterator[WorkerView]:
-        for worker in ops.run(connection, workers.list_workers, names):
-            yield _view(caller, alias, worker)
-
+    read = partial(_read, caller)
     found = gather(caller, None, read)
     if queue is None:
         return found
@@ -39,6 +37,19 @@ def get_worker(caller: Caller, worker_id: str) -> WorkerView:
             return worker
     require_first_scan()
     raise workers.WorkerNotFound(f"There is no live worker {worker_id!r}.")
+
+
+def handlers_of(caller: Caller, queue: str) -> dict[str, list[workers.HandlerInfo]]:
+    """By the id of each of our workers on this queue."""
+    found = gather(caller, queue, partial(_read, caller))
+    return {worker.id: load.handlers for worker in found.items for load in worker.loads}
+
+
+def _read(
+    caller: Caller, alias: str, connection: Connection, names: list[str]
+) -> Iterator[WorkerView]:
+    for worker in ops.run(connection, workers.list_workers, names):
+        yield _view(caller, alias, worker)
 
 
 def _view(caller: Caller, alias: str, worker: workers.WorkerInfo) -> WorkerView:

@@ -1,0 +1,160 @@
+"""Our workers count their attempts in memory, and report the sums to the stream `ext:attempts`."""
+
+import json
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from queuecore.errors import QueueError
+from queuecore.model import jsontext
+from queuecore.model.attempt_stats import AttemptOutcome, AttemptStats, ByName, cap_names
+from queuecore.model.integers import stored_number
+from queuecore.model.job import Job
+from queuecore.model.keys import QueueRef
+from queuecore.ops.consume.outcomes import Finish
+from queuecore.transport.pipelining import call_each
+from queuecore.transport.scripts import Script, Ticket
+from queuecore.transport.steps import Command, Steps
+
+KEY = "ext:attempts"
+# Every attempt is counted. Timing one costs far more, so past the first of a name in one report,
+# only some are timed. A prime keeps clear of patterns in the jobs.
+ALWAYS_TIMED, TIMED_ONE_IN = 100, 11
+
+_REPORT = Script("report_attempts")
+
+
+class _Timing(NamedTuple):
+    number: int
+    wait_ms: int | None
+    run_ms: int | None
+
+
+class _NameCount:
+    __slots__ = ("attempts", "next_timed", "stats", "timings")
+
+    def __init__(self) -> None:
+        self.attempts = self.next_timed = 0
+        self.stats = AttemptStats()
+        self.timings: list[_Timing] = []
+
+    def total(self) -> AttemptStats:
+        """Each timing stands for the attempts up to the next."""
+        stats, following = self.stats, self.attempts + 1
+        stats.completed = self.attempts - stats.failed - stats.retried
+        for number, wait_ms, run_ms in reversed(self.timings):
+            stats.time(wait_ms, run_ms, following - number)
+            following = number
+        return stats
+
+
+class AttemptCounter:
+    """One queue's attempts since the last report. One thread may add while another reports."""
+
+    def __init__(self, queue: QueueRef) -> None:
+        self.queue = queue
+        self.unanswered: Command | None = None
+        self._names: dict[str, _NameCount] = defaultdict(_NameCount)
+        self._completions: set[str] = set()  # Plans, which most jobs share.
+        self._lock = threading.Lock()
+        self._ticket: Ticket | None = None
+
+    def add(self, finishes: Sequence[Finish], refused: Mapping[str, str], now_ms: int) -> None:
+        """Counts what Redis has just stored."""
+        with self._lock:
+            names, completions = self._names, self._completions
+            for job, _, plan in finishes:
+                if plan in completions and not refused:
+                    count = names[job.fields.get("name", "")]
+                elif outcome := _outcome_of(job, plan, refused.get(job.id)):
+                    count = names[job.name]
+                    count.stats.count(outcome)
+                    if outcome == "completed":
+                        completions.add(plan)
+                else:
+                    continue
+                count.attempts = number = count.attempts + 1
+                if number >= count.next_timed:
+                    count.next_timed = number + (1 if number < ALWAYS_TIMED else TIMED_ONE_IN)
+                    count.timings.append(_Timing(number, *_times_of(job, now_ms)))
+
+    def next_report(self) -> Command | None:
+        """The same one until it is answered, so that Redis can tell a repeat."""
+        if self._names and not self.unanswered:
+            with self._lock:
+                names, self._names, self._completions = self._names, defaultdict(_NameCount), set()
+            ticket = self._ticket = self._ticket or Ticket()
+            ticket.number += 1
+            text = dump_report({name: count.total() for name, count in names.items()})
+            self.unanswered = _REPORT.command(self.queue, ticket.sender, ticket.number, text)
+        return self.unanswered
+
+
+def report_attempts(counters: Collection[AttemptCounter]) -> Steps[dict[str, QueueError]]:
+    """Returns the errors by queue. A queue with nothing to report costs no command."""
+    repeats = [counter for counter in counters if counter.unanswered]
+    due = [(counter, report) for counter in counters if (report := counter.next_report())]
+    replies = yield from call_each([(counter.queue, report) for counter, report in due])
+    errors = {}
+    for (counter, _), reply in zip(due, replies, strict=True):
+        if isinstance(reply, QueueError):
+            errors[counter.queue.name] = reply
+        else:
+            counter.unanswered = None
+    if repeats := [counter for counter in repeats if not counter.unanswered]:
+        errors |= yield from report_attempts(repeats)
+    return errors
+
+
+def dump_report(stats: ByName) -> str:
+    rows = {name: own.dump() for name, own in cap_names(stats, set()).items()}
+    return json.dumps(rows, separators=(",", ":"))
+
+
+def load_report(text: str) -> ByName:
+    """Empty for one that cannot be read."""
+    try:
+        return {name: AttemptStats.load(row) for name, row in jsontext.load_object(text).items()}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+def ready_ms(fields: Mapping[str, str]) -> int | None:
+    """When a job first became ready. For a retry, that is not recorded."""
+    if fields.get("ats", "1") != "1":
+        return None
+    if "ext.readyOn" in fields:
+        return stored_number(fields["ext.readyOn"])
+    created = stored_number(fields.get("timestamp"))
+    return created and created + _delay_ms(fields.get("opts"))
+
+
+@lru_cache(maxsize=256)
+def _delay_ms(opts: str | None) -> int:
+    return stored_number(jsontext.load_object(opts).get("delay")) or 0
+
+
+def _times_of(job: Job, now_ms: int) -> tuple[int | None, int | None]:
+    started, ready = stored_number(job.fields.get("processedOn")), ready_ms(job.fields)
+    if not started:
+        return None, None
+    return (started - ready if ready else None), now_ms - started
+
+
+def _outcome_of(job: Job, plan: str, refusal: str | None) -> AttemptOutcome | None:
+    """None if no attempt was spent, as when a job is put off, handed back or cancelled."""
+    if refusal == "children":  # `exchange` has stored a failure in its place.
+        return "retried" if job.attempts_made + 1 < job.attempts else "failed"
+    steps = jsontext.load_object(plan)
+    if refusal or "atm" not in steps:
+        return None
+    return _BY_DESTINATION.get(steps["to"])
+
+
+_BY_DESTINATION: dict[str, AttemptOutcome] = {
+    "completed": "completed",
+    "failed": "failed",
+    "queue": "retried",
+}

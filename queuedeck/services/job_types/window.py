@@ -1,0 +1,111 @@
+"""One queue's figures by name over a period, kept up to date by adding and taking away buckets."""
+
+import json
+from typing import Any
+
+from queuecore.model.attempt_stats import AttemptStats, ByName
+from queuedeck.models.job_types import AttemptWindow
+from queuedeck.services.charts.points import Period
+
+PERCENTILES = ("wait_p50", "wait_p95", "run_p50", "run_p95")
+FIGURES = ("rate", "failure_rate", "completed", "failed", "retried", *PERCENTILES)
+COLUMNS = ("name", *FIGURES, "sampled", "trend")
+TREND_BARS = 20
+
+
+def dump(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+class StoredStats:
+    """Stats by name, as JSON. Only the names that change are taken apart."""
+
+    def __init__(self, text: str = "") -> None:
+        self.rows: dict[str, list[Any]] = json.loads(text or "{}")
+
+    def __str__(self) -> str:
+        return dump(self.rows)
+
+    def get(self, name: str) -> AttemptStats:
+        return AttemptStats.load(self.rows[name]) if name in self.rows else AttemptStats()
+
+    def all(self) -> ByName:
+        return {name: self.get(name) for name in self.rows}
+
+    def merge(self, name: str, stats: AttemptStats, sign: int = 1) -> AttemptStats:
+        """Returns the name's new sum. A name with no attempts left is dropped."""
+        total = self.get(name)
+        total.merge(stats, sign)
+        if total.total > 0:
+            self.rows[name] = total.dump()
+        else:
+            self.rows.pop(name, None)
+        return total
+
+
+def percentiles(stats: AttemptStats) -> list[int | None]:
+    found = (times.percentile(part) for times in (stats.waits, stats.runs) for part in (50, 95))
+    return [None if ms is None else round(ms) for ms in found]
+
+
+def bar_seconds(period: Period) -> int:
+    """The length of a bar of the trend: whole buckets, and together at least the period."""
+    return -(-period.buckets // TREND_BARS) * period.step
+
+
+class Window:
+    """Moves a stored row on to `now_ms`. Buckets that have left the period must then be removed."""
+
+    def __init__(self, row: AttemptWindow, period: Period, now_ms: int) -> None:
+        self.starts = period.starts(now_ms)
+        self._row, self._now = row, now_ms // 1000
+        self._bar_seconds = bar_seconds(period)
+        self._bars = period.buckets * period.step // self._bar_seconds
+        self._stats = StoredStats(row.stats)
+        names, trends, *times = (
+            json.loads(getattr(row, column) or "[]") for column in ("name", "trend", *PERCENTILES)
+        )
+        self._percentiles: dict[str, Any] = dict(zip(names, zip(*times, strict=True), strict=True))
+        moved = min(self._bar_of(self.starts.start) - self._bar_of(row.start), self._bars)
+        self._trends = {
+            name: [*map(int, trend.split()[moved:]), *[0] * moved]
+            for name, trend in zip(names, trends, strict=True)
+        }
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._stats.rows)
+
+    def add(self, start: int, stats: ByName) -> None:
+        age = self._bar_of(self.starts.start) - self._bar_of(start - self._length)
+        for name, own in stats.items():
+            self._percentiles[name] = percentiles(self._stats.merge(name, own))
+            if 0 <= age < self._bars:
+                self._trends.setdefault(name, [0] * self._bars)[-1 - age] += own.total
+
+    def remove(self, stats: ByName) -> None:
+        for name, own in stats.items():
+            self._percentiles[name] = percentiles(self._stats.merge(name, own, -1))
+
+    def finish(self, counted_since: int) -> AttemptWindow:
+        """Rates cover the time since counting began, if that is less than the period."""
+        minutes = max((self._now - max(counted_since, self.starts.start)) / 60, 1)
+        table = []
+        for name, (completed, failed, retried, estimated, *_) in sorted(self._stats.rows.items()):
+            total = completed + failed + retried
+            rates = (float(f"{rate:.4g}") for rate in (total / minutes, (failed + retried) / total))
+            trend = " ".join(map(str, self._trends.get(name, [0] * self._bars)))
+            counts = completed, failed, retried
+            table.append((name, *rates, *counts, *self._percentiles[name], estimated > 0, trend))
+        for index, column in enumerate(COLUMNS):
+            setattr(self._row, column, dump([values[index] for values in table]))
+        self._row.start, self._row.stats = self.starts.start, str(self._stats)
+        return self._row
+
+    @property
+    def _length(self) -> int:
+        return self.starts[-1] - self.starts.start
+
+    def _bar_of(self, window_start: int) -> int:
+        """The number of the newest bar of a window that starts then."""
+        return (window_start + self._length) // self._bar_seconds
