@@ -1,6 +1,7 @@
 import logging
 
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate
 
 from queuecore.model.masking.logs import set_log_rules
 from queuecore.worker import mask_secrets
@@ -14,6 +15,7 @@ class QueuedeckConfig(AppConfig):
 
     def ready(self) -> None:
         import queuedeck.checks  # noqa: F401  Registers the system checks.
+        from queuedeck.enqueue.databases import create_table
         from queuedeck.services.access_log import signals
         from queuedeck.services.masking.project import rules_for_logs
 
@@ -22,3 +24,4 @@ class QueuedeckConfig(AppConfig):
         for name in ("django.tasks", "django_tasks"):  # They log a failed task's exception.
             logging.getLogger(name).addFilter(mask_secrets)
         signals.connect(self)
+        post_migrate.connect(create_table, sender=self)

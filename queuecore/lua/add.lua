@@ -6,6 +6,7 @@
 --     more               further calls follow, so a queue with a maximum size answers 'bounded'
 --     fill               add the first jobs that fit, where otherwise all must
 --   A plan is JSON, or '' if it is empty: see plans.py.
+--   Jobs of several saved calls share a batch by having each call's key as their plan's `once`.
 -- Returns {'added', now, id before the first, exceptions} or {refusal, job's number}.
 --   A further item is the number of jobs taken if `fill` left some, or the limit that is 'full'.
 --   Each job that is not simply waiting under the next id has five items among the exceptions:
@@ -17,6 +18,7 @@
 --#include deduplicate
 --#include adopt
 --#include room
+--#include stand_ins
 
 local args, mode = ARGV, ARGV[3]
 -- A job is four arguments: the name, and at these offsets its data, opts and plan.
@@ -53,14 +55,19 @@ for at = FIRST_JOB, #args, JOB_ARGS do
     if not plan then
       plan = json ~= '' and cjson.decode(json) or {}
       local q = plan.queue and open_queue(plan.queue) or home
+      plan.earlier = plan.once and call('GET', plan.once)
       local refusal = priority_refusal(q, plan) or plan.parent and adoption_refusal(q, plan)
         or plan.staged and call('EXISTS', plan.staged) == 0 and 'staging_expired'
-      if refusal then return {refusal, number} end
+        or plan.earlier and 'key_reused'
+      if refusal and plan.earlier ~= '' then return {refusal, number} end
       plans[json] = plan
     end
     if run_json then runs[#runs].last = number - 1 end
     runs[#runs + 1], run_json = {plan = plan, first = number, last = count}, json
   end
+end
+for i = #runs, 1, -1 do
+  if runs[i].plan.earlier then table.remove(runs, i) end
 end
 local has_max_size
 for prefix, q in pairs(opened) do
@@ -129,6 +136,7 @@ local function stand_in_for(q, id, at, plan, due)
     call('HDEL', held_key, 'timestamp', 'delay', 'priority')
     call('HSET', held_key, 'jid', id)
   end
+  if owner and plan.promised then note_stand_in(q, id, owner) end
   return owner
 end
 
@@ -170,6 +178,7 @@ local function add_run(plan, first, last)
     end
   end
   if staged then call('UNLINK', staged) end
+  if plan.once then call('SET', plan.once, '', 'EX', ONCE_SECONDS) end
   if plan.ends_flow then call('HDEL', plan.ends_flow, 'ext.flowSeed', 'ext.note', 'ext.notedOn') end
 end
 

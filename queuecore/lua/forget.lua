@@ -14,5 +14,6 @@ forget_ready()
 call('UNLINK', keys({'meta', 'id', 'marker', 'stalled', 'stalled-check', 'limiter', 'events',
   'metrics:completed', 'metrics:completed:data', 'metrics:failed', 'metrics:failed:data',
   'ext:bands', 'ext:expiry', 'ext:receipts', 'ext:workers', 'ext:declared', 'ext:declarers',
-  'ext:event-bytes', 'ext:window', 'ext:staged-edit', 'ext:batches'}))
+  'ext:event-bytes', 'ext:window', 'ext:staged-edit', 'ext:batches',
+  'ext:stand-ins', 'ext:attempts'}))
 return 1

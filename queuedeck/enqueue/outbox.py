@@ -7,34 +7,32 @@ the same row, so each relay carries the row's idempotency key.
 import json
 import logging
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from django import db
 from django.db.models import Max, Min, Q, QuerySet, Sum
-from django.db.models.functions import Now
+from django.db.models.functions import Length, Now
 
 from queuecore import Job, ops
-from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.model import jsontext
 from queuecore.model.names import check_text
-from queuecore.ops.produce.adding import add_entries, forget_idempotency_key
+from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.plans import Entry
 from queuecore.ops.produce.saved_calls import dump_call, load_call
-from queuedeck.conf import get_config
 from queuedeck.connections import get_queue, split_name
+from queuedeck.enqueue import databases
+from queuedeck.enqueue.databases import open_transaction as open_transaction
+from queuedeck.enqueue.relay import MAX_ROWS, Relay, report
 from queuedeck.models.outbox import OutboxEntry
-from queuedeck.sql import is_configured
-
-logger = logging.getLogger("queuedeck.outbox")
 
 # Younger rows are left to the process that wrote them.
 SWEEP_AFTER = timedelta(seconds=4)
-RETRY_REFUSED_AFTER = timedelta(minutes=1)
-# A request with many enqueues must not wait for a dead Redis once for each.
+MAX_LOADED = 8 << 20  # Characters of rows that a sweep holds at a time.
+# A request with many commits must not wait for a dead Redis once for each.
 REST_SECONDS = 5
 _resting_until: dict[str, float] = {}
 
@@ -45,66 +43,73 @@ class Backlog(NamedTuple):
     error: str
 
 
-def databases() -> Sequence[str]:
-    """Those that have an outbox: as the setting says, or else as the project's routers do."""
-    if (chosen := get_config().outbox_databases) is not None:
-        return chosen
-    return [
-        alias
-        for alias in dict.fromkeys((db.DEFAULT_DB_ALIAS, db.router.db_for_write(OutboxEntry)))
-        if is_configured(alias) and db.router.allow_migrate_model(alias, OutboxEntry)
-    ]
+class _Promise:
+    """A row's callback for the commit. The first to be called relays the rows of all."""
+
+    def __init__(self, database: Any, row: OutboxEntry, jobs: Sequence[Job], at: float) -> None:
+        self.row, self.jobs, self.written = row, jobs, at
+        self._unsent = _unsent.setdefault(database, WeakKeyDictionary())
+        self._unsent[self] = None
+
+    def __call__(self) -> None:
+        if self in self._unsent:
+            promises = list(self._unsent)
+            self._unsent.clear()
+            _relay_commit(promises)
 
 
-def open_transaction() -> Any:
-    """The first database on which this thread is in a transaction, or None."""
-    for one in db.connections.all(initialized_only=True):
-        if one.in_atomic_block or (one.connection is not None and not one.autocommit):
-            return one
-    return None
+# By connection. Weak, since Django tells of a rollback only by dropping the callbacks.
+_unsent: WeakKeyDictionary[Any, WeakKeyDictionary[_Promise, None]] = WeakKeyDictionary()
 
 
-def promise(database: Any, queue: str, entries: list[Entry], idempotency_key: str | None) -> None:
+def promise(
+    database: Any, queue: str, entries: list[Entry], idempotency_key: str | None
+) -> list[Job]:
+    """The jobs that the commit will add. One that is deduplicated then takes the other's id."""
     if idempotency_key is not None:
         check_text(idempotency_key, "An idempotency key")
-    if database.alias not in databases():
-        # It has no outbox table. A rollback still means no job.
-        database.on_commit(partial(_add, queue, entries, idempotency_key))
-        return
+    jobs = [job_of(split_name(queue)[1], entry) for entry in entries]
+    if databases.prepare(database):
+        write(database, queue, dump_call(entries, idempotency_key), jobs)
+    else:  # The settings give it no outbox. A rollback still means no job.
+        database.on_commit(partial(_add_now, queue, entries, idempotency_key, jobs))
+    return jobs
+
+
+def write(database: Any, queue: str, call: str, jobs: Sequence[Job] = ()) -> None:
     written = time.monotonic()
-    row = OutboxEntry.objects.using(database.alias).create(
-        queue=queue, jobs=len(entries), call=dump_call(entries, idempotency_key)
-    )
+    row = OutboxEntry.objects.using(database.alias).create(queue=queue, jobs=len(jobs), call=call)
     if database.in_atomic_block:  # With autocommit off, only the sweep sees the commit.
-        database.on_commit(partial(_relay_on_commit, row, written))
+        database.on_commit(_Promise(database, row, jobs, written))
 
 
 def sweep(carry_on: Callable[[], bool] = lambda: True) -> None:
-    """Relay what has been left behind, oldest first. Raises if a Redis was out of reach."""
-    unreachable: dict[str, RedisUnavailable] = {}
-    for rows in _tables():
+    """Relay what has been left behind, oldest first. Raises if a server was out of reach."""
+    problems: list[Exception] = []
+    for rows in tables():
         due = rows.filter(created_at__lte=Now() - SWEEP_AFTER).exclude(retry_at__gt=Now())
-        last = 0
-        # Ids first, then one row at a time: a row can be large.
-        while batch := list(
-            due.filter(pk__gt=last).order_by("pk").values_list("pk", "queue")[:500]
-        ):
-            for last, queue in batch:
-                if not carry_on():
-                    return
-                alias = split_name(queue)[0]
-                if alias not in unreachable and (row := rows.filter(pk=last).first()):
-                    try:
-                        _relay(row)
-                    except RedisUnavailable as error:
-                        unreachable[alias] = error
-    if unreachable:
-        raise next(iter(unreachable.values()))
+        try:
+            problems += relay_rows(due, carry_on).unreachable.values()
+        except db.Error as error:
+            problems.append(error)
+    if problems:
+        raise problems[0]
+
+
+def relay_rows(rows: QuerySet[OutboxEntry], carry_on: Callable[[], bool] = lambda: True) -> Relay:
+    relay, last = Relay(rows.db), 0
+    while carry_on():
+        rest = rows.filter(pk__gt=last).exclude(queue__in=list(relay.blocked)[:MAX_ROWS])
+        if not (ids := list(_first_ids(rest))):
+            break
+        relay.send(OutboxEntry.objects.using(rows.db).filter(pk__in=ids).order_by("pk"))
+        last = ids[-1]
+    return relay
 
 
 def sweep_all() -> None:
     """Also what is there now but too young, for a worker that will not stay for the duty."""
-    if any(rows.filter(created_at__gt=Now() - SWEEP_AFTER).exists() for rows in _tables()):
+    if any(rows.filter(created_at__gt=Now() - SWEEP_AFTER).exists() for rows in tables()):
         time.sleep(SWEEP_AFTER.total_seconds())
     sweep()
 
@@ -116,7 +121,7 @@ def backlog(may_see: Callable[[str], bool] = lambda queue: True) -> Backlog:
     totals = {"count": Sum("jobs"), "age": Now() - Min("created_at"), "why": Max("error")}
     queues: list[Any] = [
         queue
-        for rows in _tables()
+        for rows in tables()
         for queue in rows.filter(late).values("queue").annotate(**totals)
         if may_see(queue["queue"])
     ]
@@ -129,7 +134,7 @@ def backlog(may_see: Callable[[str], bool] = lambda queue: True) -> Backlog:
 
 def find(queue: str, job_id: str) -> Job | None:
     needle = json.dumps(jsontext.dump_text(job_id))[1:-1]
-    for rows in _tables():
+    for rows in tables():
         for row in rows.filter(queue=queue, call__contains=needle).iterator(10):
             jobs = (job_of(split_name(queue)[1], entry) for entry in load_call(row.call).entries)
             if job := next((job for job in jobs if job.id == job_id), None):
@@ -146,48 +151,46 @@ def job_of(queue: str, entry: Entry) -> Job:
     return Job(queue, planned.get("id", ""), fields)
 
 
-def _tables() -> list[QuerySet[OutboxEntry]]:
-    return [OutboxEntry.objects.using(alias) for alias in databases()]
+def tables() -> list[QuerySet[OutboxEntry]]:
+    return [OutboxEntry.objects.using(alias) for alias in databases.swept()]
 
 
-def _add(name: str, entries: list[Entry], key: str | None, fingerprint: str = "") -> None:
-    queue = get_queue(name)
-    ops.run(queue, add_entries, entries, key, fingerprint)
+def _first_ids(rows: QuerySet[OutboxEntry]) -> Iterator[int]:
+    room = MAX_LOADED
+    for pk, size in rows.order_by("pk").values_list("pk", Length("call"))[:MAX_ROWS]:
+        yield pk
+        if (room := room - size) <= 0:
+            break
 
 
-def _relay(row: OutboxEntry) -> bool:
-    """False if the queue refused the jobs. The row then stays, with the reason."""
-    stored = OutboxEntry.objects.using(row._state.db).filter(pk=row.pk)
-    try:
-        entries, own_key, fingerprint = load_call(row.call)
-        _add(row.queue, entries, own_key or str(row.key), fingerprint)
-    except RedisUnavailable as error:
-        stored.update(error=str(error))
-        raise
-    except QueueError as error:
-        if str(error) != row.error:
-            _report(logging.ERROR, row, error)
-        stored.update(error=str(error), retry_at=Now() + RETRY_REFUSED_AFTER)
-        return False
-    stored.delete()
-    return True
+def _add_now(queue: str, entries: list[Entry], key: str | None, promised: list[Job]) -> None:
+    added = ops.run(get_queue(queue), add_entries, entries, key)
+    for job, actual in zip(promised, added, strict=True):
+        job.id = actual.id
 
 
-def _relay_on_commit(row: OutboxEntry, written: float) -> None:
+def _relay_commit(promises: list[_Promise]) -> None:
     """Never raises: the caller's transaction has committed, and so have the jobs."""
-    alias = split_name(row.queue)[0]
-    if time.monotonic() < _resting_until.get(alias, 0):
-        return
+    first, now = promises[0], time.monotonic()
+    rows = [p.row for p in promises if now >= _resting_until.get(split_name(p.row.queue)[0], 0)]
+    relay = Relay(str(first.row._state.db))
     try:
-        # If no sweep can have seen the row, nothing will send its key again.
-        if _relay(row) and time.monotonic() - written < SWEEP_AFTER.total_seconds() / 2:
-            with suppress(QueueError):
-                ops.run(get_queue(row.queue), forget_idempotency_key, str(row.key))
-    except (RedisUnavailable, db.Error) as error:
-        _resting_until[alias] = time.monotonic() + REST_SECONDS
-        _report(logging.WARNING, row, error)
+        for start in range(0, len(rows), MAX_ROWS):
+            part = rows[start : start + MAX_ROWS]
+            relay.send(part if len(promises) == 1 else _committed(part))
+    except db.Error as error:
+        report(logging.WARNING, first.row.queue, error)
+    else:
+        # If no sweep can have seen the rows, nothing will send their keys again.
+        if time.monotonic() - first.written < SWEEP_AFTER.total_seconds() / 2:
+            relay.forget_keys()
+    _resting_until.update(dict.fromkeys(relay.unreachable, time.monotonic() + REST_SECONDS))
+    for job in (job for one in promises for job in one.jobs) if relay.stand_ins else ():
+        job.id = relay.stand_ins.get(job.id, job.id)
 
 
-def _report(level: int, row: OutboxEntry, error: Exception) -> None:
-    extra = {"action": "outbox_held", "queue": row.queue}
-    logger.log(level, "Jobs for %r stay in the outbox: %s", row.queue, error, extra=extra)
+def _committed(rows: list[OutboxEntry]) -> list[OutboxEntry]:
+    """A rolled-back row's callback can outlive it, and its id can be used again."""
+    stored = OutboxEntry.objects.using(rows[0]._state.db).filter(pk__in=[row.pk for row in rows])
+    keys = set(stored.values_list("key", flat=True))
+    return [row for row in rows if row.key in keys]

@@ -43,8 +43,7 @@ class _TransactionalRef(QueueRef):
         # The queue cannot number the jobs yet. Under a key, though, a repeat must be identical.
         if idempotency_key is None:
             entries = [_with_id(entry) for entry in entries]
-        outbox.promise(database, self.full_name, entries, idempotency_key)
-        return [outbox.job_of(self.name, entry) for entry in entries]
+        return outbox.promise(database, self.full_name, entries, idempotency_key)
 
 
 class TransactionalQueue(Queue):

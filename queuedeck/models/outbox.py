@@ -5,6 +5,7 @@ import uuid
 from django.db import models
 from django.db.models.functions import Now
 
+from queuedeck.models.base import PrimaryModel
 from queuedeck.models.fields import QueueNameField
 
 
@@ -26,3 +27,12 @@ class OutboxEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.jobs} for {self.queue}"
+
+
+class OutboxDatabase(PrimaryModel):
+    """A further database that has taken an entry, and that sweeps therefore visit."""
+
+    alias = models.CharField(max_length=100, unique=True)
+
+    class Meta:
+        default_permissions = ()

@@ -72,12 +72,22 @@ def _read_omitted(queue: QueueRef, job: Job, field_bytes: int | None) -> Steps[N
     job.observe(omitted=left)
 
 
-def get_job(queue: QueueRef, job_id: str) -> Steps[Job | None]:
-    return (yield from read_jobs(queue, [check_job_id(job_id)]))[0]
+def get_job(queue: QueueRef, job_id: str, field_bytes: int | None = None) -> Steps[Job | None]:
+    """For an id that an outbox gave out and that was then deduplicated, it is the other job."""
+    [job] = yield from read_jobs(queue, [check_job_id(job_id)], field_bytes)
+    if job is None and (other := (yield from stand_in_for(queue, job_id))):
+        [job] = yield from read_jobs(queue, [other], field_bytes)
+    return job
+
+
+def stand_in_for(queue: QueueRef, job_id: str) -> Steps[str | None]:
+    noted = yield from command(queue, "HGET", queue.key("ext:stand-ins"), job_id)
+    return noted.partition(" ")[2] if noted else None
 
 
 def require_job(queue: QueueRef, job_id: str) -> Steps[Job]:
-    if (job := (yield from get_job(queue, job_id))) is None:
+    [job] = yield from read_jobs(queue, [check_job_id(job_id)])
+    if job is None:
         raise no_such_job(queue.name, job_id)
     return job
 
@@ -85,4 +95,6 @@ def require_job(queue: QueueRef, job_id: str) -> Steps[Job]:
 def get_job_state(queue: QueueRef, job_id: str) -> Steps[str]:
     """One of the states, or "unknown"."""
     _, rows = yield from READ(queue, -1, "", check_job_id(job_id))
+    if rows[0][0] == "unknown" and (other := (yield from stand_in_for(queue, job_id))):
+        _, rows = yield from READ(queue, -1, "", other)
     return str(rows[0][0])

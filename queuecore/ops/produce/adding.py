@@ -75,13 +75,6 @@ def check_jobs(queue: QueueRef, items: Iterable[Mapping[str, Any]]) -> Steps[Non
     yield from _check_with_queue(queue, make_entries(queue, items))
 
 
-def forget_idempotency_key(queue: QueueRef, key: str, after: Duration = 60) -> Steps[None]:
-    """Lets a key expire early, once nothing will send it again."""
-    ms, number = to_ms(after, "after"), 0
-    while (yield from command(queue, "PEXPIRE", _once_key(queue, key, number), ms)):
-        number += 1
-
-
 def add_entries(
     queue: QueueRef,
     entries: list[Entry],
@@ -105,7 +98,7 @@ def add_entries(
     for number, part in enumerate(slices):
         mode: dict[str, Any] = {"fill": True} if fill else {}
         if idempotency_key is not None:
-            mode |= {"key": _once_key(queue, idempotency_key, number), "fingerprint": fingerprint}
+            mode |= {"key": once_key(queue, idempotency_key, number), "fingerprint": fingerprint}
         try:
             if fill:
                 yield from _fill(queue, part, mode, jobs)
@@ -169,7 +162,7 @@ def takes_several_calls(entries: list[Entry]) -> bool:
     return len(next(_slices(entries))) < len(entries)
 
 
-def _once_key(queue: QueueRef, key: str, number: int) -> str:
+def once_key(queue: QueueRef, key: str, number: int) -> str:
     digest = sha256(check_text(key, "An idempotency key").encode()).hexdigest()[:32]
     return queue.key(f"ext:once-{digest}-{number}")
 

@@ -36,6 +36,13 @@ def dump_call(entries: list[Entry], idempotency_key: str | None) -> str:
 
 
 def load_call(text: str) -> SavedCall:
+    try:
+        return _load_call(text)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UnreadableJob(f"This entry is corrupt: {error!r}") from None
+
+
+def _load_call(text: str) -> SavedCall:
     record = json.loads(text)
     if isinstance(record, list):
         record = _record(*record)

@@ -1,0 +1,118 @@
+"""Sending committed outbox entries to Redis, many at a time."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from queuecore import ops
+from queuecore.errors import QueueError, QueueFull, RedisUnavailable
+from queuecore.ops.produce.replaying import can_share, forget_keys, replay
+from queuecore.ops.produce.saved_calls import SavedCall, load_call
+from queuedeck.connections import get_queue, split_name
+from queuedeck.models.outbox import OutboxEntry
+from queuedeck.sql import storable
+
+logger = logging.getLogger("queuedeck.outbox")
+
+MAX_ROWS = 900  # In one statement. An old SQLite takes 999 parameters.
+MAX_ERROR = 2000
+RETRY_REFUSED_AFTER = timedelta(minutes=1)
+
+
+class _Item(NamedTuple):
+    row: OutboxEntry
+    call: SavedCall
+
+
+class Relay:
+    """One pass over a database's entries, oldest first. One that fails stays, with the reason."""
+
+    def __init__(self, database: str) -> None:
+        self.sent: dict[str, list[str]] = defaultdict(list)  # The keys, by queue.
+        self.stand_ins: dict[str, str] = {}  # For each id that was deduplicated away.
+        self.unreachable: dict[str, RedisUnavailable] = {}  # By connection.
+        self.blocked: dict[str, QueueError] = {}  # Queues whose later entries must wait too.
+        self._table = OutboxEntry.objects.using(database)
+        self._done: list[int] = []
+        self._held: dict[QueueError, list[OutboxEntry]] = defaultdict(list)
+
+    def send(self, rows: Iterable[OutboxEntry]) -> None:
+        """At most MAX_ROWS of them."""
+        self._done, self._held = [], defaultdict(list)
+        for items in self._batches(rows):
+            self._send(items)
+        if self._done:
+            self._rows(self._done).delete()
+        for error, held in self._held.items():
+            self._hold(held, error)
+
+    def forget_keys(self) -> None:
+        """Only for entries that no other relay can have read."""
+        for queue, keys in self.sent.items():
+            with suppress(QueueError):
+                ops.run(get_queue(queue), forget_keys, keys)
+
+    def _batches(self, rows: Iterable[OutboxEntry]) -> Iterator[list[_Item]]:
+        together: dict[str, list[_Item]] = defaultdict(list)
+        for row in rows:
+            try:
+                item = _Item(row, load_call(row.call))
+            except QueueError as error:
+                self._held[error].append(row)
+                continue
+            if can_share(item.call):
+                together[row.queue].append(item)
+            else:  # It may need a job of any earlier entry.
+                yield from together.values()
+                together.clear()
+                yield [item]
+        yield from together.values()
+
+    def _send(self, items: list[_Item]) -> None:
+        rows = [item.row for item in items]
+        queue, alias = rows[0].queue, split_name(rows[0].queue)[0]
+        if obstacle := self.unreachable.get(alias) or self.blocked.get(queue):
+            self.blocked[queue] = obstacle
+            return self._held[obstacle].extend(rows)
+        calls = {str(row.key): call for row, call in items}
+        try:
+            self.stand_ins |= ops.run(get_queue(queue), replay, calls)
+        except RedisUnavailable as error:
+            self.unreachable[alias] = self.blocked[queue] = error
+            self._held[error] += rows
+        except QueueError as error:
+            if middle := len(items) // 2:  # Nothing was added. Find which it was that it refused.
+                self._send(items[:middle])
+                return self._send(items[middle:])
+            if isinstance(error, QueueFull) and error.group is None:
+                self.blocked[queue] = error
+            self._held[error] += rows
+        else:
+            self._done += [row.pk for row in rows]
+            self.sent[queue] += calls
+        return None
+
+    def _hold(self, rows: list[OutboxEntry], error: QueueError) -> None:
+        passes = isinstance(error, RedisUnavailable | QueueFull)
+        reason = storable(str(error), MAX_ERROR)
+        is_news = not rows[0].error if passes else rows[0].error != reason
+        if is_news:
+            report(logging.WARNING if passes else logging.ERROR, rows[0].queue, error)
+        # The rest say why they wait already, and a long outage must not rewrite them at each sweep.
+        changed = [row.pk for row in rows if row is rows[0] or not row.error or row.retry_at]
+        retry_at = None if passes else Now() + RETRY_REFUSED_AFTER
+        self._rows(changed).update(error=reason, retry_at=retry_at)
+
+    def _rows(self, ids: list[int]) -> QuerySet[OutboxEntry]:
+        return self._table.filter(pk__in=ids)
+
+
+def report(level: int, queue: str, error: Exception) -> None:
+    extra = {"action": "outbox_held", "queue": queue}
+    logger.log(level, "Jobs for %r stay in the outbox: %s", queue, error, extra=extra)
