@@ -51,7 +51,9 @@ def prepare(database: Any) -> bool:
             f"The database {database.alias!r} has no outbox table, so a crash just after this "
             f"transaction could lose the job. Run: manage.py migrate --database {database.alias}"
         )
-    OutboxDatabase.objects.bulk_create([OutboxDatabase(alias=database.alias)], ignore_conflicts=True)
+    OutboxDatabase.objects.bulk_create(
+        [OutboxDatabase(alias=database.alias)], ignore_conflicts=True
+    )
     if not db.connections[OutboxDatabase.objects.db].in_atomic_block:  # Or it may be rolled back.
         _registered.add(database.alias)
     return True

@@ -21,9 +21,11 @@ class OnlyContentTypesInOrders:
 def crash_after_a_commit():
     call_command("migrate", verbosity=0)
     queue = get_queue("mail")
-    with pytest.raises(ImproperlyConfigured, match="--database orders"):
-        with transaction.atomic("orders"):
-            queue.add("refused")
+    with (
+        pytest.raises(ImproperlyConfigured, match="--database orders"),
+        transaction.atomic("orders"),
+    ):
+        queue.add("refused")
     call_command("migrate", database="orders", verbosity=0)
     with transaction.atomic("orders"):
         job = queue.add("kept")

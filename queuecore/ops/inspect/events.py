@@ -139,6 +139,7 @@ def wait_for_result(queue: QueueRef, job_id: str, timeout: Duration) -> Steps[An
         job = yield from get_job(queue, job_id)
         if job is None:
             return _outcome(queue, job_id, ending or (yield from _past_ending(queue, job_id)))
+        job_id = job.id  # That of another job, if the first was deduplicated in an outbox.
         if job.state == "completed":
             return job.result
         if job.state in FINISHED:

@@ -18,12 +18,11 @@ from queuecore.model import jsontext
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_text
-from queuecore.model.times import Duration, to_ms
 from queuecore.ops.produce.outgoing import Outgoing, without_context
 from queuecore.ops.produce.plans import PLAIN, Entry, at_item, make_entries, make_entry, prepare
 from queuecore.ops.produce.room import SizeLimit, require_room, stopped_midway
 from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Change, require_supported
-from queuecore.transport.steps import Request, Steps, command
+from queuecore.transport.steps import Request, Steps
 
 ADD = Change("add")
 SLICE_JOBS = 1000
