@@ -7,6 +7,7 @@ the same row, so each relay carries the row's idempotency key.
 import json
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -114,21 +115,32 @@ def sweep_all() -> None:
     sweep()
 
 
-def backlog(may_see: Callable[[str], bool] = lambda queue: True) -> Backlog:
-    """The jobs that are committed and should have reached Redis by now."""
-    late = Q(created_at__lte=Now() - SWEEP_AFTER) | ~Q(error="")
+def late() -> list[QuerySet[OutboxEntry]]:
+    """Of each database, the entries that are committed and should have reached Redis by now."""
+    is_late = Q(created_at__lte=Now() - SWEEP_AFTER) | ~Q(error="")
+    return [rows.filter(is_late) for rows in tables()]
+
+
+def backlogs() -> dict[str, Backlog]:
+    """The jobs of the late entries, by queue."""
     # An age, as the database's clock need not be in the zone that Django takes it to be in.
     totals = {"count": Sum("jobs"), "age": Now() - Min("created_at"), "why": Max("error")}
-    queues: list[Any] = [
-        queue
-        for rows in tables()
-        for queue in rows.filter(late).values("queue").annotate(**totals)
-        if may_see(queue["queue"])
-    ]
+    found: dict[str, list[Backlog]] = defaultdict(list)
+    for rows in late():
+        for queue, count, age, why in rows.values_list("queue").annotate(**totals):
+            found[queue].append(Backlog(count, datetime.now(UTC) - age, why))
+    return {queue: _total(parts) for queue, parts in found.items()}
+
+
+def backlog(may_see: Callable[[str], bool] = lambda queue: True) -> Backlog:
+    return _total([one for queue, one in backlogs().items() if may_see(queue)])
+
+
+def _total(parts: list[Backlog]) -> Backlog:
     return Backlog(
-        sum(queue["count"] for queue in queues),
-        min((datetime.now(UTC) - queue["age"] for queue in queues), default=None),
-        max((queue["why"] for queue in queues), default=""),
+        sum(one.count for one in parts),
+        min((one.oldest_at for one in parts if one.oldest_at), default=None),
+        max((one.error for one in parts), default=""),
     )
 
 
