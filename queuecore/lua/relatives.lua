@@ -62,7 +62,10 @@ for at = FIRST_ID, #ARGV do
       condition = 'running'
     end
     local row = {ARGV[at], condition, is_parent and 1 or 0, fields[1] or false, false, false, 0, 0}
-    if is_parent and try('SISMEMBER', key .. ':dependencies', key .. ':adding') == 1 then row[8] = 1 end
+    -- A running job may be adding children itself.
+    if is_parent and (condition == 'running' or try('SISMEMBER', key .. ':dependencies', key .. ':adding') == 1) then
+      row[8] = 1
+    end
     if fields[1] and cause ~= '' then row[5], row[6], row[7] = outlook(key, fields[1], fields[2]) end
     rows[#rows + 1] = row
   end

@@ -65,8 +65,7 @@ local released = 0
 local function is_spared(id)
   if chosen and not chosen[id] then return not is_stale(id) end
   if is_finished or mode == 'obliterate' then return false end
-  -- The jobs of a flow never have a counted id.
-  if options.id and not id:find('^%d+$') and try('HGET', base .. id, 'ext.releasedBy') == options.id then
+  if options.id and may_be_parent(id) and try('HGET', base .. id, 'ext.releasedBy') == options.id then
     released = released + 1
     return true
   end
@@ -97,7 +96,7 @@ if options.dry and name ~= 'completed' and mode ~= 'obliterate' then
     local fields = try('HMGET', base .. id, 'timestamp', 'parentKey')
     latest = math.max(latest, tonumber(fields[1]) or 0)
     -- A parent too, or the forecast would tell the fate of one that goes with its child.
-    if fields[2] or not id:find('^%d+$') and has_needed_children(base .. id) then
+    if fields[2] or may_be_parent(id) and has_needed_children(base .. id) then
       children[#children + 1] = id
     end
   end

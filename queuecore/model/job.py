@@ -1,15 +1,17 @@
 """A job as it was read from Redis. Fields are decoded only when they are used."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
 from queuecore.errors import InvalidInput, UnreadableJob
-from queuecore.model import error_classes, jsontext
+from queuecore.model import error_classes, jsontext, workflow
 from queuecore.model.integers import stored_number
 from queuecore.model.run_options import run_options
 from queuecore.model.states import State
 from queuecore.model.times import duration_of, from_ms
+from queuecore.model.workflow import Step, WaitingFor
 
 # Keys of a job's options. The second is where bullmq-otel keeps its context, as JSON text.
 HEADERS, TRACE_CONTEXT = "headers", "tm"
@@ -233,6 +235,24 @@ class Job:
         if "queueKey" not in parent or "id" not in parent:
             return None
         return JobRef(str(parent["queueKey"]).rpartition(":")[2], str(parent["id"]))
+
+    @property
+    def steps(self) -> list[Step]:
+        """The steps and waits that its handler has stored, in the order in which they began."""
+        if workflow.OMITTED in self.omitted:
+            raise UnreadableJob(f"The steps of job {self.id} were not read. Use get_job.")
+        return workflow.read_steps(self.fields)
+
+    @property
+    def waiting_for(self) -> WaitingFor | None:
+        """What it waits for, if it is suspended in the middle of its handler."""
+        mark = self.fields.get(workflow.WAITING_FOR)
+        if not mark or self.state not in ("delayed", "waiting-children"):
+            return None
+        wait = workflow.read_wait(mark, self.fields.get("ats"))
+        if wait and wait.kind == "time" and self._observed("due"):
+            return replace(wait, until=self.run_at)  # Someone may have rescheduled it.
+        return wait
 
     @property
     def omitted(self) -> dict[str, int]:

@@ -58,6 +58,10 @@ class QueueRef:
         """A subclass may keep checked jobs to add them later, and return stand-ins for them."""
         return None
 
+    def hold_back_signal(self, signal: Any) -> bool:
+        """A subclass may keep a checked signal to send it later, and say so."""
+        return False
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 

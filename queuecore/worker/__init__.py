@@ -4,6 +4,7 @@ from queuecore.worker.exceptions import (
     DoNotRetry,
     InvalidPayload,
     JobStopped,
+    JobSuspended,
     RateLimited,
     RetryLater,
 )
@@ -18,8 +19,16 @@ from queuecore.worker.job import RunningJob, current_job
 from queuecore.worker.logs import JsonFormatter, mask_secrets, report
 from queuecore.worker.stacks import format_error
 from queuecore.worker.worker import Worker, supervise
+from queuecore.worker.workflows.errors import ChildFailed, InvalidStep, SignalTimeout, StepFailed
+from queuecore.worker.workflows.memory import MemoryStepStore
 
 __all__ = [
+    "ChildFailed",
+    "InvalidStep",
+    "SignalTimeout",
+    "StepFailed",
+    "JobSuspended",
+    "MemoryStepStore",
     "CustomBackoff",
     "DoNotRetry",
     "Function",

@@ -43,6 +43,13 @@ class JobStopped(BaseException):
     """
 
 
+class JobSuspended(BaseException):
+    """Unwinds a handler whose job has to wait. It runs again from the top when the wait is over.
+
+    It passes through `except Exception`.
+    """
+
+
 class TaskExited(Exception):
     """Stands for a SystemExit or KeyboardInterrupt in a task that a handler started."""
 

@@ -4,6 +4,7 @@ import asyncio
 import sys
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType, TracebackType
 from typing import Any
@@ -56,3 +57,13 @@ def format_stack(stack: traceback.StackSummary | None, last_line: str) -> str:
 
 def _summary(frames: Iterable[FrameType]) -> traceback.StackSummary:
     return traceback.StackSummary.extract((f, f.f_lineno) for f in frames if not is_ours(f))
+
+
+def reason_of(error: BaseException) -> str:
+    """The message alone, as BullMQ stores it, unless that would say too little."""
+    kind = type(error)
+    with suppress(BaseException):
+        message = str(error)
+        is_bare = issubclass(kind, KeyError | SystemExit) or message.startswith(("(", "{"))
+        return f"{kind.__name__}: {message}" if is_bare and message else message or kind.__name__
+    return kind.__name__

@@ -1,4 +1,5 @@
 --#include delete
+--#include suspend
 -- Deciding whether a new job with a deduplication id is added.
 
 local function deduplication_owner(q, key)
@@ -20,13 +21,16 @@ local function deduplicate(q, id, rule, due)
   local extends = rule.ttl and rule.extend and not rule.keepLastIfActive
   if rule.replace or rule.reschedule then write_arrivals(q) end
 
-  if rule.replace and call('ZREM', q.base .. 'delayed', owner) == 1 then
+  -- A suspended job is among the delayed, but it has begun, and counts as running.
+  local has_begun = (rule.replace or rule.reschedule or rule.keepLastIfActive) and open_wait(q.base .. owner)
+
+  if rule.replace and not has_begun and call('ZREM', q.base .. 'delayed', owner) == 1 then
     if extends or not rule.ttl then take_key(key, id, rule) else call('SET', key, id, 'KEEPTTL') end
     delete_jobs(q, {owner}, 'replace')
     emit_removed(q, owner, 'delayed')
     return announce(id, owner)
   end
-  if rule.keepLastIfActive and call('LPOS', q.base .. 'active', owner) then
+  if rule.keepLastIfActive and (has_begun or call('LPOS', q.base .. 'active', owner)) then
     call('PERSIST', key)
     announce(owner, id)
     return owner, true
@@ -34,7 +38,7 @@ local function deduplicate(q, id, rule, due)
   if rule.replace then return owner end
   if extends then take_key(key, owner, rule) end
   announce(owner, id)
-  if rule.reschedule and due and call('ZREM', q.base .. 'delayed', owner) == 1 then
+  if rule.reschedule and due and not has_begun and call('ZREM', q.base .. 'delayed', owner) == 1 then
     call('HSET', q.base .. owner, 'delay', text(due - now))
     make_delayed(q, owner, due)
   end

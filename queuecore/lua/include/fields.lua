@@ -19,10 +19,18 @@ local function read_fields(key, most_bytes)
       bytes = bytes + size
     end
   end
+  local sizes = call('HMGET', key, 'ext.stepBytes', 'ext.unreadBytes')
+  local step_bytes = (tonumber(sizes[1]) or 0) + (tonumber(sizes[2]) or 0)
+  local skips_steps = step_bytes > most_bytes
+  if skips_steps then
+    skip, omitted[#omitted + 1], omitted[#omitted + 2] = skip or {}, 'steps', step_bytes
+  else
+    bytes = bytes + step_bytes
+  end
   if not skip then return call('HGETALL', key), omitted, bytes end
   local fields = {}
   for _, name in ipairs(call('HKEYS', key)) do
-    if not skip[name] then
+    if not (skip[name] or skips_steps and (name:find('^ext%.step%.') or name:find('^ext%.signal%.'))) then
       fields[#fields + 1] = name
       fields[#fields + 1] = call('HGET', key, name)
     end

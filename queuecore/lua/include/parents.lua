@@ -44,10 +44,34 @@ local function release_if_free(prefix, id)
   if not has_needed_children(prefix .. id) then release(prefix, id) end
 end
 
+local has_counted_parents
+
+-- For a job of the script's own queue. It spares a sweep a lookup for each job: one with a counted
+-- id has children only if its handler has added them.
+local function may_be_parent(id)
+  if not id:find('^%d+$') then return true end
+  if has_counted_parents == nil then
+    has_counted_parents = call('HEXISTS', base .. 'meta', 'ext.countedParents') == 1
+  end
+  return has_counted_parents
+end
+
+-- Children that a running job has added move its progress as they end.
+local function report_progress(prefix, id, total)
+  local key = prefix .. id
+  local ended = (tonumber(try('HLEN', key .. ':processed')) or 0) + (tonumber(try('HLEN', key .. ':failed')) or 0)
+  local percent, stored = text(math.min(100 * ended / total, 100)), try('HMGET', key, 'timestamp', 'progress')
+  if stored[1] and stored[2] ~= percent then
+    call('HSET', key, 'progress', percent)
+    emit(open_queue(prefix), 'progress', 'jobId', id, 'data', percent)
+  end
+end
+
 local function child_completed(key, parent_key, parent_json, result)
-  local prefix, id = parent_of(parent_key, parent_json)
+  local prefix, id, flags = parent_of(parent_key, parent_json)
   if prefix and try('SREM', parent_key .. ':dependencies', key) == 1 then
     try('HSET', parent_key .. ':processed', key, result or call('HGET', key, 'returnvalue'))
+    if tonumber(flags.progressOf) then report_progress(prefix, id, flags.progressOf) end
     release_if_free(prefix, id)
   end
 end
@@ -63,7 +87,10 @@ local function child_failed(key, parent_key, parent_json, reason)
   if not prefix then return end
   local effect = effect_on_parent(flags, 'failure')
   if effect == 'waits' or try('SREM', parent_key .. ':dependencies', key) ~= 1 then return end
-  if effect ~= 'fails' then return go_on_without(key, prefix, id, effect, reason) end
+  if effect ~= 'fails' then
+    go_on_without(key, prefix, id, effect, reason)
+    return tonumber(flags.progressOf) and report_progress(prefix, id, flags.progressOf)
+  end
   try('ZADD', parent_key .. ':unsuccessful', now_text, key)
   release(prefix, id, 'child ' .. key .. ' failed')
 end

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from queuecore.model import workflow
 from queuecore.model.jsonspans import Span, splice
 from queuecore.model.masking.rules import MASK_JSON, Hidden, Rules, secrets_of
 from queuecore.model.masking.scrubbing import MASK, Scrubber
@@ -32,7 +33,7 @@ class JobMask:
     @property
     def complete(self) -> bool:
         """If a field was too large to read, its secrets are unknown and cannot be scrubbed."""
-        return self.job.omitted.keys().isdisjoint(SOURCES)
+        return self.job.omitted.keys().isdisjoint((*SOURCES, workflow.OMITTED))
 
     @property
     def data(self) -> str | None:
@@ -60,13 +61,20 @@ class JobMask:
 
     def values_in(self, *fields: str) -> set[str]:
         """The secrets that these fields have by their own names and forms."""
-        texts, hidden = self.job.fields, self._hidden
+        texts, hidden = self._texts, self._hidden
         return {
             v for name in fields if name in hidden for v in secrets_of(texts[name], hidden[name])
         }
 
     def values_beside(self, field: str) -> set[str]:
-        return self.values_in(*(name for name in SOURCES if name != field))
+        return self.values_in(*(name for name in self._hidden if name != field))
+
+    def payload(self, field: str) -> str | None:
+        """A step's result or a signal's data, by its field, masked as the value of its name."""
+        if not (text := self.masked(field)):
+            return None
+        start = self._payloads[field][0]
+        return text[len(start) : -1] if text.startswith(start) else MASK_JSON
 
     def scrub(self, text: str) -> str:
         """For errors, traces and logs. Shorten the text after this, never before."""
@@ -78,27 +86,38 @@ class JobMask:
         return splice(text, (Span(*place, MASK) for place in places)) if places else text
 
     @cached_property
+    def _payloads(self) -> dict[str, tuple[str, str]]:
+        return workflow.named_payloads(self.job.fields)
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        payloads = {field: f"{start}{text}}}" for field, (start, text) in self._payloads.items()}
+        return self.job.fields | payloads if payloads else self.job.fields
+
+    @cached_property
     def _hidden(self) -> dict[str, list[Hidden]]:
-        fields = self.job.fields
+        fields = self._texts
         if self._reveal:
             return {}
-        hidden = self.rules.find_in_fields({n: fields[n] for n in JSON_FIELDS if n in fields})
+        names = (*JSON_FIELDS, *self._payloads)
+        hidden = self.rules.find_in_fields({n: fields[n] for n in names if n in fields})
         if former := fields.get(FORMER_SECRETS):
             hidden[FORMER_SECRETS] = [Hidden(0, len(former), MASK_JSON)]
         return hidden
 
     @cached_property
     def _in_text(self) -> Scrubber:
-        return Scrubber(self.values_in(*SOURCES))
+        return Scrubber(self.values_in(*self._hidden))
 
     @cached_property
     def _in_payload(self) -> Scrubber:
-        return Scrubber.for_payloads(self.values_in(*SOURCES))
+        return Scrubber.for_payloads(self.values_in(*self._hidden))
 
     def masked(self, field: str) -> str | None:
-        text = self.job.fields.get(field)
+        text = self._texts.get(field)
         if not text or not self._hidden:
             return text
         # What a handler wrote is likelier to quote a secret than to match one by chance.
-        known = self._in_text if field in ("returnvalue", "progress") else self._in_payload
+        is_written = field in ("returnvalue", "progress") or field in self._payloads
+        known = self._in_text if is_written else self._in_payload
         return splice(text, self.rules.add_repeats(text, self._hidden.get(field, []), known))

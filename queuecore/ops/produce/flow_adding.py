@@ -42,6 +42,7 @@ class _Node:
     is_last: bool = False
     id: str = ""
     added: FlowNode | None = None
+    progress_of: int = 0
 
     @property
     def key(self) -> str:
@@ -106,7 +107,29 @@ def note_incomplete(queue: QueueRef, parent_keys: list[str], error: QueueError) 
 def _plan_flow(
     queue: QueueRef, tree: Mapping[str, Any], outgoing: Outgoing, seed: str, resumed: bool = False
 ) -> tuple[list[_Node], list[Entry]]:
-    nodes, entries = [_Node(tree, queue)], []
+    nodes = [_Node(tree, queue)]
+    entries = outgoing.with_headers(_plan_levels(queue, nodes, seed, resumed))
+    if takes_several_calls(entries):
+        entries[0] = _with_plan(entries[0], seed=seed)
+        entries[-1] = _with_plan(entries[-1], ends_flow=nodes[0].key)
+    return nodes, entries
+
+
+def plan_children(
+    queue: QueueRef, job_id: str, items: Sequence[object], seed: str, total: int
+) -> list[Entry]:
+    """Trees to go below a job that exists. Those that it has, or has had, are not added again.
+
+    As they end, the job's progress is the share of `total` children that have.
+    """
+    parent = _Node(None, queue, id=job_id, progress_of=total)
+    nodes = [_Node(item, queue, f"children[{n}]", parent) for n, item in enumerate(items)]
+    return _plan_levels(queue, nodes, seed, resumed=True)
+
+
+def _plan_levels(queue: QueueRef, nodes: list[_Node], seed: str, resumed: bool) -> list[Entry]:
+    """Appends their descendants to `nodes`."""
+    entries: list[Entry] = []
     keys: set[str] = set()
     for node in nodes:
         try:
@@ -117,11 +140,7 @@ def _plan_flow(
         for number, child in enumerate(children):
             path = f"{node.path}.children[{number}]".lstrip(".")
             nodes.append(_Node(child, node.queue, path, node, number == len(children) - 1))
-    entries = outgoing.with_headers(entries)
-    if takes_several_calls(entries):
-        entries[0] = _with_plan(entries[0], seed=seed)
-        entries[-1] = _with_plan(entries[-1], ends_flow=nodes[0].key)
-    return nodes, entries
+    return entries
 
 
 def _with_plan(entry: Entry, **more: str) -> Entry:
@@ -159,6 +178,8 @@ def _plan_node(
     plan = plan_for(stored, options)
     if node.parent:
         plan["parent"] |= {"in_flow": True, "last_child": node.is_last, "resumed": resumed}
+        if total := node.parent.progress_of:
+            plan["parent"]["json"] = f'{plan["parent"]["json"][:-1]},"progressOf":{total}}}'
     if children:
         plan["has_children"] = True
     if queue.base != home.base:

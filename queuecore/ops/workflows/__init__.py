@@ -1,0 +1,1 @@
+"""Workflows: storing steps, sending signals, and the children that a running job adds."""

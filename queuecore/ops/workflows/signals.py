@@ -1,0 +1,57 @@
+"""Sending a signal to a job."""
+
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from queuecore.errors import LimitExceeded, WrongState
+from queuecore.model import jsontext, workflow
+from queuecore.model.keys import Limits, QueueRef
+from queuecore.model.names import check_job_id, check_text
+from queuecore.ops.inspect.reading import no_such_job
+from queuecore.transport.scripts import Change
+from queuecore.transport.steps import Steps
+
+SIGNAL = Change("signal")
+
+
+class CheckedSignal(NamedTuple):
+    job_id: str
+    name: str
+    data_text: str
+    idempotency_key: str | None
+
+
+def check_signal(
+    queue: QueueRef, job_id: str, name: str, data: Any = None, idempotency_key: str | None = None
+) -> CheckedSignal:
+    limits = Limits(workflow.MAX_SIGNAL_BYTES, queue.limits.nesting)
+    return CheckedSignal(
+        check_job_id(job_id),
+        workflow.check_name(name, "A signal's name"),
+        jsontext.dump_text(data, "The signal's data", limits),
+        None if idempotency_key is None else check_text(idempotency_key, "An idempotency key"),
+    )
+
+
+def signal(
+    queue: QueueRef, job_id: str, name: str, data: Any = None, idempotency_key: str | None = None
+) -> Steps[None]:
+    checked = check_signal(queue, job_id, name, data, idempotency_key)
+    if not queue.hold_back_signal(checked):
+        yield from send_signal(queue, checked)
+
+
+def send_signal(queue: QueueRef, checked: CheckedSignal) -> Steps[None]:
+    job_id, name, data, key = checked
+    once = f"ext.signalKey.{sha256(key.encode()).hexdigest()[:24]}" if key else ""
+    most = workflow.MAX_UNREAD_SIGNALS, workflow.MAX_UNREAD_BYTES
+    quoted = jsontext.dump_text(name)
+    (word,) = yield from SIGNAL(queue, job_id, name, quoted, data, once, *most, durable=True)
+    if word == "missing":
+        raise no_such_job(queue.name, job_id)
+    if word == "finished":
+        raise WrongState(f"Job {job_id} has finished, so it takes no signal. Retry it first.")
+    if word == "full":
+        raise LimitExceeded(
+            f"Job {job_id} has as many unread signals as it may: {most[0]:,}, or {most[1]:,} bytes."
+        )

@@ -1,0 +1,320 @@
+"""One run of a handler that has steps: it skips what is stored, and stores what is new."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any, NoReturn, Protocol
+
+from queuecore.errors import InvalidInput, LimitExceeded, QueueFull, RedisUnavailable
+from queuecore.model import jsontext, workflow
+from queuecore.model.error_classes import class_path
+from queuecore.model.job import Job
+from queuecore.model.keys import Limits
+from queuecore.model.times import Duration, to_ms
+from queuecore.model.workflow import Step, StepKind
+from queuecore.ops.consume.job_logs import cut_middle
+from queuecore.ops.consume.outcomes import Finish
+from queuecore.ops.workflows.storing import StepWrite, suspended
+from queuecore.worker.exceptions import JobStopped, JobSuspended, RateLimited, RetryLater
+from queuecore.worker.stacks import reason_of
+from queuecore.worker.workflows import waits
+from queuecore.worker.workflows.errors import (
+    InvalidStep,
+    as_step_error,
+    dump_error,
+    restore_error,
+)
+from queuecore.worker.workflows.journal import Journal, clock_ms
+from queuecore.worker.workflows.store import Reply, StepStore
+from queuecore.worker.workflows.waits import OPEN, Wait
+
+MAX_ERROR = 1000
+MAX_SIGNAL_NAMES = 20
+_RESULT_LIMITS = Limits(data_bytes=workflow.MAX_RESULT_BYTES)
+_QUIET_TURNS = 5  # Of the event loop, in which a task that has ended a step can begin its next.
+_INSIDE: ContextVar[tuple["Replay", str] | None] = ContextVar("queuecore_step", default=None)
+
+
+class Running(Protocol):
+    job: Job
+    stop_reason: str | None
+
+
+class Replay:
+    """Each method gives its value in a `def` handler, and a coroutine on an event loop."""
+
+    def __init__(self, attempt: Running, store: StepStore) -> None:
+        self.refusal: str | None = None  # "cancelled" or "lost", once Redis has refused a write.
+        self.is_suspended = False
+        self.unawaited: set[str] = set()
+        self._attempt = attempt
+        self._store = store
+        self._journal = Journal(attempt.job)
+        self._open_waits: list[Step] = []
+        self._failed: list[Step] = []
+        self._busy = 0  # Coroutines that are in a step, or are looking whether a wait is over.
+        self._quiet: asyncio.Event | None = None
+
+    def suspension(self) -> Finish:
+        journal, open_waits = self._journal, self._open_waits
+        # One wait may have fetched the signal that another has looked for in vain.
+        is_due = any(journal.has_signal(one.details.get("signals", ())) for one in open_waits)
+        return suspended(journal.job, open_waits, -1 if is_due else journal.last_signal)
+
+    # Steps
+
+    def step(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if not callable(function):
+            raise InvalidStep(f"The step {name!r:.60} needs a function to call, not its result.")
+        step = self._open(name, "step")
+        if asyncio._get_running_loop():
+            self.unawaited.add(step.name)
+            return self._step_async(step, function, args, kwargs)
+        if _is_stored(step):
+            return step.result
+        inside = self._begin(step)
+        try:
+            value = function(*args, **kwargs)
+            value = asyncio.run(value) if inspect.iscoroutine(value) else value
+        except Exception as error:
+            if write := self._failure(step, error):
+                self._write(write)
+            raise
+        finally:
+            _INSIDE.reset(inside)
+        write, invalid = self._success(step, value)
+        self._write(write)
+        if invalid:
+            raise invalid
+        return None if value is None else step.result
+
+    async def _step_async(
+        self, step: Step, function: Callable[..., Any], args: Any, kwargs: Any
+    ) -> Any:
+        self.unawaited.discard(step.name)
+        if _is_stored(step):
+            return step.result
+        inside = self._begin(step)
+        self._busy += 1
+        try:
+            try:
+                value = function(*args, **kwargs)
+                value = await value if inspect.isawaitable(value) else value
+            except Exception as error:
+                if write := self._failure(step, error):
+                    await self._write_async(write)
+                raise
+            write, invalid = self._success(step, value)
+            await self._write_async(write)
+        finally:
+            self._leave()
+            _INSIDE.reset(inside)
+        if invalid:
+            raise invalid
+        return None if value is None else step.result
+
+    def _open(self, name: str, kind: StepKind) -> Step:
+        self._check_running()
+        try:
+            name = workflow.check_name(name, "A step's name")
+        except InvalidInput as error:
+            raise as_step_error(error) from None
+        if (inside := _INSIDE.get()) and inside[0] is self:
+            if kind != "step":
+                raise InvalidStep(
+                    f"The wait {name!r} is inside the step {inside[1]!r}. Move it out."
+                )
+            # A replay skips the outer step, which must not shift the count of this name.
+            name = f"{inside[1]}/{name}"
+        return self._journal.open(name, kind)
+
+    def _check_running(self) -> None:
+        if reason := self._attempt.stop_reason or self.refusal:
+            raise JobStopped(reason)
+        if self.is_suspended:  # As from a `finally` block, whose time has not come.
+            raise JobSuspended
+
+    def _begin(self, step: Step) -> Any:
+        self._check_running()
+        if step.status == "failed":
+            step.details = {"tries": step.details.get("tries", 1) + 1}
+        step.started_ms, step.error = clock_ms(), None
+        return _INSIDE.set((self, step.name))
+
+    def _success(self, step: Step, value: Any) -> tuple[StepWrite, InvalidStep | None]:
+        """A result that cannot be stored is the step's failure. A retry would return the same."""
+        step.status, step.ended_ms, step.payload = "completed", clock_ms(), "null"
+        try:
+            if value is not None:
+                what = f"The result of step {step.name!r}"
+                step.payload = jsontext.dump_text(value, what, _RESULT_LIMITS)
+            return self._journal.write_of(step), None
+        except InvalidInput as error:
+            invalid = as_step_error(error)
+        if write := self._failure(step, invalid):
+            return write, invalid
+        raise invalid
+
+    def _failure(self, step: Step, error: Exception) -> StepWrite | None:
+        if isinstance(error, RetryLater | RateLimited):
+            return None
+        step.status, step.ended_ms, step.payload = "failed", clock_ms(), dump_error(error)
+        step.error = cut_middle(reason_of(error), MAX_ERROR)
+        step.details["error_class"] = class_path(type(error))
+        try:
+            write = self._journal.write_of(step)
+        except LimitExceeded:
+            return None
+        self._failed.append(step)
+        return write
+
+    # Waits
+
+    def wait(self, name: str, duration: Duration) -> Any:
+        ms = _checked(to_ms, duration, "The duration of a wait")
+        step = self._open(name, "time")
+        return self._wait(step, waits.for_time(self._journal, step, ms))
+
+    def wait_for(self, given: tuple[str | Iterable[str], ...], timeout: Duration | None) -> Any:
+        is_single = len(given) == 1 and isinstance(given[0], str)
+        names = _checked(_signal_names, given)
+        timeout_ms = None if timeout is None else _checked(to_ms, timeout, "timeout")
+        step = self._open("|".join(sorted(names))[: workflow.MAX_NAME], "signal")
+        wait = waits.for_signal(self._journal, step, names, timeout_ms, not is_single)
+        return self._wait(step, wait)
+
+    def wait_for_children(self, name: str, items: object) -> Any:
+        step = self._open(name, "children")
+        return self._wait(step, waits.for_children(self._journal, self._store, step, items))
+
+    def _wait(self, step: Step, wait: Wait) -> Any:
+        wait = self._noting_handled_failures(wait)
+        if asyncio._get_running_loop():
+            self.unawaited.add(step.name)
+            return self._wait_async(step, wait)
+        answer = None
+        try:
+            while True:
+                need = wait.send(answer)
+                answer = self._write(need) if isinstance(need, StepWrite) else need()
+        except StopIteration as end:
+            value = end.value
+        except (InvalidInput, QueueFull, RedisUnavailable) as error:
+            raise _explained(error) from None
+        if value is OPEN:
+            self._open_waits.append(step)
+            self._suspend()
+        return value
+
+    async def _wait_async(self, step: Step, wait: Wait) -> Any:
+        self.unawaited.discard(step.name)
+        answer = None
+        self._busy += 1
+        try:
+            while True:
+                need = wait.send(answer)
+                is_write = isinstance(need, StepWrite)
+                answer = await (self._write_async(need) if is_write else asyncio.to_thread(need))  # type: ignore[arg-type]
+        except StopIteration as end:
+            value = end.value
+        except (InvalidInput, QueueFull, RedisUnavailable) as error:
+            raise _explained(error) from None
+        finally:
+            self._leave()
+        if value is OPEN:
+            self._open_waits.append(step)
+            try:
+                await self._let_others_finish()
+            except asyncio.CancelledError:
+                if not self.is_suspended:
+                    self._open_waits.remove(step)
+                raise
+            self._suspend()
+        return value
+
+    def _noting_handled_failures(self, wait: Wait) -> Wait:
+        """The handler caught those errors to get here, so a replay must raise them to follow it."""
+        while self._failed:
+            step = self._failed.pop()
+            step.details["handled"] = True
+            yield self._journal.write_of(step)
+        return (yield from wait)
+
+    def _leave(self) -> None:
+        self._busy -= 1
+        if self._quiet and not self._busy:
+            self._quiet.set()
+
+    async def _let_others_finish(self) -> None:
+        """The job's other tasks get as far as they can, so that no step is cut off by a wait."""
+        turns = 0
+        while turns < _QUIET_TURNS:
+            if self._busy:
+                self._quiet, turns = self._quiet or asyncio.Event(), 0
+                self._quiet.clear()
+                await self._quiet.wait()
+            await asyncio.sleep(0)
+            turns += 1
+
+    def _suspend(self) -> NoReturn:
+        self.is_suspended = True
+        raise JobSuspended
+
+    # Writing
+
+    def _write(self, write: StepWrite) -> Reply:
+        (waiter := threading.Lock()).acquire()
+        self._store.send(reply := Reply(self._attempt.job, write, waiter))
+        try:
+            while not waiter.acquire(timeout=0.5):
+                pass  # Between two waits, a stop can be raised.
+        finally:
+            reply.is_wanted = False
+        return self._accepted(reply)
+
+    async def _write_async(self, write: StepWrite) -> Reply:
+        waiter = asyncio.get_running_loop().create_future()
+        self._store.send(reply := Reply(self._attempt.job, write, waiter))
+        try:
+            await waiter
+        finally:
+            reply.is_wanted = False
+        return self._accepted(reply)
+
+    def _accepted(self, reply: Reply) -> Reply:
+        if type(reply.answer) is str:
+            self.refusal = reply.answer
+            raise JobStopped(reply.answer)
+        if isinstance(reply.answer, Exception):
+            raise reply.answer
+        return reply
+
+
+def _is_stored(step: Step) -> bool:
+    if step.details.get("handled"):
+        raise restore_error(step)
+    return step.status == "completed"
+
+
+def _checked(check: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return check(*args)
+    except InvalidInput as error:
+        raise as_step_error(error) from None
+
+
+def _signal_names(given: tuple[Any, ...]) -> list[str]:
+    if len(given) == 1 and isinstance(given[0], list | tuple | set | frozenset):
+        given = tuple(given[0])
+    if not 0 < len(given) <= MAX_SIGNAL_NAMES:
+        raise InvalidInput(f"wait_for takes from 1 to {MAX_SIGNAL_NAMES} names of signals.")
+    return list(dict.fromkeys(workflow.check_name(name, "A signal's name") for name in given))
+
+
+def _explained(error: Exception) -> Exception:
+    if isinstance(error, InvalidInput):
+        return as_step_error(error)
+    # It is no fault of the job's, and the next run goes on from here.
+    return RetryLater(1, f"It cannot add or read its children yet. {error}")
