@@ -14,6 +14,7 @@ PARTS = {
     "network": "Over a network, beside Node BullMQ",
     "sweeps": "Whole states, beside Node BullMQ",
     "python_queues": "Beside the Python queues",
+    "celery_tasks": "Django tasks on PostgreSQL, beside Celery",
     "console": "Beside bull-board",
     "kinds": "Other kinds of job",
     "sizes": "Every interface at three sizes",

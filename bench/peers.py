@@ -12,7 +12,7 @@ PYTHON_PEERS = {
     "bullmq": "bullmq==3.4.4",
     "saq": "saq[redis]==0.26.4 typing_extensions",
     "dramatiq": "dramatiq[redis]==2.2.1",
-    "celery": "celery[redis]==5.7.0",
+    "celery": "celery[redis]==5.7.0 django==5.2.20 psycopg[binary]==3.3.11",
     "huey": "huey[redis]==3.6.1",
     "rq": "rq==3.1.0",
 }
@@ -30,11 +30,19 @@ def node(script):
 
 
 @cache
-def python_peer(name):
+def python_peer(name, script="python_peers.py"):
     home = ROOT / ".tools" / "bench" / name
     if not home.exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
     # All get the fast reply parser that Queuedeck uses.
-    install = [home / "bin" / "pip", "install", "-qq", *PYTHON_PEERS[name].split(), "hiredis"]
+    install = [
+        home / "bin" / "python",
+        "-m",
+        "pip",
+        "install",
+        "-qq",
+        *PYTHON_PEERS[name].split(),
+        "hiredis",
+    ]
     subprocess.run(install, check=True)
-    return [home / "bin" / "python", CONTENDERS / "python_peers.py"]
+    return [home / "bin" / "python", CONTENDERS / script]

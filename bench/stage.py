@@ -1,6 +1,8 @@
 """The one Redis on which every contender runs, and what can be measured of it."""
 
 import json
+import os
+import signal
 import subprocess
 from contextlib import contextmanager
 
@@ -30,11 +32,13 @@ class Stage:
         """Runs a scenario, and yields a function that waits for its report."""
         settings = {"port": self.server.port, "queue": QUEUE, "text": TEXT, **settings}
         command = [*contender, scenario, json.dumps(settings)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, process_group=0
+        ) as process:
             try:
                 yield lambda: json.loads(next(t for t in process.stdout if t.startswith("{")))
             finally:
-                process.kill()
+                os.killpg(process.pid, signal.SIGKILL)  # With the processes of its pool.
 
     def play(self, contender, scenario, **settings):
         with self.start(contender, scenario, **settings) as result:

@@ -14,6 +14,12 @@ from django.db.backends.signals import connection_created
 
 from queuecore.worker import RunningJob, Worker, current_job
 from queuedeck.database_outages import job_began, may_be_outage, postponement_for, watch_for_outages
+from queuedeck.worker.sessions import (
+    MAX_IDLE_SECONDS,
+    SessionBorrower,
+    SpareSessions,
+    connects_for_each_job,
+)
 
 # What a forked child got from its parent. Closing one, or letting it be collected, could end the
 # parent's session or transaction.
@@ -25,7 +31,12 @@ _opened: ContextVar[list[Any] | None] = ContextVar("queuedeck_opened", default=N
 
 
 def manage_connections(worker: Worker) -> None:
-    per_thread = _ThreadConnections()
+    spares = {one.alias: SpareSessions() for one in connections.all() if connects_for_each_job(one)}
+    for spare in spares.values():
+        worker.on_start(spare.open)
+        worker.every(MAX_IDLE_SECONDS, spare.close_idle)
+        worker.on_stop(spare.close)
+    per_thread = _ThreadConnections(spares)
     worker.around_job(lambda job: per_thread, only="def")
     worker.around_job(_own_thread, only="async")
     worker.on_fork(_disown)
@@ -80,11 +91,16 @@ def _discard(wrappers: Sequence[Any]) -> None:
 class _ThreadConnections(threading.local):
     """Around `def` jobs. Each thread looks its connections up once, since that is slow."""
 
-    wrappers: Sequence[Any] = ()
+    def __init__(self, spares: dict[str, SpareSessions]) -> None:
+        self.spares = spares
+        self.wrappers: Sequence[Any] = ()
+        self.borrowers: Sequence[SessionBorrower] = ()
 
     def __enter__(self) -> None:
         job_began.set(monotonic())
-        self.wrappers = self.wrappers or connections.all()
+        if not self.wrappers:
+            self.wrappers = connections.all()
+            self.borrowers = [SessionBorrower(connections[a], s) for a, s in self.spares.items()]
         _refresh(self.wrappers)
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -92,6 +108,8 @@ class _ThreadConnections(threading.local):
             return _discard(self.wrappers)
         postponement = None if error is None else postponement_for(error)
         with suppress(Exception):  # The job's work is done, whatever becomes of its connection.
+            for borrower in self.borrowers:
+                borrower.give_back()
             _refresh(self.wrappers)
         if postponement:
             raise postponement

@@ -11,6 +11,7 @@ from django.db import connection
 from queuecore import Worker
 from queuedeck.database_outages import OutageWatch
 from queuedeck.jobs import get_queue
+from queuedeck.worker.sessions import Session, SpareSessions
 from tests.queuecore.worker.helpers import workers_of
 from tests.support import wait_until
 
@@ -67,10 +68,32 @@ def test_the_connection_drops_between_two_jobs(shop, manage):
         assert worker.stop() == 0
 
 
-def test_by_default_no_connection_is_kept_between_jobs(shop, manage):
+def test_by_default_an_idle_worker_keeps_no_connection(shop, manage):
     with manage("queuedeck_worker"):
         _, session = value_of(shop.query.enqueue())
         wait_until(lambda: session not in other_sessions())
+
+
+def test_the_next_job_gets_a_session_as_good_as_new(shop, manage):
+    results = [shop.spoil_session.enqueue() for _ in range(20)]
+    with manage("queuedeck_worker", "--concurrency=1"):
+        sessions, *found = zip(*map(value_of, results), strict=True)
+    assert len(set(sessions)) < len(sessions)
+    assert list(map(set, found)) == [{"UTC"}, {'"$user", public'}, {0}]
+
+
+def test_a_spare_session_that_the_server_has_ended_is_not_used():
+    parameters, spare = connection.get_connection_params(), SpareSessions()
+    spare.open()
+    for is_ended in (False, True):
+        session = Session(
+            psycopg.connect(**parameters, autocommit=True), parameters, time.monotonic()
+        )
+        spare.keep(session)
+        if is_ended:
+            other_sessions("pg_terminate_backend(pid, 30000)")
+        assert (spare.take(parameters) is None) == is_ended
+        session.connection.close()
 
 
 @contextmanager

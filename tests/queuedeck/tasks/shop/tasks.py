@@ -119,6 +119,20 @@ async def query_before_and_after_async(gate):
 
 
 @task
+def spoil_session():
+    """Returns the session as it found it."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_backend_pid(), current_setting('TimeZone'), current_setting('search_path'),"
+            " (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory')"
+        )
+        found = cursor.fetchone()
+        cursor.execute("SET TIME ZONE 'Asia/Tokyo'; SET search_path TO tenant")
+        cursor.execute("SELECT pg_advisory_lock(7); CREATE TEMPORARY TABLE scratch ()")
+    return found
+
+
+@task
 def end_own_session():
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
