@@ -26,6 +26,7 @@ from queuecore.errors import (
     WaitTimeout,
     WrongState,
 )
+from queuecore.model.groups import Group, GroupLimitChanges, GroupLimits
 from queuecore.model.inputs import DraftOptions, FlowJob, NewJob, SchedulerChanges, SchedulerOptions
 from queuecore.model.job import Job, JobRef
 from queuecore.model.jsontext import RawJson
@@ -94,6 +95,9 @@ __all__ = [
     "HandlerInfo",
     "HandlerOptions",
     "Instant",
+    "Group",
+    "GroupLimitChanges",
+    "GroupLimits",
     "InvalidInput",
     "Job",
     "JobAction",

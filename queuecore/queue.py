@@ -7,9 +7,11 @@ from typing import Any, Literal, Self, Unpack, cast, overload
 
 from queuecore import commands
 from queuecore.errors import InvalidInput
+from queuecore.model.groups import Group, GroupLimitChanges, GroupLimits, GroupOrder
 from queuecore.model.inputs import DraftOptions, FlowJob, NewJob, SchedulerChanges, SchedulerOptions
 from queuecore.model.job import Job, JobRef
 from queuecore.model.keys import QueueRef
+from queuecore.model.names import GroupName
 from queuecore.model.options import JobOptions, PriorityName
 from queuecore.model.queue_settings import Band, RateLimit
 from queuecore.model.states import FinishedState, JobAction, State, StateFilter
@@ -23,9 +25,15 @@ from queuecore.ops.inspect import events, flows, forecast, listing, reading, sta
 from queuecore.ops.inspect.events import Event
 from queuecore.ops.inspect.flows import Children, FlowNode
 from queuecore.ops.inspect.forecast import Forecast
+from queuecore.ops.inspect.groups import (
+    get_group,
+    get_group_limits,
+    get_groups,
+    get_paused_job_names,
+)
 from queuecore.ops.inspect.listing import Page
 from queuecore.ops.inspect.status import QueueStatus
-from queuecore.ops.manage import cleaning, editing, jobs, limits, retention, teardown
+from queuecore.ops.manage import cleaning, editing, groups, jobs, limits, retention, teardown
 from queuecore.ops.manage.cleaning import Selection
 from queuecore.ops.manage.jobs import Changes
 from queuecore.ops.manage.priorities import (
@@ -432,6 +440,62 @@ class Queue(Handle[Client, QueueRef]):
     def remove_deduplication_key(self, deduplication_id: str) -> bool:
         """Free a deduplication id for the next job. Return False if it was free already."""
         return self._client.run(job_logs.remove_deduplication_key(self._ref, deduplication_id))
+
+    # Groups and job names
+
+    def get_groups(
+        self, sort: GroupOrder = "backlog", offset: int = 0, limit: int = 100
+    ) -> list[Group]:
+        """Return the groups with the most ready jobs, the oldest one, or the most running jobs.
+
+        With `sort="blocked"`, return only the groups that a failed job blocks.
+        """
+        return self._client.run(get_groups(self._ref, sort, offset, limit))
+
+    def get_group(self, group: GroupName) -> Group:
+        """Return a group's counts and limits, and what holds it back. An unknown one is empty."""
+        return self._client.run(get_group(self._ref, group))
+
+    def set_group_limits(
+        self, group: GroupName | None = None, **limits: Unpack[GroupLimitChanges]
+    ) -> bool:
+        """Change the given limits of a group, or with no group the default for every group.
+
+        None unsets a limit, and a group then has the default again. Return whether any changed.
+        """
+        return self._client.run(groups.set_group_limits(self._ref, group, **limits))
+
+    def get_group_limits(self, group: GroupName | None = None) -> GroupLimits:
+        """Return the limits that were set for a group, or with no group the default."""
+        return self._client.run(get_group_limits(self._ref, group))
+
+    def remove_group_limits(self, group: GroupName | None = None) -> bool:
+        """Unset all of a group's own limits, or the default. Return whether there were any."""
+        return self._client.run(groups.remove_group_limits(self._ref, group))
+
+    def pause_group(self, group: GroupName) -> bool:
+        """Let no job of a group start until `resume_group`. Return False if it was paused."""
+        return self._client.run(groups.pause_group(self._ref, group))
+
+    def resume_group(self, group: GroupName) -> bool:
+        """Let a group's jobs start again. Return whether it was paused."""
+        return self._client.run(groups.resume_group(self._ref, group))
+
+    def unblock_group(self, group: GroupName) -> bool:
+        """Let an ordered group go on past its failed job. Return whether it was blocked."""
+        return self._client.run(groups.unblock_group(self._ref, group))
+
+    def pause_job_name(self, name: str) -> bool:
+        """Let no job of this name start, while the others run. Return False if it was paused."""
+        return self._client.run(groups.pause_job_name(self._ref, name))
+
+    def resume_job_name(self, name: str) -> bool:
+        """Let the jobs of a name start again, in their order. Return whether it was paused."""
+        return self._client.run(groups.resume_job_name(self._ref, name))
+
+    def get_paused_job_names(self) -> dict[str, datetime]:
+        """Return the paused job names, each with the time of its pause."""
+        return self._client.run(get_paused_job_names(self._ref))
 
     # Holding the queue back
 

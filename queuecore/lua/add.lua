@@ -159,6 +159,8 @@ local function add_run(plan, first, last)
   local due = delay > 0 and created + delay
   local created_text, delay_text = timestamp and text(created) or now_text, due and text(delay) or '0'
   local prefix, shared_priority = q.base, not q.bands and choose_priority(q, plan)
+  if plan.group then groups_of(q).use() end
+  local groups = q.groups
   for number = first, last do
     local at = FIRST_JOB + JOB_ARGS * (number - 1)
     local id, state, priority = own_id or format('%d', before + number), '', 0
@@ -167,6 +169,7 @@ local function add_run(plan, first, last)
       priority = shared_priority or choose_priority(q, plan)
       write_hash(prefix .. id, at, staged, created_text, delay_text, priority > 0 and text(priority) or '0')
       if dedup then call('HSET', prefix .. id, 'deid', dedup.id) end
+      if groups then groups.expect(id, plan.group, not own_id) end
       state = has_children and await_children(q, id, args[at], plan.seed)
         or place_new(q, id, args[at], due, priority, lifo)
       if parent then adopt(q, id, parent, false) end

@@ -38,7 +38,10 @@ end
 
 local function refusal(job, score, readable)
   local state = job.state
-  if not valid[state] then return state end
+  -- A failed job can be cancelled only to unblock its group.
+  local unblocks = action == 'cancel' and state == 'failed' and valid.active and not options.with_parent
+    and q.groups and q.groups.is_blocking(job.id)
+  if not (valid[state] or unblocks) then return state end
   if options.before and FINISHED[state] and tonumber(score) > options.before then return 'later' end
   if options.added and (tonumber(job.created) or 0) > options.added then return 'newer' end
   if action == 'delete' then
@@ -62,9 +65,9 @@ for at = FIRST_ID, #ARGV do
   local id, number = ARGV[at], at - FIRST_ID + 1
   local key = base .. id
   local fields = try('HMGET', key, 'timestamp', 'priority', 'parentKey', 'deid')
-  local state, score, list, position
+  local state, score, lined_set, list, position
   if options.states[1] == 'waiting' or options.near then list, position = find_waiting(id) end
-  if not list then state, score = state_outside_wait(id, options.states[1]) end
+  if not list then state, score, lined_set = state_outside_wait(id, options.states[1]) end
   if not (state or list) then list, position = find_waiting(id) end
   local job = {
     id = id, key = key, state = list and 'waiting' or state or 'unknown', number = number,
@@ -85,6 +88,9 @@ for at = FIRST_ID, #ARGV do
     if list then
       positions[list] = positions[list] or {}
       table.insert(positions[list], position)
+    elseif lined_set then
+      call('ZREM', lined_set, id)
+      groups_of(q).unline(id)
     elseif job.state == 'active' then
       if action ~= 'prioritize' then running[#running + 1] = id end
     elseif state and (action ~= 'prioritize' or state == 'prioritized') then

@@ -19,6 +19,6 @@ if verb == 'HSET' then ensure_queue(q) end
 local count = verb == 'DEL' and call('DEL', base .. name)
   or call(verb, base .. 'meta', unpack(ARGV, FIRST_ARGUMENT))
 if count == 0 and verb ~= 'HSET' then return {0} end
-q.wake = can_pop()
+q.wake = can_pop(q)
 close_queues()
 return keep_reply({count})

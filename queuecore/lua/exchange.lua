@@ -56,7 +56,8 @@ if wanted > 0 then
     q.wake = true
     if allowed < wanted then limited_for = select(2, allowance(q, 1)) end
   end
-  if taken > #ids then
+  if q.groups and allowed > 0 then due = sooner_for_groups(q, due) end
+  if taken > #ids or q.has_more then
     wait = 0
   else
     wait = limited_for or due and math.max(due - now, 0) or -1
@@ -68,8 +69,8 @@ end
 local unfinished = 1
 if not ids[1] then
   local running = call('EXISTS', base .. 'active') == 1
-  local ready = can_pop()
-  if q.ended and not running and not ready then emit(q, 'drained') end
+  local ready = can_pop(q) or q.groups and sooner_for_groups(q)
+  if q.ended and not running and not ready and not (q.groups and has_ready()) then emit(q, 'drained') end
   unfinished = (running or ready and not q.paused) and 1 or 0
 end
 close_queues()

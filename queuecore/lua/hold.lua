@@ -62,6 +62,6 @@ else
 end
 
 if count == 0 and (verb == 'lift' or verb == 'unlimit') then return {0} end
-q.wake = can_pop()
+q.wake = can_pop(q)
 close_queues()
 return keep_reply({count})

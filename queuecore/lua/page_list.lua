@@ -3,7 +3,7 @@
 -- so the cursor names anchors, which are jobs of the previous page, and where they stood.
 -- ARGV: 'waiting' or 'active', count, time of the previous page, then id and depth per anchor.
 --   A depth counts from the end that is served.
--- Returns {now, depth of the first id, ids as JSON, 1 if more follow}.
+-- Returns {now, depth of the first id, ids as JSON, 1 if more follow, 1 if the state has lined jobs}.
 --#include ready
 
 local state, count, since = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
@@ -103,4 +103,5 @@ end
 
 local start = anchors[1] and resume_depth() or 0
 -- A long list is much cheaper to send as one string.
-return {now, start, cjson.encode(slice(start, count)), start + count < size and 1 or 0}
+return {now, start, cjson.encode(slice(start, count)), start + count < size and 1 or 0,
+  lined_in_use(state) and 1 or 0}

@@ -31,7 +31,7 @@ else
   if not resume_ready() then return {0} end
   call('HDEL', base .. 'meta', 'paused')
   q.paused = false
-  q.wake = can_pop()
+  q.wake = can_pop(q)
   if not q.wake then mark_next_due(q) end
   emit(q, 'resumed')
 end

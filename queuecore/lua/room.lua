@@ -10,7 +10,7 @@ for at = 1, #ARGV, 2 do
   local q = open_queue(plan.queue or base)
   if is_bounded(q) then
     take_room(q, plan, tonumber(ARGV[at + 1]))
-    for _, limit in ipairs(size_limits(q)) do
+    for _, limit in ipairs(size_limits(q, plan)) do
       if not seen[limit] then limits[#limits + 1], seen[limit] = limit, true end
     end
   end

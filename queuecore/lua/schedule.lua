@@ -40,9 +40,11 @@ local run = order.due and not order.idle and order.prefix .. ':' .. text(order.d
 if run and not (withdrawn and run == old) and call('EXISTS', base .. run) == 1 then return {'taken'} end
 
 -- A run that is ready and keeps its time also keeps its place in the line.
+local group = run and order.plan.group or false
 local in_place = withdrawn and run == old and old_state ~= 'delayed'
+  and group == (q.groups and q.groups.name_of(old) or false)
 if withdrawn and not in_place then
-  if old_state == 'delayed' then call('ZREM', base .. 'delayed', old) else remove_ready(base, old) end
+  if old_state == 'delayed' then call('ZREM', base .. 'delayed', old) else remove_ready(q, old) end
   delete_jobs(q, {old}, 'replace')
   if not run then emit_removed(q, old, old_state) end
 end
@@ -71,6 +73,7 @@ elseif run then
   call('ZREM', base .. 'ext:cancelled', run)
   call('HSET', base .. run, 'name', name, 'data', data, 'opts', opts, 'timestamp', now_text,
     'delay', text(math.max(starts - now, 0)), 'priority', text(priority), 'rjk', id)
+  if group then groups_of(q).use() end
   place_new(q, run, name, starts > now and starts, priority, order.plan.lifo)
 end
 close_queues()

@@ -3,6 +3,7 @@
 -- Returns nil if the queue does not exist, unless there is an argument.
 --#include cancelled
 --#include classic
+--#include group_records
 --#include movement
 --#include ready
 
@@ -66,6 +67,7 @@ end
 
 if waiting > 0 then consider(waiting_ends()) end
 if prioritized > 0 then consider(priority_heads(MAX_CHECKED_PRIORITIES)) end
+if prioritized > 0 and settings['ext.groups'] then consider(priority_heads(MAX_CHECKED_PRIORITIES, true)) end
 if delayed > 0 then
   -- With no worker to promote it, a job that is due waits here.
   local due = next_due(base)
@@ -85,6 +87,14 @@ local function stored(...)
   return type(value) == 'string' and value
 end
 
+-- All groups, those whose ready jobs are held, and the blocked.
+local function count_groups()
+  local keys = group_records(base, {}).keys
+  local with_turn = call('ZCARD', keys.turns) - (call('ZSCORE', keys.turns, '') and 1 or 0)
+  local held = call('ZCOUNT', keys.backlog, '-inf', '(0') - with_turn - call('ZCOUNT', keys.timers, '-inf', now_text)
+  return {call('ZCARD', keys.backlog), held, call('ZCARD', keys.blocked)}
+end
+
 local limiter = has_rare and stored('GET', base .. 'limiter')
 local still_since = now - STANDSTILL_MS
 local standstill = oldest and oldest < still_since and not settings.paused and not has_moved(still_since)
@@ -99,4 +109,5 @@ return {
   stored('HGET', base .. 'metrics:completed', 'count'), stored('HGET', base .. 'metrics:failed', 'count'),
   standstill or false, hold_ignored or false, not settings['opts.maxLenEvents'] and is_classic(base),
   meta.err and 'meta' or broken or false, meta.err and {} or meta,
+  settings['ext.groups'] and count_groups() or false,
 }

@@ -114,6 +114,9 @@ else
 end
 local q = open_queue(base)
 q.sweep = options.id
+if name == LINED_WAITING or name == LINED_PRIORITIZED then
+  for _, id in ipairs(leaving) do groups_of(q).unline(id) end
+end
 delete_jobs(q, doomed, mode)
 if name == 'active' then
   for _, id in ipairs(doomed) do call('DEL', base .. id .. ':lock') end

@@ -4,6 +4,7 @@
 -- Returns {the worker's mode and concurrency controls ('' for none), ms until a claim is worth
 --   trying or -1, and 1 or 0 for each of: a lease may have expired, retention is due, jobs are
 --   cancelled}.
+--#include group_upkeep
 --#include tidy
 --#include upkeep
 
@@ -15,6 +16,7 @@ local id, state, report, silence = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 local q = open_queue(base)
 ensure_queue(q)
 tidy(q, 0)
+if q.groups then keep_groups(q) end
 close_queues()
 
 call('HSET', workers, id, format('%d %s ', now + silence, state) .. report)

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.model import error_classes, jsontext, workflow
 from queuecore.model.integers import stored_number
+from queuecore.model.names import stored_group
 from queuecore.model.run_options import run_options
 from queuecore.model.states import State
 from queuecore.model.times import duration_of, from_ms
@@ -51,7 +52,7 @@ class Job:
         return f"<Job {self.id!r} {self.name!r} in {self.queue!r}: {self.state}>"
 
     def observe(self, **facts: Any) -> None:
-        """Adds what the hash does not hold: `due`, `lease_end`, `omitted` or `problem`."""
+        """Adds what the hash does not hold: `due`, `lease_end`, `held`, `omitted` or `problem`."""
         self._extra = {**(self._extra or {}), **facts}
 
     def _observed(self, fact: str) -> Any:
@@ -216,6 +217,15 @@ class Job:
     def noted_at(self) -> datetime | None:
         """Since when it has been put off for that reason."""
         return self._time("ext.notedOn")
+
+    @property
+    def group(self) -> str | None:
+        return stored_group(self.opts)
+
+    @property
+    def held_reason(self) -> str | None:
+        """Why this ready job may not start, if that is its group or its paused name."""
+        return self._observed("held")  # type: ignore[no-any-return]
 
     @property
     def scheduler_id(self) -> str | None:

@@ -1,10 +1,13 @@
 """Which text can be stored, and which names and ids would clash with other keys."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+from uuid import UUID
 
 from queuecore.errors import InvalidInput, LimitExceeded
+
+GroupName: TypeAlias = str | int | UUID
 
 MAX_NAME = 1024
 RESERVED_IDS = {
@@ -27,6 +30,17 @@ def check_text(value: object, what: str, *, empty: bool = False) -> str:
     if not value.isascii() and escape_surrogates(value) != value:
         raise InvalidInput(f"{what} holds half of a surrogate pair, which is not valid Unicode.")
     return value
+
+
+def check_group(group: object, what: str = "A group") -> str:
+    """A tenant is mostly known by its primary key, so an integer or a UUID stands for its text."""
+    return check_text(str(group) if type(group) is int or isinstance(group, UUID) else group, what)
+
+
+def stored_group(opts: Mapping[str, Any]) -> str | None:
+    """Another client may have stored anything under that key."""
+    group = opts.get("group")
+    return group if group and isinstance(group, str) else None
 
 
 def check_list(values: object, what: str) -> list[Any]:

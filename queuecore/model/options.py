@@ -20,7 +20,7 @@ from queuecore.errors import InvalidInput
 from queuecore.model.backoff import for_attempts
 from queuecore.model.integers import whole
 from queuecore.model.jsontext import dump_text
-from queuecore.model.names import check_custom_id, check_job_id, check_text
+from queuecore.model.names import GroupName, check_custom_id, check_group, check_job_id, check_text
 from queuecore.model.parsing import parse_integer
 from queuecore.model.times import (
     MAX_DURATION_MS,
@@ -50,6 +50,7 @@ Kind = Literal[
     "deduplication",
     "duration",
     "flag",
+    "group",
     "headers",
     "instant",
     "job_id",
@@ -179,6 +180,10 @@ _KEEP = "true removes the job. A count, or an object of count and age_ms, says w
 class TemplateOptions(PriorityOptions, AttemptOptions[Never], RecordOptions, total=False):
     """The options that a schedule can give to each of its runs."""
 
+    group: Annotated[
+        GroupName | None,
+        Option("group", "group", "Such as a tenant. Groups take turns, and can have limits."),
+    ]
     stack_trace_limit: Annotated[
         int | None, Option("count", "stackTraceLimit", "How many traces to keep.")
     ]
@@ -312,6 +317,13 @@ def _deduplication(value: object, what: str) -> dict[str, Any]:
     return rule
 
 
+def _group(value: object, what: str) -> str:
+    """Clients of BullMQ's paid edition write it as {"id": ...}."""
+    return check_group(
+        _mapping(value, what, "id").get("id") if type(value) is dict else value, what
+    )
+
+
 def _parent(value: object, what: str) -> dict[str, str]:
     parent = _mapping(value, what, "id", "queue")
     queue = check_text(parent.get("queue", ""), f"{what} queue")
@@ -326,6 +338,7 @@ _CHECKS_BY_KIND: dict[Kind, Callable[[Any, str], Any]] = {
     "deduplication": _deduplication,
     "duration": _ms,
     "flag": _flag,
+    "group": _group,
     "headers": check_headers,
     "instant": timestamp_ms,
     "job_id": lambda value, _: check_custom_id(value),

@@ -83,6 +83,7 @@ FIELD_CLASSES: dict[Kind, Callable[..., fields.Field]] = {
     "deduplication": DeduplicationField,
     "duration": fields.MillisecondsField,
     "flag": fields.BooleanField,
+    "group": fields.CharField,
     "headers": fields.DictField,
     "instant": fields.DateTimeField,
     "job_id": fields.CharField,

@@ -13,7 +13,7 @@ from queuecore.model import jsontext
 from queuedeck.tasks.signatures import InvalidCall, TaskSignature
 
 # By the option's name: what its function returned, as the option's value. None leaves it out.
-COMPUTED: dict[str, Callable[[Any], Any]] = {"unique": lambda key: [key]}
+COMPUTED: dict[str, Callable[[Any], Any]] = {"unique": lambda key: [key], "group": str}
 
 
 def check_function(name: str, function: Callable[..., Any], task: Callable[..., Any]) -> None:

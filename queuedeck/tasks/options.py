@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar, Unpack
 
 from queuecore.errors import InvalidInput
-from queuecore.model.names import check_list, check_text
+from queuecore.model.names import GroupName, check_list, check_text
 from queuecore.model.options import (
     OPTIONS,
     AttemptOptions,
@@ -27,6 +27,7 @@ class TaskOptions(AttemptOptions[CustomBackoff], RecordOptions, total=False):
     retry_on: type[BaseException] | Sequence[type[BaseException]] | None
     unique: bool | OfArguments
     aliases: Sequence[str]
+    group: GroupName | OfArguments | None
     isolation: Literal["process"] | None
     capture_logs: bool | int
 

@@ -12,7 +12,8 @@ from scripts import generate_async
 
 EXPORTS = """
     AsyncConnection AsyncQueue Backoff Band Changes Children Conflict Connection Deduplication
-    DoNotRetry Draft DraftOptions Duration Event FinishedState FlowJob FlowNode Forecast HandlerInfo
+    DoNotRetry Draft DraftOptions Duration Event FinishedState FlowJob FlowNode Forecast
+    Group GroupLimitChanges GroupLimits HandlerInfo
     HandlerOptions Instant InvalidInput Job JobAction JobFailed JobNotFound JobOptions JobRef
     JobStopped KeepJobs Lease LimitExceeded Limits LoginRefused Logs NewJob NotFound NotReplicated
     OnFailure OutgoingJob Page PartlyAdded PriorityName Queue QueueError QueueFull
@@ -35,7 +36,8 @@ QUEUE = """
     remove_rate_limit_key repair_job_scheduler reschedule_job resume resume_job_scheduler retry_job
     retry_jobs run_job_scheduler select_all select_clean select_drain set_bands set_default_priority
     set_global_concurrency set_global_rate_limit set_retention status stop_and_remove_all_jobs
-    set_max_size
+    set_max_size get_group get_group_limits get_groups get_paused_job_names pause_group
+    pause_job_name remove_group_limits resume_group resume_job_name set_group_limits unblock_group
     update_data upsert_job_scheduler wait_for_result
 """
 CONNECTION = "close list_workers prefix queue"

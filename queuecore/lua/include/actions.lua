@@ -67,8 +67,7 @@ local function revive(q, id, state, parent_key, reset, due)
   if reset then call('HDEL', key, 'atm', 'ats') end
   if waits then
     if due then call('HSET', key, 'ext.rescheduledTo', text(due)) end
-    call('ZADD', base .. 'waiting-children', now_text, id)
-    emit(q, 'waiting-children', 'jobId', id)
+    make_waiting_for_children(q, id)
   end
   return waits
 end

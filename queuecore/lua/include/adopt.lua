@@ -17,9 +17,8 @@ local function await_children(q, id, name, seed)
         .. "again with this job's id to complete it, or cancel this job.")
   end
   call('SADD', q.base .. id .. ':dependencies', hold_of(q.base .. id))
-  call('ZADD', q.base .. 'waiting-children', now_text, id)
   emit(q, 'added', 'jobId', id, 'name', name)
-  emit(q, 'waiting-children', 'jobId', id)
+  make_waiting_for_children(q, id)
   return 'waiting-children'
 end
 

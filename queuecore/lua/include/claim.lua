@@ -1,3 +1,4 @@
+--#include group_turns
 --#include place
 --#include receipt
 -- The second half of an exchange: claiming jobs for a worker's free slots.
@@ -71,7 +72,7 @@ end
 -- whether one holds a NUL itself. A list for each job would be 6% of Redis's work.
 local function claim_jobs(q, count, token, lease, worker)
   local ids, jobs, locks, claimed, partial, bytes_left = {}, {}, {}, 0, {}, MAX_BYTES
-  local taken = pop_ready(count)
+  local taken = q.groups and pop_in_turns(q, count) or pop_ready(count)
   for i = 1, #taken do
     local id = taken[i]
     local key = base .. id
@@ -89,8 +90,7 @@ local function claim_jobs(q, count, token, lease, worker)
       -- Not a hash. It is set aside where an operator will see it.
       call('ZADD', base .. 'failed', now_text, id)
     elseif was_recalled and needs_child_again(key) then
-      call('ZADD', base .. 'waiting-children', now_text, id)
-      emit(q, 'waiting-children', 'jobId', id)
+      make_waiting_for_children(q, id)
     elseif fields[1] then
       if has_note then call('HDEL', key, 'ext.note', 'ext.notedOn') end
       call('HSET', key, 'processedOn', now_text, 'ats', claims and text(claims + 1) or '1', 'pb', worker)

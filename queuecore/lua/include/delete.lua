@@ -64,6 +64,7 @@ function delete_jobs(q, ids, cause)
       keys[count + 6], count = key .. ':unsuccessful', count + 6
     end
   end
+  if q.groups then q.groups.finish(ids) end
   call_keys('UNLINK', keys)
   if call('EXISTS', prefix .. 'ext:expiry') == 1 then call_many('ZREM', prefix .. 'ext:expiry', ids) end
 end

@@ -40,6 +40,7 @@ end
 -- A job that is cancelled `with_parent` leaves that parent as it is, ready for a retry of both.
 local function settle(q, id, state, value, with_parent)
   local key = q.base .. id
+  if q.groups and state ~= 'completed' then q.groups.finish({id}, state == 'failed') end
   local fields = call('HMGET', key, 'deid', 'parentKey', 'parent')
   if fields[1] then free_deduplication(q, id, fields[1], state == 'cancelled') end
   if with_parent or not fields[2] then return end

@@ -71,6 +71,11 @@ end
 local function finish_jobs(q, first, refused, errors)
   local ids, places, plans, absent = release_finished(first, refused)
   if not ids[1] then return end
+  if q.groups then
+    q.groups.free_slots(ids, function(i)
+      return plans[ARGV[places[i] + PLAN]].to == 'completed' and not absent[ids[i]]
+    end)
+  end
 
   local args, entries, discarded = ARGV, {completed = {}, failed = {}}, {}
   local current, completed, large_bytes = 0, 0, 0

@@ -25,6 +25,7 @@ end
 local function requeue(q, id, note, plan)
   local key = base .. id
   store_traces(id, plan)
+  if plan.group_hold then groups_of(q).hold(id, plan.group_hold) end
   if plan.noted then call('HSET', key, 'ext.note', note, 'ext.notedOn', plan.noted) end
   if plan.crash_group then call('HSET', key, 'ext.crashGroup', plan.crash_group) end
   if plan.atm then call('HSET', key, 'atm', plan.atm, 'failedReason', note) end

@@ -100,7 +100,7 @@ local WITHDRAW_DEPTH = 200
 -- Takes a job out of the ready or the delayed, unless it is deep in a long list.
 local function withdraw(q, id)
   write_arrivals(q)
-  return call('ZREM', q.base .. 'delayed', id) == 1 or remove_ready(q.base, id, WITHDRAW_DEPTH)
+  return call('ZREM', q.base .. 'delayed', id) == 1 or remove_ready(q, id, WITHDRAW_DEPTH)
 end
 
 -- A parent that has been released, but has not started, waits for its children again.
@@ -113,8 +113,7 @@ local function recall(prefix, id, is_doomed)
   if withdraw(q, id) then
     if is_doomed then call('HDEL', key, 'defa') end
     if due then call('HSET', key, 'ext.rescheduledTo', text(due_of(due))) end
-    call('ZADD', prefix .. 'waiting-children', now_text, id)
-    emit(q, 'waiting-children', 'jobId', id)
+    make_waiting_for_children(q, id)
   elseif not is_doomed then
     call('HSET', key, 'ext.recalled', '1')  -- Its claim sends it back: see claim.lua.
   end

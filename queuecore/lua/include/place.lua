@@ -2,6 +2,7 @@
 -- Putting a job among the delayed, and a new job anywhere. The caller has taken it out of its old state.
 
 local function make_delayed(q, id, due)
+  if q.groups then q.groups.defer(id) end
   -- The turn in the score keeps the jobs of one millisecond in order of arrival.
   q.last_scores = q.last_scores or {}
   local lowest, last = due * DUE_STEP, q.last_scores[due]
@@ -16,6 +17,12 @@ local function make_delayed(q, id, due)
   local count = #delayed
   delayed[count + 1], delayed[count + 2], q.delayed = text(score), id, delayed
   emit(q, 'delayed', 'jobId', id, 'delay', text(due))
+end
+
+local function make_waiting_for_children(q, id)
+  if q.groups then q.groups.defer(id) end
+  call('ZADD', q.base .. 'waiting-children', now_text, id)
+  emit(q, 'waiting-children', 'jobId', id)
 end
 
 -- Announces and places a job whose hash has just been written. Returns its state.

@@ -3,16 +3,35 @@
 --
 -- Waiting jobs are in a list that is served from the right, before the prioritized ones. While the
 -- queue is paused they may be in a second list. Functions without a prefix are for the own queue.
+-- The jobs of groups, and those parked under a paused name, are where BullMQ's workers do not look:
+-- in one sorted set for each state. They are "lined", as group_lines.lua also keeps them in lines.
 
 local WAIT, PAUSED, PRIORITIZED, LAST_TURN = 'wait', 'paused', 'prioritized', 'pc'
+local LINED_WAITING, LINED_PRIORITIZED = 'ext:waiting', 'ext:prioritized'
 -- A prioritized job's score is its priority times this, plus its turn.
 local PRIORITY_STEP = 4294967296
 
 -- Keys
 
--- The keys of 'waiting' or 'prioritized', after the prefix and in serving order.
+local function lined_name(state)
+  return state == 'waiting' and LINED_WAITING or state == 'prioritized' and LINED_PRIORITIZED
+end
+
+local function lined_sets(prefix)
+  return prefix .. LINED_WAITING, prefix .. LINED_PRIORITIZED
+end
+
+-- The name of the state's set of lined jobs, if it has any.
+local function lined_in_use(state)
+  local name = lined_name(state)
+  return name and call('EXISTS', base .. name) == 1 and name
+end
+
+-- The keys of 'waiting' or 'prioritized', after the prefix and in the order of listings.
 local function ready_key_names(state)
-  return state == 'waiting' and {PAUSED, WAIT} or {PRIORITIZED}
+  local names = state == 'waiting' and {PAUSED, WAIT} or {PRIORITIZED}
+  names[#names + 1] = lined_in_use(state) or nil
+  return names
 end
 
 local function waiting_lists(prefix)
@@ -85,6 +104,7 @@ end
 
 -- The caller has taken the job out of its old state. Most pushes wait in `q` for write_ready.
 local function push_ready(q, id, priority, front)
+  if q.groups and q.groups.push(id, priority, front) then return end
   q.wake = true
   if priority > 0 and front then
     call('ZADD', q.base .. PRIORITIZED, text(priority * PRIORITY_STEP), id)
@@ -100,7 +120,13 @@ local function push_ready(q, id, priority, front)
   end
 end
 
+-- Puts back a job that pop_ungrouped took.
+local function restore_ready(q, id, rank)
+  if rank then call('ZADD', q.base .. PRIORITIZED, rank, id) else call('RPUSH', arrival_list(q), id) end
+end
+
 local function write_ready(q)
+  if q.groups then q.groups.save() end
   if q.waiting then
     call_many('LPUSH', arrival_list(q), q.waiting)
     q.waiting = nil
@@ -130,8 +156,20 @@ local function pop_ready(count)
   return ids
 end
 
+-- The next job that is not lined, and its score if it has a priority.
+local function pop_ungrouped()
+  local id = call('RPOP', base .. WAIT)
+  if id then return id end
+  return unpack(call('ZPOPMIN', base .. PRIORITIZED))
+end
+
 -- Returns whether it found the job. With a `depth`, it looks only so far from each end of a list.
-local function remove_ready(prefix, id, depth)
+local function remove_ready(q, id, depth)
+  local prefix = q.base
+  if q.groups and call('ZREM', prefix .. LINED_WAITING, id) + call('ZREM', prefix .. LINED_PRIORITIZED, id) > 0 then
+    q.groups.unline(id)
+    return true
+  end
   if call('ZREM', prefix .. PRIORITIZED, id) == 1 then return true end
   for _, list in ipairs(waiting_lists(prefix)) do
     for _, side in ipairs(depth and {'-1', '1'} or {'1'}) do
@@ -149,24 +187,29 @@ end
 
 -- Counting
 
--- Whether there is a job to pop, if the queue is not paused.
-local function can_pop()
+local function has_ungrouped()
   return call('EXISTS', base .. WAIT, base .. PRIORITIZED) > 0
 end
 
+-- Whether there is a job to pop, if the queue is not paused.
+local function can_pop(q)
+  return has_ungrouped() or q.groups and call('EXISTS', q.groups.records.keys.turns) == 1
+end
+
 local function has_ready()
-  return call('EXISTS', base .. WAIT, base .. PAUSED, base .. PRIORITIZED) > 0
+  return call('EXISTS', base .. WAIT, base .. PAUSED, base .. PRIORITIZED, lined_sets(base)) > 0
 end
 
 -- The waiting and the prioritized. `size(command, name)` decides what a key of the wrong type means.
 local function count_ready(size)
   if not has_ready() then return 0, 0 end
-  return size('LLEN', WAIT) + size('LLEN', PAUSED), size('ZCARD', PRIORITIZED)
+  return size('LLEN', WAIT) + size('LLEN', PAUSED) + size('ZCARD', LINED_WAITING),
+    size('ZCARD', PRIORITIZED) + size('ZCARD', LINED_PRIORITIZED)
 end
 
 local function count_prioritized(prefix, first, last)
-  return call('ZCOUNT', prefix .. PRIORITIZED,
-    text(first * PRIORITY_STEP), '(' .. text((last + 1) * PRIORITY_STEP))
+  local low, high = text(first * PRIORITY_STEP), '(' .. text((last + 1) * PRIORITY_STEP)
+  return call('ZCOUNT', prefix .. PRIORITIZED, low, high) + call('ZCOUNT', prefix .. LINED_PRIORITIZED, low, high)
 end
 
 -- Paging and searching
@@ -208,14 +251,15 @@ local function waiting_ends()
     local first = try('LINDEX', list, '-1')
     if type(first) == 'string' then ids[#ids + 1], ids[#ids + 2] = first, call('LINDEX', list, '0') end
   end
+  ids[#ids + 1] = try('ZRANGE', base .. LINED_WAITING, '0', '0')[1]
   return ids
 end
 
--- The next job of each of the first `count` priorities, and of the last. There must be one.
-local function priority_heads(count)
-  local key, ids, floor = base .. PRIORITIZED, {}, '0'
+-- The next job of each of the first `count` priorities, and of the last.
+local function priority_heads(count, lined)
+  local key, ids, floor = base .. (lined and LINED_PRIORITIZED or PRIORITIZED), {}, '0'
   for i = 1, count do
-    local head = call('ZRANGEBYSCORE', key, floor, '+inf', 'WITHSCORES', 'LIMIT', '0', '1')
+    local head = try('ZRANGEBYSCORE', key, floor, '+inf', 'WITHSCORES', 'LIMIT', '0', '1')
     if not head[1] then return ids end
     ids[i], floor = head[1], text((math.floor(head[2] / PRIORITY_STEP) + 1) * PRIORITY_STEP)
   end

@@ -4,21 +4,31 @@
 -- no retry, stall or promotion can raise it.
 
 local function is_bounded(q)
-  return q.max_size
+  local settings = q.groups and q.groups.settings
+  return q.max_size or settings and (settings.sized or settings.limits and settings.limits.max_size)
 end
 
 local function queue_size(prefix)
   local size = call('LLEN', prefix .. 'active') + call('ZCARD', prioritized_set(prefix))
     + call('ZCARD', prefix .. 'delayed') + call('ZCARD', prefix .. 'waiting-children')
   for _, list in ipairs(waiting_lists(prefix)) do size = size + call('LLEN', list) end
+  for _, set in ipairs({lined_sets(prefix)}) do size = size + call('ZCARD', set) end
   return size
 end
 
 -- The limits that a new job counts against. `needed` adds up over the script's jobs.
-local function size_limits(q)
+local function size_limits(q, plan)
   local max = tonumber(q.max_size)
   q.size_limit = q.size_limit or max and {queue = q.base, max = max, size = queue_size(q.base), needed = 0}
-  return {q.size_limit}
+  local limits, g = {q.size_limit}, plan.group and q.groups and q.groups.records.get(plan.group)
+  if g and g.limits.max_size then
+    g.size_limit = g.size_limit or {
+      queue = q.base, group = g.name, max = g.limits.max_size, needed = 0,
+      size = g.ready + g.running + g.deferred - (g.blocked_at and 1 or 0),
+    }
+    limits[#limits + 1] = g.size_limit
+  end
+  return limits
 end
 
 local counted = {}
@@ -45,7 +55,7 @@ end
 -- Counts jobs against their limits. If not all fit, returns the tightest limit and how many do.
 local function take_room(q, plan, count)
   local new, full, fitting = count_new(q, plan, count), nil, count
-  for _, limit in ipairs(new > 0 and size_limits(q) or {}) do
+  for _, limit in ipairs(new > 0 and size_limits(q, plan) or {}) do
     local room = math.max(limit.max - limit.size - limit.needed, 0)
     if room < math.min(new, fitting) then full, fitting = limit, room end
     limit.needed = limit.needed + new

@@ -38,8 +38,19 @@ local function is_active(id)
   return active_ids[id]
 end
 
--- The state and score of a job of the script's own queue, or nil if it is waiting or nowhere.
--- `likely` is tried first.
+local has_lined
+
+local function lined_state(id)
+  has_lined = has_lined or call('EXISTS', lined_sets(base))
+  for _, state in ipairs(has_lined > 0 and {'waiting', 'prioritized'} or {}) do
+    local key = base .. lined_name(state)
+    local score = call('ZSCORE', key, id)
+    if score then return state, score, key end
+  end
+end
+
+-- The state and score of a job of the script's own queue, or nil if it is in a waiting list or
+-- nowhere. `likely` is tried first. A lined job's sorted set comes third.
 local function state_outside_wait(id, likely)
   if likely and likely ~= 'waiting' and likely ~= 'active' then
     local score = score_in(base, likely, id)
@@ -50,6 +61,7 @@ local function state_outside_wait(id, likely)
     if score then return state, score end
   end
   if is_active(id) then return 'active' end
+  return lined_state(id)
 end
 
 -- Searching a long list would block Redis. There, a job in no other state counts as waiting.

@@ -1,3 +1,4 @@
+--#include group_turns
 --#include queue
 -- What a queue needs from its workers. It is cheap for an idle queue.
 
@@ -9,9 +10,11 @@ end
 
 -- The ms until a claim is worth trying, or -1.
 local function next_claim(q)
-  if not q.paused and can_pop() then return 0 end
+  if not q.paused and can_pop(q) then return 0 end
   local due = first_score('delayed')
-  return due and math.max(due_of(due) - now, 0) or -1
+  due = due and due_of(due)
+  if q.groups and not q.paused then due = sooner_for_groups(q, due) end
+  return due and math.max(due - now, 0) or -1
 end
 
 local function may_have_expired_leases()

@@ -100,6 +100,12 @@ def cancelled(job: Job, reason: str) -> Finish:
     return Finish(job, reason, '{"to":"ext:cancelled"}')
 
 
+def holding_group(job: Job, hold_ms: int) -> Finish:
+    """As handed_back, and no job of its group starts for so long."""
+    plan = {"to": "queue", "delay": 0, "front": True, "group_hold": _bounded(hold_ms)}
+    return Finish(job, "", jsontext.dump_text(plan))
+
+
 def set_aside(job: Job, reason: str) -> Finish:
     """Fails a job for good, and relies on nothing that it holds."""
     return Finish(job, reason, f'{{"to":"failed","atm":"{job.attempts_made + 1}"}}')

@@ -6,16 +6,16 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.model.integers import MAX_SAFE, whole
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_list
-from queuecore.model.states import FINISHED, STATES, check_state, is_list, states_named
+from queuecore.model.states import FINISHED, READY, STATES, check_state, is_list, states_named
 from queuecore.ops.inspect.reading import read_jobs
-from queuecore.ops.inspect.state_keys import keys_of
+from queuecore.ops.inspect.state_keys import is_list_key, keys_of
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Request, Steps, command
 
@@ -26,6 +26,7 @@ MAX_IDS = 10_000
 # Short enough for any proxy's limit on a URL.
 CURSOR_BYTES = 2100
 _PRIORITIZED = "p."  # Starts a cursor of the ready jobs that is past the waiting ones.
+_LINED = "g."  # Starts a cursor among the jobs of groups and paused names, which come last.
 
 
 @dataclass(slots=True)
@@ -38,19 +39,26 @@ class Page(Generic[T]):
     origin: Any = field(default=None, repr=False, compare=False)
 
 
+class _Parts(NamedTuple):
+    """The origin of a page that reaches the lined jobs."""
+
+    others: Page[str]
+    lined: Page[str]
+
+
 def _pack(place: list[Any]) -> str:
     packed = zlib.compress(json.dumps(place, separators=(",", ":")).encode())
     return base64.urlsafe_b64encode(packed).decode().rstrip("=")
 
 
-def _unpack(cursor: str, state: str) -> list[Any]:
+def _unpack(cursor: str, state: str, of_list: bool) -> list[Any]:
     """The script's arguments for a cursor."""
     try:
         packed = base64.urlsafe_b64decode(cursor + "==")
         kind, *place = json.loads(zlib.decompressobj().decompress(packed, 1 << 20))
         if kind != state:
             raise ValueError(kind)
-        if not is_list(state):
+        if not of_list:
             score, job_id = place
             if float(score) != float(score):
                 raise ValueError(score)
@@ -83,20 +91,47 @@ def list_ids(
 ) -> Steps[Page[str]]:
     """Unfinished states come in serving order, finished ones newest first.
 
+    Ready jobs that have a group or a paused name come after the others.
     A job that keeps its place is never skipped from one page to the next.
     """
     if state == "ready":
         return (yield from _list_ready_ids(queue, cursor, limit))
     state, limit = check_state(state), whole(limit, "limit", 1, MAX_IDS)
-    place = _unpack(cursor, state) if cursor else None
-    if is_list(state):
-        now, start, listed, more = yield from PAGE_LIST(queue, state, limit, *(place or [0]))
-        ids = list(json.loads(listed))  # Lua writes an empty list as {}.
-        after = _list_cursor(state, now, start, ids) if more else None
-        return Page(ids, after, (now, start))
-    reverse = int(state in FINISHED)
-    ids, score, more = yield from PAGE_SORTED(queue, state, reverse, limit, *(place or ["", ""]))
-    return Page(ids, _pack([state, score, ids[-1]]) if more else None, (cursor, place, score))
+    if cursor and cursor.startswith(_LINED) and state in READY:
+        page: Page[str] = Page([], None)
+        cursor = cursor.removeprefix(_LINED)
+    else:
+        read = _list_page if is_list(state) else _sorted_page
+        page, has_lined = yield from read(queue, state, cursor, limit)
+        if page.next or not has_lined:
+            return page
+        if len(page.items) == limit:
+            return Page(page.items, _LINED, page.origin)
+        cursor = None
+    rest, _ = yield from _sorted_page(queue, state, cursor, limit - len(page.items), lined=True)
+    return Page([*page.items, *rest.items], rest.next and _LINED + rest.next, _Parts(page, rest))
+
+
+def _list_page(
+    queue: QueueRef, state: str, cursor: str | None, limit: int
+) -> Steps[tuple[Page[str], bool]]:
+    """Also says whether the state has lined jobs."""
+    place = _unpack(cursor, state, of_list=True) if cursor else [0]
+    now, start, listed, more, has_lined = yield from PAGE_LIST(queue, state, limit, *place)
+    ids = list(json.loads(listed))  # Lua writes an empty list as {}.
+    return Page(
+        ids, _list_cursor(state, now, start, ids) if more else None, (now, start)
+    ), has_lined
+
+
+def _sorted_page(
+    queue: QueueRef, state: str, cursor: str | None, limit: int, lined: bool = False
+) -> Steps[tuple[Page[str], bool]]:
+    place = _unpack(cursor, state, of_list=False) if cursor else None
+    arguments = int(state in FINISHED), limit, *(place or ["", ""]), int(lined)
+    ids, score, more, has_lined = yield from PAGE_SORTED(queue, state, *arguments)
+    after = _pack([state, score, ids[-1]]) if more else None
+    return Page(ids, after, (cursor, place, score)), has_lined
 
 
 def _list_ready_ids(queue: QueueRef, cursor: str | None, limit: int) -> Steps[Page[str]]:
@@ -114,14 +149,27 @@ def _list_ready_ids(queue: QueueRef, cursor: str | None, limit: int) -> Steps[Pa
 
 def cursor_after(queue: QueueRef, state: str, page: Page[str], count: int) -> Steps[str]:
     """The cursor that goes on after the first `count` ids of a page. "" means from the start."""
-    ids = page.items[:count]
+    if isinstance(page.origin, _Parts):
+        page, lined = page.origin
+        if count > len(page.items):
+            after = yield from _sorted_cursor(queue, state, lined, count - len(page.items), -1)
+            return _LINED + after
     if is_list(state):
         now, start = page.origin
-        return _list_cursor(state, now, start, ids)
+        return _list_cursor(state, now, start, page.items[:count])
+    return (yield from _sorted_cursor(queue, state, page, count, 0))
+
+
+def _sorted_cursor(
+    queue: QueueRef, state: str, page: Page[str], count: int, key_number: int
+) -> Steps[str]:
+    ids = page.items[:count]
     cursor, place, last_score = page.origin
     first_score = float(place[0]) if place else float("inf" if state in FINISHED else "-inf")
     low, high = sorted((first_score, float(last_score)))
-    (key,) = yield from keys_of(queue, state)
+    key = (yield from keys_of(queue, state))[key_number]
+    if is_list_key(state, key):  # The last lined job has left.
+        return ""
     scores = yield from command(queue, "ZMSCORE", queue.key(key), *ids)
     for job_id, score in reversed(list(zip(ids, scores, strict=True))):
         if score is not None and low <= float(score) <= high:
@@ -191,20 +239,21 @@ def get_prioritized(queue: QueueRef, start: int = 0, end: int = -1) -> Steps[lis
 def _ids_in_range(
     queue: QueueRef, state: str, start: int, end: int, ascending: bool
 ) -> Steps[list[str]]:
-    keys = [queue.key(name) for name in (yield from keys_of(queue, state))]
-    sizes = yield Request([("LLEN" if is_list(state) else "ZCARD", k) for k in keys], queue.base)
+    names = yield from keys_of(queue, state)
+    keys = [(queue.key(name), is_list_key(state, name)) for name in names]
+    sizes = yield Request([("LLEN" if listed else "ZCARD", k) for k, listed in keys], queue.base)
     first, stop = resolve_range(queue, start, end, sum(sizes))
-    if first == stop:
-        return []
-    if not is_list(state):
-        name = "ZRANGE" if ascending else "ZREVRANGE"
-        return list((yield from command(queue, name, keys[0], first, stop - 1)))
     ids: list[str] = []
-    for key, size in list(zip(keys, sizes, strict=True))[:: 1 if ascending else -1]:
+    for (key, listed), size in list(zip(keys, sizes, strict=True))[:: 1 if ascending else -1]:
         low, high = max(first, 0), min(stop, size)
-        if low < high and ascending:
-            ids += reversed((yield from command(queue, "LRANGE", key, -high, -low - 1)))
-        elif low < high:
-            ids += yield from command(queue, "LRANGE", key, low, high - 1)
         first, stop = first - size, stop - size
+        if low >= high:
+            continue
+        if not listed:
+            name = "ZRANGE" if ascending else "ZREVRANGE"
+            ids += yield from command(queue, name, key, low, high - 1)
+        elif ascending:
+            ids += reversed((yield from command(queue, "LRANGE", key, -high, -low - 1)))
+        else:
+            ids += yield from command(queue, "LRANGE", key, low, high - 1)
     return ids

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from queuecore.model.keys import QueueRef
-from queuecore.ops.inspect.state_keys import keys_of
+from queuecore.ops.inspect.state_keys import is_list_key, keys_of
 from queuecore.transport.steps import Request, Steps, command
 
 # How much of a list one search may cover: about 5 ms of Redis's time.
@@ -13,9 +13,14 @@ SEARCH_SPAN = 250_000
 PAGE = 1000
 
 
+def _waiting_lists(queue: QueueRef) -> Steps[list[str]]:
+    names = yield from keys_of(queue, "waiting")
+    return [name for name in names if is_list_key("waiting", name)]
+
+
 def locate(queue: QueueRef, job_id: str) -> Steps[list[Any] | None]:
     """A job's list and position. Each half of a list is searched in a call of its own."""
-    for name in (yield from keys_of(queue, "waiting")):
+    for name in (yield from _waiting_lists(queue)):
         key = queue.key(name)
         length = yield from command(queue, "LLEN", key)
         # The halves overlap, since workers and producers shift the list between the calls.
@@ -36,7 +41,7 @@ def visit_in_one_pass(
     Going from the newest job to the oldest, neither an add nor a claim can hide a job.
     """
     left = set(ids)
-    for name in (yield from keys_of(queue, "waiting")):
+    for name in (yield from _waiting_lists(queue)):
         key, start = queue.key(name), 0
         # Bounded, since every add puts a job in front of those still to be read.
         for _ in range(2 * (yield from command(queue, "LLEN", key)) // PAGE + 1 if left else 0):

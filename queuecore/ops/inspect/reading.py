@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from queuecore.errors import JobNotFound
+from queuecore.model.groups import hold_in_words
 from queuecore.model.integers import whole
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
@@ -44,7 +45,7 @@ def read_jobs(
 
 
 def _job(queue: QueueRef, job_id: str, now: int, row: list[Any]) -> Job | None:
-    state, score, lease, fields, omitted = row
+    state, score, lease, fields, omitted, held = row
     if state == "unknown" and (not fields or job_id in RESERVED_IDS):
         return None
     if not fields or job_id in RESERVED_IDS:
@@ -57,6 +58,8 @@ def _job(queue: QueueRef, job_id: str, now: int, row: list[Any]) -> Job | None:
         job.observe(due=min(float(score), 2.0**63) // 4096)
     elif lease >= 0:
         job.observe(lease_end=now + lease)
+    if held:
+        job.observe(held=hold_in_words(*held))
     if omitted:
         job.observe(omitted=pairs(omitted))
     return job

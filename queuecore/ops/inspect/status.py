@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from queuecore.errors import QueueError
+from queuecore.model.groups import NO_LIMITS, GroupLimits, parse_settings
 from queuecore.model.integers import MAX_SAFE, stored_number
 from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.model.queue_settings import (
@@ -60,13 +61,19 @@ class QueueStatus:
     retention: dict[str, Retention] = field(default_factory=dict)
     # The most unfinished jobs that an add may leave it with.
     max_size: int | None = None
+    groups: int = 0
+    # Groups whose ready jobs may not start now, and ordered ones whose head has failed.
+    held_groups: int = 0
+    blocked_groups: int = 0
+    group_limits: GroupLimits = NO_LIMITS  # The default for every group.
+    paused_job_names: dict[str, datetime] = field(default_factory=dict)
     # Give it to a setter as `version`, and a change to that setting since is a Conflict.
     settings_version: str = NO_SETTINGS
 
 
 def _parse(name: str, reply: list[Any]) -> QueueStatus:
     now, oldest, expired, schedulers, used, rest, completed, failed = reply[8:16]
-    standstill, hold_ignored, classic, broken, flat = reply[16:]
+    standstill, hold_ignored, classic, broken, flat, groups = reply[16:]
     meta = pairs(flat)
     found = QueueStatus(
         name,
@@ -98,6 +105,9 @@ def _parse(name: str, reply: list[Any]) -> QueueStatus:
         found.retention = parse_retention(meta)
         found.max_size = stored_number(meta.get("ext.maxSize"))
         found.settings_version = settings_version(meta)
+    if groups:
+        found.groups, found.held_groups, found.blocked_groups = groups
+        found.group_limits, found.paused_job_names = parse_settings(meta["ext.groups"])
     return found
 
 

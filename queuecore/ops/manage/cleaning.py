@@ -9,12 +9,12 @@ from queuecore.errors import InvalidInput
 from queuecore.model import jsontext
 from queuecore.model.integers import MAX_SAFE, whole
 from queuecore.model.keys import QueueRef
-from queuecore.model.states import FINISHED, READY, is_list, states_named
+from queuecore.model.states import FINISHED, READY, states_named
 from queuecore.model.times import Duration, to_ms
 from queuecore.ops.inspect.clock import now_ms
 from queuecore.ops.inspect.events import free_events
 from queuecore.ops.inspect.families import layers
-from queuecore.ops.inspect.state_keys import keys_of
+from queuecore.ops.inspect.state_keys import is_list_key, keys_of
 from queuecore.ops.manage.changed_jobs import report_changed
 from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Steps, command
@@ -55,13 +55,13 @@ def sweep(
     It spares jobs that are not in `only`. With `into`, it deletes none, and selects them instead.
     """
     total, slice_jobs = 0, SLICE_JOBS
-    options["is_list"] = is_list(state)
     if into is not None:
         options["dry"], slice_jobs = True, SLICE_READ
     if only is not None:
         options["latest"], most = check_selection(only).latest_ms, min(most, len(only))
     for key in (yield from keys_of(queue, state)):
-        left = yield from command(queue, "LLEN" if is_list(state) else "ZCARD", queue.key(key))
+        options["is_list"] = is_list = is_list_key(state, key)
+        left = yield from command(queue, "LLEN" if is_list else "ZCARD", queue.key(key))
         kept, anchor = 0, ""
         while left > 0 and total < most:
             size = min(left, slice_jobs)

@@ -32,7 +32,7 @@ def plan_for(stored: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str,
     """`options` are as the user gave them, which shows whether the priority was a name."""
     keys = {"id": "jobId", "at": "runAt", "priority": "priority", "timestamp": "timestamp"}
     plan = {name: stored[key] for name, key in keys.items() if key in stored}
-    plan |= {key: stored[key] for key in ("delay", "lifo", "band") if stored.get(key)}
+    plan |= {key: stored[key] for key in ("delay", "lifo", "band", "group") if stored.get(key)}
     priority = options.get("priority") or (options.get("opts") or {}).get("priority")
     if isinstance(priority, str):
         plan["named"] = "implied" if isinstance(priority, ImpliedPriority) else "given"

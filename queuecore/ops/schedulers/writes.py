@@ -12,7 +12,7 @@ from queuecore.errors import WrongState
 from queuecore.model import jsontext
 from queuecore.model.integers import stored_number
 from queuecore.model.keys import QueueRef
-from queuecore.model.names import check_text
+from queuecore.model.names import check_text, stored_group
 from queuecore.model.options import MAX_PRIORITY
 from queuecore.model.schedule import Schedule
 from queuecore.ops.produce.adding import refusal
@@ -65,6 +65,8 @@ def stored_plan(opts: Mapping[str, Any]) -> dict[str, Any]:
         plan["priority"] = min(max(priority, 0), MAX_PRIORITY)
     if isinstance(opts.get("band"), str):
         plan["band"] = opts["band"]
+    if group := stored_group(opts):
+        plan["group"] = group
     return plan
 
 

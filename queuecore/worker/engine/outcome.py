@@ -77,8 +77,12 @@ def hand_back(job: Job, why: str = "unfinished") -> Setback:
 
 
 def rate_limit(job: Job, hold_ms: int, reason: str) -> Setback:
-    message = f"holds its queue back for {in_words(hold_ms)}: {reason}"
+    message = (
+        f"holds its {'group' if job.group else 'queue'} back for {in_words(hold_ms)}: {reason}"
+    )
     report(logging.INFO, "rate_limited", message, job)
+    if job.group:
+        return Setback(outcomes.holding_group(job, hold_ms))
     return Setback(outcomes.handed_back(job), hold_ms=hold_ms)
 
 

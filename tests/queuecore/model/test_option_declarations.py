@@ -16,6 +16,7 @@ VALUES = {
     "deduplication": ("a", {"id": "a"}),
     "duration": (1.5, 1500),
     "flag": (True, True),
+    "group": (7, "7"),
     "headers": ({"tenant": "acme"}, {"tenant": "acme"}),
     "instant": ("2033-05-18T03:33:20Z", 2_000_000_000_000),
     "job_id": ("a", "a"),

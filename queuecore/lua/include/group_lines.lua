@@ -1,0 +1,118 @@
+--#include ready
+--#include group_records
+-- The order in which a group's ready jobs are served, and the jobs of a paused name.
+--
+-- A group's line is up to three sorted sets: the jobs with no priority by place, and the others by
+-- rank and also by place, for a group that is ordered or becomes so. A paused name's line is one.
+-- Each such job is also in one of ready.lua's two sets, which is how it is counted and listed.
+-- Its hash has `ext.line`, its group's name or ''. An entry without that is stale, because BullMQ
+-- has removed the job.
+
+local function group_lines(prefix, records)
+  local lines, arrivals, departures = {}, {}, {}
+  local waiting, prioritized = lined_sets(prefix)
+
+  -- Our keys have exactly one colon.
+  local function key_of(kind, name)
+    return prefix .. kind .. name:gsub('[%%:]', {['%'] = '%25', [':'] = '%3A'})
+  end
+
+  local function plain_key(g)
+    g.plain_key = g.plain_key or key_of('ext:line-', g.name)
+    return g.plain_key
+  end
+
+  local function ranked_keys(g)
+    return key_of('ext:ranks-', g.name), key_of('ext:places-', g.name)
+  end
+
+  function lines.name_key(name)
+    return key_of('ext:name-', name)
+  end
+
+  function lines.keys(g)
+    return plain_key(g), ranked_keys(g)
+  end
+
+  local function append(lists, key, first, second)
+    local list = lists[key] or {}
+    local count = #list
+    lists[key], list[count + 1], list[count + 2] = list, first, second
+  end
+
+  -- Makes the job count as ready. `rank` is its score if it has a priority.
+  function lines.list(id, group_name, place, rank)
+    call('HSET', prefix .. id, 'ext.line', group_name)
+    append(arrivals, rank and prioritized or waiting, rank or place, id)
+  end
+
+  function lines.unlist(id, is_ranked)
+    append(departures, is_ranked and prioritized or waiting, id)
+  end
+
+  function lines.save()
+    for key, list in pairs(arrivals) do call_many('ZADD', key, list) end
+    for key, list in pairs(departures) do call_many('ZREM', key, list) end
+    arrivals, departures = {}, {}
+  end
+
+  function lines.rank_of(id)
+    lines.save()
+    return call('ZSCORE', prioritized, id)
+  end
+
+  function lines.next_rank(priority)
+    local shared = records.state()
+    shared.rank = shared.rank % (PRIORITY_STEP - 1) + 1
+    return text(priority * PRIORITY_STEP + shared.rank)
+  end
+
+  function lines.insert(g, id, place, rank)
+    if rank then
+      local ranks, places = ranked_keys(g)
+      local added = call('ZADD', ranks, rank, id)
+      call('ZADD', places, place, id)
+      g.ready, g.ranked = g.ready + added, g.ranked + added
+    else
+      g.ready = g.ready + call('ZADD', plain_key(g), place, id)
+    end
+    place = tonumber(place)
+    if not g.oldest or place < g.oldest then g.oldest = place end
+  end
+
+  -- Returns whether the job was among those with a priority.
+  function lines.delete(g, id)
+    g.is_line_changed = true
+    if g.ready > g.ranked and call('ZREM', plain_key(g), id) == 1 then
+      g.ready = g.ready - 1
+      return false
+    end
+    local ranks, places = ranked_keys(g)
+    local deleted = call('ZREM', ranks, id)
+    call('ZREM', places, id)
+    g.ready, g.ranked = g.ready - deleted, g.ranked - deleted
+    return true
+  end
+
+  function lines.place_of(g, id)
+    return call('ZSCORE', plain_key(g), id) or call('ZSCORE', select(2, ranked_keys(g)), id)
+  end
+
+  -- The place and the id of the job that arrived first.
+  function lines.oldest(g)
+    local first = g.ready > g.ranked and call('ZRANGE', plain_key(g), '0', '0', 'WITHSCORES') or {}
+    if g.ranked > 0 then
+      local other = call('ZRANGE', select(2, ranked_keys(g)), '0', '0', 'WITHSCORES')
+      if not first[1] or other[1] and tonumber(other[2]) < tonumber(first[2]) then first = other end
+    end
+    return tonumber(first[2]) or false, first[1]
+  end
+
+  -- The job to serve next.
+  function lines.first(g)
+    if g.ranked > 0 and g.limits.ordered then return (select(2, lines.oldest(g))) end
+    return call('ZRANGE', g.ready > g.ranked and plain_key(g) or ranked_keys(g), '0', '0')[1]
+  end
+
+  return lines
+end

@@ -1,0 +1,109 @@
+--#include paused_names
+-- Choosing the jobs of a claim on a queue that has groups. The groups that may start a job are in
+-- one sorted set, in the order of their turns, so a held group costs a claim nothing.
+
+-- Returns the ids. Sets `q.has_more` if it stopped short, to keep the call brief.
+local function pop_in_turns(q, count)
+  local MAX_WOKEN, MAX_PASSED_OVER, UNGROUPED = '250', 500, ''
+  local groups = q.groups
+  local records, lines = groups.records, groups.lines
+  local keys, hold = records.keys, records.hold
+
+  local woken = call('ZRANGEBYSCORE', keys.timers, '-inf', now_text, 'LIMIT', '0', MAX_WOKEN)
+  records.preload(woken)
+  for i = 1, #woken do records.edit(woken[i]) end
+  -- Until all of a resumed name's jobs are back, a claim would take them out of order.
+  q.has_more = groups.settings.names and unpark_slice(q)
+  groups.save()
+  if q.has_more then return {} end
+
+  local paused_names = groups.settings.names or {}
+  local ids, slots, taken = {}, {}, 0
+
+  -- Each of these two takes one job out of a line, and returns whether the line may have another.
+  local function serve_ungrouped()
+    local id, rank = pop_ungrouped()
+    if not id then return false end
+    local fields = try('HMGET', base .. id, 'name', 'opts', 'priority')
+    if groups.named_in(fields[2]) then
+      -- BullMQ has added, promoted, retried or recovered it.
+      groups.use()
+      groups.push(id, tonumber(fields[3]) or 0)
+      q.has_more = true
+    elseif fields[1] and paused_names[fields[1]] then
+      park(groups, id, fields[1], nil, nil, rank)
+    else
+      taken = taken + 1
+      ids[taken] = id
+    end
+    return true
+  end
+
+  local function serve(g)
+    if g.ready == 0 or hold(g) then return false end
+    local id = lines.first(g)
+    if not id then
+      g.ready, g.ranked, g.oldest = 0, 0, false  -- Someone has deleted its keys.
+      return false
+    end
+    local fields = try('HMGET', base .. id, 'ext.line', 'name')
+    local is_stale = fields[1] ~= g.name
+    local place = not is_stale and paused_names[fields[2]] and lines.place_of(g, id)
+    local is_ranked = lines.delete(g, id)
+    if place then
+      park(groups, id, fields[2], g, place)
+    elseif is_stale then
+      if not fields[1] then lines.unlist(id, is_ranked) end
+      if g.head == id then g.head = false end
+    else
+      call('HDEL', base .. id, 'ext.line')
+      lines.unlist(id, is_ranked)
+      if g.limits.ordered then g.head = id end
+      g.running = g.running + 1
+      records.count_start(g)
+      taken = taken + 1
+      ids[taken], slots[#slots + 1], slots[#slots + 2] = id, id, g.name
+    end
+    return g.ready > 0 and not hold(g)
+  end
+
+  if has_ungrouped() then call('ZADD', keys.turns, 'NX', text(records.next_place()), UNGROUPED) end
+  local circle = call('ZRANGE', keys.turns, '0', text(count))
+  if not circle[1] then return ids end
+  local shared, is_everyone = records.state(), #circle <= count
+  -- No group has two turns in a row while another waits, so a newcomer gets the next free slot.
+  if circle[2] and '=' .. circle[1] == shared.served then circle[1], circle[2] = circle[2], circle[1] end
+  records.preload(circle)
+
+  local at, ungrouped_turn = 1, nil
+  while taken < count and circle[at] and at <= count + MAX_PASSED_OVER do
+    local name, goes_on = circle[at]
+    if name == UNGROUPED then
+      goes_on = serve_ungrouped()
+      ungrouped_turn = goes_on and records.next_place()
+    else
+      local g = records.edit(name)
+      goes_on = serve(g)
+      g.turn = goes_on and records.next_place()
+    end
+    if goes_on and is_everyone then circle[#circle + 1] = name end
+    at = at + 1
+  end
+  shared.served = '=' .. circle[at - 1]
+  if taken < count and (circle[at] or not is_everyone) then q.has_more = true end
+
+  if ungrouped_turn and has_ungrouped() then
+    call('ZADD', keys.turns, text(ungrouped_turn), UNGROUPED)
+  elseif ungrouped_turn ~= nil then
+    call('ZREM', keys.turns, UNGROUPED)
+  end
+  call_many('HSET', groups.slots, slots)
+  groups.save()
+  return ids
+end
+
+-- The sooner of `due` and the time at which a rate lets a group go on. Either may be nil.
+local function sooner_for_groups(q, due)
+  local timer = tonumber(call('ZRANGE', q.groups.records.keys.timers, '0', '0', 'WITHSCORES')[2])
+  return timer and math.min(timer, due or timer) or due
+end
