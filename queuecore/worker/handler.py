@@ -2,27 +2,33 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack
-from typing import Any, Generic, Literal, TypeAlias
+from dataclasses import replace
+from typing import Any, Generic, Literal, Required, TypeAlias
 
 from queuecore.errors import InvalidInput
 from queuecore.model.error_classes import class_path
+from queuecore.model.integers import whole
 from queuecore.model.keys import Limits
+from queuecore.model.middleware import methods_of
 from queuecore.model.options import AttemptOptions, options_in, to_stored
-from queuecore.model.times import Duration
+from queuecore.model.times import Duration, to_ms
 from queuecore.ops.consume.workers import HandlerInfo, check_concurrency
+from queuecore.worker.batch_call import BatchCall
 from queuecore.worker.hooks import Hooks, check_plain
 from queuecore.worker.job import Data, Result, RunningJob
 from queuecore.worker.policy import Policy
 from queuecore.worker.validation import Validator, build_validator
 
 HandlerFunction: TypeAlias = Callable[[RunningJob[Data]], Result]
-Function = Callable[[RunningJob], Any]
+BatchFunction: TypeAlias = Callable[[list[RunningJob[Data]]], Result]
+Function = Callable[[Any], Any]  # Of a job, or of a list of them.
 CustomBackoff = Callable[[RunningJob, BaseException], Duration]
 Exceptions: TypeAlias = type[BaseException] | Sequence[type[BaseException]]
 # To list what is worth a retry is to ask for one.
 ATTEMPTS_WITH_RETRY_ON = 3
+MAX_BATCH = 10_000
 _ATTEMPT_OPTIONS = options_in(AttemptOptions)
 
 
@@ -37,6 +43,16 @@ class HandlerOptions(AttemptOptions[CustomBackoff], Generic[Data], total=False):
     capture_logs: bool | int
 
 
+class BatchOptions(HandlerOptions[Data], Generic[Data], total=False):
+    """The options of a handler that takes a list of up to `batch` jobs.
+
+    A batch that is not full waits for more jobs for `linger`. `concurrency` counts batches.
+    """
+
+    batch: Required[int]
+    linger: Duration
+
+
 class Handler:
     """A function and its checked options."""
 
@@ -45,6 +61,7 @@ class Handler:
         self.function = function
         self.name = options.get("name")
         self.concurrency = options.get("concurrency")
+        self.batch, self.linger = _batching(options)
         self.isolated = options.get("isolation") is not None
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self.runs_in = "process" if self.isolated else "loop" if self.is_async else "thread"
@@ -65,6 +82,7 @@ class Handler:
             stored.get("timeout"),
             callable(backoff),
             retry_on,
+            is_batch=self.batch is not None,
         )
 
     def describe(self) -> HandlerInfo:
@@ -78,7 +96,7 @@ class Handler:
                 backoff += f" up to {rule['max'] / 1000:g} s"
         return HandlerInfo(
             name=self.name,
-            function=name_of(self.function),
+            function=name_of(self.function) + (f", {self.batch:,} at a time" if self.batch else ""),
             runs_in=self.runs_in,
             attempts=self.policy.attempts,
             backoff=backoff,
@@ -95,9 +113,15 @@ class BoundHandler:
         self.policy = declared.policy
         self.runs_in = declared.runs_in
         self.limits = limits
+        self._function, self._validator = declared.function, declared.validator
+        if declared.batch:
+            # Hooks go once around the call. Middleware and the validator are for each job.
+            around = methods_of(hooks.middleware, "around")
+            self._function = BatchCall(self._function, declared.is_async, self._validator, around)
+            self._validator, hooks = None, replace(hooks, middleware=[])
         self._hooks = hooks.around(declared.is_async)
-        self.call = declared.function
-        if self._hooks or declared.validator:
+        self.call = self._function
+        if self._hooks or self._validator:
             self.call = self._call_async if declared.is_async else self._call
 
     def _call(self, job: RunningJob) -> Any:
@@ -117,9 +141,9 @@ class BoundHandler:
             return await self._validate_and_call(job)
 
     def _validate_and_call(self, job: RunningJob) -> Any:
-        if self.declared.validator:
-            self.declared.validator(job)
-        return self.declared.function(job)
+        if self._validator:
+            self._validator(job)
+        return self._function(job)
 
 
 def name_of(thing: Any) -> str:
@@ -137,8 +161,20 @@ def _class_paths(retry_on: Exceptions | None) -> list[str] | None:
     return [class_path(kind) for kind in kinds]
 
 
+def _batching(options: Mapping[str, Any]) -> tuple[int | None, float]:
+    """The size of a batch, and the seconds to linger."""
+    batch, linger = options.get("batch"), to_ms(options.get("linger") or 0, "linger") / 1000
+    if batch is None:
+        if linger:
+            raise InvalidInput("linger needs batch, the most jobs that the handler takes at once.")
+        return None, 0
+    if options.get("isolation"):
+        raise InvalidInput("A batch handler cannot be isolated. Run its worker supervised instead.")
+    return whole(batch, "batch", 1, MAX_BATCH), linger
+
+
 def _check(function: Function, options: HandlerOptions) -> None:
-    known = HandlerOptions.__annotations__
+    known = BatchOptions.__annotations__
     if unknown := sorted(options.keys() - known):
         raise InvalidInput(f"Unknown handler option {unknown[0]!r}. Known: {', '.join(known)}.")
     if not callable(function):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from queuecore.worker.job import attempt_of, current_job
 
@@ -16,10 +17,12 @@ class _JobLogHandler(logging.Handler):
     def handle(self, record: logging.LogRecord) -> bool:
         # Not emit(): that runs under a lock, which would queue every thread behind one write.
         _stand_in_for_last_resort(record)
-        job = current_job()
-        if job is None or id(attempt_of(job).writer) not in self._writers:
+        if (job := current_job()) is None:
             return False
-        level, is_ours = attempt_of(job).capture_level, record.name.startswith(_NOT_CAPTURED)
+        attempt: Any = attempt_of(job)
+        if id(attempt.owner.writes) not in self._writers:
+            return False
+        level, is_ours = attempt.capture_level, record.name.startswith(_NOT_CAPTURED)
         if level is None or record.levelno < level or is_ours:
             return False
         try:

@@ -21,6 +21,7 @@ class Policy(NamedTuple):
     timeout_ms: int | None = None
     has_custom_backoff: bool = False
     retry_on: Sequence[str] | None = None  # The paths of exception classes. None for all.
+    is_batch: bool = False
 
     def retries(self, error: BaseException) -> bool:
         """Whether a handler's exception is worth a further attempt, if the job has one."""

@@ -3,6 +3,7 @@
 Dispatcher   which queue to call; a QueueConsumer each       the event loop
 Exchanger    one call: stores outcomes and writes, claims    the event loop
 Admission    an Attempt for each claimed job                 the event loop
+Batcher      claimed jobs that wait for their batch          the event loop
 executors    run the handler, and end the attempt            a task, a thread or a process
 Watchdog     timeouts, and following a stop through          a thread
 Services     leases, heartbeats, recovery, retention         threads
@@ -25,6 +26,7 @@ from queuecore.worker.background.services import Services
 from queuecore.worker.background.watchdog import TICK, Watchdog
 from queuecore.worker.engine.admission import Admission, Executor
 from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.engine.batcher import Batcher
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.engine.dispatcher import Dispatcher
 from queuecore.worker.engine.exchanger import Exchanger
@@ -111,7 +113,9 @@ class Runtime:
         crashed_at = run.supervisor.crashed_at if run.supervisor else -MAX_DELAY
         self._suspects = Suspects(run.settings.max_stalls, crashed_at + MAX_DELAY)
         numbers = {name: number for number, name in enumerate(run.queues, 1)}
-        self._admission = Admission(executors, self._suspects, run.settings, controls, numbers)
+        self._admission = Admission(
+            executors, self._suspects, run.settings, controls, numbers, timeouts
+        )
         exchanger = Exchanger(client, self._admission, run.settings, run.errors, run.counters)
         self._dispatcher = dispatcher = Dispatcher(exchanger, controls, self._admission.jobs_left)
         watchdog = Watchdog(
@@ -122,6 +126,8 @@ class Runtime:
             consumer = QueueConsumer(
                 queue, handlers, writes, controls, dispatcher.notice, watchdog.watch_stopped
             )
+            if any(handler.declared.batch for handler in handlers.values()):
+                consumer.batcher = Batcher(handlers.values(), consumer.wake, not run.burst)
             writes.notify = self._announcer(consumer)
             dispatcher.consumers[name] = consumer
 
@@ -187,14 +193,17 @@ class Runtime:
         """Its handler cannot be stopped, and the job must not run again beside it."""
         monitor, controls = self._monitor, self._controls
         if not (self._run.supervisor and monitor and monitor.is_alive):
-            return self._on_loop(attempt.settle, judge_stop(attempt, is_stuck=True))
+            for one in attempt.members:
+                self._on_loop(one.settle, judge_stop(one, is_stuck=True))
+            return
         if monotonic() < controls.deadline:
             message = f"could not be stopped ({attempt.stop_reason}), so its process is replaced."
             report_aside(logging.ERROR, "job_stuck", message, attempt.job)
             controls.stop("recycled", 0)
-        timed_out = attempt.stop_reason == "timeout"
-        monitor.leave_job(attempt.key, describe_timeout(attempt) if timed_out else None)
-        return self._on_loop(attempt.settle, Setback(None))
+        for one in attempt.members:
+            timed_out = one.stop_reason == "timeout"
+            monitor.leave_job(one.key, describe_timeout(one) if timed_out else None)
+            self._on_loop(one.settle, Setback(None))
 
     def _must_exit(self) -> bool:
         return self._run.supervisor is not None or self._controls.was_signalled

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.model import jsontext
@@ -24,9 +24,17 @@ from queuecore.ops.consume.workers import check_concurrency
 from queuecore.transport.client import DEFAULT_URL, Client
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.engine.batch import Batch, BatchMember
 from queuecore.worker.executors.calling import call_handler
 from queuecore.worker.executors.inline import Detached, NoWriter
-from queuecore.worker.handler import BoundHandler, Handler, HandlerFunction, HandlerOptions
+from queuecore.worker.handler import (
+    BatchFunction,
+    BatchOptions,
+    BoundHandler,
+    Handler,
+    HandlerFunction,
+    HandlerOptions,
+)
 from queuecore.worker.hooks import Hook, Hooks, JobHook, check_plain
 from queuecore.worker.job import Data, Result, on_a_loop
 from queuecore.worker.logs import report
@@ -107,12 +115,19 @@ class Worker:
     def queues(self) -> list[str]:
         return list(self._handlers)
 
+    @overload
     def handler(
         self, queue: str, **options: Unpack[HandlerOptions[Data]]
-    ) -> Callable[[HandlerFunction[Data, Result]], HandlerFunction[Data, Result]]:
+    ) -> Callable[[HandlerFunction[Data, Result]], HandlerFunction[Data, Result]]: ...
+    @overload
+    def handler(
+        self, queue: str, **options: Unpack[BatchOptions[Data]]
+    ) -> Callable[[BatchFunction[Data, Result]], BatchFunction[Data, Result]]: ...
+    def handler(self, queue: str, **options: Any) -> Callable[[Any], Any]:
         """Decorate a `def` or `async def` that runs the queue's jobs, or those of one `name`.
 
         With `validate=Report`, annotate the function's argument as `RunningJob[Report]`.
+        With `batch`, it takes a list of jobs, and returns None or a result or exception for each.
 
         Raises:
             InvalidInput: An option is wrong, or those jobs have a handler already.
@@ -229,8 +244,11 @@ class Worker:
         if handler is None:
             raise InvalidInput(f"No handler for {job.name!r} on queue {job.queue!r}.")
         limits = self._client.limits
-        attempt = Attempt(job, BoundHandler(handler, self.hooks, limits), Detached(NoWriter()))
+        parts = job, BoundHandler(handler, self.hooks, limits), Detached(NoWriter())
+        attempt = Batch([BatchMember(*parts)]) if handler.batch else Attempt(*parts)
         result = copy_context().run(call_handler, attempt)
+        if isinstance(attempt, Batch):
+            result = attempt.endings[0].unwrap()
         jsontext.dump_text(result, "The result", limits)  # A worker could not store it otherwise.
         return result
 

@@ -147,7 +147,8 @@ class Rescue:
             return False
         running = self._activity.running()
         key = next((one.key for one in running if one.thread_id == int(thread[1], 16)), 0)
-        if key not in jobs:
+        # Which job of a batch it was has to be narrowed down.
+        if key not in jobs or self._policy(jobs[key]).is_batch:
             return False
         reason = f"It crashed its worker's process: {cause[1]}."
         stack = "".join(thread[2].splitlines(keepends=True)[::-1])

@@ -1,6 +1,7 @@
 """Making an attempt of each claimed job, and starting it or settling it unrun."""
 
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 from queuecore.model.job import Job
 from queuecore.ops.consume import outcomes
@@ -9,6 +10,8 @@ from queuecore.worker.activity import job_key
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.engine.batch import Batch, BatchMember, Timeouts
+from queuecore.worker.engine.batcher import Batcher
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.engine.expiry import reason_to_expire
 from queuecore.worker.engine.outcome import Setback
@@ -30,6 +33,7 @@ class Admission:
         settings: Settings,
         controls: Controls,
         queue_numbers: dict[str, int],
+        timeouts: Timeouts,
     ) -> None:
         self.claimed = self.started = 0
         self._executors = executors
@@ -37,6 +41,7 @@ class Admission:
         self._settings = settings
         self._controls = controls
         self._queue_numbers = queue_numbers
+        self._timeouts = timeouts
 
     def jobs_left(self) -> int | None:
         """Until `max_jobs`."""
@@ -69,6 +74,54 @@ class Admission:
                 self.started += 1
             except Exception as error:
                 attempt.end(_not_started(job, error))
+
+    def admit_to_batches(
+        self, consumer: QueueConsumer, batcher: Batcher, jobs: list[Job], slots: int
+    ) -> None:
+        """As `admit`, for a queue with a batch handler. Its jobs start when their batch is due."""
+        self.claimed += len(jobs)
+        handlers, fallback = consumer.handlers, consumer.handlers.get(None, NO_HANDLER)
+        number, arrived = self._queue_numbers[consumer.name], set()
+        for job in jobs:
+            handler = handlers.get(job.fields.get("name"), fallback)
+            kind = BatchMember if handler.declared.batch else Attempt
+            consumer.held.add(attempt := kind(job, handler, consumer, job_key(number, job.id)))
+            try:
+                is_plain = handler is not NO_HANDLER and _NEEDS_SCREENING.isdisjoint(job.fields)
+                setback = (
+                    None if is_plain and not attempt.expires_ms else self._screen(attempt, consumer)
+                )
+            except Exception as error:
+                setback = _not_started(job, error)
+            if setback:
+                attempt.end(setback)
+            else:
+                batcher.add(attempt)
+                arrived.add(handler)
+        batcher.drop_stopped()
+        if batcher.limits.is_held or not self._controls.may_claim:
+            return batcher.hand_back()
+        filling = arrived if consumer.has_backlog else ()
+        while slots and (due := batcher.take(self.jobs_left(), filling)):
+            self._start(consumer, due)
+            slots -= 1
+        consumer.may_have_jobs |= bool(not slots and len(batcher))
+        return batcher.wake_when_due()
+
+    def _start(self, consumer: QueueConsumer, due: list[Any]) -> None:
+        attempt = due[0]
+        if attempt.handler.declared.batch:
+            attempt = Batch(due)
+            attempt.time_members(self._timeouts)
+        consumer.running.add(attempt)
+        try:
+            self._executors[attempt.handler.runs_in].start(attempt)
+            self.started += len(due)
+        except Exception as error:
+            if isinstance(attempt, Batch):
+                attempt.refuse(partial(_not_started, error=error))
+            else:
+                attempt.end(_not_started(attempt.job, error))
 
     def _screen(self, attempt: Attempt, consumer: QueueConsumer) -> Setback | None:
         job = attempt.job

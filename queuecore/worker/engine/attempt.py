@@ -9,6 +9,7 @@ The two move apart when a job is settled unrun, and when a stuck handler is give
 import asyncio
 import threading
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from math import inf
@@ -87,6 +88,11 @@ class Attempt:
     @property
     def policy(self) -> Policy:
         return self.handler.policy
+
+    @property
+    def members(self) -> Sequence["Attempt"]:
+        """The attempts that its handler is working on: more than itself only for a batch."""
+        return (self,)
 
     @property
     def writer(self) -> Writer:

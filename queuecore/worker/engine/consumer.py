@@ -11,6 +11,7 @@ from queuecore.transport.scripts import LUA_CHARACTERS
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import RELEASED, Attempt
+from queuecore.worker.engine.batcher import Batcher
 from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.engine.stagger import Stagger
 from queuecore.worker.engine.writes import Batch, WriteBuffer
@@ -57,6 +58,7 @@ class QueueConsumer:
 
         self.running: set[Attempt] = set()  # Each has a slot until its handler returns.
         self.held: set[Attempt] = set()  # From the claim until Redis has the outcome.
+        self.batcher: Batcher | None = None  # If one of its handlers takes batches.
         self.reserved = 0  # Slots that calls in flight are claiming for.
         self.inherited = 0  # Slots in use by the process that this one replaces.
         self.calls: dict[str, float] = {}  # In flight: when each was sent, by its token.

@@ -65,6 +65,8 @@ class Dispatcher:
             default = min(filter(None, stated), default=controls.cap or 1)
             consumer.resize(controls.slots.get(name, default))
             consumer.inherited = controls.inherited.get(name, 0)
+            if consumer.batcher is not None and not controls.may_claim:
+                consumer.batcher.hand_back()
             self.notice(consumer)
         self.changed.set()
 

@@ -39,7 +39,11 @@ class Exchanger:
         self._errors = errors
         self._counters = counters
 
-    async def exchange(self, consumer: QueueConsumer, call: Call, claim: int) -> None:
+    async def exchange(self, consumer: QueueConsumer, call: Call, slots: int) -> None:
+        batcher, claim = consumer.batcher, slots
+        if batcher is not None and slots:
+            claim = batcher.jobs_for(slots, self._admission.jobs_left())
+            consumer.may_have_jobs |= not claim  # It has not looked.
         try:
             reply = await self._send(consumer, call, claim)
         except Exception as error:
@@ -56,7 +60,10 @@ class Exchanger:
             consumer.may_have_jobs = True
         elif reply.wait_ms is not None:
             consumer.wake_in(reply.wait_ms / 1000)
-        self._admission.admit(consumer, reply.jobs, claim)
+        if batcher is None:
+            self._admission.admit(consumer, reply.jobs, claim)
+        else:
+            self._admission.admit_to_batches(consumer, batcher, reply.jobs, slots)
         if self._errors.unreachable:
             self._errors.worked(consumer.name)
         for job_id, cause in reply.errors.items():
@@ -82,6 +89,9 @@ class Exchanger:
         )
         if len(consumer.calls) > 1:
             await consumer.stagger.wait()
+        if consumer.batcher is not None:
+            with suppress(QueueError):  # The jobs that were claimed must not be lost over it.
+                await consumer.batcher.read_limits(self.client, queue, reply.jobs, claim)
         if reply.jobs and monotonic() - consumer.calls[call.token] > settings.stale_after:
             reply.jobs = await self._still_ours(consumer, reply.jobs)
         return reply

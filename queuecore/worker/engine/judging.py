@@ -9,6 +9,7 @@ from queuecore.model.times import to_ms
 from queuecore.ops.consume import outcomes
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.engine.batch import Batch
 from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.exceptions import DoNotRetry, RateLimited, RetryLater, unwrap_group
 from queuecore.worker.logs import report
@@ -20,6 +21,8 @@ STUCK = "Its handler could not be stopped, so it is not tried again."
 def judge(attempt: Attempt, result: Any = None, error: BaseException | None = None) -> Outcome:
     """Never raises. A handler that was told to stop has no say."""
     try:
+        if type(attempt) is Batch:
+            return _judge_batch(attempt, error)
         if attempt.stop_reason:
             return judge_stop(attempt)
         if error is not None:
@@ -31,6 +34,16 @@ def judge(attempt: Attempt, result: Any = None, error: BaseException | None = No
             return outcome.refusal(attempt.job, str(invalid))
     except BaseException as unexpected:
         return outcome.internal_error(attempt.job, unexpected)
+
+
+def _judge_batch(batch: Batch, error: BaseException | None) -> Setback:
+    batch.close()
+    batch.outcomes = [
+        judge(member, ending.result, error if ending.is_open else ending.error)
+        for member, ending in zip(batch.members, batch.endings, strict=True)
+    ]
+    batch.endings = []  # An error's trace leads back to the batch.
+    return Setback(None)
 
 
 def judge_stop(attempt: Attempt, is_stuck: bool = False) -> Setback:

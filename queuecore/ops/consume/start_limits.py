@@ -1,0 +1,42 @@
+"""The limits on jobs that start together, although they were claimed at different times.
+
+A claim applies every limit. But jobs from several windows of a rate limit would pass it if they
+were gathered into one batch, and a queue can be paused or held while they are gathered.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from queuecore.model.integers import MAX_SAFE, stored_number
+from queuecore.model.job import Job
+from queuecore.model.keys import QueueRef
+from queuecore.transport.steps import Request, Steps
+
+
+class StartLimits(NamedTuple):
+    is_held: bool
+    per_batch: int | None
+    per_group: Mapping[str, int | None]
+
+    def fitting(self, jobs: Iterable[Job]) -> int | None:
+        """How many of the first jobs make one batch, if a group's limit ends it early."""
+        if not any(self.per_group.values()):
+            return None
+        counts: Counter[str] = Counter()
+        for index, job in enumerate(jobs):
+            if (group := job.opts.get("group")) and (most := self.per_group.get(group)):
+                counts[group] += 1
+                if counts[group] > most:
+                    return index
+        return None
+
+
+NO_LIMITS = StartLimits(False, None, {})
+
+
+def read_start_limits(queue: QueueRef) -> Steps[StartLimits]:
+    asks = [("HMGET", queue.meta, "paused", "max", "concurrency"), ("GET", queue.key("limiter"))]
+    (paused, *maxima), used = yield Request(asks, queue.base)
+    is_held = paused is not None or stored_number(used) == MAX_SAFE
+    return StartLimits(is_held, min(filter(None, map(stored_number, maxima)), default=None), {})
