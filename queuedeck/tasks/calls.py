@@ -1,6 +1,5 @@
 """A call of a task as a value: to give it options, or to enqueue many together."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack
 
@@ -9,6 +8,7 @@ from asgiref.sync import sync_to_async
 from queuecore.errors import InvalidInput
 from queuedeck.tasks import compat
 from queuedeck.tasks.backend import RedisBackend
+from queuedeck.tasks.batch import TaskBatch
 from queuedeck.tasks.options import CallOptions, check_call_options
 from queuedeck.tasks.signatures import InvalidCall, signature_of
 
@@ -86,23 +86,19 @@ def enqueue_many(calls: Iterable[Call[R]]) -> list[R]:
         InvalidInput: A call is wrong.
         PartlyAdded: Redis failed midway. Inside `atomic()` that cannot happen.
     """
-    backends: dict[str, Any] = {}
-    prepared: dict[str, list[Any]] = defaultdict(list)
+    batches: dict[str, TaskBatch | _OneByOne] = {}
     order = []
     for one in calls:
         if not isinstance(one, Call):
             raise InvalidCall(f"enqueue_many() takes what call() returns, not {one!r:.80}.")
-        task = one.task
-        if (alias := task.backend) not in backends:
-            backends[alias] = task.get_backend()
-        if isinstance(backend := backends[alias], RedisBackend):
-            job = backend.job_for(task, one.args, one.kwargs, one.job_options)
-            prepared[alias].append((task, job))
-        else:
-            signature_of(task).check(one.args, one.kwargs)
-            prepared[alias].append(one)
+        if (alias := one.task.backend) not in batches:
+            backend = one.task.get_backend()
+            batches[alias] = (
+                TaskBatch(backend) if isinstance(backend, RedisBackend) else _OneByOne()
+            )
+        batches[alias].add(one.task, one.args, one.kwargs, one.job_options)
         order.append(alias)
-    results = {alias: iter(_enqueue(backends[alias], prepared[alias])) for alias in backends}
+    results = {alias: iter(batch.enqueue()) for alias, batch in batches.items()}
     return [next(results[alias]) for alias in order]
 
 
@@ -128,8 +124,15 @@ def cancel(result: Any) -> bool:
     raise InvalidCall(f"The backend {result.backend!r} cannot cancel {result.task.module_path}.")
 
 
-def _enqueue(backend: Any, prepared: list[Any]) -> list[Any]:
-    if isinstance(backend, RedisBackend):
-        return backend.add_jobs(prepared)
-    # Such as Django's immediate backend in tests, to which job options mean nothing.
-    return [backend.enqueue(one.task, one.args, one.kwargs) for one in prepared]
+class _OneByOne:
+    """For another backend, such as Django's immediate one, to which job options mean nothing."""
+
+    def __init__(self) -> None:
+        self._calls: list[tuple[Any, Any, Any]] = []
+
+    def add(self, task: Any, args: Any, kwargs: Any, options: Mapping[str, Any]) -> None:
+        signature_of(task).check(args, kwargs)
+        self._calls.append((task, args, kwargs))
+
+    def enqueue(self) -> list[Any]:
+        return [task.enqueue(*args, **kwargs) for task, args, kwargs in self._calls]

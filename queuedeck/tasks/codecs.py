@@ -13,8 +13,8 @@ from typing_extensions import is_typeddict
 
 from queuedeck.tasks import compat
 
-_SCALARS = frozenset((str, int, bool, NoneType))
-_JSON_TYPES = (*_SCALARS, float, list, dict, object, Any)
+SCALARS = frozenset((str, int, bool, NoneType))
+_JSON_TYPES = (*SCALARS, float, list, dict, object, Any)
 _SEQUENCES = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
 
@@ -26,7 +26,7 @@ class Codec:
     """
 
     def dump(self, value: Any) -> Any:
-        if type(value) in _SCALARS:
+        if type(value) in SCALARS:
             return value
         try:
             plain = compat.normalize_json(value)
@@ -122,7 +122,7 @@ def _check_finite(plain: Any) -> None:
         raise ValueError("NaN and infinity have no JSON form.")
     if isinstance(plain, dict | list):
         for item in plain.values() if isinstance(plain, dict) else plain:
-            if type(item) not in _SCALARS:
+            if type(item) not in SCALARS:
                 _check_finite(item)
 
 

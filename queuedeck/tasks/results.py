@@ -1,7 +1,7 @@
 """A job, seen as a `TaskResult`."""
 
+import os
 import re
-import secrets
 from typing import Any
 
 from queuecore import Job
@@ -31,7 +31,7 @@ UNCHECKED_ID = re.compile(r"t[0-9a-f]{24}")
 
 def new_job_id() -> str:
     # Results are fetched by id alone, often one from a URL, so it must not be guessable.
-    return f"j{secrets.token_hex(12)}"
+    return f"j{os.urandom(12).hex()}"
 
 
 def restored_arguments(task: Any, job: Job) -> dict[str, Any]:
@@ -52,24 +52,25 @@ def arguments_of(job: Job) -> dict[str, Any]:
 
 
 def new_result(task: Any, job_id: str, arguments: dict[str, Any], at: Any, **known: Any) -> Any:
-    fields = {
-        "status": Status.READY,
-        "started_at": None,
-        "last_attempted_at": None,
-        "finished_at": None,
-        "errors": [],
-        "worker_ids": [],
-        **known,
-    }
-    return compat.base.TaskResult(
+    result = compat.base.TaskResult(
         task=task,
         id=f"{task.queue_name}:{job_id}",
         backend=task.backend,
+        status=Status.READY,
         enqueued_at=at,
-        args=arguments["args"],
-        kwargs=arguments["kwargs"],
-        **fields,
+        started_at=None,
+        last_attempted_at=None,
+        finished_at=None,
+        errors=[],
+        worker_ids=[],
+        args=None,
+        kwargs=None,
     )
+    # Set afterwards: they are JSON already, and Django would copy them to make sure.
+    known["args"], known["kwargs"] = arguments["args"], arguments["kwargs"]
+    for name, value in known.items():
+        object.__setattr__(result, name, value)
+    return result
 
 
 def result_of(task: Any, job: Job, status: Any = None) -> Any:

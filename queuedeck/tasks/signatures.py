@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, get_type_hints
 
 from queuecore.errors import InvalidInput
-from queuedeck.tasks.codecs import PLAIN, Codec, codec_for
+from queuedeck.tasks.codecs import PLAIN, SCALARS, Codec, codec_for
 
 Parameter = inspect.Parameter
 MAX_REMEMBERED_SHAPES = 100
@@ -60,6 +60,8 @@ class TaskSignature:
 
     def dump(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The job's data."""
+        if not self.is_typed and SCALARS.issuperset(map(type, (*args, *kwargs.values()))):
+            return {"args": list(args), "kwargs": dict(kwargs)}
         return self._convert(args, kwargs, self._dump_one)
 
     def load(self, data: Mapping[str, Any], is_lenient: bool = False) -> dict[str, Any]:

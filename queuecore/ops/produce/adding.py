@@ -1,8 +1,8 @@
 """Adding jobs: everything is checked first, then written in slices that are safe to resend."""
 
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from hashlib import sha256
 from itertools import chain, islice
 from typing import Any
@@ -27,7 +27,7 @@ from queuecore.transport.steps import Request, Steps
 ADD = Change("add")
 SLICE_JOBS = 1000
 STAGING_SECONDS = 600
-_CHECKED_IN_REDIS = {"band", "named", "parent"}  # Keys of a plan.
+_CHECKED_IN_REDIS = re.compile('"(?:band|named|parent)":')  # Keys of a plan.
 
 
 class _Bounded(Exception):
@@ -178,7 +178,7 @@ def _check_with_queue(queue: QueueRef, entries: list[Entry]) -> Steps[None]:
     firsts: dict[str, int] = {}
     for index, entry in enumerate(entries):
         firsts.setdefault(entry[3], index)
-    plans = [plan for plan in firsts if _CHECKED_IN_REDIS & jsontext.load_object(plan).keys()]
+    plans = [plan for plan in firsts if _CHECKED_IN_REDIS.search(plan)]
     for start in range(0, len(plans), SLICE_JOBS):
         part = plans[start : start + SLICE_JOBS]
         reply = yield from ADD(queue, "check", *chain.from_iterable(("", "", "", p) for p in part))
@@ -219,12 +219,6 @@ def _stage(queue: QueueRef, entry: Entry) -> Steps[Entry]:
     return name, "", opts, jsontext.dump_text({**jsontext.load_object(plan), "staged": key})
 
 
-@lru_cache(maxsize=256)
-def _timestamp(plan: str) -> str | None:
-    given = jsontext.load_object(plan).get("timestamp")
-    return None if given is None else str(given)
-
-
 def _add_slice(queue: QueueRef, entries: list[Entry], mode: str) -> Steps[list[Job]]:
     arguments: Sequence[str] = entries[0]
     if len(entries) > 1:
@@ -259,7 +253,8 @@ def _add_slice(queue: QueueRef, entries: list[Entry], mode: str) -> Steps[list[J
         number, job_id, state, priority, due = exceptions[at : at + 5]
         job = jobs[number - 1]
         job.id, job.state = job_id, state or None
-        job.fields["timestamp"] = _timestamp(entries[number - 1][3]) or created
+        if '"timestamp"' in (plan := entries[number - 1][3]):
+            job.fields["timestamp"] = str(jsontext.load_object(plan).get("timestamp", created))
         if priority:
             job.fields["priority"] = str(priority)
         if due:
