@@ -15,6 +15,7 @@ PARTS = {
     "sweeps": "Whole states, beside Node BullMQ",
     "python_queues": "Beside the Python queues",
     "celery_tasks": "Django tasks on PostgreSQL, beside Celery",
+    "batches": "Batches of 500 into PostgreSQL, beside one job at a time",
     "console": "Beside bull-board",
     "kinds": "Other kinds of job",
     "sizes": "Every interface at three sizes",

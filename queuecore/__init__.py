@@ -64,6 +64,7 @@ from queuecore.ops.produce.drafts import Draft
 from queuecore.ops.schedulers.records import Scheduler
 from queuecore.queue import Queue
 from queuecore.worker import (
+    BatchOptions,
     DoNotRetry,
     HandlerOptions,
     JobStopped,
@@ -78,6 +79,7 @@ __all__ = [
     "AsyncQueue",
     "Backoff",
     "Band",
+    "BatchOptions",
     "Changes",
     "Children",
     "Conflict",

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar, Unpack, overload
+from typing import Any, NamedTuple, Protocol, TypeVar, Unpack, cast, overload
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -13,7 +13,14 @@ from queuecore.model.names import check_queue_name
 from queuecore.model.times import zone
 from queuecore.ops.schedulers.declared import Declaration
 from queuecore.ops.schedulers.saving import Definition
-from queuecore.worker import Function, Handler, HandlerFunction, HandlerOptions
+from queuecore.worker import (
+    BatchFunction,
+    BatchOptions,
+    Function,
+    Handler,
+    HandlerFunction,
+    HandlerOptions,
+)
 from queuedeck.connections import get_limits, split_name
 from queuedeck.enqueue.producer import TransactionalQueue, get_queue
 
@@ -46,18 +53,26 @@ handlers: list[Declared] = []
 schedules: dict[tuple[str, str], Declaration] = {}  # By queue and id.
 
 
+@overload
 def handler(
     queue: str, **options: Unpack[HandlerOptions[Data]]
-) -> Callable[[HandlerFunction[Data, Result]], HandlerFunction[Data, Result]]:
+) -> Callable[[HandlerFunction[Data, Result]], HandlerFunction[Data, Result]]: ...
+@overload
+def handler(
+    queue: str, **options: Unpack[BatchOptions[Data]]
+) -> Callable[[BatchFunction[Data, Result]], BatchFunction[Data, Result]]: ...
+def handler(queue: str, **options: Any) -> Callable[[Any], Any]:
     """Declare a handler for the worker command. The options are those of `Worker.handler`.
 
     Raises:
         InvalidInput: An option is unknown or wrong.
     """
 
-    def declare(function: HandlerFunction[Data, Result]) -> HandlerFunction[Data, Result]:
-        Handler(function, options)  # Refuses a bad option here, where the traceback shows it.
-        handlers.append(Declared(queue, function, options))
+    given = cast(HandlerOptions, options)
+
+    def declare(function: Function) -> Function:
+        Handler(function, given)  # Refuses a bad option here, where the traceback shows it.
+        handlers.append(Declared(queue, function, given))
         return function
 
     return declare

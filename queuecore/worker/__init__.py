@@ -9,6 +9,8 @@ from queuecore.worker.exceptions import (
     RetryLater,
 )
 from queuecore.worker.handler import (
+    BatchFunction,
+    BatchOptions,
     CustomBackoff,
     Function,
     Handler,
@@ -23,6 +25,8 @@ from queuecore.worker.workflows.errors import ChildFailed, InvalidStep, SignalTi
 from queuecore.worker.workflows.memory import MemoryStepStore
 
 __all__ = [
+    "BatchFunction",
+    "BatchOptions",
     "ChildFailed",
     "InvalidStep",
     "SignalTimeout",

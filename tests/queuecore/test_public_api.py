@@ -11,17 +11,16 @@ from queuedeck.jobs import get_queue
 from scripts import generate_async
 
 EXPORTS = """
-    AsyncConnection AsyncQueue Backoff Band Changes Children Conflict Connection Deduplication
-    DoNotRetry Draft DraftOptions Duration Event FinishedState FlowJob FlowNode Forecast
-    Group GroupLimitChanges GroupLimits HandlerInfo
-    HandlerOptions Instant InvalidInput Job JobAction JobFailed JobNotFound JobOptions JobRef
-    JobStopped KeepJobs Lease LimitExceeded Limits LoginRefused Logs NewJob NotFound NotReplicated
-    OnFailure OutgoingJob Page PartlyAdded PriorityName Queue QueueError QueueFull
-    QueueLoad QueueNotFound QueueStatus
-    RateLimit RateLimited RawJson Recovery RedisFull RedisRefused RedisUnavailable Retention
-    RetryLater RunningJob Scheduler SchedulerChanges SchedulerNotFound SchedulerOptions Selection
-    State StateFilter TemplateOptions UnreadableJob UnsupportedQueue UnsupportedServer WaitTimeout
-    Worker WorkerCommand WorkerInfo WorkerNotFound WrongState
+    AsyncConnection AsyncQueue Backoff Band BatchOptions Changes Children Conflict Connection
+    Deduplication DoNotRetry Draft DraftOptions Duration Event FinishedState FlowJob FlowNode
+    Forecast Group GroupLimitChanges GroupLimits HandlerInfo HandlerOptions Instant InvalidInput Job
+    JobAction JobFailed JobNotFound JobOptions JobRef JobStopped KeepJobs Lease LimitExceeded Limits
+    LoginRefused Logs NewJob NotFound NotReplicated OnFailure OutgoingJob Page PartlyAdded
+    PriorityName Queue QueueError QueueFull QueueLoad QueueNotFound QueueStatus RateLimit
+    RateLimited RawJson Recovery RedisFull RedisRefused RedisUnavailable Retention RetryLater
+    RunningJob Scheduler SchedulerChanges SchedulerNotFound SchedulerOptions Selection State
+    StateFilter TemplateOptions UnreadableJob UnsupportedQueue UnsupportedServer WaitTimeout Worker
+    WorkerCommand WorkerInfo WorkerNotFound WrongState
 """
 QUEUE = """
     add add_bulk add_flow add_job add_job_log all_job_schedulers apply_retention cancel_job

@@ -14,8 +14,8 @@ IS_ROOT = os.geteuid() == 0
 
 
 @contextmanager
-def postgres():
-    """Yields the server's entry for DATABASES."""
+def postgres(durable=False):
+    """Yields the server's entry for DATABASES. Only if `durable` do commits wait for the disk."""
     with tempfile.TemporaryDirectory(prefix="postgres-") as directory:
         who = {"cwd": directory}
         if IS_ROOT:  # PostgreSQL refuses to run as root.
@@ -25,7 +25,8 @@ def postgres():
         initdb = [find_program("initdb"), data, "--username=test", "--auth=trust", "--no-sync"]
         _prepare([*initdb, "--encoding=UTF8", "--locale=C"], **who)
         command = [find_program("postgres"), "-D", data, "-k", directory, "-h", "", "-p", "5432"]
-        with _serving([*command, "-F"], directory, "ready to accept", signal.SIGQUIT, **who):
+        command += [] if durable else ["-F"]
+        with _serving(command, directory, "ready to accept", signal.SIGQUIT, **who):
             where = {"HOST": directory, "PORT": 5432, "USER": "test", "NAME": "postgres"}
             yield {"ENGINE": "django.db.backends.postgresql", **where}
 

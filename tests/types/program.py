@@ -32,6 +32,14 @@ worker.register("days", lambda job: job.data.day.upper(), validate=Report)
 worker.register("numbers", lambda job: assert_type(job.data, int), validate=lambda raw: int(raw))
 
 
+@worker.handler("totals", batch=500, linger=0.05, validate=Report)
+def total(jobs: list[RunningJob[Report]]) -> None: ...
+
+
+@handler("events", batch=100)
+async def store(jobs: list[RunningJob]) -> None: ...
+
+
 @handler("parcels", validate=Report, timeout=60)
 def ship(parcel: RunningJob[Report]) -> None: ...
 

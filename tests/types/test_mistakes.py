@@ -25,6 +25,7 @@ MISTAKES = {
     "missing_await": ('(await emails.add("welcome"', '(emails.add("welcome"'),
     "unknown_field_of_the_data": ("job.data.pages", "job.data.page_count"),
     "unknown_field_in_a_lambda": ("job.data.day.upper()", "job.data.month"),
+    "list_without_batch": ('"events", batch=100', '"events"'),
     "unknown_isolation": ('isolation="process"', 'isolation="thread"'),
     "validator_of_another_type": ("validate=Report, timeout", "validate=int, timeout"),
     "unknown_backoff_of_a_task": ('"type": "exponential"', '"type": "linear"'),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from queuecore.model.integers import MAX_SAFE, stored_number
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
+from queuecore.ops.inspect.groups import get_group
 from queuecore.transport.steps import Request, Steps
 
 
@@ -25,7 +26,7 @@ class StartLimits(NamedTuple):
             return None
         counts: Counter[str] = Counter()
         for index, job in enumerate(jobs):
-            if (group := job.opts.get("group")) and (most := self.per_group.get(group)):
+            if (group := job.group) and (most := self.per_group.get(group)):
                 counts[group] += 1
                 if counts[group] > most:
                     return index
@@ -35,8 +36,21 @@ class StartLimits(NamedTuple):
 NO_LIMITS = StartLimits(False, None, {})
 
 
-def read_start_limits(queue: QueueRef) -> Steps[StartLimits]:
-    asks = [("HMGET", queue.meta, "paused", "max", "concurrency"), ("GET", queue.key("limiter"))]
-    (paused, *maxima), used = yield Request(asks, queue.base)
+def read_start_limits(
+    queue: QueueRef, jobs: Iterable[Job], known: StartLimits
+) -> Steps[StartLimits]:
+    """A group's rate is read once for as long as it has several of these jobs."""
+    asks = [
+        ("HMGET", queue.meta, "paused", "max", "concurrency", "ext.groups"),
+        ("GET", queue.key("limiter")),
+    ]
+    (paused, *maxima, has_groups), used = yield Request(asks, queue.base)
     is_held = paused is not None or stored_number(used) == MAX_SAFE
-    return StartLimits(is_held, min(filter(None, map(stored_number, maxima)), default=None), {})
+    rates: dict[str, int | None] = {}
+    for group, count in Counter(job.group for job in jobs if has_groups).items():
+        if group in known.per_group:
+            rates[group] = known.per_group[group]
+        elif group and count > 1:
+            rate = (yield from get_group(queue, group)).limits.rate
+            rates[group] = rate.max if rate else None
+    return StartLimits(is_held, min(filter(None, map(stored_number, maxima)), default=None), rates)

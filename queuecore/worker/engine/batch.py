@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, Protocol
 
+from queuecore.model import jsontext
 from queuecore.model.job import Job
-from queuecore.ops.consume import outcomes
 from queuecore.worker.batch_call import Ending
-from queuecore.worker.engine import outcome as outcome_kinds
+from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import RETURNED, Attempt
 from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.job import Pending, Writer
@@ -106,12 +106,12 @@ class Batch(Attempt):
         self.handler_state, self.task = RETURNED, None
         self.owner.free_slot(self)
         judged = self.outcomes or [
-            outcome_kinds.internal_error(member.job, RuntimeError()) for member in self._members
+            outcomes.internal_error(member.job, RuntimeError()) for member in self._members
         ]
         returning = []
         for member, own in zip(self._members, judged, strict=True):
             member.handler_state, member.batch = RETURNED, None
-            if type(own) is Setback and _goes_to_the_front(member.job, own):
+            if type(own) is Setback and _goes_to_the_front(own):
                 returning.append((member, own))
             else:
                 member.settle(own)
@@ -123,8 +123,8 @@ def _timeout_ms(attempt: Attempt) -> float:
     return (attempt.may_time_out and attempt.policy.timeout_ms_of(attempt.job)) or inf
 
 
-def _goes_to_the_front(job: Job, setback: Setback) -> bool:
-    return bool(setback.hold_ms) or setback.finish == outcomes.handed_back(job)
+def _goes_to_the_front(setback: Setback) -> bool:
+    return setback.finish is not None and "front" in jsontext.load_object(setback.finish.plan)
 
 
 class _ToEach:

@@ -57,7 +57,8 @@ class Batcher:
     ) -> None:
         """Only if jobs of different claims may meet, since one claim is within every limit."""
         if len(self) or 0 < len(claimed) < asked:
-            self.limits = await client.run(read_start_limits(queue))
+            jobs = [*(attempt.job for attempt in self), *claimed]
+            self.limits = await client.run(read_start_limits(queue, jobs, self.limits))
         else:
             self.limits = NO_LIMITS
 

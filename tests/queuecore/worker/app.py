@@ -1,6 +1,7 @@
 """The worker that tests start as a real process. Each handler logs its pid on the job."""
 
 import asyncio
+import ctypes
 import json
 import logging
 import os
@@ -79,6 +80,13 @@ def describe(job):
     return {"data": job.data, "pid": os.getpid(), "forked": len(forked)}
 
 
+def batch(jobs):
+    if any(job.data == "crash" for job in jobs):
+        ctypes.string_at(0)
+    if any(job.data == "hang" for job in jobs):
+        time.sleep(600)
+
+
 def build():
     worker = Worker(**{"concurrency": 10, **options})
     for handler in (
@@ -95,6 +103,7 @@ def build():
         worker.register("jobs", handler, name=handler.__name__)
     for handler in (hold, spin, kill, fail, describe, *bad_handlers.ISOLATED):
         worker.register("jobs", handler, name=f"isolated {handler.__name__}", isolation="process")
+    worker.register("jobs", batch, name="batch", batch=10)
     worker.on_fork(lambda: forked.append(True))
     return worker
 

@@ -164,6 +164,23 @@ def test_a_batch_never_exceeds_a_limit(make_worker, start, queue, calls, note, l
     assert [len(call) for call in calls] == [3] * batches
 
 
+def test_a_batch_has_no_more_of_a_group_than_its_rate(worker, start, queue, calls, note):
+    queue.set_group_limits("slow", rate=(2, 0.02))
+    add_many(queue, 5, group="slow")
+    worker.register("jobs", note, batch=9, linger=HOUR)
+    start(worker)
+    wait_for_count(queue, "completed", 4)
+    assert calls == [[0, 1], [2, 3]]
+
+
+def test_a_batch_has_one_job_of_each_ordered_group(worker, queue, calls, note):
+    queue.set_group_limits(ordered=True)
+    queue.add_bulk([{"name": "a", "data": [g, n], "group": g} for g in "xy" for n in range(3)])
+    worker.register("jobs", note, batch=9, concurrency=2)
+    worker.run(burst=True)
+    assert [sorted(call) for call in calls] == [[["x", n], ["y", n]] for n in range(3)]
+
+
 @pytest.mark.parametrize("how", ["stop", "pause worker", "pause queue", "hold queue"])
 def test_lingering_jobs_go_back_in_order(worker, start, queue, calls, note, how):
     first, *_ = queue.add_bulk([{"name": name} for name in "abc"])
@@ -352,6 +369,21 @@ def test_handlers_of_one_queue_each_get_their_own_jobs_once(make_worker, queue, 
     worker.run(burst=True)
     assert sorted(seen) == sorted(job.id for job in added)
     assert nonzero_counts(queue) == {"completed": 300}
+
+
+def test_a_crash_is_narrowed_down_to_the_job_that_causes_it(spawn, queue):
+    first, bad, last = queue.add_bulk([{"name": "batch", "data": n} for n in (1, "crash", 1)])
+    assert spawn(processes=1, lease=600, max_stalls=0, burst=True).wait(100) == 0
+    assert queue.get_job_state(bad.id) == "failed"
+    for job in (queue.get_job(first.id), queue.get_job(last.id)):
+        assert (job.state, job.attempts_made, job.stalls) == ("completed", 1, 0)
+
+
+def test_a_stuck_batch_costs_its_process_and_each_job_an_attempt(spawn, queue):
+    added = queue.add_bulk([{"name": "batch", "data": "hang", "timeout": 0.05}] * 2)
+    spawn(processes=1, grace=0)
+    for job in added:
+        assert wait_for(queue, job, "failed").error == "Timed out after 0.05 s."
 
 
 def test_run_inline_makes_a_batch_of_one(worker, register):
