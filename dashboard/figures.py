@@ -11,6 +11,7 @@ from queuedeck.auth.access import Caller
 from queuedeck.dashboard.addresses import given, here
 from queuedeck.dashboard.queue_status import drain_words
 from queuedeck.services.queries.charts import PERIODS, Chart, chart
+from queuedeck.services.queries.job_types import JobTypeDetail
 from queuedeck.templatetags.queuedeck_pages import count, fine_span
 
 # A figure's title, its unit, and for each line: the field of Point, a label and a tone.
@@ -24,6 +25,16 @@ FIGURES = {
     "wait": ("Wait time", "ms", [("wait_p50", "p50", "active"), ("wait_p95", "p95", "delayed")]),
     "run": ("Run time", "ms", [("run_p50", "p50", "active"), ("run_p95", "p95", "delayed")]),
 }
+JOB_TYPE_FIGURES = {
+    "throughput": ("Completed per minute", "", [("completed", "Completed", "completed")]),
+    "failures": (
+        "Failures per minute",
+        "",
+        [("failed", "Failed for good", "failed"), ("retried", "Retried", "delayed")],
+    ),
+    "wait": FIGURES["wait"],
+    "run": FIGURES["run"],
+}
 
 
 def chart_context(request: HttpRequest, caller: Caller, queue: str | None) -> dict[str, Any]:
@@ -31,10 +42,18 @@ def chart_context(request: HttpRequest, caller: Caller, queue: str | None) -> di
     found = settled(chart(caller, queue, given(request, "period") or "hour"))
     return {
         "has_charts": True,
-        "period": found.period,
-        "periods": [(name, here(request, period=name)) for name in PERIODS],
         "figures": [figure(found, name) for name in FIGURES],
+        **period_context(request, found.period),
     }
+
+
+def period_context(request: HttpRequest, period: str) -> dict[str, Any]:
+    urls = [(name, here(request, period=name, cursor=None)) for name in PERIODS]
+    return {"period": period, "periods": urls}
+
+
+def job_type_figures(found: JobTypeDetail) -> list[dict[str, Any]]:
+    return [_figure(found, name, *look) for name, look in JOB_TYPE_FIGURES.items()]
 
 
 def settled(found: Chart) -> Chart:
@@ -50,7 +69,17 @@ def settled(found: Chart) -> Chart:
 
 
 def figure(found: Chart, name: str) -> dict[str, Any]:
-    title, unit, fields = FIGURES[name]
+    note = drain_words(found.drain) if name == "backlog" else ""
+    return {**_figure(found, name, *FIGURES[name]), "note": note}
+
+
+def _figure(
+    found: Chart | JobTypeDetail,
+    name: str,
+    title: str,
+    unit: str,
+    fields: list[tuple[str, str, str]],
+) -> dict[str, Any]:
     lines, peaks = [], []
     for field, label, tone in fields:
         values = [_short(getattr(point, field)) for point in found.points]
@@ -67,7 +96,6 @@ def figure(found: Chart, name: str) -> dict[str, Any]:
     return {
         "name": name,
         "title": title,
-        "note": drain_words(found.drain) if name == "backlog" else "",
         "summary": ", ".join(peaks),
         "plot": json.dumps(plot, separators=(",", ":")),
     }

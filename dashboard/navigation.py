@@ -18,6 +18,8 @@ SECTIONS = {
     "Failures": [Page("failures", "Failures", "f")],
     "Metrics": [
         Page("charts", "Charts", "c"),
+        Page("job_types", "Job types", "t"),
+        Page("memory", "Memory", "m"),
     ],
     "Workers": [Page("workers", "Workers", "w"), Page("leases", "Leases", "l")],
     "Schedulers": [Page("schedulers", "Schedulers", "s")],

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.utils.safestring import SafeString
 
+from queuecore.model.queue_settings import Retention
 from queuecore.model.states import STATES
 from queuedeck.services.queries.charts import Drain
 from queuedeck.services.queries.queues import QueueView
@@ -55,3 +56,12 @@ def state_links(
         }
         for state in STATES
     ]
+
+
+def retention_words(policy: Retention | None) -> str:
+    bounds = []
+    if policy and policy.age is not None:
+        bounds.append(f"for {span(policy.age)}")
+    if policy and policy.count is not None:
+        bounds.append(f"at most {counted(policy.count, 'job')}")
+    return ", ".join(bounds).capitalize() or "No limit"

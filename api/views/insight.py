@@ -22,6 +22,7 @@ from queuedeck.api.shapes import publish
 from queuedeck.api.views.jobs import Progress
 from queuedeck.services import fields
 from queuedeck.services.failures.groups import Group, failure_groups
+from queuedeck.services.failures.retrying import Retrying, retrying_groups
 from queuedeck.services.queries import audit, charts, health
 from queuedeck.services.queries.audit import AuditView
 from queuedeck.services.queries.charts import Chart
@@ -33,7 +34,8 @@ GROUPING_SECONDS = 5.0
 
 
 def _jobs_url(group: Group, links: Links) -> str:
-    return f"{links.root}/jobs?{urlencode({'queue': group.queue, 'state': 'failed', 'q': group.q})}"
+    state = {"state": "failed"} if group.q.startswith("cause:") else {}
+    return f"{links.root}/jobs?{urlencode({'queue': group.queue, **state, 'q': group.q})}"
 
 
 publish(AuditView, "AuditEntry")
@@ -55,6 +57,7 @@ class FailurePage:
     other: int  # Jobs whose causes are too rare to list.
     trend_step: timedelta
     progress: Progress
+    retrying: Retrying  # Jobs with attempts left, by the cause of their last failure.
 
 
 class FailureQuery(QueueQuery):
@@ -79,7 +82,8 @@ class FailureListView(ApiView):
             rows = Page([], self.links.again())
         progress = Progress(found.grouped, found.total, found.percent, found.complete)
         counted = found.problems, found.discovering, found.other, found.trend_step, progress
-        return self.respond(FailurePage(rows.results, rows.next, *counted))
+        retrying = retrying_groups(self.caller, queue, STEP_SECONDS)
+        return self.respond(FailurePage(rows.results, rows.next, *counted, retrying))
 
 
 def _largest_first(group: Group) -> str:

@@ -9,11 +9,13 @@ from queuedeck.dashboard.addresses import given, pager, paginate
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.responses import is_refresh, page
 from queuedeck.services.failures.groups import failure_groups
+from queuedeck.services.failures.retrying import retrying_groups
 from queuedeck.services.queries.leases import list_leases
 from queuedeck.services.queries.listing import page_rows
 from queuedeck.services.queries.workers import get_worker, list_workers
 
 GROUPING_SECONDS = 0.06  # Each refresh takes the grouping further.
+RETRYING_SHOWN = 5  # Causes. More would push the failed jobs off the screen.
 
 
 @guarded()
@@ -21,16 +23,23 @@ def failures(request: HttpRequest, caller: Caller) -> HttpResponse:
     queue = given(request, "queue")
     seconds = 0.25 if is_refresh(request) else GROUPING_SECONDS
     found = failure_groups(caller, queue, seconds=seconds)
+    retrying = retrying_groups(caller, queue, seconds / 3)
     groups, paging = paginate(request, found.groups, 30)
     return page(
         request,
         caller,
         "pages/failures",
         title="Failures",
-        every=5 if found.complete else 0.3,
+        every=5 if found.complete and retrying.complete else 0.3,
         problems=found.problems,
         queue=queue,
         failures=found,
+        retrying=retrying,
+        retrying_rows=[
+            (group, caller.may(Permission.PROMOTE, group.queue))
+            for group in retrying.groups[:RETRYING_SHOWN]
+        ],
+        more_retrying=len(retrying.groups[RETRYING_SHOWN:]),
         may_retry=caller.may(Permission.RETRY, queue),
         rows=[
             (group, *(caller.may(kind, group.queue) for kind in ("retry", "delete")))

@@ -15,6 +15,7 @@ from queuedeck.dashboard.queue_status import drain_words, needs_attention, statu
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
 from queuedeck.services.queries.charts import Drain, chart, sparklines
 from queuedeck.services.queries.health import redis_health
+from queuedeck.services.queries.memory import piles
 from queuedeck.services.queries.queues import QueueView, add_pauses, list_queues, total_counts
 from queuedeck.templatetags.queuedeck_links import link
 
@@ -47,6 +48,7 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
     shown, paging = paginate(request, matching, PAGE_SIZE)
 
     add_pauses(caller, shown)
+    piled = piles(views)
     sparks = sparklines(caller, [view.name for view in shown])
     rows = [
         {
@@ -68,6 +70,8 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
         problems=listing.problems,
         health=redis_health(caller),
         may_add=caller.may(Permission.ADD),
+        piles=piled,
+        may_limit=piled and caller.may(Permission.LIMITS, piled[0][0]),
         name=name,
         rows=rows,
         columns=_columns(request, sort),

@@ -9,12 +9,17 @@ from queuecore.model.states import FINISHED
 from queuedeck.auth.access import Caller
 from queuedeck.dashboard.figures import chart_context
 from queuedeck.dashboard.guard import guarded
-from queuedeck.dashboard.queue_status import blocker_context, state_links, status_badges
+from queuedeck.dashboard.queue_status import (
+    blocker_context,
+    retention_words,
+    state_links,
+    status_badges,
+)
 from queuedeck.dashboard.responses import page
 from queuedeck.services.queries.audit import queue_history
 from queuedeck.services.queries.health import redis_health
 from queuedeck.services.queries.queues import QueueView, get_queue_view, queue_bands
-from queuedeck.templatetags.queuedeck_pages import fine_span, span
+from queuedeck.templatetags.queuedeck_pages import fine_span
 from queuedeck.wording import counted
 
 
@@ -66,13 +71,7 @@ def _settings(view: QueueView) -> Iterator[dict[str, Any]]:
     size = counted(view.max_size, "unfinished job") if view.max_size else "No limit"
     yield setting("Maximum size", size, "set_max_size")
     for state in FINISHED:
-        policy = view.retention.get(state)
-        bounds = []
-        if policy and policy.age is not None:
-            bounds.append(f"for {span(policy.age)}")
-        if policy and policy.count is not None:
-            bounds.append(f"at most {counted(policy.count, 'job')}")
-        kept = ", ".join(bounds).capitalize() or "No limit"
+        kept = retention_words(view.retention.get(state))
         yield setting(f"Keep {state}", kept, "set_retention", state)
     yield setting("Default priority", view.default_priority or "None", "set_default_priority")
     yield setting("Priority bands", ", ".join(view.bands) or "None", "set_bands")

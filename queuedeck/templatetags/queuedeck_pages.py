@@ -31,6 +31,20 @@ def count(number: float | None) -> str:
 
 
 @register.filter
+def rate(number: float) -> str:
+    """Like `count`, with a fraction where it matters."""
+    return count(number) if number >= 10 else f"{number:.2g}" if number >= 0.01 else "<0.01"
+
+
+@register.filter
+def percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
+@register.filter
 def size(number: float | None) -> str:
     if number is None:
         return NOTHING

@@ -75,12 +75,14 @@ def every_page(deck, connection, caller, running):
     connection.queue(MARKUP).add("other", delay=3600)
     with running(MARKUP, lambda job: None) as worker:
         for name, duty in find_duties().items():
-            if name == "samples":
+            if name in ("samples", "job_types", "memory"):
                 duty.run(Turn())
         yield [
             *map(link, ("overview", "jobs", "failures", "leases", "schedulers", "workers")),
             *map(link, ("charts", "audit", "operations", "tokens")),
             link("jobs", queue="mail", q="img"),
+            *map(link, ("job_types", "memory")),
+            link("job_type", "mail", MARKUP),
             link("queue", "mail"),
             link("job", "mail", failed.id),
             link("job", "mail", flow.job.id),

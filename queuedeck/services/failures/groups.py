@@ -9,11 +9,11 @@ from queuecore import Connection, ops
 from queuecore.model.names import escape_surrogates
 from queuecore.model.times import from_ms
 from queuecore.ops.inspect.search import parse
-from queuecore.ops.inspect.search.terms import Caused
+from queuecore.ops.inspect.search.terms import Caused, Retrying
 from queuecore.ops.inspect.status import queue_statuses
 from queuedeck.auth.access import Caller
 from queuedeck.connections import join_name
-from queuedeck.services.failures.index import indexes_for
+from queuedeck.services.failures.index import indexes
 from queuedeck.services.failures.tallies import MAX_CAUSES, Tally
 from queuedeck.services.queries.matching import Filter, MaskedJob, Scan
 from queuedeck.services.queries.scope import gather
@@ -68,7 +68,7 @@ def failure_groups(
     tallies: list[tuple[str, Tally]] = []
     counted = grouped = total = 0
     # Small queues first, so that a huge one does not keep them waiting.
-    for index in indexes_for(caller, [name for _, name in sorted(found.items)]):
+    for index in indexes.of(caller, [name for _, name in sorted(found.items)]):
         # However late it is, each call gets somewhere.
         summary = index.refresh(caller, deadline, grouped == total or time.monotonic() < deadline)
         tallies += [(index.queue, tally) for tally in summary.tallies.values()]
@@ -81,7 +81,7 @@ def failure_groups(
     now = int(time.time()) // 60
     age = now - min((tally.first_ms // 60_000 for _, tally in tallies), default=now)
     step = next((s for s in TREND_STEPS if age <= s * (TREND_BUCKETS - 1)), TREND_STEPS[-1])
-    groups = [_group(name, tally, now, step) for name, tally in tallies]
+    groups = [group_of(name, tally, "cause", step) for name, tally in tallies]
     other = counted - sum(group.count for group in groups)
     return Failures(
         groups, grouped, total, other, timedelta(minutes=step), found.problems, found.discovering
@@ -90,14 +90,15 @@ def failure_groups(
 
 def cause_in_words(caller: Caller, queue: str | None, q: str) -> str:
     """The cause that a search names by its key. Empty if it names none, or none is found soon."""
-    key = next((term.key for term in parse(q).terms if isinstance(term, Caused)), None)
-    if key is None:
+    term = next((term for term in parse(q).terms if isinstance(term, Caused | Retrying)), None)
+    if term is None or term.key is None:
         return ""
-    for group in failure_groups(caller, queue, seconds=0).groups:
-        if group.key == key:
+    is_failed = isinstance(term, Caused)
+    for group in failure_groups(caller, queue, seconds=0).groups if is_failed else ():
+        if group.key == term.key:
             return f"{group.type} {group.message}".strip()
     # This process may not have grouped that far.
-    scan = Scan(caller, Filter(f"cause:{key}", queue))
+    scan = Scan(caller, Filter(f"{'cause' if is_failed else 'retrying'}:{term.key}", queue))
     for hit in list(scan.run(STEP_SECONDS, limit=1)):
         if hit.job:
             cause = MaskedJob(caller, hit.queue, hit.job).cause()
@@ -111,8 +112,9 @@ def _failing(alias: str, connection: Connection, names: list[str]) -> Iterator[t
             yield status.counts["failed"], join_name(alias, name)
 
 
-def _group(queue: str, tally: Tally, now_minute: int, step: int) -> Group:
-    trend = [0] * TREND_BUCKETS
+def group_of(queue: str, tally: Tally, qualifier: str, step: int) -> Group:
+    """`qualifier` is the search's for these jobs, and `step` the minutes in a bar of the trend."""
+    trend, now_minute = [0] * TREND_BUCKETS, int(time.time()) // 60
     for minute, count in tally.minutes.items():
         if (age := max(now_minute // step - minute // step, 0)) < TREND_BUCKETS:
             trend[-1 - age] += count
@@ -120,7 +122,7 @@ def _group(queue: str, tally: Tally, now_minute: int, step: int) -> Group:
     return Group(
         queue=queue,
         key=cause.key,
-        q=f"cause:{cause.key}",
+        q=f"{qualifier}:{cause.key}",
         type=escape_surrogates(cause.type),
         message=escape_surrogates(cause.message),
         place=escape_surrogates(cause.place),

@@ -3,10 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-from django.core.signals import setting_changed
-from django.dispatch import receiver
+from typing import NamedTuple
 
 from queuecore import ops
 from queuecore.model.integers import stored_number
@@ -14,14 +11,13 @@ from queuecore.ops.inspect.search.fetching import whole_jobs
 from queuecore.ops.inspect.search.time_ranges import Entry, TimeRange, survey_failed
 from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue
+from queuedeck.services.failures.per_viewer import PerViewer
 from queuedeck.services.failures.tallies import MAX_CAUSES, Tallies, Tally, combine
 from queuedeck.services.queries.matching import MaskedJob
 from queuedeck.services.queries.summaries import ERROR_LENGTH, shorten
 
 STEP_IDS = 2000
 TIME_RANGES = 200  # About how many a large set is kept in.
-UNUSED_SECONDS = 3600
-HOOKED_SECONDS = 600  # A host's hook may change its mind, so what it allowed is not kept long.
 
 
 class Part(NamedTuple):
@@ -41,7 +37,6 @@ class Summary(NamedTuple):
 class FailureIndex:
     def __init__(self, queue: str) -> None:
         self.queue = queue
-        self.made = self.used = time.monotonic()
         self._parts: list[Part] = []  # Newest first.
         self._sum: Tallies | None = None
         self._lock = threading.Lock()
@@ -119,28 +114,4 @@ def _joined(parts: list[Part], most_jobs: int) -> list[Part]:
     return joined
 
 
-_indexes: dict[tuple[str, Any], FailureIndex] = {}
-_indexes_lock = threading.Lock()
-
-
-def indexes_for(caller: Caller, queues: list[str]) -> list[FailureIndex]:
-    """Callers who see everything share theirs."""
-    viewer = (caller.name, tuple(caller.grants.patterns)) if caller.is_limited else None
-    now = time.monotonic()
-    with _indexes_lock:
-        for key in [key for key, index in _indexes.items() if now - index.used > UNUSED_SECONDS]:
-            del _indexes[key]
-        found = []
-        for queue in queues:
-            index = _indexes.get((queue, viewer))
-            if index is None or (caller.is_hooked and now - index.made > HOOKED_SECONDS):
-                index = _indexes[queue, viewer] = FailureIndex(queue)
-            index.used = now
-            found.append(index)
-        return found
-
-
-@receiver(setting_changed)
-def _forget_indexes(setting: str, **_: Any) -> None:
-    if setting == "QUEUEDECK":
-        _indexes.clear()
+indexes = PerViewer(FailureIndex)

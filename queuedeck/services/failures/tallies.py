@@ -24,7 +24,7 @@ class Tally:
 
     def add(self, name: str, time_ms: int) -> None:
         self.count += 1
-        self.first_ms = min(self.first_ms, time_ms)
+        self.first_ms, self.last_ms = min(self.first_ms, time_ms), max(self.last_ms, time_ms)
         self.names[name] += 1
         self.minutes[time_ms // 60_000] += 1
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from queuedeck.models.job_types import AttemptBucket
+from queuedeck.models.job_types import AttemptBucket, AttemptWindow
 from queuedeck.services.charts.points import PERIODS, Period
 from queuedeck.sql import storable
 
@@ -55,3 +55,13 @@ def _read(queues: Iterable[str] | None, period: Period) -> dict[str, dict[int, A
     for queue, start, *counts in rows.values_list("queue", "start", *Attempts._fields):
         found[names.get(queue, queue)][start] = Attempts(*counts)
     return dict(found)
+
+
+def queues_with_retries(queues: Iterable[str]) -> set[str]:
+    """Those that have had a retry within a week."""
+    names = {storable(queue): queue for queue in queues}
+    weeks = AttemptWindow.objects.filter(step=PERIODS["week"].step, queue__in=names)
+    # A list of zeros holds no other digit.
+    return {
+        names[queue] for queue, text in weeks.values_list("queue", "retried") if text.strip("[0,]")
+    }

@@ -116,8 +116,16 @@ def _alternative(
     return {
         "needles": [{"text": text, "whole": whole} for text, whole, _ in needles],
         "caseless": max(runs, key=len, default=""),
-        "ranges": [_range(term) for term in option if isinstance(term, terms.Between)],
+        "ranges": [_range(term) for term in _required_ranges(option)],
     }
+
+
+def _required_ranges(option: Sequence[terms.Term]) -> Iterator[terms.Between]:
+    for term in option:
+        if isinstance(term, terms.Between):
+            yield term
+        if isinstance(term, terms.Retrying):
+            yield terms.Between("atm", 1, math.inf)
 
 
 def _required_texts(option: Sequence[terms.Term]) -> Iterator[_Needle]:
@@ -131,7 +139,7 @@ def _required_texts(option: Sequence[terms.Term]) -> Iterator[_Needle]:
             else:
                 text = terms.GENERALIZED.sub(" ", term.folded)
                 yield text, False, (*term.fields, *_ERROR_FIELDS)
-        if isinstance(term, terms.Caused):
+        if isinstance(term, terms.Caused | terms.Retrying) and term.key:
             for text in constant_texts(term.key):
                 yield fold(text), False, (terms.ERROR,)
         if isinstance(term, terms.DataText) and term.folded:

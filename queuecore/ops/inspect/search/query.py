@@ -34,6 +34,7 @@ HELP = [
     ("data.to:*@example.com", "The value ends with it; * may stand at either end, or alone"),
     ("data.total:>=100", "The value is a number of at least 100"),
     ("attempts:>2", "Attempts made; also <, >=, <= or a plain number"),
+    ("retrying:*", "An attempt has failed, and the job has more"),
     ("priority:<10", "The priority, where 0 is none"),
     ("after:2h", "Finished, or else created, in the last two hours; also s, m, d, w"),
     ("before:2027-01-31T09:00", "The same, before a date or time"),
@@ -41,7 +42,8 @@ HELP = [
 
 _TEXT_FIELDS = {"name": ("name",), "error": (terms.ERROR, terms.TRACES), "worker": ("pb",)}
 _NUMBER_FIELDS = {"attempts": "atm", "priority": "priority"}
-_QUALIFIERS = ["id", *_TEXT_FIELDS, *_NUMBER_FIELDS, "after", "before", "cause", "data"]
+_QUALIFIERS = ["id", *_TEXT_FIELDS, *_NUMBER_FIELDS, "after", "before", "data"]
+_QUALIFIERS += ["cause", "retrying"]
 _FREE_TEXT_FIELDS = (terms.ID, "name", "data", terms.ERROR)
 _OUTSIDE = ("queue", "state", "status")
 # A year, which no unit follows.
@@ -110,10 +112,12 @@ class Query:
         return list(dict.fromkeys(named)) if all(named) else None
 
     def may_match(self, state: str) -> bool:
-        return state == "failed" or not all(
-            any(isinstance(term, terms.Caused) for term in option)
-            for option in alternatives(self.terms)
-        )
+        def excludes(term: Term) -> bool:
+            if isinstance(term, terms.Retrying):
+                return state not in terms.RETRYING_STATES
+            return isinstance(term, terms.Caused) and state != "failed"
+
+        return not all(any(map(excludes, option)) for option in alternatives(self.terms))
 
 
 def quote(text: str) -> str:
@@ -289,6 +293,10 @@ def _qualified(
                 "cause: takes the key of a group on the failures page. For text, use error:."
             )
         return terms.Caused(value)
+    if qualifier == "retrying":
+        if not re.fullmatch(rf"\*|[0-9a-f]{{{KEY_LENGTH}}}", value):
+            raise InvalidInput("retrying: takes *, or the key of a group on the failures page.")
+        return terms.Retrying(None if value == "*" else value)
     if qualifier in ("after", "before"):
         ms = _instant_ms(qualifier, value, now or datetime.now(UTC), zone)
         ends = (ms, math.inf) if qualifier == "after" else (-math.inf, ms - 1)

@@ -28,6 +28,8 @@ ID = ""  # Stands for the id among the names of hash fields.
 ERROR = "failedReason"  # With its stored class, and the note that a list shows in its place.
 TRACES = "stacktrace"  # The line of each that names its error.
 
+RETRYING_STATES = ("delayed", "prioritized", "waiting", "active")
+
 # What the failures page puts in the place of parts of a message.
 GENERALIZED = re.compile(f"{PLACEHOLDER.pattern}|…")
 
@@ -143,6 +145,18 @@ class Caused:
 
 
 @dataclass(frozen=True)
+class Retrying:
+    """An attempt has failed and the job is not finished. With a `key`, for that cause."""
+
+    key: str | None
+
+    def holds(self, subject: Subject) -> bool:
+        job = subject.job
+        is_retrying = job.state in RETRYING_STATES and job.attempts_made and job.error is not None
+        return bool(is_retrying) and (self.key is None or subject.cause().key == self.key)
+
+
+@dataclass(frozen=True)
 class Between:
     """A numeric hash field, or with the field "time" the job's time, is within both ends."""
 
@@ -216,7 +230,7 @@ class AnyOf:
         return any(all(term.holds(subject) for term in option) for option in self.options)
 
 
-Term = Text | Id | Caused | Between | DataText | DataNumber | Not | AnyOf
+Term = Text | Id | Caused | Retrying | Between | DataText | DataNumber | Not | AnyOf
 
 
 def _values(data: Any, path: tuple[str, ...]) -> Iterator[Any]:
