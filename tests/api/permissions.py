@@ -68,7 +68,7 @@ COMMANDS = by_name(
 # By URL name. The dashboard's "action" route is covered action by action.
 PAGES = by_name(
     anyone="healthz sign_out",
-    view="""metrics overview jobs export failures leases schedulers workers worker charts audit
+    view="""metrics overview jobs export failures leases schedulers workers worker charts job_types job_type memory audit
         operations operation tokens queue job scheduler jump shortcuts search_help zone
         reading""",
 )
