@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from queuecore.errors import InvalidInput
 from queuecore.model.middleware import methods_of
+from queuecore.worker import sentry
 from queuecore.worker.job import RunningJob
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,7 +34,8 @@ class Hooks:
     def around(self, is_async: bool) -> list[JobHook]:
         """Outermost first. Middleware finds what `around_job` hooks set up, such as a database."""
         hooks = self.around_async if is_async else self.around_def
-        return [*hooks, *methods_of(self.middleware, "around")]
+        scope = [sentry.job_scope] if sentry.is_imported() else []
+        return [*scope, *hooks, *methods_of(self.middleware, "around")]
 
     def after_fork(self) -> None:
         call_all(self.fork)

@@ -94,6 +94,7 @@ Pending.DONE.resolve()
 
 class Writer(Protocol):
     def write(self, job: Job, line: str | None = None, progress: str | None = None) -> Pending: ...
+    def write_field(self, job: Job, name: str, value: str) -> None: ...
     def children_results(self, job: Job) -> dict[str, Any]: ...
 
 
@@ -187,6 +188,11 @@ class RunningJob(Job, Generic[Data]):
         text = jsontext.dump_text(progress, "The progress", _PROGRESS_LIMITS)
         self.fields["progress"] = text
         return self.__attempt.writer.write(self.__attempt.job, progress=text)
+
+    def store_field(self, name: str, value: str) -> None:
+        """Set one of Queuedeck's own fields of the job, before its outcome is stored."""
+        self.fields[name] = value
+        self.__attempt.writer.write_field(self.__attempt.job, name, value)
 
     def children_results(self) -> Any:
         """The results of a flow's children, by job key. In an async handler, await it."""

@@ -12,6 +12,7 @@ from typing import Any
 from queuecore.errors import QueueError, RedisFull, RedisUnavailable
 from queuecore.model.job import Job
 from queuecore.model.masking.logs import mask_record
+from queuecore.worker import sentry
 from queuecore.worker.job import current_job
 from queuecore.worker.stacks import own_frames
 
@@ -36,6 +37,8 @@ def report(
 
     It never raises: a project's formatter, filter or handler must not be able to lose a job.
     """
+    if job is not None and action == sentry.FAILURE_ACTION:
+        sentry.capture_failure(job, message.removeprefix("failed: "), error)
     if not log.isEnabledFor(level):
         return
     if job is not None:

@@ -12,6 +12,7 @@ from queuecore.errors import LoginRefused, RedisUnavailable, UnsupportedServer
 from queuecore.ops.consume.attempt_reports import AttemptCounter
 from queuecore.ops.inspect.server import ping
 from queuecore.transport.client import Client
+from queuecore.worker import sentry
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.writes import WriteBuffer
 from queuecore.worker.executors.processes import ProcessRunner
@@ -38,16 +39,11 @@ class Resources:
 
     def __post_init__(self) -> None:
         self.errors = RedisErrors()
-        connection = Connection(**self.target)
+        connection = Connection(**self.target, middleware=self.hooks.middleware)
         self.client: Client = ops.client(connection)
         self.queues = {name: connection.queue(name) for name in self.declared}
         self.writes = {name: WriteBuffer(q, self.errors) for name, q in self.queues.items()}
         self.counters = {name: AttemptCounter(ops.ref(q)) for name, q in self.queues.items()}
-        limits = self.client.limits
-        self.handlers = {
-            queue: {name: BoundHandler(one, self.hooks, limits) for name, one in named.items()}
-            for queue, named in self.declared.items()
-        }
         self.processes: ProcessRunner | None = None
         self._undo = ExitStack()
 
@@ -55,10 +51,12 @@ class Resources:
         handlers = [handler for named in self.declared.values() for handler in named.values()]
         with ExitStack() as undo:
             undo.enter_context(closing(self.client))
+            undo.callback(sentry.flush)
             self._reach_redis()
             call_all(self.hooks.start)
             undo.callback(call_all, self.hooks.stop)
             self.context = copy_context()
+            self.handlers = self._bind_handlers()  # Only now: a start hook may set Sentry up.
             if levels := [level for one in handlers if (level := one.capture_level)]:
                 undo.enter_context(capturing_logs(self.writes.values(), min(levels)))
             if any(handler.isolated for handler in handlers):
@@ -75,6 +73,13 @@ class Resources:
 
     def close(self) -> None:
         self._undo.close()
+
+    def _bind_handlers(self) -> dict[str, dict[str | None, BoundHandler]]:
+        limits = self.client.limits
+        return {
+            queue: {name: BoundHandler(one, self.hooks, limits) for name, one in named.items()}
+            for queue, named in self.declared.items()
+        }
 
     def _reach_redis(self) -> None:
         """Wait for a Redis that is down. A mistake in the set-up is raised instead."""

@@ -15,6 +15,7 @@ from time import monotonic
 from typing import Any
 
 from queuecore.errors import QueueError
+from queuecore.worker import sentry
 from queuecore.worker.logs import log, report
 from queuecore.worker.signals import (
     STOP_SIGNALS,
@@ -180,7 +181,9 @@ def _read(child: _Child) -> bool:
         while child.is_open and child.channel.poll():
             if not isinstance(message := child.channel.recv(), logging.LogRecord):
                 child.in_use, has_retired = message, True
-            elif log.isEnabledFor(message.levelno):
+                continue
+            sentry.capture_logged(message)
+            if log.isEnabledFor(message.levelno):
                 with suppress(Exception):  # A project's handler must not end the supervisor.
                     log.handle(message)
     except (OSError, EOFError):

@@ -3,6 +3,8 @@
 --#include logs
 -- What running jobs report: log lines and progress. It is fenced by the lease, like a result.
 
+local FIRST_FIELD = 6
+
 -- Each value has its event, and the last one stays on the job.
 local function set_progress(q, id, values)
   call('HSET', base .. id, 'progress', values[#values])
@@ -12,14 +14,14 @@ local function set_progress(q, id, values)
   end
 end
 
--- Each write is {id, token, lines to keep, log lines, progress values}.
+-- Each write is {id, token, lines to keep, log lines, progress values}, then any fields and values.
 -- Adds pairs of an id and a cause to `errors`: a key of the wrong type costs only its own write.
 local function store_writes(q, writes, errors)
   local locks = {}
   for i = 1, #writes do locks[i] = base .. writes[i][1] .. ':lock' end
   local holders = call('MGET', unpack(locks))
 
-  local id, token, keep, lines, progress
+  local id, token, keep, lines, progress, field
   local function store_lines() append_log(id, lines, keep) end
   local function store_progress() set_progress(q, id, progress) end
   local function store(part)
@@ -27,10 +29,11 @@ local function store_writes(q, writes, errors)
     if not is_done then errors[#errors + 1], errors[#errors + 2] = id, cause end
   end
   for i = 1, #writes do
-    id, token, keep, lines, progress = unpack(writes[i])
+    id, token, keep, lines, progress, field = unpack(writes[i])
     if holders[i] == token then
       if lines[1] then store(store_lines) end
       if progress[1] then store(store_progress) end
+      if field then try('HSET', base .. id, unpack(writes[i], FIRST_FIELD)) end
     end
   end
 end

@@ -18,15 +18,27 @@ def set_log_rules(rules_of: Callable[[Job], Rules] | None) -> None:
     _rules_of = rules_of
 
 
+def scrubber_for(job: Job) -> Callable[[str], str]:
+    """For text about the job that leaves the process in another way than a log line."""
+    try:
+        return _scrubber(job)
+    except Exception:
+        return lambda text: WITHHELD
+
+
+def _scrubber(job: Job | None) -> Callable[[str], str]:
+    rules = _rules_of(job) if job and _rules_of else _BUILT_IN
+    return JobMask(job or Job("", "", {}), rules).scrub
+
+
 def mask_record(record: logging.LogRecord, job: Job | None) -> None:
     """Rewrite the record's message and exception without secrets, the job's own among them."""
     try:
-        rules = _rules_of(job) if job and _rules_of else _BUILT_IN
+        scrub = _scrubber(job)
     except Exception as error:  # A project's hook must not be able to stop a worker.
         record.msg, record.args = f"{WITHHELD} {type(error).__name__}", None
         record.exc_info = record.exc_text = None
         return
-    scrub = JobMask(job or Job("", "", {}), rules).scrub
     message = record.getMessage()
     if (masked := scrub(message)) != message:
         record.msg, record.args = "%s", (masked,)

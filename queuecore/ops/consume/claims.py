@@ -30,6 +30,7 @@ class JobWrites(Protocol):
     job: Job
     lines: list[str]
     progress: list[str]  # JSON texts
+    fields: tuple[str, ...]  # Names and values
 
 
 @dataclass(slots=True)
@@ -107,11 +108,11 @@ def exchange(
 
 
 def _dump_writes(writes: Sequence[JobWrites]) -> str:
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for write in writes:
         job = write.job
         keep = run_options(job.fields.get("opts")).kept_log_lines
-        rows.append((job.id, job.token, keep, write.lines, write.progress))
+        rows.append((job.id, job.token, keep, write.lines, write.progress, *write.fields))
     return json.dumps(rows, ensure_ascii=False, check_circular=False, separators=(",", ":"))
 
 

@@ -4,8 +4,11 @@ import logging
 from collections.abc import Callable
 
 from queuecore import ops
+from queuecore.model.job import Job
 from queuecore.ops.consume.leases import take_recovery_turn
+from queuecore.ops.inspect.reading import read_jobs
 from queuecore.queue import Queue
+from queuecore.worker import sentry
 from queuecore.worker.logs import RedisErrors, report
 from queuecore.worker.periodic import Periodic
 
@@ -43,3 +46,8 @@ def recover(queue: Queue, max_stalls: int) -> None:
             f"{requeued} will run again, {failed} stalled too often and failed."
         )
         report(logging.WARNING, "jobs_recovered", message, queue=queue.name)
+    if failed and sentry.is_imported():
+        jobs = ops.run(queue, read_jobs, recovery.failed, 1024)
+        for job_id, job in zip(recovery.failed, jobs, strict=True):
+            job = job or Job(queue.name, job_id, {})  # Its `remove_on_fail` has deleted it.
+            sentry.capture_failure(job, "Its worker died too often.", None)

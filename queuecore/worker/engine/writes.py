@@ -21,6 +21,8 @@ _ITEM_COST = 100  # Bounds the number of items in a call as well as their size.
 class Batch(Pending):
     """Some consecutive writes of one job."""
 
+    fields: tuple[str, ...] = ()
+
     def __init__(self, job: Job) -> None:
         Pending.__init__(self)
         self.job = job
@@ -73,6 +75,15 @@ class WriteBuffer:
         if len(batches) > MAX_BATCHES and not on_a_loop():
             oldest.wait()
         return batch
+
+    def write_field(self, job: Job, name: str, value: str) -> None:
+        batch = Batch(job)
+        batch.fields, batch.size = (name, value), len(value) + _ITEM_COST
+        if self._pid != os.getpid():
+            return self._send([batch])
+        with self._lock:
+            self._unsent.setdefault(job, []).append(batch)
+        return self.notify()
 
     def take(self) -> list[Batch]:
         """As many batches as fit in one call. Pass them to `sent` when Redis has them."""

@@ -14,6 +14,9 @@ class NoWriter:
     def write(self, job: Job, line: str | None = None, progress: str | None = None) -> Pending:
         return Pending.DONE
 
+    def write_field(self, job: Job, name: str, value: str) -> None:
+        pass
+
     def children_results(self, job: Job) -> dict[str, Any]:
         return {}
 

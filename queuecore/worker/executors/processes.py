@@ -11,6 +11,7 @@ from types import FrameType
 
 from queuecore.model.job import Job
 from queuecore.ops.consume.outcomes import Finish
+from queuecore.worker import sentry
 from queuecore.worker.engine.attempt import RETURNED, RUNNING, Attempt
 from queuecore.worker.engine.judging import judge
 from queuecore.worker.engine.outcome import Outcome, Setback
@@ -71,8 +72,10 @@ class ProcessRunner:
         channel.send_bytes(b"%d" % os.getpid())
         self._after_fork()
         result, error = run_handler(attempt, lambda _: None)
-        if not attempt.stop_reason:  # The worker judges a stopped job.
-            channel.send_bytes(_pack(judge(attempt, result, error)))
+        outcome = None if attempt.stop_reason else judge(attempt, result, error)
+        sentry.flush()
+        if outcome:  # The worker judges a stopped job.
+            channel.send_bytes(_pack(outcome))
 
 
 def _follow(
