@@ -15,19 +15,29 @@ MODULES = {
     "queuecore": ["Queue", "Connection", "Worker", "RunningJob", "Job"],
     "queuecore.worker": [],
     "queuecore.cron": [],
+    "queuecore.otel": [],
     "queuedeck.jobs": ["get_queue", "handler", "schedule"],
     "queuedeck.tasks": ["job_options", "call", "Call", "enqueue_many", "cancel"],
     "queuedeck.testing": ["capture_jobs"],
 }
 # Users make these. Other classes are results, errors or Django's to make.
-CONSTRUCTED = {"Queue", "Connection", "Worker", "Cron", "RetryLater", "RateLimited", "RawJson"}
+CONSTRUCTED = {
+    "Tracing",
+    "Queue",
+    "Connection",
+    "Worker",
+    "Cron",
+    "RetryLater",
+    "RateLimited",
+    "RawJson",
+}
 # The async copies, which the introduction covers, and what only Queuedeck's own code uses.
 LEFT_OUT = {"AsyncQueue", "AsyncConnection", "Handler", "RedisBackend", "format_error", "report"}
 INTERNAL_MEMBERS = {
     "Cron": "has_times_of",
     "Job": "observe",
     "Page": "origin",
-    "RunningJob": "is_ended_by",
+    "RunningJob": "store_field is_ended_by",
     "Scheduler": "declaration due fields following inherited lag newest_has_started next_count "
     "next_slot now remembered_runs repeat_extras run_id run_opts run_prefix run_state schedule "
     "stamp",

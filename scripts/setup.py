@@ -1,7 +1,7 @@
 """Installs what a checkout needs, and skips what is already there. The Makefile calls it.
 
 Usage: setup.py STEP..., from: app, dev, redis, bullmq, pybullmq, chromium, postgres, mysql,
-django6, luacheck.
+django6, sentry2, luacheck.
 
 Python packages go to .venv. A missing program comes from conda-forge, into .tools, or from the
 system's package manager. Uses only the standard library.
@@ -167,6 +167,14 @@ def install_python_bullmq() -> None:
                 pip_install(venv, "-r", pins)
 
 
+def install_sentry2() -> None:
+    """Into a folder that a test puts first on its import path."""
+    target, pins = TOOLS / "sentry2", ROOT / "requirements" / "sentry2.txt"
+    with if_changed(target / "sentry2.stamp", pins) as changed:
+        if changed:
+            pip_install(VENV, "--no-deps", "--upgrade", "--target", target, "-r", pins)
+
+
 def install_django6() -> None:
     """The tests' packages once more, with Django 6, which needs Python 3.12 or newer."""
     venv, python = TOOLS / "django6", sys.executable
@@ -258,6 +266,7 @@ STEPS: dict[str, Callable[[], None]] = {
     "postgres": lambda: provide(POSTGRES),
     "mysql": lambda: provide(MYSQL),
     "django6": install_django6,
+    "sentry2": install_sentry2,
     "luacheck": lambda: provide(LUACHECK),
 }
 
