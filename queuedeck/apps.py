@@ -18,10 +18,12 @@ class QueuedeckConfig(AppConfig):
         from queuedeck.enqueue.databases import create_table
         from queuedeck.services.access_log import signals
         from queuedeck.services.masking.project import rules_for_logs
+        from queuedeck.tasks import immediate
 
         hide_urls()
         set_log_rules(rules_for_logs)
         for name in ("django.tasks", "django_tasks"):  # They log a failed task's exception.
             logging.getLogger(name).addFilter(mask_secrets)
         signals.connect(self)
+        immediate.connect()
         post_migrate.connect(create_table, sender=self)

@@ -1,5 +1,6 @@
 """Running jobs. `Worker` is the way in; `runtime` shows how the parts fit together."""
 
+from queuecore.worker.detached import as_current_job
 from queuecore.worker.exceptions import (
     DoNotRetry,
     InvalidPayload,
@@ -46,6 +47,7 @@ __all__ = [
     "RetryLater",
     "RunningJob",
     "Worker",
+    "as_current_job",
     "current_job",
     "format_error",
     "mask_secrets",

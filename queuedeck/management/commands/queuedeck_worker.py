@@ -15,9 +15,11 @@ from queuedeck.logs import log_to_console
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.flags import seconds, whole_number
 from queuedeck.site.private_redis import require_private_redis
+from queuedeck.tasks.registry import discover
 from queuedeck.worker.building import add_duties, add_middleware, build_worker, choose
 from queuedeck.worker.database import close_connections, manage_connections
 from queuedeck.worker.declarations import find_handlers
+from queuedeck.worker.reloading import is_under_reloader, run_reloader
 from queuedeck.worker.schedules import ScheduleSync
 
 # Flags that are arguments of Worker.
@@ -44,9 +46,14 @@ class Command(SiteCommand):
         )
         add("--grace", type=seconds, metavar="DURATION", help="For running jobs to end on SIGTERM.")
         add("--burst", action="store_true", help="Exit once nothing is ready or running.")
+        add("--reload", action="store_true", help="Restart when the code changes. For development.")
         add("--log-format", choices=["plain", "json"], help="By default, as LOGGING says.")
 
     def handle(self, *args: Any, modules: list[str], queue: list[str], **options: Any) -> None:
+        if options["reload"] and options["burst"]:
+            raise CommandError("--reload keeps a worker running, so it does not go with --burst.")
+        if options["reload"] and not is_under_reloader():
+            sys.exit(run_reloader(lambda: [discover(), *map(_load, modules)], self.stderr.write))
         log_to_console(options["log_format"], standalone=bool(self.site))
         if self.site:
             # For a module that makes a Worker or a Queue of its own.

@@ -13,6 +13,7 @@ from uuid import UUID
 import pydantic
 from django.db import transaction
 
+from queuecore.worker import current_job
 from queuedeck.tasks import compat, job_options
 
 if TYPE_CHECKING:
@@ -99,3 +100,12 @@ def charge(order_id: UUID) -> UUID:
     if not order_id.int:
         raise KeyError(order_id)
     return order_id
+
+
+@task
+async def report(depth):
+    inner = (await report.aenqueue(depth - 1)).return_value if depth else []
+    job = current_job()
+    await job.update_progress(50)
+    job.log("Half way")
+    return [inner, job.name.rpartition(".")[2], *job.data["args"], job.progress]
