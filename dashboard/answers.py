@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from django.http import HttpResponseBase
 
-from queuecore.model.states import ACTIONS
+from queuecore.model.states import BULK_ACTIONS
 from queuedeck.dashboard.panels import job_panels, scheduler_panels
 from queuedeck.dashboard.responses import dialog, toast
 from queuedeck.services.actions import Result
@@ -36,6 +36,11 @@ def _go_to(page: str, in_queue: bool = False) -> Answer:
         return toast(form.subject.request, form.message(result), go=address)
 
     return go
+
+
+def _moved(form: ActionForm, result: Result) -> HttpResponseBase:
+    address = link("job", result.value.queue, result.value.id)
+    return toast(form.subject.request, form.message(result), go=address)
 
 
 def _stopped_worker(form: ActionForm, result: Result) -> HttpResponseBase:
@@ -75,8 +80,9 @@ def _token(form: ActionForm, result: Result) -> HttpResponseBase:
 
 
 ANSWERS: dict[str, Answer] = {
-    **{f"bulk_{kind}": _operation for kind in ACTIONS},
+    **{f"bulk_{kind}": _operation for kind in BULK_ACTIONS},
     "delete_job": _go_to("jobs", in_queue=True),
+    "move_job": _moved,
     "obliterate_queue": _go_to("overview"),
     "delete_scheduler": _go_to("schedulers"),
     "stop_worker": _stopped_worker,

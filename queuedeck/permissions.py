@@ -14,6 +14,7 @@ class Permission(StrEnum):
     ADD = "add"
     EDIT = "edit"
     PRIORITIZE = "prioritize"
+    MOVE = "move"
     DELETE = "delete"
     DRAIN = "drain"
     LIMITS = "limits"
@@ -45,6 +46,7 @@ DESCRIPTIONS = {
     Permission.ADD: "add jobs",
     Permission.EDIT: "edit jobs",
     Permission.PRIORITIZE: "change the priority of jobs",
+    Permission.MOVE: "move jobs to other queues",
     Permission.DELETE: "delete jobs",
     Permission.DRAIN: "drain queues and clean unfinished jobs",
     Permission.LIMITS: "change the limits and settings of queues",

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from queuecore.errors import RedisRefused
-from queuecore.model.states import ACTIONS, STATE_NAMES
+from queuecore.model.states import BULK_ACTIONS, STATE_NAMES
 from queuedeck.api.actions import (
     action_path,
     deletes,
@@ -63,7 +63,7 @@ class QueueJobsQuery(SearchQuery, ShortPageQuery):
 
 class CountQuery(QueueQuery, SearchQuery):
     action = fields.ChoiceField(
-        choices=tuple(ACTIONS),
+        choices=tuple(BULK_ACTIONS),
         default=None,
         help_text="Only jobs that this bulk action would take.",
     )
@@ -204,6 +204,7 @@ urlpatterns = [
         example={"delay_ms": 3_600_000},
     ),
     action_path(f"{JOB}/prioritize", "prioritize_job", JobDetail, example={"priority": 1}),
+    action_path(f"{JOB}/move", "move_job", JobDetail, example={"to": "emails-slow"}),
     action_path(f"{JOB}/duplicate", "duplicate_job", {201: JobDetail}),
     action_path(f"{JOB}/reveal", "reveal_job", JobDetail),
     path(f"{JOB}/logs", LogView.as_view(), name="logs"),

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from queuecore.errors import InvalidInput
-from queuecore.model.states import ACTIONS, STATE_NAMES
+from queuecore.model.states import BULK_ACTIONS, STATE_NAMES
 from queuedeck.api.actions import (
     action_path,
 )
@@ -31,7 +31,7 @@ from queuedeck.services.serializers import StrictSerializer
 
 
 class ScopeSerializer(StrictSerializer):
-    action = fields.ChoiceField(choices=tuple(ACTIONS))
+    action = fields.ChoiceField(choices=tuple(BULK_ACTIONS))
     queue = fields.CharField(
         default=None, max_length=2000, help_text="Required, unless `all_queues` or `jobs` is given."
     )
@@ -48,7 +48,7 @@ class StartOperationSerializer(ScopeSerializer):
 
     def get_fields(self) -> dict[str, Any]:
         found = super().get_fields()
-        for kind in ACTIONS:
+        for kind in BULK_ACTIONS:
             for name, argument in get_action(f"bulk_{kind}").serializer().get_fields().items():
                 argument.required = False
                 found.setdefault(name, argument)
@@ -68,6 +68,7 @@ class OperationView:
     id: int
     action: str
     queue: str
+    destination: str  # Of a move.
     state: str
     q: str
     actor: str
@@ -120,12 +121,12 @@ class OperationListView(ApiView):
         {202: OperationView},
         further="the one that `action` names",
         body=[StartOperationSerializer],
-        actions=[f"bulk_{kind}" for kind in ACTIONS],
+        actions=[f"bulk_{kind}" for kind in BULK_ACTIONS],
         present=lambda result: _view(result.value),
         example={"action": "retry", "queue": "emails", "state": "failed", "q": "error:smtp"},
     )
     def post(self, request: Request) -> Response:
-        """Retry, cancel, reschedule, promote, prioritize or delete many jobs.
+        """Retry, cancel, reschedule, promote, prioritize, move or delete many jobs.
 
         It touches only jobs that match as it begins, each once. Poll its `url` for progress.
         """

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 
 from queuecore.errors import InvalidInput
-from queuecore.model.states import ACTIONS, READY, STATE_NAMES, check_state
+from queuecore.model.states import BULK_ACTIONS, READY, STATE_NAMES, check_state
 from queuecore.ops.inspect.search import HELP
 from queuedeck import urlnames
 from queuedeck.auth.access import Caller, Permission
@@ -49,7 +49,7 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
     listed = states_of(state)
     verbs = {
         verb: states
-        for verb, states in ACTIONS.items()
+        for verb, states in BULK_ACTIONS.items()
         if (not state or set(listed) <= set(states)) and caller.may(verb, queue)
     }
     table = {"queue": queue, "state": state, "q": q, "verbs": verbs}

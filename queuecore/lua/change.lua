@@ -10,6 +10,7 @@
 --   orphans     a name under which deleted parents leave their lists of children
 --   added       skip jobs that were added later
 --   batch       a name under which `ext:batches` records the changed ids, a line for each call
+--   move        {name, step} of a move to another queue, which adds words: see moving.lua
 -- Returns one word per id: 'changed', 'missing', 'corrupt', 'locked', 'later', 'newer',
 --   'lost_child',
 --   'duplicate', the job's state if the action is not valid there, or a request to the client:
@@ -18,6 +19,7 @@
 --#include state
 --#include lists
 --#include actions
+--#include moving
 
 local earlier = earlier_reply()
 if earlier then return earlier end
@@ -49,6 +51,7 @@ local function refusal(job, score, readable)
   elseif not readable then
     return 'corrupt'
   end
+  if options.move then return step_of_move(job, options.move) end
   local ends_run = action == 'delete' or action == 'cancel' or action == 'reschedule'
   if ends_run and not FINISHED[state] and not options.unscheduled and scheduler_waiting_on(job.id) then
     return 'scheduled'
@@ -106,7 +109,7 @@ for state, members in pairs(leaving) do call_many('ZREM', state_key(base, state)
 local due = options.at or now + (options.delay or 0)
 for _, job in ipairs(jobs) do
   local spread = options.step and math.floor(options.turns[job.number] * options.step) or 0
-  actions[action](q, job, options, due + spread)
+  actions[action](q, job, options, job.due or due + spread)
 end
 if options.batch and jobs[1] then
   local key, ids = base .. 'ext:batches', {}

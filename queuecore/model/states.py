@@ -32,6 +32,8 @@ ACTIONS: dict[str, tuple[str, ...]] = {
     "prioritize": (*READY, "delayed", "waiting-children"),
     "delete": tuple(state for state in STATES if state != "active"),
 }
+# A move involves a second queue, so it is none of change_jobs' actions.
+BULK_ACTIONS = {**ACTIONS, "move": ACTIONS["reschedule"]}
 
 
 def check_state(state: object, allowed: tuple[str, ...] = STATES) -> str:

@@ -37,6 +37,7 @@ class Operation(PrimaryModel):
     run_at = UtcInstantField(null=True)
     spread_ms = models.BigIntegerField(default=0)
     priority = models.JSONField(null=True)
+    destination = QueueNameField(blank=True, default="", help_text="Of a move.")
 
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, null=True, on_delete=models.SET_NULL, related_name="+"

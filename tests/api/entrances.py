@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.urls import URLResolver, get_resolver, reverse
 
 from queuecore.commands import COMMANDS
-from queuecore.model.states import ACTIONS
+from queuecore.model.states import BULK_ACTIONS
 from queuedeck.services.actions import get_action
 from tests.api import permissions
 from tests.api.routes import ROUTES
@@ -16,6 +16,7 @@ from tests.forms import FORMS
 
 BODIES = {
     "obliterate_queue": {"force": True},
+    "move_job": {"to": "payouts"},
     "export_revealed": {"queue": QUEUE},
     "set_worker_concurrency": {"concurrency": 2},
     "create_confirmation": {
@@ -24,7 +25,7 @@ BODIES = {
         "arguments": {"state": "failed"},
     },
 }
-BULK = {"reschedule": {"delay_ms": 1}, "prioritize": {"priority": 1}}
+BULK = {"reschedule": {"delay_ms": 1}, "prioritize": {"priority": 1}, "move": {"to": "payouts"}}
 ARGUMENTS = {
     **dict.fromkeys(("delay", "priority", "concurrency", "max", "duration"), 5),
     **dict.fromkeys(("deduplicationId", "logRow"), "text"),
@@ -70,9 +71,10 @@ def our_patterns(resolver=None, namespace=""):
 def _routes(world):
     for route in ROUTES:
         names = {"queue": QUEUE, "id": target_of(route.name, world), "file": "swagger-ui.css"}
+        names["name"] = "pay"
         url = f"/api/v1{route.path.format(**names)}"
         if route.name == "start_operation":
-            for kind in ACTIONS:
+            for kind in BULK_ACTIONS:
                 body = {"action": kind, "queue": QUEUE, "state": "all", **BULK.get(kind, {})}
                 yield Entrance("api", permissions.ACTIONS[f"bulk_{kind}"], "POST", url, body)
         elif route.name != "run_command":
@@ -96,7 +98,7 @@ def _commands(world):
 
 def _pages(world):
     values = {"queue": QUEUE, "job_id": "broken", "scheduler_id": "monthly", "worker_id": WORKER}
-    values["operation_id"] = world["operation"]
+    values |= {"operation_id": world["operation"], "name": "pay"}
     for full, parameters in our_patterns():
         space, _, name = full.rpartition(":")
         if space == "queuedeck" and name != "action":

@@ -6,7 +6,7 @@ Whatever is added to the API, the dashboard, the commands or the admin must be a
 VIEWER = {"view"}
 OPERATOR = VIEWER | {"retry", "cancel", "reschedule", "promote", "pause", "clean"}
 ADMIN = OPERATOR | {"add", "edit", "prioritize", "delete", "drain", "limits", "schedulers"}
-ADMIN |= {"workers", "obliterate", "reveal", "own_tokens"}
+ADMIN |= {"workers", "obliterate", "reveal", "move", "move", "own_tokens"}
 VIEWER, OPERATOR = VIEWER | {"own_tokens"}, OPERATOR | {"own_tokens"}
 READ_ONLY = {"view", "reveal"}
 
@@ -27,6 +27,8 @@ ACTIONS = by_name(
     edit="edit_job",
     prioritize="prioritize_job bulk_prioritize",
     delete="delete_job bulk_delete",
+    move="move_job bulk_move",
+    move="move_job bulk_move",
     drain="drain_queue",
     limits="""set_concurrency remove_concurrency set_rate_limit remove_rate_limit hold_queue
         lift_rate_limit set_default_priority remove_default_priority set_bands remove_bands

@@ -35,6 +35,7 @@ policy: failed      gone       gone                     gone              gone
 policy: cancelled   gone       gone                     gone              gone
 obliterate          gone       gone                     gone              gone
 export and import   waiting    prioritized, priority 7  prioritized, pro  delayed, in 5 h
+to another queue    waiting    prioritized, priority 7  prioritized, pro  delayed, in 5 h
 Node completes      completed  completed, priority 7    completed, pro    completed
 Node fails          failed     failed, priority 7       failed, pro       failed
 """,
@@ -69,6 +70,7 @@ policy: failed      gone, id free       gone, next made       gone, child comple
 policy: cancelled   gone, id free       gone, next made       gone, child cancelled
 obliterate          gone, id free       gone, no schedule     gone, child waiting
 export and import   waiting, id held    delayed, no schedule  waiting-children, child waiting
+to another queue    waiting, id held    refused, still next   refused, child waiting
 Node completes      completed, id free  completed, next made  completed, child completed
 Node fails          failed, id free     failed, next made     failed, child completed
 """,
@@ -103,6 +105,7 @@ policy: failed      gone, parent failed      gone, parent runs       gone, paren
 policy: cancelled   gone, parent failed      gone, parent runs       gone, parent to fail
 obliterate          gone, parent failed      gone, parent runs       gone, parent failed
 export and import   waiting, parent waits    waiting, parent waits   waiting, parent waits
+to another queue    refused, parent waits    refused, parent waits   refused, parent waits
 Node completes      completed, parent runs   completed, parent runs  completed, parent runs
 Node fails          failed, parent waits     failed, parent runs     failed, parent to fail
 """,

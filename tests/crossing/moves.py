@@ -217,6 +217,17 @@ def export_and_import(kind, caller):
     (kind.id,) = (job.id for job in kind.queue.get_jobs() if job.name == NAME)
 
 
+@move("to another queue", "caller", "connection")
+def move_away(kind, caller, connection):
+    source, destination = kind.queue, connection.queue("far")
+    kind.queue = destination
+    kind.configure()
+    kind.queue = source
+    moved = perform(caller, "move_job", source.name, kind.id, {"to": "far"}).value
+    assert not source.get_job(kind.id)
+    kind.queue, kind.id = destination, moved.id
+
+
 def work_in_node(kind, node, behaviour):
     kind.make_ready()
     worker = node.queue(kind.queue.name).worker(behaviour)

@@ -56,7 +56,9 @@ class Changes:
     descendants: dict[str, int] = field(default_factory=dict)
 
 
-def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[str]) -> QueueError:
+def refusal_for(
+    queue: QueueRef, action: str, job_id: str, word: str, valid: list[str]
+) -> QueueError:
     if word == "missing":
         return no_such_job(queue.name, job_id)
     if word == "corrupt":
@@ -91,7 +93,7 @@ def _refusal(queue: QueueRef, action: str, job_id: str, word: str, valid: list[s
     return WrongState(f"Job {job_id} is {state}. Only a job that is {states} can be {participle}.")
 
 
-def _apply(
+def apply_action(
     queue: QueueRef, action: str, ids: Sequence[str], options: dict[str, Any]
 ) -> Steps[dict[str, str]]:
     """Runs the script, and does for it what it asks: see the words in change.lua."""
@@ -140,12 +142,12 @@ def _apply(
 def _apply_to_families(
     queue: QueueRef, action: str, ids: list[str], options: dict[str, Any]
 ) -> Steps[tuple[dict[str, str], Counter[str]]]:
-    """As _apply, and takes descendants along. Also counts those that were not named, by queue."""
+    """As apply_action, and takes descendants along. Counts those that were not named, by queue."""
     parents: list[JobRef] = []
     for part in slices(ids) if action in FAMILY_ACTIONS else ():
         parents += (JobRef(queue.name, i) for i in (yield from parents_among(queue, part)))
     if not parents:
-        return (yield from _apply(queue, action, ids, options)), Counter()
+        return (yield from apply_action(queue, action, ids, options)), Counter()
 
     families = yield from read_families(queue, action, (yield from read_members(queue, parents)))
     follow_action, follow_states = _FOLLOWING[action]
@@ -165,7 +167,7 @@ def _apply_to_families(
 
     def take_along(changed: list[JobRef]) -> Steps[None]:
         for name, below in by_queue(member.ref for member in families.taken_with(changed)).items():
-            done = yield from _apply(queue.sibling(name), follow_action, below, following)
+            done = yield from apply_action(queue.sibling(name), follow_action, below, following)
             count(name, done)
             changed += (JobRef(name, job_id) for job_id in below if done[job_id] == "changed")
         if families.may_grow and action in ("delete", "cancel"):
@@ -180,7 +182,9 @@ def _apply_to_families(
     while todo := [JobRef(queue.name, job_id) for job_id, word in words.items() if not word]:
         tops = families.topmost(todo)
         words |= {ref.id: "child_running" for ref in tops if families.is_blocked(ref)}
-        words |= yield from _apply(queue, action, [r.id for r in tops if not words[r.id]], options)
+        words |= yield from apply_action(
+            queue, action, [r.id for r in tops if not words[r.id]], options
+        )
         try:
             yield from take_along([ref for ref in tops if words[ref.id] == "changed"])
         except RedisUnavailable as error:
@@ -207,7 +211,7 @@ def _change(
         if word == "changed":
             changes.changed.append(job_id)
         else:
-            changes.skipped[job_id] = _refusal(queue, action, job_id, word, options["states"])
+            changes.skipped[job_id] = refusal_for(queue, action, job_id, word, options["states"])
     return changes
 
 

@@ -13,7 +13,7 @@ from django.utils.text import get_text_list
 from queuecore import ops
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.model.options import check_priority
-from queuecore.model.states import ACTIONS, STATE_NAMES
+from queuecore.model.states import BULK_ACTIONS, STATE_NAMES
 from queuecore.model.times import from_ms
 from queuecore.ops.inspect.clock import now_ms
 from queuedeck import wording
@@ -44,6 +44,7 @@ CAUSE = re.compile(r"cause:\w+")
 WARNINGS = {
     "delete": f" {wording.FOR_GOOD}",
     "cancel": " A running Node handler cannot be interrupted, but its result is refused.",
+    "move": " Jobs of flows and schedulers stay where they are.",
 }
 
 
@@ -86,28 +87,29 @@ SpreadField = partial(
     help_text="Space them evenly over this long.",
     label="Spread over (ms)",
 )
+SELECTING = tuple(SelectionSerializer.shared().declared)
 PLAIN_FORM = Form(form_class="bulk.Bulk", shown=["ids"])
 
 
-def _declare(
+def declare(
     kind: str,
     label: str,
     past: str,
     serializer: type[StrictSerializer] = SelectionSerializer,
     form: Form = PLAIN_FORM,
+    **more: Any,
 ) -> Callable[[Any], Any]:
+    usual = {"confirm": lambda call: question_for(call, kind), "icon": kind, "selects": SELECTING}
     return action(
         label=label,
         past=past,
         subject="",
         permission=Permission(kind),
         serializer=serializer,
-        states=ACTIONS[kind],
-        confirm=lambda call: _question(call, kind),
-        selects=[*SelectionSerializer.shared().declared],
+        states=BULK_ACTIONS[kind],
         destructive=kind in ("cancel", "delete"),
         form=form,
-        icon=kind,
+        **usual | more,
     )
 
 
@@ -115,7 +117,7 @@ class BulkRetrySerializer(SelectionSerializer):
     spread_ms = SpreadField()
 
 
-@_declare(
+@declare(
     "retry",
     "Retry",
     "retried jobs in",
@@ -134,13 +136,13 @@ class BulkRetrySerializer(SelectionSerializer):
 )
 def bulk_retry(call: Call, spread_ms: int | None, **_: Any) -> Result:
     """Retry many jobs, each once. With no state, the failed ones. They keep their priorities."""
-    return _start(call, "retry", spread_ms=spread_ms or 0)
+    return start_operation(call, "retry", spread_ms=spread_ms or 0)
 
 
-@_declare("cancel", "Cancel", "cancelled jobs in")
+@declare("cancel", "Cancel", "cancelled jobs in")
 def bulk_cancel(call: Call, **_: Any) -> Result:
     """Cancel many unfinished jobs, running ones included."""
-    return _start(call, "cancel")
+    return start_operation(call, "cancel")
 
 
 class BulkRescheduleSerializer(SelectionSerializer):
@@ -151,7 +153,7 @@ class BulkRescheduleSerializer(SelectionSerializer):
     spread_ms = SpreadField()
 
 
-@_declare(
+@declare(
     "reschedule",
     "Reschedule",
     "rescheduled jobs in",
@@ -169,20 +171,20 @@ def bulk_reschedule(
     """Move many jobs to a time. With no state, the delayed and ready ones."""
     if (run_at is None) == (delay_ms is None):
         raise InvalidInput("Give either run_at or delay_ms.")
-    return _start(call, "reschedule", delay_ms, run_at=run_at, spread_ms=spread_ms or 0)
+    return start_operation(call, "reschedule", delay_ms, run_at=run_at, spread_ms=spread_ms or 0)
 
 
-@_declare("promote", "Promote", "promoted jobs in")
+@declare("promote", "Promote", "promoted jobs in")
 def bulk_promote(call: Call, **_: Any) -> Result:
     """Make many delayed jobs ready now. They keep their priorities."""
-    return _start(call, "promote")
+    return start_operation(call, "promote")
 
 
 class BulkPrioritizeSerializer(SelectionSerializer):
     priority = fields.PriorityField(help_text="1 is the most urgent. 0, no priority, runs first.")
 
 
-@_declare(
+@declare(
     "prioritize",
     "Change priority",
     "changed the priority of jobs in",
@@ -192,18 +194,18 @@ class BulkPrioritizeSerializer(SelectionSerializer):
 def bulk_prioritize(call: Call, priority: int | str, **_: Any) -> Result:
     """Give many jobs one priority."""
     check_priority(priority)
-    return _start(call, "prioritize", priority=priority)
+    return start_operation(call, "prioritize", priority=priority)
 
 
-@_declare("delete", "Delete", "deleted jobs in")
+@declare("delete", "Delete", "deleted jobs in")
 def bulk_delete(call: Call, **_: Any) -> Result:
     """Delete many jobs for good, with their logs and children. Running jobs are left alone."""
-    return _start(call, "delete")
+    return start_operation(call, "delete")
 
 
 def _authorize_stop(call: Call) -> None:
     """Whoever could have started it may stop it."""
-    if not any(map(call.caller.may, ACTIONS)) and not call.caller.is_hooked:
+    if not any(map(call.caller.may, BULK_ACTIONS)) and not call.caller.is_hooked:
         call.caller.require(Permission.RETRY)
     operation = find_operation(call.caller, call.target)
     call.queue_name, call.target = operation.queue, str(operation.pk)
@@ -262,7 +264,7 @@ def _filter_arguments(call: Call) -> Mapping[str, Any]:
     return {**given, "queue": call.queue_name or None}
 
 
-def _question(call: Call, kind: str) -> str:
+def question_for(call: Call, kind: str, where_to: str = "") -> str:
     asked = call.asked
     if not asked.is_complete:
         _count_on(call, kind)
@@ -286,14 +288,14 @@ def _question(call: Call, kind: str) -> str:
         whose = "its" if chosen == 1 else "their"
         jobs = f"{wording.jobs(asked.total)}: {jobs}, and {whose} {below}"
     verb = "Change the priority of" if kind == "prioritize" else kind.capitalize()
-    return f"{verb} {jobs}?{covered}{effects_in_words(asked)}{WARNINGS.get(kind, '')}"
+    return f"{verb} {jobs}{where_to}?{covered}{effects_in_words(asked)}{WARNINGS.get(kind, '')}"
 
 
 def _count_on(call: Call, kind: str) -> None:
     """Matches as an operation would, into the question's chunks."""
     asked, deadline = call.asked, time.monotonic() + call.count_seconds
     if asked.as_of:
-        draft = _operation(call, kind, asked.queues, asked.as_of)
+        draft = new_operation(call, kind, asked.queues, asked.as_of)
         draft.cursor, draft.total = asked.cursor, asked.total
         if not asked.cursor:
             draft.phase = Operation.Phase.CHANGING
@@ -318,33 +320,34 @@ def _select(call: Call, kind: str) -> tuple[Operation, list[OperationChunk]]:
     """An unsaved operation. For ticked jobs its chunks too, and else matching is still to do."""
     if ticked := _ticked(call, kind):
         queues = list(ticked)
-        now = _redis_now(queues[0])
+        now = redis_now(queues[0])
     else:
         wanted = filter_for(call.caller, kind, **_filter_arguments(call))
-        queues = list(wanted.queues or ())
+        # Jobs that are in the destination already have nowhere to go.
+        queues = [name for name in wanted.queues or () if name != call.arguments.get("to")]
         now = from_ms(Scan(call.caller, wanted, frozen=True).as_of_ms)  # It checks the search too.
     if "\0" in call.arguments["q"]:
         raise InvalidArgument("q", "q cannot hold a NUL character here.")
     as_of = max(min(call.arguments["as_of"] or now, now), from_ms(1))
-    operation = _operation(call, kind, queues, as_of)
+    operation = new_operation(call, kind, queues, as_of)
     return operation, chunks_of_ticked(operation, ticked) if ticked else []
 
 
-def _redis_now(name: str) -> datetime:
+def redis_now(name: str) -> datetime:
     queue = get_queue(name)
     return from_ms(ops.run(queue, now_ms))
 
 
-def _operation(call: Call, kind: str, queues: list[str], as_of: datetime) -> Operation:
+def new_operation(call: Call, kind: str, queues: list[str], as_of: datetime) -> Operation:
     caller, given = call.caller, call.arguments
-    ticked = given["jobs"] is not None
+    ticked = given.get("jobs") is not None
     return Operation(
         action=kind,
         queue=queues[0] if ticked and len(queues) == 1 else call.queue_name,
         queues=queues,
-        state=given["state"] or "",
-        q=given["q"],
-        zone=given["zone"],
+        state=given.get("state") or "",
+        q=given.get("q", ""),
+        zone=given.get("zone", "UTC"),
         as_of=as_of,
         user=caller.user,
         by_system=caller.is_system,
@@ -353,16 +356,16 @@ def _operation(call: Call, kind: str, queues: list[str], as_of: datetime) -> Ope
     )
 
 
-def _start(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) -> Result:
+def start_operation(call: Call, kind: str, delay_ms: int | None = None, **settings: Any) -> Result:
     if asked := call.confirmation:
         require_same_fates(call, kind)
-        operation = _operation(call, kind, asked.queues, asked.as_of)
+        operation = new_operation(call, kind, asked.queues, asked.as_of)
         operation.phase, operation.total = Operation.Phase.CHANGING, asked.total
     else:
         operation, chunks = _select(call, kind)
     if delay_ms is not None and operation.queues:
         # One time for all, however long the operation takes and whenever it resumes.
-        settings["run_at"] = _redis_now(operation.queues[0]) + timedelta(milliseconds=delay_ms)
+        settings["run_at"] = redis_now(operation.queues[0]) + timedelta(milliseconds=delay_ms)
     for name, value in {**settings, "audit_entry_id": call.entry.pk}.items():
         setattr(operation, name, value)
     with atomic():

@@ -7,15 +7,17 @@ from datetime import timedelta
 
 from queuecore import ops
 from queuecore.errors import InvalidInput, JobNotFound, QueueError, UnsupportedQueue, WrongState
-from queuecore.model.states import FINISHED, states_named
+from queuecore.model.states import BULK_ACTIONS, FINISHED, states_named
 from queuecore.model.times import from_ms, instant_ms
 from queuecore.ops.inspect.search.fetching import whole_jobs
-from queuecore.ops.manage.batches import changed_in_batch
+from queuecore.ops.manage.batches import changed_in_batch, forget_batch
 from queuecore.ops.manage.jobs import Changes, change_jobs
+from queuecore.ops.manage.moving import Move, Moved
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue
 from queuedeck.errors import Forbidden
 from queuedeck.models.operations import Operation, OperationChunk
+from queuedeck.services.bulk.moving import require_destination
 from queuedeck.services.bulk.relatives import (
     ids_by_queue,
     outgrown,
@@ -24,10 +26,12 @@ from queuedeck.services.bulk.relatives import (
     takes_descendants,
     trees_of,
 )
+from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.summaries import sibling_name
 from queuedeck.sql import storable
 
 OUTGROWN = WrongState("The job has descendants that were not there when the jobs were counted.")
+THERE_ALREADY = WrongState("The job is in that queue already.")
 LEFT_BEHIND = "Its ancestor was skipped, or the job had moved on."
 
 
@@ -44,6 +48,8 @@ def change_chunk(
     If the chunk is `repeated`, Redis says which jobs were changed before the interruption.
     """
     caller.require(operation.action, chunk.queue)
+    if operation.action == "move":
+        return _move_chunk(caller, operation, chunk)
     queue, batch = get_queue(chunk.queue), batch_name(operation, chunk)
     ids: list[str] = json.loads(chunk.ids)
     trees = trees_of(chunk)
@@ -92,8 +98,50 @@ def change_chunk(
     return _count_changed(operation, chunk, earlier + changes.changed, along)
 
 
+def move_of(operation: Operation, chunk: OperationChunk) -> Move:
+    name = batch_name(operation, chunk)
+    return Move(get_queue(chunk.queue), get_queue(operation.destination), name)
+
+
+def _move_chunk(
+    caller: Caller, operation: Operation, chunk: OperationChunk
+) -> dict[str, list[str]]:
+    ids: list[str] = json.loads(chunk.ids)
+    if chunk.queue == operation.destination:
+        return _count_moved(operation, chunk, Moved(skipped=dict.fromkeys(ids, THERE_ALREADY)))
+    require_destination(caller, chunk.queue, operation.destination)
+    refused = _refused(caller, operation.action, chunk, ids) if caller.is_hooked else {}
+    latest_ms = max(chunk.latest_ms, instant_ms(operation.as_of))
+    states = states_named(chunk.state) if chunk.state else BULK_ACTIONS["move"]
+    moved = move_of(operation, chunk).run(ids, states, refused, before=latest_ms, added=latest_ms)
+    return _count_moved(operation, chunk, moved)
+
+
+def _count_moved(operation: Operation, chunk: OperationChunk, moved: Moved) -> dict[str, list[str]]:
+    reasons = Counter(_reason(*skip) for skip in moved.skipped.items())
+    operation.changed += len(moved.ids)
+    operation.skipped += reasons.total()
+    operation.reasons = dict(Counter(operation.reasons) + reasons)
+    if not moved.ids:
+        return {}
+    remember(operation.destination)
+    operation.queues = list(dict.fromkeys([*operation.queues, operation.destination]))
+    return {chunk.queue: [*moved.ids], operation.destination: [*moved.ids.values()]}
+
+
+def forget_chunk(operation: Operation, chunk: OperationChunk) -> None:
+    """Once its outcome is in SQL, Redis need not keep it."""
+    if operation.action == "move":
+        move_of(operation, chunk).close()
+    else:
+        ops.run(get_queue(chunk.queue), forget_batch, batch_name(operation, chunk))
+
+
 def count_interrupted(operation: Operation, chunk: OperationChunk) -> dict[str, list[str]]:
     """As change_chunk, for an operation that ends here: only what had been changed is counted."""
+    if operation.action == "move":
+        moved = move_of(operation, chunk).abandon(json.loads(chunk.ids))
+        return _count_moved(operation, chunk, moved)
     queue = get_queue(chunk.queue)
     earlier = ops.run(queue, changed_in_batch, batch_name(operation, chunk))
     along = _finish_trees(operation.action, ids_by_queue(trees_of(chunk), earlier))

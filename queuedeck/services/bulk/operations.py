@@ -43,4 +43,4 @@ def _is_visible(caller: Caller, operation: Operation) -> bool:
     """Its counts are of all its queues together."""
     if not operation.queues:
         return not caller.is_limited or operation.actor == caller.name
-    return all(map(caller.sees, operation.queues))
+    return all(map(caller.sees, filter(None, [*operation.queues, operation.destination])))

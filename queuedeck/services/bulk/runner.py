@@ -18,7 +18,6 @@ from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.model.states import past_tense
 from queuecore.model.times import from_ms
 from queuecore.ops.inspect.clock import now_ms
-from queuecore.ops.manage.batches import forget_batch
 from queuedeck import wording
 from queuedeck.auth.access import Caller
 from queuedeck.conf import get_config
@@ -26,7 +25,7 @@ from queuedeck.connections import get_queue
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation, OperationChunk
 from queuedeck.services import audit
-from queuedeck.services.bulk.changing import batch_name, change_chunk, count_interrupted
+from queuedeck.services.bulk.changing import change_chunk, count_interrupted, forget_chunk
 from queuedeck.services.bulk.snapshot import match_some, store_chunks
 from queuedeck.sql import atomic, on_commit, storable
 
@@ -97,6 +96,8 @@ def take_turn(operation_id: int, seconds: float) -> Operation | None:
 def describe(operation: Operation, name_queues: bool = True) -> str:
     part = "" if operation.changed == operation.total else f"{operation.changed:,} of "
     text = f"{past_tense(operation.action).capitalize()} {part}{wording.jobs(operation.total)}"
+    if operation.destination and name_queues:
+        text += f" to {operation.destination}"
     if operation.descendants:
         text += f", including {wording.descendants(operation.descendants, name_queues)}"
     if operation.skipped:
@@ -146,12 +147,17 @@ class _Run:
         dealt_with = operation.changed + operation.skipped
         return operation.phase == Operation.Phase.CHANGING and dealt_with == operation.total
 
+    def _holds_jobs(self) -> bool:
+        """A move that was interrupted may have jobs parked, which a stop must not leave so."""
+        operation = self.operation
+        return operation.action == "move" and operation.chunks.filter(begun=True).exists()
+
     def _step(self) -> str | None:
         """Returns the final status, once there is one."""
         operation = self.operation
         if self._is_complete():
             return Operation.Status.DONE
-        if self._ours.filter(stop_requested=True).exists():
+        if self._ours.filter(stop_requested=True).exists() and not self._holds_jobs():
             return Operation.Status.STOPPED
         if operation.phase == Operation.Phase.MATCHING:
             self._caller.require(operation.action, operation.queue or None)
@@ -176,13 +182,13 @@ class _Run:
         self._close_chunk(chunk, changed)
 
     def _close_chunk(self, chunk: OperationChunk, changed: dict[str, list[str]]) -> None:
-        operation, queue = self.operation, get_queue(chunk.queue)
+        operation = self.operation
         with self._checkpoint():
             operation.chunks.filter(pk=chunk.pk).delete()
             for name, ids in changed.items():
                 if self._entry:
                     audit.count_jobs(audit.entry_in(self._entry, name), name, ids)
-        ops.run(queue, forget_batch, batch_name(operation, chunk))
+        forget_chunk(operation, chunk)
 
     @contextmanager
     def _checkpoint(self) -> Iterator[None]:

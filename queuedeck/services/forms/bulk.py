@@ -119,6 +119,18 @@ class BulkReschedule(ToATime, Bulk):
         return timing | ({"summary": f"The jobs will be {spread}, from"} if spread else {})
 
 
+class BulkMove(Bulk):
+    previews_incomplete = False
+
+    def preview(self) -> dict[str, Any]:
+        preview = self.ask(self.arguments())
+        return preview | ({"nothing": True} if preview.get("count") == 0 else {})
+
+    def is_confirmed(self, live: bool = True) -> bool:
+        """The question names the destination, so it must have been about this one."""
+        return bool(self._confirmation()) and self.asked_about() == self.fingerprint()
+
+
 class BulkPrioritize(Bulk):
     def describe_values(self) -> dict[str, Any]:
         if (priority := self.cleaned_data.get("priority")) is None:

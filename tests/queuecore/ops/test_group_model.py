@@ -104,7 +104,7 @@ class Model:
 
     def settle(self):
         if not (job := self.pick("active")):
-            return
+            return None
         how = self.random.choice(["completed"] * 4 + ["failed", "delayed", "retry", "stall"])
         if how == "stall" and not job.priority and not self.paused_names:
             abandon(self.raw, self.queue, job)

@@ -10,6 +10,7 @@ from queuecore.errors import InvalidInput, RedisUnavailable, UnsupportedServer
 from queuecore.ops.consume import workers
 from queuecore.ops.inspect.server import discover_queues, ping, server_info
 from queuecore.ops.inspect.status import queue_statuses
+from queuecore.ops.manage.moving import Move
 from tests.queuecore.ops.helpers import fill, finish_all, nonzero_counts
 from tests.queuecore.transport.helpers import Producer, working
 from tests.queuecore.transport.test_lost_replies import CHANGES, outcome, prepared
@@ -26,6 +27,16 @@ def cluster():
     with Cluster() as cluster:
         assert len({cluster.owner(name) for name in NAMES}) == 3
         yield cluster
+
+
+def test_jobs_move_from_node_to_node(connect, cluster):
+    connection = connect(cluster.url)
+    source, destination = map(connection.queue, NAMES[:2])
+    ids = [source.add("job", number).id for number in range(3)]
+    source.add_job_log(ids[0], "Kept")
+    assert len(Move(source, destination, "m").run(ids).ids) == 3
+    assert [job.data for job in destination.get_jobs(ascending=True)] == [0, 1, 2]
+    assert nonzero_counts(source) == {}
 
 
 def test_queues_on_every_node_are_found_and_counted(connect, cluster):
