@@ -86,6 +86,7 @@ class Stage(ExitStack):
     def start_workers(self):
         shared = {"directory": str(self.directory)}
         kinds = {"asyncio": {}, "threads": {"threads": True}, "hour-ahead": {"skew": 3600}}
+        kinds["batches"] = {"batch": True}
         for name, options in kinds.items():
             given = {**shared, **options, "name": name, "url": self.proxy.url, "plant": self._plant}
             command = (sys.executable, "-m", "tests.chaos.worker", json.dumps(given))

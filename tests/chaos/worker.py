@@ -32,7 +32,7 @@ def end_with_parent():
     os._exit(1)
 
 
-def main(url, directory, name, threads=False, skew=0, plant=None):
+def main(url, directory, name, threads=False, batch=False, skew=0, plant=None):
     threading.Thread(target=end_with_parent, daemon=True).start()
     if skew:
         set_clock_ahead(skew)
@@ -63,9 +63,28 @@ def main(url, directory, name, threads=False, skew=0, plant=None):
             await asyncio.sleep(seconds)
         return end(job)
 
+    def end_each(jobs):
+        for job in jobs:
+            try:
+                yield end(job)
+            except RuntimeError as error:
+                yield error
+
+    def handle_batch(jobs):
+        time.sleep(max(map(begin, jobs)))
+        return end_each(jobs)
+
+    async def handle_batch_async(jobs):
+        await asyncio.sleep(max(map(begin, jobs)))
+        return end_each(jobs)
+
     worker = Worker(url, prefix=PREFIX, name=name, lease=LEASE_MS / 1000, grace=1, max_stalls=1000)
-    for queue, slots in SLOTS.items():
-        worker.register(queue, handle if threads else handle_async, concurrency=slots)
+    for number, (queue, slots) in enumerate(SLOTS.items()):
+        if batch:
+            function = handle_batch if number % 2 else handle_batch_async
+            worker.register(queue, function, batch=slots, linger=0.05, concurrency=2)
+        else:
+            worker.register(queue, handle if threads else handle_async, concurrency=slots)
     with planted(plant):
         worker.run()
 
