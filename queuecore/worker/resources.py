@@ -13,6 +13,7 @@ from queuecore.ops.consume.attempt_reports import AttemptCounter
 from queuecore.ops.inspect.server import ping
 from queuecore.transport.client import Client
 from queuecore.worker import sentry
+from queuecore.worker.background.endings import EndingListener
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.writes import WriteBuffer
 from queuecore.worker.executors.processes import ProcessRunner
@@ -45,6 +46,7 @@ class Resources:
         self.writes = {name: WriteBuffer(q, self.errors) for name, q in self.queues.items()}
         self.counters = {name: AttemptCounter(ops.ref(q)) for name, q in self.queues.items()}
         self.processes: ProcessRunner | None = None
+        self.endings: EndingListener | None = None
         self._undo = ExitStack()
 
     def open(self) -> None:
@@ -64,6 +66,12 @@ class Resources:
                     self.handlers, self.writes.__getitem__, self.hooks.after_fork
                 )
                 undo.callback(self.processes.server.close)
+            if self.hooks.end:
+                self.endings = EndingListener(
+                    self.queues.values(), self.hooks, self.context, self.settings, self.errors
+                )
+                self.endings.start(self.client)
+                undo.callback(self.endings.stop)
             for interval, function in self.hooks.periodic:
                 duty = Periodic(name_of(function), interval, function)
                 duty.start()

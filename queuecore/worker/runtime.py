@@ -214,20 +214,23 @@ class Runtime:
     # The course of a run
 
     async def _work(self) -> None:
-        run, claimed_before_poll = self._run, -1
+        run, work_before_poll = self._run, -1
         while not self._controls.stop_reason:
             if run.processes and not run.processes.server.is_alive:
                 report(logging.ERROR, "fork_server_died", "The parent of isolated jobs has died.")
                 self._controls.recycle()
             if run.burst and self._looks_drained():
-                # A job may have added to a queue that had already been found empty.
-                if self._admission.claimed == claimed_before_poll:
+                # A job or an `on_end` may have added to a queue that had been found empty.
+                work = self._admission.claimed + (run.endings.delivered if run.endings else 0)
+                if work == work_before_poll:
                     consumers = self._dispatcher.consumers.values()
                     if refusal := next((one.refusal for one in consumers if one.refusal), None):
                         raise refusal
                     return self._controls.stop("drained")
-                claimed_before_poll = self._admission.claimed
+                work_before_poll = work
                 self._dispatcher.poll()
+                if run.endings:
+                    run.endings.poll()
             if not await self._pause(0.1 if run.burst else 1) and run.burst:
                 self._dispatcher.poll(only_unfinished=True)
         return None
@@ -236,6 +239,7 @@ class Runtime:
         return (
             self._dispatcher.is_idle
             and not self._controls.inherited
+            and (self._run.endings is None or self._run.endings.is_idle)
             and all(one.refusal or one.is_drained for one in self._dispatcher.consumers.values())
             and monotonic() > self._suspects.postponed_until + 0.2
         )

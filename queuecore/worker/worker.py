@@ -35,7 +35,7 @@ from queuecore.worker.handler import (
     HandlerFunction,
     HandlerOptions,
 )
-from queuecore.worker.hooks import Hook, Hooks, JobHook, check_plain
+from queuecore.worker.hooks import EndHook, Hook, Hooks, JobHook, Listener, check_plain
 from queuecore.worker.job import Data, Result, on_a_loop
 from queuecore.worker.logs import report
 from queuecore.worker.settings import Settings
@@ -174,6 +174,21 @@ class Worker:
             self.hooks.around_def.append(hook)
         if only != "def":
             self.hooks.around_async.append(hook)
+        return hook
+
+    def on_end(self, hook: EndHook, queue: str | None = None, completed: bool = True) -> EndHook:
+        """Call `hook(job)` at least once for each job that ends, as middleware's `on_end` is.
+
+        Without `completed`, it hears only of failed and cancelled jobs, and the rest cost nothing.
+        """
+        if not callable(hook):
+            raise InvalidInput(f"An on_end hook must be callable, not {hook!r:.40}.")
+        self.hooks.end.append(Listener(hook, queue, "all" if completed else "unsuccessful"))
+        return hook
+
+    def around_end(self, hook: EndHook) -> EndHook:
+        """Make each call of an `on_end` inside the context manager `hook(job)`."""
+        self.hooks.around_end.append(check_plain(hook, "An around_end hook"))
         return hook
 
     def on_start(self, hook: Hook) -> Hook:

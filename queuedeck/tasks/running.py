@@ -13,7 +13,7 @@ from queuecore.errors import UnreadableJob
 from queuecore.model import jsontext
 from queuecore.worker import DoNotRetry, RunningJob, format_error
 from queuedeck.database_outages import may_be_outage, postponement_for
-from queuedeck.tasks import compat
+from queuedeck.tasks import compat, endings
 from queuedeck.tasks.results import Status, restored_arguments, result_of
 from queuedeck.tasks.signatures import InvalidCall, signature_of
 
@@ -53,7 +53,9 @@ def handler_for(task: Any) -> Callable[[RunningJob], Any]:
         await attempt.announce_end()
         return value
 
-    return run_async if iscoroutinefunction(function) else run
+    handler: Any = run_async if iscoroutinefunction(function) else run
+    handler.task = task
+    return handler  # type: ignore[no-any-return]
 
 
 class Attempt:
@@ -73,7 +75,7 @@ class Attempt:
         # Each signal has one receiver from the start: Django's, which logs at INFO.
         self.observed = (
             len(started.receivers) > 1
-            or len(finished.receivers) > 1
+            or endings.has_receivers()
             or task_log.isEnabledFor(logging.INFO)
         )
         if task.takes_context:
@@ -104,7 +106,10 @@ class Attempt:
         return value
 
     def failed(self, error: BaseException) -> None:
-        if self.job.is_ended_by(error):
+        """A cancel is announced from where it is stored, whether or not the task was running."""
+        if self.job.is_ended_by(error) and self.job.stop_reason != "cancelled":
+            if endings.has_receivers():
+                self.job.store_field(endings.ANNOUNCED, self.job.fields.get("processedOn", ""))
             kind = type(error)
             self.result.errors.append(
                 compat.base.TaskError(

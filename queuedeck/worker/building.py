@@ -1,7 +1,9 @@
 """Builds a project's worker from what its code declares."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from queuecore.errors import InvalidInput
@@ -12,6 +14,7 @@ from queuedeck.connections import connection_settings, get_connection, get_limit
 from queuedeck.duties import find_duties
 from queuedeck.duties.runner import DutyRunner
 from queuedeck.duties.status import due_duties
+from queuedeck.tasks import endings
 
 
 def choose(handlers: list[jobs.Declared], queues: Collection[str]) -> list[jobs.Declared]:
@@ -38,7 +41,18 @@ def build_worker(handlers: list[jobs.Declared], **options: Any) -> Worker:
     for queue, function, given in handlers:
         worker.register(split_name(queue)[1], function, **given)
     add_middleware(worker)
+    if endings.has_receivers():
+        _announce_endings(worker, handlers)
     return worker
+
+
+def _announce_endings(worker: Worker, handlers: list[jobs.Declared]) -> None:
+    tasks: dict[str, dict[Any, Any]] = defaultdict(dict)
+    for queue, function, given in handlers:
+        if task := getattr(function, "task", None):
+            tasks[split_name(queue)[1]][given.get("name")] = task
+    for queue, named in tasks.items():
+        worker.on_end(partial(endings.announce, named), queue, completed=False)
 
 
 def add_middleware(worker: Worker) -> None:

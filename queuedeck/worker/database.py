@@ -39,6 +39,7 @@ def manage_connections(worker: Worker) -> None:
     per_thread = _ThreadConnections(spares)
     worker.around_job(lambda job: per_thread, only="def")
     worker.around_job(_own_thread, only="async")
+    worker.around_end(lambda job: per_thread)
     worker.on_fork(_disown)
     connection_created.connect(_note_opened)
     watch_for_outages(worker)

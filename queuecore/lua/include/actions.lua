@@ -63,6 +63,7 @@ end
 local function revive(q, id, state, parent_key, reset, due)
   local key = base .. id
   local waits = needs_children(id, key, state)
+  if q.listeners then keep_for_listeners(q, key, 'COPY') end
   clear_ending(id, key, state, parent_key)
   if reset then call('HDEL', key, 'atm', 'ats') end
   if waits then

@@ -65,6 +65,9 @@ function delete_jobs(q, ids, cause)
     end
   end
   if q.groups then q.groups.finish(ids) end
+  if q.listeners then
+    for i = 1, #ids do keep_for_listeners(q, prefix .. ids[i], 'RENAME') end
+  end
   call_keys('UNLINK', keys)
   if call('EXISTS', prefix .. 'ext:expiry') == 1 then call_many('ZREM', prefix .. 'ext:expiry', ids) end
 end

@@ -1,6 +1,7 @@
+--#include listeners
 --#include parents
 --#include priority
--- What every final ending must settle: the deduplication key and the parent.
+-- What every final ending must settle: its listeners, the deduplication key and the parent.
 
 local function take_key(key, id, rule)
   if rule.ttl and not rule.keepLastIfActive then
@@ -40,6 +41,7 @@ end
 -- A job that is cancelled `with_parent` leaves that parent as it is, ready for a retry of both.
 local function settle(q, id, state, value, with_parent)
   local key = q.base .. id
+  if q.listeners and wants_ending(q, state) then note_ending(q, id, state) end
   if q.groups and state ~= 'completed' then q.groups.finish({id}, state == 'failed') end
   local fields = call('HMGET', key, 'deid', 'parentKey', 'parent')
   if fields[1] then free_deduplication(q, id, fields[1], state == 'cancelled') end

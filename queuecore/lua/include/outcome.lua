@@ -9,10 +9,11 @@ local function complete(q, id, result, plan)
     settle(q, id, 'completed', nil)
     return emit(q, 'completed', 'jobId', id, 'returnvalue', 'null', 'prev', 'active', 'omitted', '1')
   end
-  if not plan.discard then
+  local is_heard = q.listeners and wants_ending(q, 'completed')
+  if is_heard or not plan.discard then
     call('HSET', base .. id, 'returnvalue', result, 'finishedOn', now_text, 'atm', plan.atm)
   end
-  if plan.linked then settle(q, id, 'completed', result) end
+  if is_heard or plan.linked then settle(q, id, 'completed', result) end
   emit(q, 'completed', 'jobId', id, 'returnvalue', result, 'prev', 'active')
 end
 

@@ -13,11 +13,13 @@ local function open_queue(prefix)
   local q = opened[prefix]
   if q then return q end
   local meta = call('HMGET', prefix .. 'meta', 'opts.maxLenEvents', 'paused', 'version',
-    'concurrency', 'max', 'duration', 'ext.defaultPriority', 'ext.bands', 'ext.maxSize', 'ext.groups')
+    'concurrency', 'max', 'duration', 'ext.defaultPriority', 'ext.bands', 'ext.maxSize', 'ext.groups',
+    'ext.listeners')
   q = {
     base = prefix, events = prefix .. 'events', max_events = meta[1], paused = meta[2],
     version = meta[3], concurrency = meta[4], rate_max = meta[5], rate_duration = meta[6],
     default_priority = meta[7], bands = meta[8], max_size = meta[9], emitted = false, wake = false,
+    listeners = meta[11],
   }
   if q.rate_max == MANUAL_LIMIT then q.rate_max, q.has_placeholder = false, true end
   if meta[10] then q.groups = open_groups(q, decode_object(meta[10])) end

@@ -10,7 +10,7 @@ A report covers the process and that one queue, so reading some queues shows not
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
@@ -183,6 +183,7 @@ class BeatReply(NamedTuple):
     may_have_expired_leases: int
     is_retention_due: int
     has_cancelled_jobs: int
+    has_endings: int
 
 
 def dump_load(load: QueueLoad) -> str:
@@ -204,11 +205,15 @@ def dump_report(
 
 
 def beat(
-    worker_id: str, reports: Iterable[tuple[QueueRef, str, str]]
+    worker_id: str,
+    reports: Iterable[tuple[QueueRef, str, str]],
+    wanted: Mapping[str, str] | None = None,
 ) -> Steps[list[BeatReply | QueueError]]:
-    """Publish a heartbeat on each (queue, state, report)."""
+    """Publish a heartbeat on each (queue, state, report). `wanted` endings are by queue."""
+    listening = {name: (endings,) for name, endings in (wanted or {}).items()}
     calls = [
-        (q, _BEAT.command(q, worker_id, state, text, SILENCE_MS)) for q, state, text in reports
+        (q, _BEAT.command(q, worker_id, state, text, SILENCE_MS, *listening.get(q.name, ())))
+        for q, state, text in reports
     ]
     replies = yield from call_each(calls)
     return [reply if isinstance(reply, QueueError) else BeatReply(*reply) for reply in replies]

@@ -3,6 +3,7 @@
 from queuecore.errors import Conflict, WrongState
 from queuecore.model.keys import QueueRef
 from queuecore.model.states import FINISHED, UNFINISHED
+from queuecore.ops.consume.endings import forget_endings
 from queuecore.ops.inspect.status import counts
 from queuecore.ops.manage.cleaning import Selection, check_selection, select, sweep
 from queuecore.ops.manage.limits import pause
@@ -87,6 +88,7 @@ def obliterate(queue: QueueRef, force: bool = False, only: Selection | None = No
         for state in (*_INACTIVE[:1], *UNFINISHED, *FINISHED):
             removed += yield from sweep(queue, state, "obliterate", only=only)
         yield from _remove_schedulers(queue)
+        yield from forget_endings(queue)
         if (yield from FORGET(queue)):
             return removed
     raise StillArriving(queue.name, removed)

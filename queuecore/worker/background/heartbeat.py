@@ -5,7 +5,7 @@ import os
 import resource
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from queuecore.errors import QueueError
@@ -34,6 +34,7 @@ class Heartbeat:
         controls: Controls,
         errors: RedisErrors,
         on_reply: Callable[[QueueConsumer, BeatReply], None],
+        wanted_endings: Mapping[str, str] | None,
     ) -> None:
         self.interval = max(min(len(consumers) / 1000, MAX_INTERVAL), MIN_INTERVAL)
         self._client = client
@@ -43,6 +44,7 @@ class Heartbeat:
         self._controls = controls
         self._errors = errors
         self._on_reply = on_reply
+        self._wanted_endings = wanted_endings
         self._loads: dict[
             str, tuple[object, str]
         ] = {}  # Each with the figures that it was made of.
@@ -77,7 +79,7 @@ class Heartbeat:
             text = workers.dump_report(process, self._load_of(consumer), problem, running)
             is_unwell = state == "running" and not can_work
             reports.append((consumer.queue, "unwell" if is_unwell else state, text))
-        return self._client.run(workers.beat(self._settings.id, reports))
+        return self._client.run(workers.beat(self._settings.id, reports, self._wanted_endings))
 
     def _measure(self) -> str:
         (then, cpu_then), now, cpu = self._sampled, time.monotonic(), time.process_time()

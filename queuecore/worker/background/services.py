@@ -34,8 +34,9 @@ class Services:
         self._on_loop = on_loop
         consumers, settings, errors = list(dispatcher.consumers.values()), run.settings, run.errors
         health = Health(watchdog, run.controls)
+        wanted = run.endings.wanted if run.endings else None
         self._heartbeat = Heartbeat(
-            run.client, consumers, health, settings, run.controls, errors, self._act_on
+            run.client, consumers, health, settings, run.controls, errors, self._act_on, wanted
         )
         leases = LeaseRenewer(
             run.client, dispatcher.busy, settings, errors, lambda: watchdog.loop_is_slow
@@ -80,6 +81,8 @@ class Services:
             self._on_loop(consumer.wake)
         elif 0 < reply.claim_in_ms < 2000 * self._heartbeat.interval:
             self._on_loop(consumer.wake_in, reply.claim_in_ms / 1000)
+        if reply.has_endings and self._run.endings:
+            self._run.endings.request(self._run.queues[name])
         # After an outage, the workers that lived through it first get to take their leases again.
         if reply.may_have_expired_leases and not self._run.errors.had_outage:
             self._recoverer.request(self._run.queues[name])
