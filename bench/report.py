@@ -47,7 +47,7 @@ class Row:
             ratio = f"{times:.2f}x"
             if self.target:
                 verdict = f"{self.target:.3g}x: {'met' if times >= self.target else 'missed'}"
-        if self.most:
+        if self.most is not None:
             worst = max(self.ours[self.best("ours")])
             verdict = f"{self.most:g} {self.unit}: {'met' if worst <= self.most else 'missed'}"
         cells = (self.title, self._cell("ours"), self._cell("peer"), ratio, verdict)
