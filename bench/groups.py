@@ -112,11 +112,11 @@ def without_groups(stage, runs, size):
         scenario: Row(f"No groups, beside the code before them: {title}", "jobs/s", target=0.97)
         for scenario, title in (("single_add", "add"), ("bulk_add", "bulk"), ("process", "process"))
     }
-    with TemporaryDirectory() as old:
-        tarfile.open(fileobj=BytesIO(archive)).extractall(old, filter="data")
+    with TemporaryDirectory() as old, tarfile.open(fileobj=BytesIO(archive)) as files:
+        files.extractall(old, filter="data")
         before = ["env", f"PYTHONPATH={old}", sys.executable, Path(old, "bench/contenders/ours.py")]
         for _ in range(runs):
-            for side, contender in (("ours", peers.python("ours.py")), ("peer", before)):
+            for side, contender in (("peer", before), ("ours", peers.python("ours.py"))):
                 for scenario, jobs in (("single_add", size(5000)), ("bulk_add", size(50_000))):
                     stage.clear()
                     seconds = stage.play(contender, scenario, jobs=jobs, batch=1000)["seconds"]

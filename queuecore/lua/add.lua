@@ -69,6 +69,11 @@ end
 for i = #runs, 1, -1 do
   if runs[i].plan.earlier then table.remove(runs, i) end
 end
+if home.groups and runs[2] then
+  local names = {}
+  for i = 1, #runs do names[i] = runs[i].plan.group or false end
+  home.groups.records.preload(names)
+end
 local has_max_size
 for prefix, q in pairs(opened) do
   local refusal = not q.max_events and classic_refusal(prefix)

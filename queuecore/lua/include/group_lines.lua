@@ -95,7 +95,7 @@ local function group_lines(prefix, records)
   end
 
   function lines.place_of(g, id)
-    return call('ZSCORE', plain_key(g), id) or call('ZSCORE', select(2, ranked_keys(g)), id)
+    return g.ready > g.ranked and call('ZSCORE', plain_key(g), id) or call('ZSCORE', select(2, ranked_keys(g)), id)
   end
 
   -- The place and the id of the job that arrived first.
@@ -108,10 +108,15 @@ local function group_lines(prefix, records)
     return tonumber(first[2]) or false, first[1]
   end
 
-  -- The job to serve next.
-  function lines.first(g)
-    if g.ranked > 0 and g.limits.ordered then return (select(2, lines.oldest(g))) end
-    return call('ZRANGE', g.ready > g.ranked and plain_key(g) or ranked_keys(g), '0', '0')[1]
+  -- Takes out the job to serve next. Returns its id, its place, and whether it has a priority.
+  function lines.pop(g)
+    if g.ranked == 0 or g.ready > g.ranked and not g.limits.ordered then
+      local first = call('ZPOPMIN', plain_key(g))
+      g.ready, g.is_line_changed = g.ready - 1, true
+      return first[1], first[2], false
+    end
+    local id = g.limits.ordered and select(2, lines.oldest(g)) or call('ZRANGE', ranked_keys(g), '0', '0')[1]
+    if id then return id, lines.place_of(g, id), lines.delete(g, id) end
   end
 
   return lines

@@ -86,6 +86,13 @@ local function group_records(prefix, settings)
     return g
   end
 
+  -- Has the next save look again at the groups whose time in `timers` or `expiry` has come.
+  function records.refile_due(key, most)
+    local names = call('ZRANGEBYSCORE', key, '-inf', now_text, 'LIMIT', '0', most)
+    records.preload(names)
+    for i = 1, #names do records.edit(names[i]) end
+  end
+
   -- What all groups share: the last place and rank given out, and '=' and the group served last.
   function records.state()
     if not state then
@@ -190,7 +197,7 @@ local function group_records(prefix, settings)
       call_many('HDEL', keys.records, gone)
       for _, key in ipairs({keys.backlog, keys.running, keys.age}) do call_many('ZREM', key, gone) end
     end
-    if (state or gone[1]) and not settings.names and call('EXISTS', keys.records) == 0 then
+    if (state or gone[1]) and not (packed[1] or settings.names) and call('EXISTS', keys.records) == 0 then
       call('DEL', keys.state)
     end
     state = nil

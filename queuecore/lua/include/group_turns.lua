@@ -4,20 +4,23 @@
 
 -- Returns the ids. Sets `q.has_more` if it stopped short, to keep the call brief.
 local function pop_in_turns(q, count)
-  local MAX_WOKEN, MAX_PASSED_OVER, UNGROUPED = '250', 500, ''
+  local MAX_JOBS, MAX_TIMERS, MAX_PASSED_OVER, UNGROUPED = 250, '150', 250, ''
   local groups = q.groups
   local records, lines = groups.records, groups.lines
   local keys, hold = records.keys, records.hold
 
-  local woken = call('ZRANGEBYSCORE', keys.timers, '-inf', now_text, 'LIMIT', '0', MAX_WOKEN)
-  records.preload(woken)
-  for i = 1, #woken do records.edit(woken[i]) end
+  records.refile_due(keys.timers, MAX_TIMERS)
+  -- Heartbeats alone would not keep up with a stream of groups that each come only once.
+  if (groups.settings.limits or {}).rate then records.refile_due(keys.expiry, text(math.min(2 * count, MAX_JOBS))) end
   -- Until all of a resumed name's jobs are back, a claim would take them out of order.
   q.has_more = groups.settings.names and unpark_slice(q)
   groups.save()
   if q.has_more then return {} end
+  local is_cut = count > MAX_JOBS
+  count = math.min(count, MAX_JOBS)
 
   local paused_names = groups.settings.names or {}
+  local has_paused_names = next(paused_names)
   local ids, slots, taken = {}, {}, 0
 
   -- Each of these two takes one job out of a line, and returns whether the line may have another.
@@ -41,22 +44,20 @@ local function pop_in_turns(q, count)
 
   local function serve(g)
     if g.ready == 0 or hold(g) then return false end
-    local id = lines.first(g)
+    local id, place, is_ranked = lines.pop(g)
     if not id then
       g.ready, g.ranked, g.oldest = 0, 0, false  -- Someone has deleted its keys.
       return false
     end
-    local fields = try('HMGET', base .. id, 'ext.line', 'name')
-    local is_stale = fields[1] ~= g.name
-    local place = not is_stale and paused_names[fields[2]] and lines.place_of(g, id)
-    local is_ranked = lines.delete(g, id)
-    if place then
-      park(groups, id, fields[2], g, place)
-    elseif is_stale then
-      if not fields[1] then lines.unlist(id, is_ranked) end
+    -- A counted id is never used again, so the mark that it has is this line's.
+    local key, line, name = base .. id, g.name, nil
+    if has_paused_names or not id:find('^%d+$') then line, name = unpack(try('HMGET', key, 'ext.line', 'name')) end
+    if line == g.name and paused_names[name] then
+      park(groups, id, name, g, place)
+    elseif line ~= g.name or try('HDEL', key, 'ext.line') ~= 1 then
+      if not line or line == g.name then lines.unlist(id, is_ranked) end
       if g.head == id then g.head = false end
     else
-      call('HDEL', base .. id, 'ext.line')
       lines.unlist(id, is_ranked)
       if g.limits.ordered then g.head = id end
       g.running = g.running + 1
@@ -90,7 +91,7 @@ local function pop_in_turns(q, count)
     at = at + 1
   end
   shared.served = '=' .. circle[at - 1]
-  if taken < count and (circle[at] or not is_everyone) then q.has_more = true end
+  if (taken < count or is_cut) and (circle[at] or not is_everyone) then q.has_more = true end
 
   if ungrouped_turn and has_ungrouped() then
     call('ZADD', keys.turns, text(ungrouped_turn), UNGROUPED)

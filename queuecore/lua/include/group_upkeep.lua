@@ -53,13 +53,9 @@ local function audit_slice(groups)
 end
 
 local function keep_groups(q)
-  local MAX_EXPIRED = '1000'
+  local MAX_EXPIRED = '500'
   local groups = q.groups
-  local records = groups.records
-  local expired = call('ZRANGEBYSCORE', records.keys.expiry, '-inf', now_text, 'LIMIT', '0', MAX_EXPIRED)
-  records.preload(expired)
-  for i = 1, #expired do records.edit(expired[i]) end
+  groups.records.refile_due(groups.records.keys.expiry, MAX_EXPIRED)
   audit_slice(groups)
-  review_slice(groups)
-  unpark_slice(q)
+  if not review_slice(groups) then unpark_slice(q) end
 end

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 from queuecore.errors import (
@@ -26,6 +27,7 @@ from queuecore.transport.steps import Request, Steps
 
 ADD = Change("add")
 SLICE_JOBS = 1000
+SLICE_GROUPED_JOBS = 250  # Each costs Redis about three times as much.
 STAGING_SECONDS = 600
 _CHECKED_IN_REDIS = re.compile('"(?:band|named|parent)":')  # Keys of a plan.
 
@@ -136,8 +138,10 @@ def _fill(queue: QueueRef, part: list[Entry], mode: dict[str, Any], jobs: list[J
 
 
 def _slices(entries: list[Entry]) -> Iterator[list[Entry]]:
-    for start in range(0, len(entries), SLICE_JOBS):
-        part = entries[start : start + SLICE_JOBS]
+    has_groups = '"group":' in "".join(map(itemgetter(3), entries))
+    most = SLICE_GROUPED_JOBS if has_groups else SLICE_JOBS
+    for start in range(0, len(entries), most):
+        part = entries[start : start + most]
         if sum(map(len, chain.from_iterable(part))) <= LUA_CHARACTERS:
             yield part
             continue

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.model.jsontext import byte_size, dump_text, encode_ahead
 from queuecore.model.keys import Limits, QueueRef
-from queuecore.model.names import check_custom_id, check_text
+from queuecore.model.names import check_custom_id, check_group, check_text
 from queuecore.model.options import FAILURE_FLAGS, check_options
 
 # name, data, opts and plan: the script's four arguments for a job.
@@ -64,19 +64,26 @@ def _prepare_cached(**options: Any) -> Prepared:
 
 
 def prepare(options: dict[str, Any]) -> Prepared:
-    """Producers repeat the same options, mostly but for the id, so the work is remembered."""
-    job_id = options.pop("job_id", None) if "opts" not in options else None
+    """Producers repeat the same options, but for the id and group, so the work is remembered."""
+    job_id = group = None
+    if "opts" not in options:
+        job_id, group = options.pop("job_id", None), options.pop("group", None)
     try:
         # The two passes of a repeated hour compare as equal, so the second is never remembered.
         is_second_pass = "run_at" in options and getattr(options["run_at"], "fold", False)
         shared = _prepare(options) if is_second_pass else _prepare_cached(**options)
     except TypeError:
         shared = _prepare(options)
-    if job_id is None:
-        return shared
-    quoted = dump_text(check_custom_id(job_id))
-    plan = f'{shared.plan[:-1]},"id":{quoted}}}' if shared.plan else f'{{"id":{quoted}}}'
-    return Prepared(f'{shared.opts[:-1]},"jobId":{quoted}}}', plan, shared.size_limit)
+    if group is not None:
+        shared = _with_text(shared, "group", "group", check_group(group, "group"))
+    return shared if job_id is None else _with_text(shared, "jobId", "id", check_custom_id(job_id))
+
+
+def _with_text(shared: Prepared, opts_key: str, plan_key: str, text: str) -> Prepared:
+    quoted = dump_text(text)
+    start = f"{shared.plan[:-1]}," if shared.plan else "{"
+    opts = f'{shared.opts[:-1]},"{opts_key}":{quoted}}}'
+    return Prepared(opts, f'{start}"{plan_key}":{quoted}}}', shared.size_limit)
 
 
 PLAIN = _prepare({})

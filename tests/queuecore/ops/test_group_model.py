@@ -104,12 +104,13 @@ class Model:
 
     def settle(self):
         if not (job := self.pick("active")):
-            return None
+            return
         how = self.random.choice(["completed"] * 4 + ["failed", "delayed", "retry", "stall"])
         if how == "stall" and not job.priority and not self.paused_names:
             abandon(self.raw, self.queue, job)
             self.queue.recover(max_stalls=1000)
-            return self.make_ready(job, front=True)
+            self.make_ready(job, front=True)
+            return
         wait = {"failed": None, "delayed": 600_000}.get(how, 0)
         ending = outcomes.failed(job.claimed, "boom", "", wait)
         finish(self.queue, outcomes.completed(job.claimed, 1) if how == "completed" else ending)
@@ -129,9 +130,10 @@ class Model:
         if job := self.pick("ready", "delayed", "failed", "active"):
             if job.state == "active" or (job.state != "failed" and self.random.random() < 0.5):
                 self.queue.cancel_job(job.id)
-                return self.end(job, "cancelled")
-            self.queue.remove_job(job.id)
-            self.end(self.jobs.pop(job.id), "gone")
+                self.end(job, "cancelled")
+            else:
+                self.queue.remove_job(job.id)
+                self.end(self.jobs.pop(job.id), "gone")
 
     def set_limit(self):
         group = self.random.choice([None, *GROUPS])
