@@ -44,6 +44,7 @@ from queuecore.model.options import (
 from queuecore.model.queue_settings import Band, RateLimit, Retention
 from queuecore.model.states import FinishedState, JobAction, State, StateFilter
 from queuecore.model.times import Duration, Instant
+from queuecore.model.workflow import Signal, Step, WaitingFor
 from queuecore.ops.consume.job_logs import Logs
 from queuecore.ops.consume.leases import Lease, Recovery
 from queuecore.ops.consume.workers import (
@@ -65,16 +66,29 @@ from queuecore.ops.schedulers.records import Scheduler
 from queuecore.queue import Queue
 from queuecore.worker import (
     BatchOptions,
+    ChildFailed,
     DoNotRetry,
     HandlerOptions,
+    InvalidStep,
     JobStopped,
+    JobSuspended,
     RateLimited,
     RetryLater,
     RunningJob,
+    SignalTimeout,
+    StepFailed,
     Worker,
 )
 
 __all__ = [
+    "ChildFailed",
+    "InvalidStep",
+    "SignalTimeout",
+    "StepFailed",
+    "JobSuspended",
+    "Signal",
+    "Step",
+    "WaitingFor",
     "AsyncConnection",
     "AsyncQueue",
     "Backoff",

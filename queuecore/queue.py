@@ -46,6 +46,7 @@ from queuecore.ops.produce import adding, flow_adding
 from queuecore.ops.produce.drafts import Draft, add_job, create_job
 from queuecore.ops.schedulers import records, running, saving
 from queuecore.ops.schedulers.records import Scheduler
+from queuecore.ops.workflows import rewinding, signals
 from queuecore.transport.client import DEFAULT_URL, Client
 
 FOLLOW_SECONDS = 5
@@ -325,6 +326,32 @@ class Queue(Handle[Client, QueueRef]):
     ) -> int:
         """Retry every job of that state once, oldest first, and return how many were retried."""
         return self._client.run(jobs.retry_jobs(self._ref, state, finished_before))
+
+    def retry_from_step(self, job_id: str, step: str | None, reset_attempts: bool = False) -> Job:
+        """Retry a finished job so that this step and the later ones run again, or with None all.
+
+        Children that those steps added are deleted, and added anew. If `step` has failed children,
+        only those run again.
+
+        Raises:
+            InvalidInput: The job has no such step.
+            WrongState: The job has not finished, or a child that would be deleted is running.
+        """
+        return self._client.run(rewinding.retry_from_step(self._ref, job_id, step, reset_attempts))
+
+    def signal(
+        self, job_id: str, name: str, data: Any = None, idempotency_key: str | None = None
+    ) -> None:
+        """Send a signal, which the job keeps until its handler's `wait_for` takes it.
+
+        A job takes only the first of the signals that share an `idempotency_key`.
+
+        Raises:
+            JobNotFound: There is no such job.
+            WrongState: The job has finished.
+            LimitExceeded: The data is too large, or the job has too many unread signals.
+        """
+        self._client.run(signals.signal(self._ref, job_id, name, data, idempotency_key))
 
     def cancel_job(self, job_id: str) -> Job:
         """End a job and its unfinished descendants for good, and return it.

@@ -3,19 +3,22 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from queuecore.model import jsontext
+from queuecore.model.inputs import FlowJob
 from queuecore.model.job import Job
 from queuecore.model.keys import Limits
+from queuecore.model.times import Duration
 from queuecore.ops.consume.job_logs import MAX_LOG_LINE, cut_middle
 from queuecore.transport.scripts import LUA_BYTES
 from queuecore.worker.exceptions import (
     DoNotRetry,
     JobStopped,
+    JobSuspended,
     RateLimited,
     RetryLater,
     unwrap_group,
@@ -98,6 +101,13 @@ class Writer(Protocol):
     def children_results(self, job: Job) -> dict[str, Any]: ...
 
 
+class Workflow(Protocol):
+    def step(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any: ...
+    def wait(self, name: str, duration: Duration) -> Any: ...
+    def wait_for(self, given: tuple[Any, ...], timeout: Duration | None) -> Any: ...
+    def wait_for_children(self, name: str, items: object) -> Any: ...
+
+
 class AttemptView(Protocol):
     """What a running job may know of its attempt."""
 
@@ -112,6 +122,7 @@ class AttemptView(Protocol):
     def capture_level(self) -> int | None: ...
     @property
     def is_stopping_by_signal(self) -> bool: ...
+    def workflow(self) -> Workflow: ...
 
 
 class RunningJob(Job, Generic[Data]):
@@ -161,7 +172,7 @@ class RunningJob(Job, Generic[Data]):
         kind = type(unwrap_group(error))
         if issubclass(kind, DoNotRetry):
             return True
-        is_free = issubclass(kind, RetryLater | RateLimited)
+        is_free = issubclass(kind, RetryLater | RateLimited | JobSuspended)
         is_last = self.is_last_attempt or not self.__attempt.policy.retries(error)
         return is_last and not (is_free or self.__attempt.is_stopping_by_signal)
 
@@ -198,6 +209,41 @@ class RunningJob(Job, Generic[Data]):
         """The results of a flow's children, by job key. In an async handler, await it."""
         read, job = self.__attempt.writer.children_results, self.__attempt.job
         return asyncio.to_thread(read, job) if on_a_loop() else read(job)
+
+    def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call the function and store its JSON result, or return the result that is stored.
+
+        In an async handler, await it. A step runs at least once: again only if it fails, or if
+        its worker dies before the result is stored.
+
+        Raises:
+            InvalidStep: The result is not JSON, or the job's steps are over a limit.
+        """
+        return self.__attempt.workflow().step(name, function, args, kwargs)
+
+    def wait(self, name: str, duration: Duration) -> Any:
+        """Suspend the job for so long, and give up its slot. In an async handler, await it."""
+        return self.__attempt.workflow().wait(name, duration)
+
+    def wait_for(self, *names: str | Iterable[str], timeout: Duration | None = None) -> Any:
+        """Return the data of the oldest unread signal of this name, and suspend until there is one.
+
+        With several names, or a list, return a `Signal`. In an async handler, await it.
+
+        Raises:
+            SignalTimeout: None came within `timeout` of the first time that the job got here.
+        """
+        return self.__attempt.workflow().wait_for(names, timeout)
+
+    def wait_for_children(self, name: str, children: Iterable[FlowJob]) -> Any:
+        """Add these jobs once, suspend until all have ended, and return their results in order.
+
+        In an async handler, await it. A child with `on_failure="ignore"` gives None if it fails.
+
+        Raises:
+            ChildFailed: Another child failed, or was cancelled or deleted.
+        """
+        return self.__attempt.workflow().wait_for_children(name, children)
 
     def _get_attempt(self) -> AttemptView:
         return self.__attempt

@@ -43,7 +43,10 @@ class Resources:
         connection = Connection(**self.target, middleware=self.hooks.middleware)
         self.client: Client = ops.client(connection)
         self.queues = {name: connection.queue(name) for name in self.declared}
-        self.writes = {name: WriteBuffer(q, self.errors) for name, q in self.queues.items()}
+        self.writes = {
+            name: WriteBuffer(q, self.errors, self.settings.lease_ms)
+            for name, q in self.queues.items()
+        }
         self.counters = {name: AttemptCounter(ops.ref(q)) for name, q in self.queues.items()}
         self.processes: ProcessRunner | None = None
         self.endings: EndingListener | None = None

@@ -40,6 +40,7 @@ from queuecore.worker.job import Data, Result, on_a_loop
 from queuecore.worker.logs import report
 from queuecore.worker.settings import Settings
 from queuecore.worker.supervision import SupervisorLink
+from queuecore.worker.workflows.memory import MemoryStepStore
 
 # What runs a worker needs Unix, so it is imported only by the methods that do.
 if TYPE_CHECKING:
@@ -252,14 +253,18 @@ class Worker:
             raise InvalidInput(f"Queue {queue!r} has no handler in this worker.")
         self._controls.set_concurrency(concurrency, queue)
 
-    def run_inline(self, job: Job) -> Any:
-        """Run one job's validator, hooks and handler in this thread, without Redis."""
+    def run_inline(self, job: Job, steps: MemoryStepStore | None = None) -> Any:
+        """Run one job's validator, hooks and handler in this thread, without Redis.
+
+        Its steps are kept in the job, and a wait that is not over raises `JobSuspended`.
+        """
         named = self._handlers.get(job.queue, {})
         handler = named.get(job.name, named.get(None))
         if handler is None:
             raise InvalidInput(f"No handler for {job.name!r} on queue {job.queue!r}.")
         limits = self._client.limits
-        parts = job, BoundHandler(handler, self.hooks, limits), Detached(NoWriter())
+        writer = NoWriter(steps or MemoryStepStore(self._client.ref(job.queue)))
+        parts = job, BoundHandler(handler, self.hooks, limits), Detached(writer)
         attempt = Batch([BatchMember(*parts)]) if handler.batch else Attempt(*parts)
         result = copy_context().run(call_handler, attempt)
         if isinstance(attempt, Batch):

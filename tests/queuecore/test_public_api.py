@@ -11,15 +11,16 @@ from queuedeck.jobs import get_queue
 from scripts import generate_async
 
 EXPORTS = """
-    AsyncConnection AsyncQueue Backoff Band BatchOptions Changes Children Conflict Connection
-    Deduplication DoNotRetry Draft DraftOptions Duration Event FinishedState FlowJob FlowNode
-    Forecast Group GroupLimitChanges GroupLimits HandlerInfo HandlerOptions Instant InvalidInput Job
-    JobAction JobFailed JobNotFound JobOptions JobRef JobStopped KeepJobs Lease LimitExceeded Limits
-    LoginRefused Logs NewJob NotFound NotReplicated OnFailure OutgoingJob Page PartlyAdded
-    PriorityName Queue QueueError QueueFull QueueLoad QueueNotFound QueueStatus RateLimit
-    RateLimited RawJson Recovery RedisFull RedisRefused RedisUnavailable Retention RetryLater
-    RunningJob Scheduler SchedulerChanges SchedulerNotFound SchedulerOptions Selection State
-    StateFilter TemplateOptions UnreadableJob UnsupportedQueue UnsupportedServer WaitTimeout Worker
+    AsyncConnection AsyncQueue Backoff Band BatchOptions Changes ChildFailed Children Conflict
+    Connection Deduplication DoNotRetry Draft DraftOptions Duration Event FinishedState FlowJob
+    FlowNode Forecast Group GroupLimitChanges GroupLimits HandlerInfo HandlerOptions Instant
+    InvalidInput InvalidStep Job JobAction JobFailed JobNotFound JobOptions JobRef JobStopped
+    JobSuspended KeepJobs Lease LimitExceeded Limits LoginRefused Logs NewJob NotFound NotReplicated
+    OnFailure OutgoingJob Page PartlyAdded PriorityName Queue QueueError QueueFull QueueLoad
+    QueueNotFound QueueStatus RateLimit RateLimited RawJson Recovery RedisFull RedisRefused
+    RedisUnavailable Retention RetryLater RunningJob Scheduler SchedulerChanges SchedulerNotFound
+    SchedulerOptions Selection Signal SignalTimeout State StateFilter Step StepFailed
+    TemplateOptions UnreadableJob UnsupportedQueue UnsupportedServer WaitTimeout WaitingFor Worker
     WorkerCommand WorkerInfo WorkerNotFound WrongState
 """
 QUEUE = """
@@ -27,17 +28,17 @@ QUEUE = """
     change_delay change_jobs change_priority children_failures children_results clean close command
     control_worker counts create_job drain edit_job_scheduler events forecast get_bands get_children
     get_counts_per_priority get_deduplication_job_id get_delayed get_global_concurrency
-    get_global_rate_limit get_job get_job_counts get_job_logs get_job_scheduler get_job_schedulers
-    get_job_schedulers_count get_job_state get_jobs get_leases get_prioritized get_rate_limit_ttl
-    get_version is_maxed is_paused list_jobs name next_runs obliterate pause pause_job_scheduler
-    prefix promote_job promote_jobs rate_limit recent_runs recover remove_deduplication_key
-    remove_global_concurrency remove_global_rate_limit remove_job remove_job_scheduler
-    remove_rate_limit_key repair_job_scheduler reschedule_job resume resume_job_scheduler retry_job
-    retry_jobs run_job_scheduler select_all select_clean select_drain set_bands set_default_priority
-    set_global_concurrency set_global_rate_limit set_retention status stop_and_remove_all_jobs
-    set_max_size get_group get_group_limits get_groups get_paused_job_names pause_group
-    pause_job_name remove_group_limits resume_group resume_job_name set_group_limits unblock_group
-    update_data upsert_job_scheduler wait_for_result
+    get_global_rate_limit get_group get_group_limits get_groups get_job get_job_counts get_job_logs
+    get_job_scheduler get_job_schedulers get_job_schedulers_count get_job_state get_jobs get_leases
+    get_paused_job_names get_prioritized get_rate_limit_ttl get_version is_maxed is_paused list_jobs
+    name next_runs obliterate pause pause_group pause_job_name pause_job_scheduler prefix
+    promote_job promote_jobs rate_limit recent_runs recover remove_deduplication_key
+    remove_global_concurrency remove_global_rate_limit remove_group_limits remove_job
+    remove_job_scheduler remove_rate_limit_key repair_job_scheduler reschedule_job resume
+    resume_group resume_job_name resume_job_scheduler retry_from_step retry_job retry_jobs
+    run_job_scheduler select_all select_clean select_drain set_bands set_default_priority
+    set_global_concurrency set_global_rate_limit set_group_limits set_max_size set_retention signal
+    status stop_and_remove_all_jobs unblock_group update_data upsert_job_scheduler wait_for_result
 """
 CONNECTION = "close list_workers prefix queue"
 URL = "redis://localhost"

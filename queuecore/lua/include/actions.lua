@@ -8,8 +8,7 @@ local MAX_CHECKED_CHILDREN, ORPHANS_SECONDS = 100, '600'
 
 -- A parent cannot complete before its children, so it does not run again before them either.
 local function needs_children(id, key, state)
-  -- The jobs of a flow never have a counted id, which spares retry-all the lookups.
-  return (state == 'cancelled' or not id:find('^%d+$')) and has_needed_children(key)
+  return (state == 'cancelled' or may_be_parent(id)) and has_needed_children(key)
 end
 
 local function has_lost_a_child(key)
@@ -48,13 +47,13 @@ end
 
 local function clear_ending(id, key, state, parent_key)
   if state == 'failed' then
-    call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'ext.rescheduledTo')
+    call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'ext.rescheduledTo', 'ext.waitingFor')
   elseif state == 'completed' then
     call('HDEL', key, 'finishedOn', 'processedOn', 'returnvalue')
     call('ZREM', base .. 'ext:expiry', id)
   else
     call('HDEL', key, 'finishedOn', 'processedOn', 'failedReason', 'defa',
-      'ext.cancelled', 'ext.cancelledWith', 'ext.rescheduledTo')
+      'ext.cancelled', 'ext.cancelledWith', 'ext.rescheduledTo', 'ext.waitingFor')
   end
   if parent_key then child_revived(key, parent_key) end
 end
@@ -86,6 +85,10 @@ end
 local actions = {}
 
 function actions.retry(q, job, options, due)
+  if options.forget then  -- A retry from one of its steps: see rewinding.py.
+    call_many('HDEL', job.key, options.forget)
+    call_many('HSET', job.key, options.fields)
+  end
   if options.with_parent then due = tonumber(call('HGET', job.key, 'ext.cancelledWith')) or due end
   if revive(q, job.id, job.state, job.parent_key, options.reset, due > now and due) then return end
   -- A batch keeps its order, so only a single retry honours `lifo`.

@@ -1,5 +1,6 @@
 --#include claim
 --#include ending
+--#include suspend
 -- Storing any outcome of a job that has left `active`.
 
 local function complete(q, id, result, plan)
@@ -24,6 +25,7 @@ local function store_traces(id, plan)
 end
 
 local function requeue(q, id, note, plan)
+  if plan.waits then return suspend(q, id, note, plan) end
   local key = base .. id
   store_traces(id, plan)
   if plan.group_hold then groups_of(q).hold(id, plan.group_hold) end
@@ -44,6 +46,7 @@ end
 
 local function store_failure(q, id, reason, plan)
   store_traces(id, plan)
+  if plan.redo then call('HSET', base .. id, plan.redo, '1') end
   record_failure(q, id, reason, plan.atm, plan.exhausted)
 end
 

@@ -11,6 +11,7 @@ local function suspend(q, id, mark, plan)
   local due = plan.due or NEVER
   local is_over = fields[2] or due <= now or plan.children and not has_needed_children(key)
     or plan.last_signal and plan.last_signal ~= (tonumber(fields[3]) or 0)
+  if not q.has_waits then q.has_waits = call('HSET', q.base .. 'meta', 'ext.hasWaits', '1') end  -- See waits.lua.
   if is_over then
     call('HSET', key, 'ext.readyOn', now_text)
     local priority = tonumber(fields[1]) or 0

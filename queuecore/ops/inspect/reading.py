@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from queuecore.errors import JobNotFound
+from queuecore.model import workflow
 from queuecore.model.groups import hold_in_words
 from queuecore.model.integers import whole
 from queuecore.model.job import Job
@@ -70,9 +71,20 @@ def _read_omitted(queue: QueueRef, job: Job, field_bytes: int | None) -> Steps[N
     for name, size in job.omitted.items():
         if field_bytes is None or size <= field_bytes:
             del left[name]
-            if (value := (yield from command(queue, "HGET", queue.key(job.id), name))) is not None:
+            if name == workflow.OMITTED:
+                job.fields |= yield from _read_steps(queue, job.id)
+            elif (
+                value := (yield from command(queue, "HGET", queue.key(job.id), name))
+            ) is not None:
                 job.fields[name] = value
     job.observe(omitted=left)
+
+
+def _read_steps(queue: QueueRef, job_id: str) -> Steps[dict[str, str]]:
+    key, starts = queue.key(job_id), (workflow.STEP, workflow.SIGNAL)
+    names = [name for name in (yield from command(queue, "HKEYS", key)) if name.startswith(starts)]
+    texts = (yield from command(queue, "HMGET", key, *names)) if names else []
+    return {name: text for name, text in zip(names, texts, strict=True) if text is not None}
 
 
 def get_job(queue: QueueRef, job_id: str, field_bytes: int | None = None) -> Steps[Job | None]:

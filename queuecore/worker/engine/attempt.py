@@ -24,6 +24,8 @@ from queuecore.worker.handler import BoundHandler
 from queuecore.worker.job import RunningJob, Writer
 from queuecore.worker.policy import Policy
 from queuecore.worker.stacks import stack_of_task, stack_of_thread
+from queuecore.worker.workflows.replay import Replay
+from queuecore.worker.workflows.store import StepStore
 
 
 class HandlerState(Enum):
@@ -44,13 +46,18 @@ HELD, SETTLED, RELEASED = LeaseState
 _stop_lock = threading.RLock()  # Reentrant, since a signal handler stops attempts too.
 
 
+class Writes(Writer, Protocol):
+    @property
+    def steps(self) -> StepStore: ...
+
+
 class Owner(Protocol):
     """The consumer of the attempt's queue."""
 
     @property
     def was_signalled(self) -> bool: ...
     @property
-    def writes(self) -> Writer: ...
+    def writes(self) -> Writes: ...
     def accept_outcome(self, attempt: "Attempt", outcome: Outcome) -> None: ...
     def free_slot(self, attempt: "Attempt") -> None: ...
     def watch_stopped(self, attempt: "Attempt") -> None: ...
@@ -60,7 +67,7 @@ class Attempt:
     __slots__ = (
         *("job", "handler", "owner", "key", "handler_state", "lease_state", "finish"),
         *("task", "thread_id", "may_time_out", "expires_ms", "deadline", "blocked_loop"),
-        *("stop_reason", "stopped_at", "stack", "was_interrupted"),
+        *("stop_reason", "stopped_at", "stack", "was_interrupted", "replay"),
     )
 
     def __init__(self, job: Job, handler: BoundHandler, owner: Owner, key: int = 0) -> None:
@@ -80,6 +87,7 @@ class Attempt:
         self.deadline = inf  # Of its timeout, on its executor's clock.
         self.blocked_loop = False  # Whether it kept the loop to itself for much of its timeout.
 
+        self.replay: Replay | None = None  # From its handler's first step or wait.
         self.stop_reason: str | None = None
         self.stopped_at = inf
         self.stack: traceback.StackSummary | None = None  # Where it was when it timed out.
@@ -105,6 +113,13 @@ class Attempt:
     @property
     def is_stopping_by_signal(self) -> bool:
         return self.owner.was_signalled
+
+    def workflow(self) -> Replay:
+        if self.replay is None:
+            replay = Replay(self, self.owner.writes.steps)
+            with _stop_lock:  # The handler may have threads of its own.
+                self.replay = self.replay or replay
+        return self.replay
 
     def view(self) -> RunningJob:
         """A copy of the job for the user's code, which cannot upset the attempt by changing it."""

@@ -1,19 +1,21 @@
 """Turning what a handler returned or raised into an outcome."""
 
 import logging
-from contextlib import suppress
 from typing import Any
 
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.model.times import to_ms
 from queuecore.ops.consume import outcomes
+from queuecore.ops.workflows.storing import failed_by_wait
 from queuecore.worker.engine import outcome
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.engine.batch import Batch
 from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.exceptions import DoNotRetry, RateLimited, RetryLater, unwrap_group
 from queuecore.worker.logs import report
-from queuecore.worker.stacks import format_error, format_stack
+from queuecore.worker.stacks import format_error, format_stack, reason_of
+from queuecore.worker.workflows.errors import WaitFailed
+from queuecore.worker.workflows.replay import Replay
 
 STUCK = "Its handler could not be stopped, so it is not tried again."
 
@@ -25,6 +27,8 @@ def judge(attempt: Attempt, result: Any = None, error: BaseException | None = No
             return _judge_batch(attempt, error)
         if attempt.stop_reason:
             return judge_stop(attempt)
+        if attempt.replay and (setback := _judge_workflow(attempt, attempt.replay, error)):
+            return setback
         if error is not None:
             return _judge_error(attempt, error)
         try:
@@ -65,6 +69,27 @@ def describe_timeout(attempt: Attempt, remark: str = "") -> tuple[str, str]:
     return reason, format_stack(attempt.stack, f"TimeoutError: {reason}")
 
 
+def _judge_workflow(
+    attempt: Attempt, replay: Replay, error: BaseException | None
+) -> Setback | None:
+    """A handler cannot undo a suspension or a lost lease by catching it."""
+    job = attempt.job
+    if replay.refusal:
+        report(logging.WARNING, "step_refused", f"had a step refused: {replay.refusal}.", job)
+        return Setback(None)
+    if replay.is_suspended:
+        report(logging.DEBUG, "job_suspended", "is suspended.", job)
+        return Setback(replay.suspension())
+    if error is None and replay.unawaited:
+        return outcome.refusal(job, f"The handler never awaited {min(replay.unawaited)!r}.")
+    if error and issubclass(type(cause := unwrap_group(error)), WaitFailed):
+        failure = _judge_error(attempt, error)
+        return failure._replace(
+            finish=failure.finish and failed_by_wait(failure.finish, vars(cause)["step"])
+        )
+    return None
+
+
 def _judge_error(attempt: Attempt, error: BaseException) -> Setback:
     cause = unwrap_group(error)
     kind, job = type(cause), attempt.job  # isinstance() would run the exception's own code.
@@ -77,7 +102,7 @@ def _judge_error(attempt: Attempt, error: BaseException) -> Setback:
         return outcome.hand_back(job, f"after a {kind.__name__} during the stop")
     error = cause if is_final else error  # The reason, class and trace are of one exception.
     is_last = is_final or not attempt.policy.retries(error)
-    failure = _failure(attempt, error, _reason(error), format_error(error), is_last)
+    failure = _failure(attempt, error, reason_of(error), format_error(error), is_last)
     return failure._replace(may_be_from_stop=not is_final)
 
 
@@ -95,13 +120,3 @@ def _failure(
         return policy.backoff_ms(job)
 
     return outcome.failure(job, policy, reason, trace, error, is_final, backoff_ms)
-
-
-def _reason(error: BaseException) -> str:
-    """The message alone, as BullMQ stores it, unless that would say too little."""
-    kind = type(error)
-    with suppress(BaseException):
-        message = str(error)
-        is_bare = issubclass(kind, KeyError | SystemExit) or message.startswith(("(", "{"))
-        return f"{kind.__name__}: {message}" if is_bare and message else message or kind.__name__
-    return kind.__name__

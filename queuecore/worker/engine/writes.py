@@ -12,6 +12,7 @@ from queuecore.queue import Queue
 from queuecore.transport.scripts import LUA_CHARACTERS
 from queuecore.worker.job import Pending, on_a_loop
 from queuecore.worker.logs import RedisErrors
+from queuecore.worker.workflows.store import RedisStepStore
 
 BATCH_CHARACTERS = 32_000
 MAX_BATCHES = 8  # Unsent, for one job. Past that a thread waits, and an outage drops the rest.
@@ -41,7 +42,8 @@ class Batch(Pending):
 class WriteBuffer:
     """One queue's unsent writes, from any thread. A job's are in one call at a time, in order."""
 
-    def __init__(self, queue: Queue, errors: RedisErrors) -> None:
+    def __init__(self, queue: Queue, errors: RedisErrors, lease_ms: int) -> None:
+        self.steps = RedisStepStore(queue, errors, lease_ms)
         self.notify: Callable[[], None] = lambda: None  # There is something new to send.
         self._queue = queue
         self._errors = errors

@@ -3,13 +3,17 @@
 from typing import Any
 
 from queuecore.model.job import Job
-from queuecore.worker.engine.attempt import Attempt
+from queuecore.worker.engine.attempt import Attempt, Writes
 from queuecore.worker.engine.outcome import Outcome
-from queuecore.worker.job import Pending, Writer
+from queuecore.worker.job import Pending
+from queuecore.worker.workflows.store import StepStore
 
 
 class NoWriter:
     """Stands in where a job runs without Redis."""
+
+    def __init__(self, steps: StepStore) -> None:
+        self.steps = steps
 
     def write(self, job: Job, line: str | None = None, progress: str | None = None) -> Pending:
         return Pending.DONE
@@ -26,7 +30,7 @@ class Detached:
 
     was_signalled = False
 
-    def __init__(self, writes: Writer) -> None:
+    def __init__(self, writes: Writes) -> None:
         self.writes = writes
 
     def accept_outcome(self, attempt: Attempt, outcome: Outcome) -> None:

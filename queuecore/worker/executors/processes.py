@@ -12,7 +12,7 @@ from types import FrameType
 from queuecore.model.job import Job
 from queuecore.ops.consume.outcomes import Finish
 from queuecore.worker import sentry
-from queuecore.worker.engine.attempt import RETURNED, RUNNING, Attempt
+from queuecore.worker.engine.attempt import RETURNED, RUNNING, Attempt, Writes
 from queuecore.worker.engine.judging import judge
 from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.exceptions import RetryLater
@@ -20,7 +20,6 @@ from queuecore.worker.executors.calling import interrupt_here, run_handler
 from queuecore.worker.executors.fork_server import ForkServer, kill_group
 from queuecore.worker.executors.inline import Detached
 from queuecore.worker.handler import BoundHandler
-from queuecore.worker.job import Writer
 from queuecore.worker.settings import INTERRUPT_AFTER, KILL_AFTER
 from queuecore.worker.signals import INTERRUPT_SIGNAL, describe_exit
 
@@ -31,7 +30,7 @@ class ProcessRunner:
     def __init__(
         self,
         handlers: dict[str, dict[str | None, BoundHandler]],
-        writers: Callable[[str], Writer],
+        writers: Callable[[str], Writes],
         after_fork: Callable[[], None],
     ) -> None:
         self._handlers = handlers
