@@ -26,9 +26,12 @@ from queuedeck.sql import upsert
 logger = logging.getLogger("queuedeck.discovery")
 
 QUICK_SCAN = 0.05  # Seconds. A scan this quick is not worth sharing, and is worth waiting for.
-REST_PER_SECOND = 30  # Between scans, for each second that the last one took.
-SHORTEST_REST, LONGEST_REST = 1.0, 18.0
-TOO_OLD = 28.0
+REST_PER_SECOND = 120  # Between scans, for each second that the last one took.
+SHORTEST_REST = 1.0
+# While someone is looking at a list, a new queue matters more than the cost of finding it.
+WATCHED_REST_PER_SECOND, LONGEST_WATCHED_REST = 30, 18.0
+WATCHED_FOR = 30.0
+LATE_AFTER = 10.0  # Past the longest rest.
 MANY_KEYS = 100_000  # With more, only one process scans at a time.
 LEASE_SECONDS = 15.0
 LONGEST_WAIT, WAIT_WHILE_DOWN = 1.0, 0.1
@@ -45,7 +48,7 @@ class KnownQueues:
         self._met: dict[str, float] = {}  # Found by name, and when.
         self._started = 0.0
         self._seconds: float | None = None
-        self._looked = self._launched = 0.0
+        self._looked = self._launched = self._watched_until = 0.0
         self._shared_until = 0.0
         self._lock = threading.Lock()
         self._scanner: threading.Thread | None = None
@@ -58,7 +61,7 @@ class KnownQueues:
     @property
     def discovering(self) -> bool:
         """Whether queues may be missing because no recent scan has finished."""
-        return self.age > TOO_OLD + (self._seconds or 0) and self.error is None
+        return self.age > self._too_old() + (self._seconds or 0) and self.error is None
 
     @property
     def awaits_first_scan(self) -> bool:
@@ -78,6 +81,9 @@ class KnownQueues:
             ops.run(self.connection, ping)  # "Redis is down" must not look like "no queues".
         return self._names
 
+    def watch(self) -> None:
+        self._watched_until = time.time() + WATCHED_FOR
+
     def remember(self, name: str) -> None:
         with self._lock:
             self._met[name] = time.time()
@@ -86,7 +92,7 @@ class KnownQueues:
 
     def scan_and_share(self) -> None:
         """For the duty. A Redis that is quick to scan is left to whoever looks at it."""
-        if self._is_due() and (self._is_slow() or self.age > LONGEST_REST):
+        if self._is_due() and (self._is_slow() or self.age > LONGEST_WATCHED_REST):
             self._scan_in_thread().join()
             if self._is_slow():
                 self._share()
@@ -100,13 +106,21 @@ class KnownQueues:
         return self._seconds is None or self._seconds > QUICK_SCAN
 
     def _is_due(self) -> bool:
-        rest = (self._seconds or 0) * REST_PER_SECOND
-        return self.age > min(max(rest, SHORTEST_REST), LONGEST_REST)
+        return self.age > self._rest()
+
+    def _rest(self) -> float:
+        seconds = self._seconds or 0
+        if time.time() < self._watched_until:
+            return min(max(seconds * WATCHED_REST_PER_SECOND, SHORTEST_REST), LONGEST_WATCHED_REST)
+        return max(seconds * REST_PER_SECOND, SHORTEST_REST)
+
+    def _too_old(self) -> float:
+        return max(self._rest(), LONGEST_WATCHED_REST) + LATE_AFTER
 
     def _patience(self) -> float:
         if self.error:
             return WAIT_WHILE_DOWN
-        stale = self.age > (TOO_OLD if self._is_slow() else 2 * SHORTEST_REST)
+        stale = self.age > (self._too_old() if self._is_slow() else 2 * SHORTEST_REST)
         # Counted from the scan's start, or each read of a page would wait anew for a long one.
         return max(self._launched + LONGEST_WAIT - time.time(), 0) if stale else 0
 
@@ -117,7 +131,7 @@ class KnownQueues:
         scan = QueueScan.objects.filter(source=self._source, started__gt=self._started).first()
         if scan:
             self._store(scan.names, scan.started, scan.seconds)
-            self._shared_until = scan.started + scan.seconds + TOO_OLD
+            self._shared_until = scan.started + scan.seconds + LONGEST_WATCHED_REST
 
     def _scan_in_thread(self) -> threading.Thread:
         with self._lock:

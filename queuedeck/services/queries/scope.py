@@ -58,6 +58,8 @@ def gather(
     problems, down, discovering = {}, [], False
     for alias, connection in sorted(connections.items()):
         known = known_queues(alias)
+        if caller.interface not in ("duty", "metrics"):
+            known.watch()
         try:
             names = [name for name in known.names() if caller.sees(join_name(alias, name))]
             rows += read(alias, connection, names)

@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from queuecore.ops.inspect.server import discover_queues
 from queuedeck.services import known_queues
-from queuedeck.services.known_queues import KnownQueues
+from queuedeck.services.known_queues import KnownQueues, queue_names
 from tests.support import wait_until
 
 
@@ -65,3 +65,19 @@ def test_processes_and_the_duty_share_one_scan_of_a_large_redis(scans, deck, que
     duty.join()
     wait_until(lambda: second.names() == ["jobs"])
     assert len(scans) == 1
+
+
+def test_a_slow_scan_is_repeated_soon_only_for_someone_who_looks(
+    scans, queue, viewer, token_client, monkeypatch
+):
+    monkeypatch.setattr(known_queues, "SHORTEST_REST", 0)
+    monkeypatch.setattr(known_queues, "WATCHED_REST_PER_SECOND", 0)
+    monkeypatch.setattr(known_queues, "REST_PER_SECOND", 10**9)
+    monkeypatch.setattr(known_queues, "QUICK_SCAN", 10**9)
+    api = token_client(viewer)
+    queue.add("job")
+    scans.finish.set()
+    wait_until(lambda: api.get("/metrics").status_code == 200)
+    assert (api.get("/metrics").status_code, queue_names(), len(scans)) == (200, ["jobs"], 1)
+    api.get("/api/v1/queues")
+    wait_until(lambda: len(scans) > 1)

@@ -20,7 +20,9 @@ class Announcing:
         print("forked", os.getpid(), flush=True)
 
     def around(self, job):
-        print("around", job.headers["tenant"], Group.objects.filter(name="none").count(), flush=True)
+        print(
+            "around", job.headers["tenant"], Group.objects.filter(name="none").count(), flush=True
+        )
         yield
 
     def on_end(self, job):
