@@ -1,16 +1,18 @@
 #!lua flags=allow-oom
 -- Makes one slice of the oldest failed, completed or delayed jobs ready: retry all, promote all.
 -- ARGV: sender, call number, the state, the highest score to take, count, how many jobs earlier
---   slices had to leave. Returns {the ids moved, how many were left}.
+--   slices had to leave. Returns {the ids moved, how many were left, how many it looked for}.
 --#include receipt
 --#include actions
 
+local MAX_GROUPED_JOBS = 300
 local state, highest, count, skipped = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 
 local earlier = earlier_reply()
 if earlier then return earlier end
 
 local q, moved = open_queue(base), {}
+if q.groups then count = text(math.min(count, MAX_GROUPED_JOBS)) end
 local ids = call('ZRANGEBYSCORE', base .. state, '-inf', highest, 'LIMIT', skipped, count)
 local leaving = {}
 for i = 1, #ids do
@@ -37,4 +39,4 @@ end
 -- One time for all of them, in place of a write to each job: see ready_since in status.lua.
 if moved[1] and state ~= 'delayed' then call('HSET', base .. 'meta', 'ext.retriedOn', now_text) end
 close_queues()
-return keep_reply({moved, #ids - #leaving})
+return keep_reply({moved, #ids - #leaving, tonumber(count)})

@@ -109,4 +109,39 @@ to another queue    refused, parent waits    refused, parent waits   refused, pa
 Node completes      completed, parent runs   completed, parent runs  completed, parent runs
 Node fails          failed, parent waits     failed, parent runs     failed, parent to fail
 """,
+    """
+move                grouped              ordered head              paused name
+complete            completed, no group  completed, follower runs  completed
+fail                failed, no group     failed, held: blocked     failed
+back off            delayed, 1 deferred  delayed, held: order      delayed
+time out            failed, no group     failed, held: blocked     failed
+retry failed        waiting, 1 backlog   waiting, subject runs     waiting, runs
+retry all           waiting, 1 backlog   waiting, subject runs     waiting, runs
+retry cancelled     waiting, 1 backlog   waiting, subject runs     waiting, held
+stall               waiting, 1 backlog   waiting, subject runs     waiting, runs
+stall out           failed, no group     failed, held: blocked     failed
+stall out, removed  gone, no group       gone, follower runs       gone
+cancel              cancelled, no group  cancelled, follower runs  cancelled
+cancel running      cancelled, no group  cancelled, follower runs  cancelled
+reschedule          delayed, 1 deferred  delayed, held: order      delayed
+reschedule failed   delayed, 1 deferred  delayed, held: order      delayed
+remove              gone, no group       gone, follower runs       gone
+remove failed       gone, no group       gone, follower runs       gone
+clean               gone, no group       gone, follower runs       gone
+clean failed        gone, no group       gone, follower runs       gone
+drain               gone, no group       gone, follower runs       gone
+remove_on_complete  gone, no group       gone, follower runs       gone
+remove_on_fail      gone, no group       gone, follower runs       gone
+keep a count        gone, no group       gone, follower runs       gone
+keep failed an age  gone, no group       gone, follower runs       gone
+result_ttl          gone, no group       gone, follower runs       gone
+policy: completed   gone, no group       gone, follower runs       gone
+policy: failed      gone, no group       gone, follower runs       gone
+policy: cancelled   gone, no group       gone, follower runs       gone
+obliterate          gone, no group       gone, follower runs       gone
+export and import   waiting, 1 backlog   waiting, subject runs     waiting, held
+to another queue    waiting, 1 backlog   waiting, subject runs     waiting, held
+Node completes      completed, no group  completed, follower runs  completed
+Node fails          failed, no group     failed, held: blocked     failed
+""",
 )

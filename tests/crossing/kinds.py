@@ -3,8 +3,10 @@
 from datetime import UTC, datetime, timedelta
 
 from queuecore import ops
+from queuecore.ops.consume import outcomes
 from queuecore.ops.inspect.listing import list_ids
-from tests.queuecore.ops.helpers import complete_next
+from tests.queuecore.ops.helpers import claim, complete_next, finish
+from tests.support.groups import beat, group_keys
 
 HOUR = 3600
 NAME = "subject"
@@ -28,6 +30,10 @@ class Plain:
 
     def make_ready(self):
         """Whatever must happen before a worker can take the job."""
+
+    def show_to_node(self):
+        """The same for one of Node's workers."""
+        self.make_ready()
 
     def ties(self):
         """In a few words, what has become of whatever makes this kind special."""
@@ -131,6 +137,63 @@ class VitalChild(Child):
     options = {"on_failure": "fail_parent"}
 
 
+class Grouped(Plain):
+    options = {"group": "acme"}
+
+    def configure(self):
+        self.queue.set_group_limits(concurrency=1)
+
+    def show_to_node(self):
+        self.queue.reschedule_job(self.id, delay=0.001)  # Node promotes what is due.
+
+    def read_group(self):
+        if self.queue.status().groups:
+            beat(self.queue)  # Which is when a group learns what Node has done.
+        return self.queue.get_group("acme")
+
+    def ties(self):
+        group = self.read_group()
+        if not group_keys(self.raw, self.queue):
+            return "no group"
+        counts = {"backlog": group.backlog, "running": group.running, "deferred": group.deferred}
+        return " ".join(f"{count} {name}" for name, count in counts.items() if count)
+
+
+class OrderedHead(Grouped):
+    """It has been claimed once, so its group is at this job."""
+
+    def configure(self):
+        self.queue.set_group_limits(ordered=True)
+
+    def add(self, **options):
+        super().add(**options)
+        finish(self.queue, *map(outcomes.handed_back, claim(self.queue)))
+
+    def ties(self):
+        self.read_group()
+        self.queue.add("follower", **self.options)
+        if started := [job.name for job in claim(self.queue, 5)]:
+            return " and ".join(started) + " runs"
+        return f"held: {self.read_group().held_by}"
+
+
+class Parked(Plain):
+    """Its name is paused, and a claim has passed it over."""
+
+    def configure(self):
+        self.queue.pause_job_name(NAME)
+
+    def add(self, **options):
+        super().add(**options)
+        assert claim(self.queue) == []
+
+    def make_ready(self):
+        self.queue.resume_job_name(NAME)
+
+    def ties(self):
+        return "runs" if claim(self.queue) else "held" if self.job and self.job.held_reason else "-"
+
+
 KINDS = {
     "plain": Plain,
     "prioritized": Prioritized,
@@ -142,4 +205,7 @@ KINDS = {
     "child": Child,
     "child:ignore": IgnoredChild,
     "child:fail_parent": VitalChild,
+    "grouped": Grouped,
+    "ordered head": OrderedHead,
+    "paused name": Parked,
 }

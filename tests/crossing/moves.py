@@ -229,7 +229,7 @@ def move_away(kind, caller, connection):
 
 
 def work_in_node(kind, node, behaviour):
-    kind.make_ready()
+    kind.show_to_node()
     worker = node.queue(kind.queue.name).worker(behaviour)
     wait_until(lambda: kind.job.finished_at)
     worker.close(force=True)

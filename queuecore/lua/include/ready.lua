@@ -21,17 +21,14 @@ local function lined_sets(prefix)
   return prefix .. LINED_WAITING, prefix .. LINED_PRIORITIZED
 end
 
--- The name of the state's set of lined jobs, if it has any.
 local function lined_in_use(state)
   local name = lined_name(state)
-  return name and call('EXISTS', base .. name) == 1 and name
+  return name and call('EXISTS', base .. name) == 1
 end
 
 -- The keys of 'waiting' or 'prioritized', after the prefix and in the order of listings.
 local function ready_key_names(state)
-  local names = state == 'waiting' and {PAUSED, WAIT} or {PRIORITIZED}
-  names[#names + 1] = lined_in_use(state) or nil
-  return names
+  return state == 'waiting' and {PAUSED, WAIT, LINED_WAITING} or {PRIORITIZED, LINED_PRIORITIZED}
 end
 
 local function waiting_lists(prefix)

@@ -168,8 +168,6 @@ def _sorted_cursor(
     first_score = float(place[0]) if place else float("inf" if state in FINISHED else "-inf")
     low, high = sorted((first_score, float(last_score)))
     key = (yield from keys_of(queue, state))[key_number]
-    if is_list_key(state, key):  # The last lined job has left.
-        return ""
     scores = yield from command(queue, "ZMSCORE", queue.key(key), *ids)
     for job_id, score in reversed(list(zip(ids, scores, strict=True))):
         if score is not None and low <= float(score) <= high:

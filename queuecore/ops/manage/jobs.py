@@ -336,11 +336,11 @@ def remove_job(queue: QueueRef, job_id: str) -> Steps[dict[str, int]]:
 
 def _ready_oldest(queue: QueueRef, state: str, highest: int | str) -> Steps[int]:
     """Takes no more jobs than were there at the start, so none that comes back is taken twice."""
-    total = yield from command(queue, "ZCOUNT", queue.key(state), "-inf", highest)
+    left = yield from command(queue, "ZCOUNT", queue.key(state), "-inf", highest)
     moved = refused = 0
-    for left in range(total, 0, -SLICE_OLDEST):
+    while left > 0:
         reply = yield from READY_OLDEST(queue, state, highest, min(left, SLICE_OLDEST), refused)
-        moved, refused = moved + len(reply[0]), refused + reply[1]
+        moved, refused, left = moved + len(reply[0]), refused + reply[1], left - reply[2]
         report_changed(reply[0])
     return moved
 
