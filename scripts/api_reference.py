@@ -32,7 +32,16 @@ CONSTRUCTED = {
     "RawJson",
 }
 # The async copies, which the introduction covers, and what only Queuedeck's own code uses.
-LEFT_OUT = {"AsyncQueue", "AsyncConnection", "Handler", "RedisBackend", "format_error", "report"}
+LEFT_OUT = {
+    "as_current_job",
+    "attempt_inline",
+    "AsyncQueue",
+    "AsyncConnection",
+    "Handler",
+    "RedisBackend",
+    "format_error",
+    "report",
+}
 INTERNAL_MEMBERS = {
     "Cron": "has_times_of",
     "Job": "observe",

@@ -1,6 +1,6 @@
 """Running jobs. `Worker` is the way in; `runtime` shows how the parts fit together."""
 
-from queuecore.worker.detached import as_current_job
+from queuecore.worker.detached import as_current_job, attempt_inline
 from queuecore.worker.exceptions import (
     DoNotRetry,
     InvalidPayload,
@@ -48,6 +48,7 @@ __all__ = [
     "RunningJob",
     "Worker",
     "as_current_job",
+    "attempt_inline",
     "current_job",
     "format_error",
     "mask_secrets",

@@ -258,19 +258,22 @@ class Worker:
 
         Its steps are kept in the job, and a wait that is not over raises `JobSuspended`.
         """
-        named = self._handlers.get(job.queue, {})
-        handler = named.get(job.name, named.get(None))
-        if handler is None:
-            raise InvalidInput(f"No handler for {job.name!r} on queue {job.queue!r}.")
-        limits = self._client.limits
         writer = NoWriter(steps or MemoryStepStore(self._client.ref(job.queue)))
-        parts = job, BoundHandler(handler, self.hooks, limits), Detached(writer)
-        attempt = Batch([BatchMember(*parts)]) if handler.batch else Attempt(*parts)
+        if (attempt := self._inline_attempt(job, writer)) is None:
+            raise no_handler(job)
         result = copy_context().run(call_handler, attempt)
         if isinstance(attempt, Batch):
             result = attempt.endings[0].unwrap()
-        jsontext.dump_text(result, "The result", limits)  # A worker could not store it otherwise.
+        # A worker could not store it otherwise.
+        jsontext.dump_text(result, "The result", self._client.limits)
         return result
+
+    def _inline_attempt(self, job: Job, writer: NoWriter) -> Attempt | None:
+        named = self._handlers.get(job.queue, {})
+        if (handler := named.get(job.name, named.get(None))) is None:
+            return None
+        parts = job, BoundHandler(handler, self.hooks, self._client.limits), Detached(writer)
+        return Batch([BatchMember(*parts)]) if handler.batch else Attempt(*parts)
 
     def _run(self, burst: bool, supervisor: SupervisorLink | None) -> str:
         if on_a_loop():
@@ -333,6 +336,10 @@ def supervise(factory: Callable[[], Worker], processes: int = 1, burst: bool = F
         return worker._run(burst, link)
 
     return Supervisor(run, whole(processes, "processes", 1), burst).run()
+
+
+def no_handler(job: Job) -> InvalidInput:
+    return InvalidInput(f"No handler for {job.name!r} on queue {job.queue!r}.")
 
 
 def _check_platform() -> None:

@@ -18,7 +18,7 @@ from queuedeck.enqueue import outbox
 class StandIn(Protocol):
     """Takes the place of Redis. See queuedeck.testing."""
 
-    def add(self, queue: str, entries: list[Entry]) -> list[Job]: ...
+    def add(self, queue: str, entries: list[Entry], key: str | None) -> list[Job]: ...
     def find(self, queue: str, job_id: str) -> Job | None: ...
 
 
@@ -37,12 +37,12 @@ class _TransactionalRef(QueueRef):
 
     def hold_back(self, entries: list[Entry], idempotency_key: str | None) -> list[Job] | None:
         if stand_in is not None:
-            return stand_in.add(self.full_name, [_with_id(entry) for entry in entries])
+            return stand_in.add(self.full_name, entries, idempotency_key)
         if not entries or not (database := outbox.open_transaction()):
             return None
         # The queue cannot number the jobs yet. Under a key, though, a repeat must be identical.
         if idempotency_key is None:
-            entries = [_with_id(entry) for entry in entries]
+            entries = [with_id(entry) for entry in entries]
         return outbox.promise(database, self.full_name, entries, idempotency_key)
 
 
@@ -94,7 +94,7 @@ def find_job(full_name: str, job_id: str) -> Job | None:
     return queue.get_job(job_id) or outbox.find(full_name, job_id) or queue.get_job(job_id)
 
 
-def _with_id(entry: Entry) -> Entry:
+def with_id(entry: Entry) -> Entry:
     name, data, opts, plan = entry
     planned = jsontext.load_object(plan)
     if "id" in planned:

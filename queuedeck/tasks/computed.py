@@ -50,7 +50,7 @@ def compute(
             computed[name] = None if value is None else convert(value)
     if unique := computed.pop("unique", None):
         try:
-            key = jsontext.dump(_canonical(arguments if unique is True else unique))
+            key = jsontext.dump(canonical(arguments if unique is True else unique))
         except ValueError as error:
             raise InvalidCall(f"The unique key of {signature.path} is not valid. {error}") from None
         # A digest, since arguments can be long or secret.
@@ -70,10 +70,10 @@ def _names(function: Callable[..., Any]) -> list[str] | None:
     return None if takes_all else list(parameters)
 
 
-def _canonical(value: Any) -> Any:
+def canonical(value: Any) -> Any:
     """The same in every process, whatever the order of a set or of a dict."""
     if isinstance(value, Enum):
-        return _canonical(value.value)
+        return canonical(value.value)
     if value is None or isinstance(value, str | int | float):
         return value
     if dataclasses.is_dataclass(value):
@@ -81,11 +81,11 @@ def _canonical(value: Any) -> Any:
     elif hasattr(type(value), "model_fields"):
         value = dict(value)
     if isinstance(value, Mapping):
-        value = {jsontext.dump_text(_canonical(pair)) for pair in value.items()}
+        value = {jsontext.dump_text(canonical(pair)) for pair in value.items()}
     if isinstance(value, Set):
-        return sorted(map(_canonical, value), key=repr)
+        return sorted(map(canonical, value), key=repr)
     if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
+        return [canonical(item) for item in value]
     from pydantic_core import to_jsonable_python
 
     return to_jsonable_python(value)

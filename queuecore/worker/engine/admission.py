@@ -125,18 +125,26 @@ class Admission:
 
     def _screen(self, attempt: Attempt, consumer: QueueConsumer) -> Setback | None:
         job = attempt.job
-        if reason := job.deferred_failure:
-            return outcome.refusal(job, reason)
-        if earlier := job.fields.get(OVERLAPS):
-            return outcome.cancellation(job, f"Skipped: the run {earlier} had not ended.")
-        if attempt.expires_ms and (reason := reason_to_expire(job, attempt.expires_ms)):
-            return outcome.cancellation(job, reason)
+        if setback := screen_job(attempt):
+            return setback
         if attempt.handler is NO_HANDLER:
             return outcome.unhandled(job, self._settings.unhandled_ms)
         return self._suspects.screen(attempt, consumer.concurrency)
 
 
 _NEEDS_SCREENING = frozenset(("defa", "stc", OVERLAPS, outcomes.CRASH_GROUP))
+
+
+def screen_job(attempt: Attempt) -> Setback | None:
+    """The ending of a job that no worker should start."""
+    job = attempt.job
+    if reason := job.deferred_failure:
+        return outcome.refusal(job, reason)
+    if earlier := job.fields.get(OVERLAPS):
+        return outcome.cancellation(job, f"Skipped: the run {earlier} had not ended.")
+    if attempt.expires_ms and (reason := reason_to_expire(job, attempt.expires_ms)):
+        return outcome.cancellation(job, reason)
+    return None
 
 
 def _not_started(job: Job, error: Exception) -> Setback:

@@ -15,12 +15,12 @@ from queuecore.worker.job import CURRENT
 from queuecore.worker.stacks import is_ours
 
 
-def call_handler(attempt: Attempt) -> Any:
+def call_handler(attempt: Attempt, run_async: Callable[[Any], Any] = asyncio.run) -> Any:
     """Call it in a context that is the job's own."""
     CURRENT.set(job := attempt.view())
     job.data  # noqa: B018 - unreadable data fails the job before it runs.
     result = attempt.handler.call(job)
-    return asyncio.run(_as_task(attempt, result)) if type(result) is CoroutineType else result
+    return run_async(_as_task(attempt, result)) if type(result) is CoroutineType else result
 
 
 async def _as_task(attempt: Attempt, work: Awaitable[Any]) -> Any:
