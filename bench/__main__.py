@@ -10,8 +10,9 @@ from queuecore.ops.inspect.server import server_info
 from tests.support.redis_server import RedisServer
 
 PARTS = {
-    "throughput": "Beside Node BullMQ",
-    "network": "Over a network, beside Node BullMQ",
+    "applications": "Work as applications have it, beside Node BullMQ",
+    "throughput": "Empty jobs on loopback, beside Node BullMQ",
+    "network": "Thousands of queues over a network",
     "sweeps": "Whole states, beside Node BullMQ",
     "python_queues": "Beside the Python queues",
     "celery_tasks": "Django tasks on PostgreSQL, beside Celery",

@@ -1,4 +1,4 @@
-"""Workers with Redis some way off: handlers that report as they go, and thousands of queues."""
+"""A Redis that is some way off, and one worker on thousands of its queues."""
 
 import time
 from contextlib import contextmanager
@@ -6,7 +6,6 @@ from statistics import median
 
 from bench import peers
 from bench.report import Row
-from bench.throughput import sides
 from queuecore import Connection, ops
 from queuecore.ops.inspect.server import ping
 from tests.support import wait_until
@@ -25,30 +24,7 @@ def distant(stage, delay_ms):
         yield port, f"Redis {median(trips) * 1000:.1f} ms away"
 
 
-def reporting(stage, runs, size):
-    jobs = size(30_000)
-    with distant(stage, 1) as (port, away):
-        title = f"Two log lines and one progress a job, {away}, concurrency 100"
-        rows = {
-            "report_awaiting": Row(f"{title}, each awaited", "jobs/s", target=2),
-            "report_unawaited": Row("The same, none awaited", "jobs/s", target=2),
-        }
-        threads = Row("The same in a `def` handler", "jobs/s")
-        for _ in range(runs):
-            for scenario, row in (*rows.items(), ("report_def", threads)):
-                for side, contender in list(sides().items())[: 1 if row is threads else 2]:
-                    stage.clear()
-                    stage.fill(jobs)
-                    settings = {"jobs": jobs, "concurrency": 100, "port": port}
-                    with stage.start(contender, scenario, **settings) as result:
-                        seconds = result()["seconds"]
-                        stage.expect(completed=jobs)
-                    assert side == "peer" or stage.queue.get_job_logs(str(jobs)).count == 2
-                    row.add(side, jobs / seconds)
-    return [*rows.values(), threads]
-
-
-def many_queues(stage, runs, size):
+def measure(stage, runs, size):
     queues, connection = size(5000), stage.connection
     with distant(stage, 20) as (port, away):
         cpu = Row(f"One worker on {queues:,} idle queues, {away}: its CPU", "% of a core", most=10)
@@ -77,7 +53,3 @@ def many_queues(stage, runs, size):
                 ended = [queue.get_job(id) for queue, id in zip(busy, ids, strict=True)]
                 lost.add("ours", sum(job.attempts_started != 1 for job in ended))
     return [cpu, redis, start, lost]
-
-
-def measure(stage, runs, size):
-    return [*reporting(stage, runs, size), *many_queues(stage, runs, size)]

@@ -28,12 +28,12 @@ class Stage:
         self.redis.flushall()
 
     @contextmanager
-    def start(self, contender, scenario, **settings):
+    def start(self, contender, scenario, stderr=None, **settings):
         """Runs a scenario, and yields a function that waits for its report."""
         settings = {"port": self.server.port, "queue": QUEUE, "text": TEXT, **settings}
         command = [*contender, scenario, json.dumps(settings)]
         with subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, process_group=0
+            command, stdout=subprocess.PIPE, stderr=stderr, text=True, process_group=0
         ) as process:
             try:
                 yield lambda: json.loads(next(t for t in process.stdout if t.startswith("{")))

@@ -47,6 +47,11 @@ const scenarios = {
 
   process: () => serve(async (job) => count(job)),
 
+  fail_some: () => serve(async (job) => {
+    if (job.data.n % 5 === 0 && !job.attemptsMade) throw new Error('The mail server is busy.');
+    count(job);
+  }),
+
   report_awaiting: () => serve(async (job) => {
     await job.log('Fetched the order.');
     await job.updateProgress(50);

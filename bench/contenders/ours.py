@@ -60,6 +60,15 @@ def process_mixed():
     serve(handle)
 
 
+def fail_some():
+    async def handle(job):
+        if job.data["n"] % 5 == 0 and not job.attempts_made:
+            raise ConnectionError("The mail server is busy.")
+        count(job.data)
+
+    serve(handle)
+
+
 def report_awaiting():
     async def handle(job):
         await job.log("Fetched the order.")
