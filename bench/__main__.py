@@ -18,6 +18,7 @@ PARTS = {
     "celery_tasks": "Django tasks on PostgreSQL, beside Celery",
     "batches": "Batches of 500 into PostgreSQL, beside one job at a time",
     "console": "Beside bull-board",
+    "job_types": "Job types and memory",
     "groups": "Groups, beside GroupMQ",
     "kinds": "Other kinds of job",
     "sizes": "Every interface at three sizes",

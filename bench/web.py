@@ -20,6 +20,7 @@ class Site:
         self.url = url.rstrip("/")
         self.cookies = dict(cookies)
         self.program = program
+        self.data = None  # Its data directory.
         self._token = token
         self._link = HTTPConnection(urlsplit(url).netloc, timeout=600)
 
@@ -80,5 +81,6 @@ def serve(stage, queues):
                 browser.submit(link)
             token = run(*QUEUEDECK, "token", "bench", "--role", "admin", *place).stdout.strip()
             site = Site(site_of(link), token, browser.cookies, server)
+            site.data = data
             wait_until(lambda: len(site.api("/queues")["results"]) == queues, 60, interval=0.2)
             yield site

@@ -57,7 +57,7 @@ def main() -> None:
         page.goto(link)
         # Until the workers and the duties have started, the overview warns of their absence.
         page.wait_for_selector("#q-emails .badge.good")
-        page.wait_for_selector("main > .notice", state="detached")
+        page.wait_for_selector("main > .notice:not(#piles)", state="detached")
         page.wait_for_selector("#charts >> text=Growing", timeout=90_000)  # It needs a few samples.
         shoot(page, site_of(link))
     if problems:

@@ -1,7 +1,7 @@
 """Installs what a checkout needs, and skips what is already there. The Makefile calls it.
 
 Usage: setup.py STEP..., from: app, dev, redis, bullmq, pybullmq, chromium, postgres, mysql,
-django6, sentry2, luacheck.
+django6, sentry2, promtool, luacheck.
 
 Python packages go to .venv. A missing program comes from conda-forge, into .tools, or from the
 system's package manager. Uses only the standard library.
@@ -89,6 +89,13 @@ MYSQL = Program(
 )
 LUACHECK = Program(
     "Luacheck", ("luacheck",), 1, {"apt-get": "lua-check", "dnf": "luacheck", "brew": "luacheck"}
+)
+# conda-forge's Prometheus comes without it.
+PROMTOOL = Program(
+    "promtool",
+    ("promtool",),
+    2,
+    dict.fromkeys(("apt-get", "dnf", "brew"), "prometheus"),
 )
 NEWER_PYTHON = Program(
     "Python",
@@ -267,6 +274,7 @@ STEPS: dict[str, Callable[[], None]] = {
     "mysql": lambda: provide(MYSQL),
     "django6": install_django6,
     "sentry2": install_sentry2,
+    "promtool": lambda: provide(PROMTOOL),
     "luacheck": lambda: provide(LUACHECK),
 }
 

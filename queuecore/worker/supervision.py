@@ -6,12 +6,13 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from time import monotonic, sleep
 from typing import NoReturn
 
 from queuecore.worker.logs import call_aside
+from queuecore.worker.probes import Vitals
 
 # A child's exit code tells the supervisor why it ended. Any other code is a crash.
 DONE, REPLACE, CANNOT_START = 64, 75, 78
@@ -27,6 +28,7 @@ class SupervisorLink:
     channel: Connection
     inherited: Slots
     crashed_at: float  # When its predecessor did, on the monotonic clock.
+    vitals: Vitals = field(default_factory=Vitals)
     _reported: Slots | None = None
 
     def retire(self, in_use: Slots) -> None:

@@ -11,12 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe, wait
 from multiprocessing.process import BaseProcess
+from socket import socket
 from time import monotonic
 from typing import Any
 
 from queuecore.errors import QueueError
 from queuecore.worker import sentry
 from queuecore.worker.logs import log, report
+from queuecore.worker.probes import ProbeServer, Vitals
 from queuecore.worker.signals import (
     STOP_SIGNALS,
     describe_exit,
@@ -45,6 +47,7 @@ Run = Callable[[SupervisorLink], str]  # Builds and runs a worker, and returns w
 class _Child:
     process: BaseProcess
     channel: Connection
+    vitals: Vitals
     in_use: Slots = field(default_factory=dict)  # Once it has retired.
     is_open: bool = True
 
@@ -71,7 +74,8 @@ class _Place:
 
 
 class Supervisor:
-    def __init__(self, run: Run, processes: int, burst: bool) -> None:
+    def __init__(self, run: Run, processes: int, burst: bool, probes: ProbeServer | None) -> None:
+        self._probes = probes
         self._run = run
         self._burst = burst
         self._places = [_Place() for _ in range(processes)]
@@ -105,12 +109,32 @@ class Supervisor:
     def _wait(self, seconds: float) -> None:
         children = self._children()
         awaited: list[Any] = [child.channel for child in (*children, *self._gone) if child.is_open]
+        awaited += self._probes.sockets if self._probes else ()
         wait([*awaited, *(child.process.sentinel for child in children)], seconds)
+        if self._probes:
+            self._probes.serve({"/live": self._why_not_live, "/ready": self._why_not_ready})
         for child in self._gone:
             _read(child)
         self._gone = [child for child in self._gone if child.is_open]
         if os.getpid() == 1:
             _reap_orphans({child.process.pid for child in children})
+
+    def _why_not_live(self) -> str | None:
+        """Only what a restart can mend. A child that is waiting for Redis to start is live."""
+        for place in () if self._is_stopping else self._places:
+            if place.child and place.child.vitals.is_blocked:
+                return f"Worker process {place.child.process.pid} is blocked."
+            if place.crashes > _FREE_CRASHES and monotonic() < place.crashed_at + _SETTLED_AFTER:
+                return "A worker process keeps crashing."
+        return None
+
+    def _why_not_ready(self) -> str | None:
+        if self._is_stopping:
+            return "The worker is stopping."
+        if any(place.child and place.child.vitals.is_ready for place in self._places):
+            return self._why_not_live()
+        waiting = "The worker is starting, or waits for Redis or for something else that it needs."
+        return self._why_not_live() or waiting
 
     def _tend(self, place: _Place) -> None:
         inherited = place.inherited
@@ -130,7 +154,9 @@ class Supervisor:
     def _start(self, place: _Place) -> None:
         ours, theirs = Pipe()
         link = SupervisorLink(theirs, place.inherited, place.crashed_at)
-        not_its_own = [ours, *(child.channel for child in (*self._children(), *self._gone))]
+        not_its_own: list[Connection | socket] = [ours]
+        not_its_own += (child.channel for child in (*self._children(), *self._gone))
+        not_its_own += self._probes.sockets if self._probes else ()
         fork = multiprocessing.get_context("fork")
         process = fork.Process(target=_in_child, args=(self._run, link, not_its_own))
         # Held back until each side is ready for them: a stop must not miss the new child.
@@ -138,7 +164,7 @@ class Supervisor:
         try:
             if not self._is_stopping:
                 process.start()
-                place.child, place.start_at = _Child(process, ours), monotonic()
+                place.child, place.start_at = _Child(process, ours, link.vitals), monotonic()
                 place.starts += 1
         finally:
             theirs.close()
@@ -200,7 +226,7 @@ def _reap_orphans(ours: set[int | None]) -> None:
             os.waitpid(ended.si_pid, 0)
 
 
-def _in_child(run: Run, link: SupervisorLink, not_its_own: list[Connection]) -> None:
+def _in_child(run: Run, link: SupervisorLink, not_its_own: list[Connection | socket]) -> None:
     os.setsid()  # Ctrl-C then reaches the supervisor alone, and not the programs that jobs run.
     for channel in not_its_own:
         channel.close()

@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import copy_context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -322,12 +322,21 @@ class Worker:
                 report(logging.WARNING, "concurrency_differs", message, queue=queue)
 
 
-def supervise(factory: Callable[[], Worker], processes: int = 1, burst: bool = False) -> int:
+def supervise(
+    factory: Callable[[], Worker],
+    processes: int = 1,
+    burst: bool = False,
+    *,
+    health_port: int | None = None,
+    health_host: str = "",
+) -> int:
     """Run `factory()`'s worker in each of `processes` forked children. Returns an exit code.
 
-    Call it on the main thread, before starting other threads.
+    Call it on the main thread, before starting other threads. With `health_port`, it answers
+    `/live` and `/ready` there, on every address unless `health_host` names one.
     """
     _check_platform()
+    from queuecore.worker.probes import ProbeServer
     from queuecore.worker.supervisor import Supervisor
 
     def run(link: SupervisorLink) -> str:
@@ -335,7 +344,11 @@ def supervise(factory: Callable[[], Worker], processes: int = 1, burst: bool = F
         worker.hooks.after_fork()
         return worker._run(burst, link)
 
-    return Supervisor(run, whole(processes, "processes", 1), burst).run()
+    processes = whole(processes, "processes", 1)
+    if health_port is None:
+        return Supervisor(run, processes, burst, None).run()
+    with closing(ProbeServer(health_host, health_port)) as probes:
+        return Supervisor(run, processes, burst, probes).run()
 
 
 def no_handler(job: Job) -> InvalidInput:

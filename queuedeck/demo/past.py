@@ -35,8 +35,8 @@ def backdate_jobs(connection: Connection, random: Random) -> None:
             times = []
             for job_id in ids:
                 finished -= round(random.expovariate(1 / gap))
-                started = finished - _run_ms(stream, random)
-                times.append(Times(job_id, started - _wait_ms(random), started, finished))
+                started = finished - run_ms(stream, random)
+                times.append(Times(job_id, started - wait_ms(random), started, finished))
             ops.run(queue, backdate, state, times)
 
 
@@ -84,8 +84,8 @@ def _sample(look: store.Look, step: int, start: int, random: Random) -> Sample:
     if round(jobs):
         measured = range(min(round(jobs), 24))
         weight = max(round(jobs / len(measured)), 1)
-        waits.add([_wait_ms(random) for _ in measured], weight)
-        runs.add([_run_ms(stream, random) for _ in measured], weight)
+        waits.add([wait_ms(random) for _ in measured], weight)
+        runs.add([run_ms(stream, random) for _ in measured], weight)
     known_ms = round((end - start) * 1000)
     return Sample(
         queue=look.queue,
@@ -101,9 +101,9 @@ def _sample(look: store.Look, step: int, start: int, random: Random) -> Sample:
     )
 
 
-def _wait_ms(random: Random) -> int:
+def wait_ms(random: Random) -> int:
     return round(4 * random.lognormvariate(0, 0.6))
 
 
-def _run_ms(stream: Stream, random: Random) -> int:
+def run_ms(stream: Stream, random: Random) -> int:
     return round(1000 * stream.seconds * random.lognormvariate(0, 0.5))

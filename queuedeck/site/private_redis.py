@@ -37,6 +37,7 @@ def private_redis(data: DataDir, persistent: bool = True) -> Iterator[None]:
         "save": "",
         "appendonly": "yes" if persistent else "no",
         "appendfsync": "everysec",
+        "maxmemory": 0 if persistent else "2gb",  # The demo's, which then has a forecast.
         "maxmemory-policy": "noeviction",
     }
     command = [program]

@@ -12,6 +12,7 @@ SAMPLE_JOBS = 100  # Of each state.
 
 _SAMPLE = Script("sample_memory")
 _MAX_KEYS = 10
+_STREAM_NODES = 2000  # Redis takes the oldest, and a large result has a node of its own.
 _OTHER_KEYS = ("events", "ext:attempts", "ext:receipts", "ext:workers", "ext:expiry", "repeat")
 
 
@@ -22,7 +23,9 @@ class MemorySample(NamedTuple):
 
 def sample_memory(queue: QueueRef, states: Iterable[str]) -> Steps[MemorySample]:
     """Raises RedisRefused if the user may not run MEMORY USAGE."""
-    commands = [("MEMORY", "USAGE", queue.key(name), "SAMPLES", 50) for name in _OTHER_KEYS]
+    commands = [
+        ("MEMORY", "USAGE", queue.key(name), "SAMPLES", _STREAM_NODES) for name in _OTHER_KEYS
+    ]
     other = sum(filter(None, (yield Request(commands, queue.base))))
     job_bytes = {}
     for state in states:

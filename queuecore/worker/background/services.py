@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from time import monotonic
 
 from queuecore.ops.consume.attempt_reports import report_attempts
@@ -16,9 +17,11 @@ from queuecore.worker.background.watchdog import Watchdog
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.engine.dispatcher import Dispatcher
 from queuecore.worker.periodic import Periodic
+from queuecore.worker.probes import Vitals
 from queuecore.worker.resources import Resources
 
 _STOP_WITHIN = 0.5
+_VITALS_EVERY, _ANSWER_WITHIN = 0.25, 3.0
 _REPORT_EVERY = 3.0  # A process that is killed takes this much of its counts with it.
 
 
@@ -54,6 +57,10 @@ class Services:
             self._recoverer.thread,
             self._janitor.thread,
         ]
+        self._answered_at = -inf
+        if run.supervisor:
+            note = partial(self._note_vitals, run.supervisor.vitals, watchdog)
+            self._threads.append(Periodic("vitals", _VITALS_EVERY, note))
 
     def start(self) -> None:
         for thread in self._threads:
@@ -69,6 +76,13 @@ class Services:
             self._report_attempts()
             self._heartbeat.leave()
 
+    def _note_vitals(self, vitals: Vitals, watchdog: Watchdog) -> None:
+        """On a thread of its own, so that a Redis that hangs does not make the worker seem dead."""
+        controls, patience = self._run.controls, self._heartbeat.interval + _ANSWER_WITHIN
+        is_willing = not (controls.problems or controls.stop_reason)
+        ready_until = self._answered_at + patience if is_willing else 0
+        vitals.note(watchdog.loop_problem() is None, ready_until)
+
     def _report_attempts(self) -> None:
         run = self._run
         with self._reporting:
@@ -76,7 +90,7 @@ class Services:
                 run.errors.failed(queue, "report its attempts", error)
 
     def _act_on(self, consumer: QueueConsumer, reply: BeatReply) -> None:
-        name = consumer.name
+        name, self._answered_at = consumer.name, monotonic()
         if reply.claim_in_ms == 0:
             self._on_loop(consumer.wake)
         elif 0 < reply.claim_in_ms < 2000 * self._heartbeat.interval:

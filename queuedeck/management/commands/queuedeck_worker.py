@@ -45,6 +45,8 @@ class Command(SiteCommand):
             help="Until a dead worker's job runs again.",
         )
         add("--grace", type=seconds, metavar="DURATION", help="For running jobs to end on SIGTERM.")
+        add("--health-port", type=whole_number(1, 65535), metavar="N", help="For /live and /ready.")
+        add("--health-host", default="", metavar="HOST", help="Its address. By default, every one.")
         add("--burst", action="store_true", help="Exit once nothing is ready or running.")
         add("--reload", action="store_true", help="Restart when the code changes. For development.")
         add("--log-format", choices=["plain", "json"], help="By default, as LOGGING says.")
@@ -94,7 +96,8 @@ class Command(SiteCommand):
             elif has_duties and options["burst"]:
                 outbox.sweep_all()
             close_connections()
-            if code := supervise(build, options["processes"] or 1, options["burst"]):
+            probes = {name: options[name] for name in ("health_port", "health_host")}
+            if code := supervise(build, options["processes"] or 1, options["burst"], **probes):
                 sys.exit(code)
 
 
