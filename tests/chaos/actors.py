@@ -12,12 +12,15 @@ from queuecore.ops.inspect.listing import list_ids
 from tests.chaos.unruly import unruly_job
 from tests.chaos.workload import (
     CONCURRENCY,
+    GROUP_LIMITS,
     PREFIX,
     RATE_MAX,
     RATE_WINDOW_MS,
     SCHEDULES,
+    TENANT_QUEUES,
     UNRULY,
     main_job,
+    tenant_job,
 )
 
 BEAT = 0.1
@@ -27,6 +30,8 @@ MAX_BACKLOG = 5000
 def set_up_queues(connection):
     connection.queue("capped").set_global_concurrency(CONCURRENCY)
     connection.queue("limited").set_global_rate_limit(RATE_MAX, RATE_WINDOW_MS / 1000)
+    for name, (group, limits) in itertools.product(TENANT_QUEUES, GROUP_LIMITS.items()):
+        connection.queue(name).set_group_limits(group, **limits)
     for name in SCHEDULES:
         upsert(connection, name)
 
@@ -115,6 +120,14 @@ class Producer:
                 self.add("limited", [self.item() for _ in range(12 * RATE_MAX)])
             self.stage.rest(BEAT)
 
+    def serve_tenants(self, calm):
+        for beat in itertools.takewhile(lambda _: not calm.is_set(), itertools.count()):
+            burst = ["limited"] * 8 * RATE_MAX if beat % 25 == 0 else []
+            groups = [*GROUP_LIMITS, "capped", "capped", *burst]
+            for queue in TENANT_QUEUES:
+                self.add(queue, [self.item(**tenant_job(self.random, group)) for group in groups])
+            self.stage.rest(BEAT)
+
     def provoke(self, calm):
         while not calm.is_set():
             with suppress(RedisUnavailable):
@@ -144,6 +157,10 @@ class Operator:
             lambda: self.change("cancel", "trees", "waiting-children", 1),
             lambda: self.change("delete", "trees", "waiting-children", 1),
             lambda: self.change("delete", "trees", "delayed", 1),
+            lambda: self.change("cancel", "tenants", self.random.choice(["active", "waiting"]), 2),
+            lambda: self.change("prioritize", "tenants", "waiting", 5, priority=1),
+            lambda: self.pause_briefly("group", self.random.choice(list(GROUP_LIMITS))),
+            lambda: self.pause_briefly("job_name", "job"),
             self.clean_a_child,
             self.pause_and_meddle,
         ]
@@ -170,6 +187,14 @@ class Operator:
             self.change("cancel", "main", "waiting", 10)
         finally:
             self.stage.until(lambda: self.queue("main").resume() or True)
+
+    def pause_briefly(self, what, name):
+        queue = self.queue(self.random.choice(TENANT_QUEUES))
+        try:
+            getattr(queue, f"pause_{what}")(name)
+            self.stage.rest(BEAT)
+        finally:
+            self.stage.until(lambda: getattr(queue, f"resume_{what}")(name) or True)
 
     def change(self, action, queue, among, most, **options):
         listed = ops.run(self.queue(queue), list_ids, among, limit=100).items

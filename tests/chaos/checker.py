@@ -4,13 +4,14 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import inf
 
 from tests.chaos.unruly import HARMLESS
 from tests.chaos.workload import (
     ALWAYS,
     CONCURRENCY,
+    GROUP_LIMITS,
     RATE_MAX,
     RATE_WINDOW_MS,
     SCHEDULE_MS,
@@ -49,20 +50,24 @@ class Evidence:
             starts[start["queue"], start["id"]].append(start)
         return dict(starts)
 
-    def peak_concurrency(self):
+    def runs_of(self, queue, group=None):
+        starts = self.ledger["started"]
+        return [start for start in starts if (start["queue"], start.get("group")) == (queue, group)]
+
+    def peak_concurrency(self, queue="capped", group=None):
         """Counts the runs that completed their job, which held their lease from start to end."""
-        ends = {(entry["id"], entry["run"]): entry["at"] for entry in self.ledger["ended"]}
-        steps = []
-        for start in self.ledger["started"]:
+        ended = (entry for entry in self.ledger["ended"] if entry["queue"] == queue)
+        ends, steps = {(entry["id"], entry["run"]): entry["at"] for entry in ended}, []
+        for start in self.runs_of(queue, group):
             job = self.jobs.get((start["queue"], start["id"]))
             won = job and job.states == ["completed"] and job.outcome == f"run {start['run']}"
-            if won and start["queue"] == "capped":
+            if won:
                 steps += [(start["at"], 1), (ends[start["id"], start["run"]], -1)]
         return max(accumulate(step for _, step in sorted(steps)), default=0)
 
-    def peak_starts(self, windows):
+    def peak_starts(self, windows, queue="limited", group=None):
         """Counts the runs that were both claimed and started within so many rate windows."""
-        limited = (start for start in self.ledger["started"] if start["queue"] == "limited")
+        limited = self.runs_of(queue, group)
         runs, peak = sorted((start["claimed"], start["at"]) for start in limited), 0
         for first, (opens, _) in enumerate(runs):
             closes = opens + windows * RATE_WINDOW_MS
@@ -187,6 +192,34 @@ def limits_held(evidence):
             yield f"{peak} jobs started within {windows} windows of {RATE_MAX}"
 
 
+def groups_within_limits(evidence):
+    """No group passed its concurrency or its rate"""
+    for group, limits in GROUP_LIMITS.items():
+        most = 1 if "ordered" in limits else limits.get("concurrency", inf)
+        if (peak := evidence.peak_concurrency("tenants", group)) > most:
+            yield f"{peak} jobs of {group} ran at once under a limit of {most}"
+        for windows in RATE_SPANS if "rate" in limits else ():
+            if (peak := evidence.peak_starts(windows, "tenants", group)) > RATE_MAX * (windows + 1):
+                yield f"{peak} jobs of {group} started within {windows} windows of {RATE_MAX}"
+
+
+def groups_in_order(evidence):
+    """No ordered group ran out of order"""
+    for group in (name for name, limits in GROUP_LIMITS.items() if "ordered" in limits):
+        runs = sorted(
+            (run["claimed"], int(run["id"])) for run in evidence.runs_of("tenants", group)
+        )
+        for (_, earlier), (_, later) in pairwise(runs):
+            if later < earlier:
+                yield f"job {later} of {group} was claimed after job {earlier}"
+
+
+def no_slot_leaked(evidence):
+    """No group kept a slot or a place for a job that had ended, also beside Node's workers"""
+    for entry in evidence.ledger["groups"]:
+        yield from (f"a group still counts {entry['queue'], job_id}" for job_id in entry["jobs"])
+
+
 def never_early(evidence):
     """No delayed job or scheduled run started early"""
     moved = evidence.acted("promote", "reschedule")
@@ -236,6 +269,7 @@ def _due(name):
 CHECKS = (
     *(one_final_state, added_once, fenced, cancelled_for_good, flows_whole),
     *(never_beside_itself, only_culprits_charged),
+    *(groups_within_limits, groups_in_order, no_slot_leaked),
     *(limits_held, never_early, schedules_live, bulk_resumed),
 )
 

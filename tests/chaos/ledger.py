@@ -1,11 +1,12 @@
 """What everyone did and was told, in files: one for each process, one JSON object a line.
 
 added      queue, jobs [{key, id, ...}], outcome "stored", "in doubt" or "refused"
-started    queue, id, run (the claim's number), claimed, worker
-ended      queue, id, run                       (on the capped queue)
+started    queue, id, run (the claim's number), claimed, worker, and for tenants the group
+ended      queue, id, run                       (on the capped and tenants queues)
 overlapped queue, id, run                       (a run that found its job's lock taken)
 acted      action, queue, ids, outcome "done" or "in doubt"
 operation  what the web server said of its bulk retry in the end
+groups     queue, jobs: the ids that its groups still count in the end
 fault      name
 calm       the faults are over
 

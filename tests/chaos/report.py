@@ -19,6 +19,7 @@ def figures(evidence):
         item for item in evidence.jobs.items() if item[1].states in (["completed"], ["failed"])
     )
     peaks = {f"at once (limit {CONCURRENCY})": evidence.peak_concurrency()}
+    peaks["at once in a group (limit 2)"] = evidence.peak_concurrency("tenants", "capped")
     for windows in RATE_SPANS:
         span = f"in {windows * RATE_WINDOW_MS} ms (bound {RATE_MAX * (windows + 1)})"
         peaks[span] = evidence.peak_starts(windows)

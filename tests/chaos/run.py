@@ -12,10 +12,10 @@ from tests.chaos.checker import Evidence
 from tests.chaos.faults import ROUND_SECONDS, TRACKS, Faults
 from tests.chaos.ledger import read_ledger
 from tests.chaos.plants import planted
-from tests.chaos.snapshot import take_snapshot
+from tests.chaos.snapshot import counted_by_groups, take_snapshot
 from tests.chaos.stage import Aborted, Stage
 from tests.chaos.web import FEWEST_JOBS, BulkRetry
-from tests.chaos.workload import QUEUES, SCHEDULES, now_ms
+from tests.chaos.workload import QUEUES, SCHEDULES, TENANT_QUEUES, now_ms
 
 
 def run_chaos(directory, jobs, rounds, seed, time_limit, plant=None, tracks=TRACKS, web=True):
@@ -38,6 +38,8 @@ def run_chaos(directory, jobs, rounds, seed, time_limit, plant=None, tracks=TRAC
         for worker in stage.supervisors:
             worker.end(signal.SIGTERM)
         with stage.redis.client(socket_timeout=60) as client:
+            for queue in TENANT_QUEUES:
+                stage.ledger.write("groups", queue=queue, jobs=counted_by_groups(client, queue))
             return Evidence(read_ledger(directory), take_snapshot(client))
 
 
@@ -48,6 +50,7 @@ def _play(stage, pool, jobs, rounds, tracks, web):
         pool.submit(sync.flood, *share),
         pool.submit(awaited.flood_with_asyncio, *share),
         pool.submit(Producer(stage, "trickle").trickle, calm),
+        pool.submit(Producer(stage, "tenants").serve_tenants, calm),
         pool.submit(Producer(stage, "unruly").provoke, calm),
         pool.submit(Operator(stage).work, calm),
     ]
@@ -80,5 +83,8 @@ def _settle(stage):
         return any(i.startswith(f"repeat:{name}:") and int(i.split(":")[2]) > since for i in ids)
 
     stage.until(lambda: not any(map(stage.is_busy, set(QUEUES) - {"ticks"})))
+    # A heartbeat tells the groups what Node's workers have done.
+    shared = stage.connection.queue("shared-tenants")
+    stage.until(lambda: not any(group.running or group.deferred for group in shared.get_groups()))
     stage.until(lambda: all(map(has_fired, SCHEDULES)))
     stage.until(lambda: ticks.pause() or not ticks.counts()["active"])

@@ -46,3 +46,15 @@ def take_snapshot(client):
                 outcome = json.loads(result) if "completed" in states[name] and result else error
                 jobs[name] = Stored(states[name], key, int(ats or 0), int(atm or 0), outcome or "")
     return jobs
+
+
+def counted_by_groups(client, queue):
+    """The ids that have a slot or any other place in one of the queue's groups."""
+    base = f"{PREFIX}:{queue}:ext:"
+    ids = [
+        i for kind in ("slots", "deferred", "heads") for i in client.hkeys(f"{base}group-{kind}")
+    ]
+    for kind in ("line-*", "ranks-*", "places-*", "name-*", "waiting", "prioritized"):
+        for key in client.scan_iter(base + kind, count=10_000):
+            ids += client.zrange(key, 0, -1)
+    return ids

@@ -14,7 +14,7 @@ from queuecore import Connection
 from queuecore.errors import RedisUnavailable
 from queuecore.model.states import FINISHED
 from tests.chaos.ledger import Ledger
-from tests.chaos.workload import LEASE_MS, PREFIX, SLOTS
+from tests.chaos.workload import LEASE_MS, NODE_SLOTS, PREFIX
 from tests.queuedeck.site.programs import environment
 from tests.support import ROOT, find_program
 from tests.support.proxy import Proxy
@@ -96,7 +96,8 @@ class Stage(ExitStack):
             self.supervisors.append(
                 self.start(name, sys.executable, "-m", "tests.chaos.unruly", given)
             )
-        shared |= {"port": self.proxy.port, "prefix": PREFIX, "slots": SLOTS, "lease": LEASE_MS}
+        shared |= {"port": self.proxy.port, "prefix": PREFIX, "slots": NODE_SLOTS}
+        shared["lease"] = LEASE_MS
         for name in ("node-1", "node-2"):
             script, given = ROOT / "tests/chaos/worker.js", json.dumps({**shared, "name": name})
             self.nodes.append(self.start(name, find_program("node"), script, given))

@@ -59,9 +59,9 @@ def alter(evidence, queue, state="completed", **changes):
     evidence.jobs[name] = replace(evidence.jobs[name], **changes)
 
 
-def start(evidence, name, at, run=1):
+def start(evidence, name, at, run=1, **more):
     entry = {"queue": name[0], "id": name[1], "run": run, "claimed": at, "at": at}
-    evidence.ledger["started"].append(entry)
+    evidence.ledger["started"].append(entry | more)
 
 
 def acknowledged(evidence):
@@ -132,6 +132,28 @@ def run_one_too_many(evidence):
 def start_too_fast(evidence):
     for number in range(2 * RATE_MAX + 1):
         start(evidence, ("limited", str(number)), number)
+
+
+@forgery(checker.groups_within_limits)
+def run_three_of_a_group(evidence):
+    for name in names_in(evidence, "tenants")[:3]:
+        start(evidence, name, 0, evidence.jobs[name].claims, group="capped")
+
+
+@forgery(checker.groups_within_limits)
+def start_a_group_too_fast(evidence):
+    for number in range(2 * RATE_MAX + 1):
+        start(evidence, ("tenants", f"extra-{number}"), number, group="limited")
+
+
+@forgery(checker.groups_in_order)
+def overtake_the_head(evidence):
+    start(evidence, ("tenants", "999999"), 0, group="ordered-1")
+
+
+@forgery(checker.no_slot_leaked)
+def leak_a_slot(evidence):
+    evidence.ledger["groups"].append({"queue": "tenants", "jobs": ["1"]})
 
 
 @forgery(checker.never_early)

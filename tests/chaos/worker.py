@@ -43,11 +43,13 @@ def main(url, directory, name, threads=False, batch=False, skew=0, plant=None):
 
     def begin(job):
         claim = {"run": job.attempts_started, "claimed": int(job.fields["processedOn"])}
+        if job.queue == "tenants":
+            claim["group"] = job.group
         ledger.write("started", queue=job.queue, id=job.id, worker=name, **claim)
         return job.data.get("sleep", 0) / 1000
 
     def end(job):
-        if job.queue == "capped":
+        if job.queue in ("capped", "tenants"):
             ledger.write("ended", queue=job.queue, id=job.id, run=job.attempts_started)
         if job.attempts_made < job.data.get("failures", 0):
             raise RuntimeError(f"run {job.attempts_started}")

@@ -20,11 +20,22 @@ SLOTS = {
     "trees": 10,  # Flows with delayed children, which the operator meddles with.
     "refunds": 50,  # Always fail, and are retried once by the web server.
     "ticks": 2,
+    "tenants": 20,  # Groups under limits.
+    "shared-tenants": 20,  # Groups too, whose retried and stalled jobs Node's workers may take.
 }
+NODE_SLOTS = {queue: slots for queue, slots in SLOTS.items() if queue != "tenants"}
+TENANT_QUEUES = ("tenants", "shared-tenants")
 UNRULY = "unruly"  # Its handlers misbehave. It has workers of its own: see unruly.py.
 QUEUES = (*SLOTS, UNRULY)
 CONCURRENCY = 4
 RATE_MAX, RATE_WINDOW_MS = 10, 200
+GROUP_LIMITS = {
+    "ordered-1": {"ordered": True},
+    "ordered-2": {"ordered": True},
+    "capped": {"concurrency": 2},
+    "limited": {"rate": (RATE_MAX, RATE_WINDOW_MS / 1000)},
+    "free": {},
+}
 SCHEDULES = {"interval": {"every": 1}, "cron": {"pattern": "* * * * * *"}}
 SCHEDULE_MS = 1000
 
@@ -32,6 +43,13 @@ SCHEDULE_MS = 1000
 def now_ms(clock=time.time):
     """The true time, even in the worker whose clock is then set wrong."""
     return int(clock() * 1000)
+
+
+def tenant_job(random, group):
+    options = {"group": group, "priority": random.choice([0, 0, 2]), "data": {"sleep": 10}}
+    if random.random() < 0.2:
+        options |= {"attempts": 2, "backoff": random.choice([0, 0.02]), "data": {"failures": 1}}
+    return options
 
 
 def main_job(random):
