@@ -1,4 +1,4 @@
-"""Strict JSON. The standard library is the only parser that keeps big integers exact."""
+"""Strict JSON, in which big integers stay exact."""
 
 import json
 import re
@@ -6,6 +6,8 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
+
+from pydantic_core import from_json
 
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.model.jsonparts import max_depth, validate
@@ -132,12 +134,11 @@ def check(text: str, what: str = "The data") -> None:
 
 
 def _decode(text: str) -> Any:
-    """As the decoder's own, without its two searches for white space where there is none."""
-    if text[:1] > " ":
-        value, end = _decoder.raw_decode(text)
-        if end == len(text):
-            return value
-    return _decoder.decode(text)
+    try:
+        return from_json(text, allow_inf_nan=False, cache_strings="keys")
+    except (TypeError, ValueError):
+        # The slower parser also reads lone surrogates and deep nesting, as JavaScript writes them.
+        return _decoder.decode(text)
 
 
 def load(text: str, what: str = "The data", decode: Callable[[str], Any] = _decode) -> Any:
