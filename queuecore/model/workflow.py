@@ -89,6 +89,15 @@ class Step:
         return load_payload(self.payload, f"step {self.name!r}") if self.has_result else None
 
 
+class CheckedSignal(NamedTuple):
+    """A signal that is ready to send."""
+
+    job_id: str
+    name: str
+    data_text: str
+    idempotency_key: str | None
+
+
 class StoredSignal(NamedTuple):
     """A signal that no wait has taken yet."""
 

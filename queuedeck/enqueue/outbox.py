@@ -4,7 +4,6 @@ The process that committed relays at once, and a duty sweeps up what it could no
 the same row, so each relay carries the row's idempotency key.
 """
 
-import json
 import logging
 import time
 from collections import defaultdict
@@ -21,9 +20,11 @@ from django.db.models.functions import Length, Now
 from queuecore import Job, ops
 from queuecore.model import jsontext
 from queuecore.model.names import check_text
+from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.plans import Entry
-from queuecore.ops.produce.saved_calls import dump_call, load_call
+from queuecore.ops.produce.saved_calls import as_in_call, dump_call, dump_signal, load_call
+from queuecore.ops.workflows.signals import send_signal
 from queuedeck.connections import get_queue, split_name
 from queuedeck.enqueue import databases
 from queuedeck.enqueue.databases import open_transaction as open_transaction
@@ -75,6 +76,13 @@ def promise(
     else:  # The settings give it no outbox. A rollback still means no job.
         database.on_commit(partial(_add_now, queue, entries, idempotency_key, jobs))
     return jobs
+
+
+def promise_signal(database: Any, queue: str, signal: CheckedSignal) -> None:
+    if databases.prepare(database):
+        write(database, queue, dump_signal(signal))
+    else:
+        database.on_commit(lambda: ops.run(get_queue(queue), send_signal, signal))
 
 
 def write(database: Any, queue: str, call: str, jobs: Sequence[Job] = ()) -> None:
@@ -145,7 +153,7 @@ def _total(parts: list[Backlog]) -> Backlog:
 
 
 def find(queue: str, job_id: str) -> Job | None:
-    needle = json.dumps(jsontext.dump_text(job_id))[1:-1]
+    needle = as_in_call(job_id)
     for rows in tables():
         for row in rows.filter(queue=queue, call__contains=needle).iterator(10):
             jobs = (job_of(split_name(queue)[1], entry) for entry in load_call(row.call).entries)

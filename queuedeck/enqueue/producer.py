@@ -9,6 +9,7 @@ from asgiref.sync import sync_to_async
 from queuecore import Draft, FlowJob, FlowNode, Job, JobOptions, NewJob, Queue
 from queuecore.model import jsontext
 from queuecore.model.keys import QueueRef
+from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.plans import Entry
 from queuedeck.conf import get_adding_middleware
 from queuedeck.connections import get_connection, split_name
@@ -19,6 +20,7 @@ class StandIn(Protocol):
     """Takes the place of Redis. See queuedeck.testing."""
 
     def add(self, queue: str, entries: list[Entry], key: str | None) -> list[Job]: ...
+    def signal(self, queue: str, signal: CheckedSignal) -> None: ...
     def find(self, queue: str, job_id: str) -> Job | None: ...
 
 
@@ -45,9 +47,18 @@ class _TransactionalRef(QueueRef):
             entries = [with_id(entry) for entry in entries]
         return outbox.promise(database, self.full_name, entries, idempotency_key)
 
+    def hold_back_signal(self, signal: CheckedSignal) -> bool:
+        if stand_in is not None:
+            stand_in.signal(self.full_name, signal)
+        elif database := outbox.open_transaction():
+            outbox.promise_signal(database, self.full_name, signal)
+        else:
+            return False
+        return True
+
 
 class TransactionalQueue(Queue):
-    """A `Queue` that, inside `atomic()`, adds jobs if and only if the transaction commits.
+    """A `Queue` that, inside `atomic()`, adds jobs and sends signals only with the commit.
 
     Its async methods run in the ORM's thread, so they join a transaction that is open around them.
     """
@@ -74,6 +85,12 @@ class TransactionalQueue(Queue):
     async def aadd_flow(self, tree: FlowJob) -> FlowNode:
         """Do what `add_flow` does, from async code."""
         return await sync_to_async(self.add_flow)(tree)
+
+    async def asignal(
+        self, job_id: str, name: str, data: Any = None, idempotency_key: str | None = None
+    ) -> None:
+        """Do what `signal` does, from async code."""
+        await sync_to_async(self.signal)(job_id, name, data, idempotency_key)
 
 
 def get_queue(name: str) -> TransactionalQueue:

@@ -5,15 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from queuecore import ops
-from queuecore.errors import QueueError, QueueFull, RedisUnavailable
+from queuecore.errors import JobNotFound, QueueError, QueueFull, RedisUnavailable, WrongState
+from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.replaying import can_share, forget_keys, replay
-from queuecore.ops.produce.saved_calls import SavedCall, load_call
+from queuecore.ops.produce.saved_calls import SavedCall, as_in_call, load_call
+from queuecore.ops.workflows.signals import send_signal
 from queuedeck.connections import get_queue, split_name
 from queuedeck.models.outbox import OutboxEntry
 from queuedeck.sql import storable
@@ -28,6 +31,10 @@ RETRY_REFUSED_AFTER = timedelta(minutes=1)
 class _Item(NamedTuple):
     row: OutboxEntry
     call: SavedCall
+
+
+class _JobIsLate(QueueError):
+    """A signal's job is still in the outbox itself."""
 
 
 class Relay:
@@ -82,7 +89,10 @@ class Relay:
             return self._held[obstacle].extend(rows)
         calls = {str(row.key): call for row, call in items}
         try:
-            self.stand_ins |= ops.run(get_queue(queue), replay, calls)
+            if signal := items[0].call.signal:
+                self._send_signal(rows[0], signal)
+            else:
+                self.stand_ins |= ops.run(get_queue(queue), replay, calls)
         except RedisUnavailable as error:
             self.unreachable[alias] = self.blocked[queue] = error
             self._held[error] += rows
@@ -98,8 +108,28 @@ class Relay:
             self.sent[queue] += calls
         return None
 
+    def _send_signal(self, row: OutboxEntry, signal: CheckedSignal) -> None:
+        """One that no job can ever take is logged and dropped, or it would be stuck for good."""
+        signal = signal._replace(idempotency_key=signal.idempotency_key or str(row.key))
+        send = partial(ops.run, get_queue(row.queue), send_signal, signal)
+        try:
+            try:
+                return send()
+            except JobNotFound:
+                if self._is_promised(signal.job_id):
+                    raise _JobIsLate(f"A signal waits for job {signal.job_id}.") from None
+            return send()  # The job may have left the outbox since the first try.
+        except (JobNotFound, WrongState) as error:
+            extra = {"action": "signal_dropped", "queue": row.queue}
+            logger.warning("The signal %r was not sent: %s", signal.name, error, extra=extra)
+
+    def _is_promised(self, job_id: str) -> bool:
+        """Whether an entry that has yet to be relayed adds this job, under any queue's name."""
+        rows = self._table.filter(jobs__gt=0, call__contains=as_in_call(job_id))
+        return any(pk not in self._done for pk in rows.values_list("pk", flat=True))
+
     def _hold(self, rows: list[OutboxEntry], error: QueueError) -> None:
-        passes = isinstance(error, RedisUnavailable | QueueFull)
+        passes = isinstance(error, RedisUnavailable | QueueFull | _JobIsLate)
         reason = storable(str(error), MAX_ERROR)
         is_news = not rows[0].error if passes else rows[0].error != reason
         if is_news:

@@ -1,8 +1,10 @@
 """A backend for Django's tasks framework."""
 
+from queuecore.worker import current_job
 from queuedeck.tasks.backend import RedisBackend
 from queuedeck.tasks.calls import Call, aenqueue_many, call, cancel, enqueue_many
 from queuedeck.tasks.options import CallOptions, TaskOptions, job_options
+from queuedeck.tasks.signalling import signal
 from queuedeck.tasks.signatures import InvalidCall
 
 __all__ = [
@@ -14,6 +16,8 @@ __all__ = [
     "aenqueue_many",
     "call",
     "cancel",
+    "current_job",
     "enqueue_many",
+    "signal",
     "job_options",
 ]

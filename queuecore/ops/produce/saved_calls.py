@@ -8,6 +8,9 @@ Format 2 is an object with `format`, `idempotency_key`, `fingerprint` and `jobs`
     has_children    true for a parent, whose children follow in the same call
     in_flow         true for such a child
 
+Format 3 is a signal, and has `format` and `signal`: the job's id, the signal's name, its data as JSON
+text, and its idempotency key or null.
+
 Format 1 was `[entries, idempotency key]`, with add.lua's own arguments for each job. A process of
 that release can write it during a deploy, so it is converted when it is read.
 """
@@ -18,10 +21,12 @@ from typing import Any, NamedTuple
 from queuecore.errors import UnreadableJob
 from queuecore.model import jsontext
 from queuecore.model.jsontext import dump_text
+from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.adding import fingerprint_of
 from queuecore.ops.produce.plans import Entry, plan_for
 
 FORMAT = 2
+SIGNAL_FORMAT = 3
 
 
 class SavedCall(NamedTuple):
@@ -29,10 +34,20 @@ class SavedCall(NamedTuple):
     idempotency_key: str | None
     # Redis may know the key already, from a release that planned the same jobs in other words.
     fingerprint: str
+    signal: CheckedSignal | None = None
 
 
 def dump_call(entries: list[Entry], idempotency_key: str | None) -> str:
     return json.dumps(_record(entries, idempotency_key))
+
+
+def dump_signal(signal: CheckedSignal) -> str:
+    return json.dumps({"format": SIGNAL_FORMAT, "signal": signal})
+
+
+def as_in_call(job_id: str) -> str:
+    """Text that every call which adds a job with this id contains."""
+    return json.dumps(dump_text(job_id))[1:-1]
 
 
 def load_call(text: str) -> SavedCall:
@@ -46,6 +61,8 @@ def _load_call(text: str) -> SavedCall:
     record = json.loads(text)
     if isinstance(record, list):
         record = _record(*record)
+    if record["format"] == SIGNAL_FORMAT:
+        return SavedCall([], None, "", CheckedSignal(*record["signal"]))
     if record["format"] > FORMAT:
         raise UnreadableJob(
             f"A newer Queuedeck stored these jobs, in format {record['format']}. "

@@ -1,24 +1,18 @@
 """Sending a signal to a job."""
 
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 from queuecore.errors import LimitExceeded, WrongState
 from queuecore.model import jsontext, workflow
 from queuecore.model.keys import Limits, QueueRef
 from queuecore.model.names import check_job_id, check_text
+from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.inspect.reading import no_such_job
 from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Steps
 
 SIGNAL = Change("signal")
-
-
-class CheckedSignal(NamedTuple):
-    job_id: str
-    name: str
-    data_text: str
-    idempotency_key: str | None
 
 
 def check_signal(

@@ -1,0 +1,17 @@
+from queuedeck.tasks import compat, current_job
+
+task = compat.framework.task
+
+
+@task
+def approve(order: int):
+    job = current_job()
+    charge = job.step("charge", lambda: order * 2)
+    return [charge, job.wait_for("approved", timeout=3600)]
+
+
+@task
+async def approve_async(order: int):
+    job = current_job()
+    charge = await job.step("charge", lambda: order * 2)
+    return [charge, await job.wait_for("approved", timeout=3600)]
