@@ -33,6 +33,10 @@ class Links:
     def member(self, collection: str, member_id: str | int) -> str:
         return f"{self.root}/{collection}/{segment(str(member_id))}"
 
+    def page(self, path: str) -> str:
+        """Of the console, which is beside the API."""
+        return self.root.removesuffix("api/v1") + path
+
     def again(self, **changes: str) -> str:
         """This request's URL with some of its query changed."""
         path = quote(self._request.path, safe="/:@")

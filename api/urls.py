@@ -7,6 +7,7 @@ from django.urls import re_path
 from queuedeck.api.views import (
     account,
     adding,
+    alerts,
     commands,
     confirmations,
     description,
@@ -16,6 +17,7 @@ from queuedeck.api.views import (
     operations,
     queues,
     schedulers,
+    team,
     transfer,
     workers,
 )
@@ -30,9 +32,11 @@ SECTIONS = {
     "Schedulers": schedulers.urlpatterns,
     "Workers": workers.urlpatterns,
     "Insight": [*insight.urlpatterns, *figures.urlpatterns],
+    "Alerts": alerts.urlpatterns,
     "Export and import": transfer.urlpatterns,
     "Commands": commands.urlpatterns,
     "Access": account.urlpatterns,
+    "Team": team.urlpatterns,
 }
 SECTIONS["Description"] = description.urlpatterns(SECTIONS)
 

@@ -1,6 +1,7 @@
 """What a page does once an action has succeeded. Most show a toast and refresh."""
 
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.http import HttpResponseBase
@@ -79,6 +80,20 @@ def _token(form: ActionForm, result: Result) -> HttpResponseBase:
     return response
 
 
+def _invitation(form: ActionForm, result: Result) -> HttpResponseBase:
+    request, new = form.subject.request, result.value
+    address = request.build_absolute_uri(link("overview") + new.path)
+    context: dict[str, Any] = {"invitation": new.invitation, "address": address}
+    response = dialog(request, form.caller, "invitation", "The invitation's link", **context)
+    response["HX-Trigger"] = "queuedeck:refresh"
+    return response
+
+
+def _trial(form: ActionForm, result: Result) -> HttpResponseBase:
+    failed = bool(result.value.failed or not result.value.sent)
+    return toast(form.subject.request, result.message, failed=failed)
+
+
 ANSWERS: dict[str, Answer] = {
     **{f"bulk_{kind}": _operation for kind in BULK_ACTIONS},
     "delete_job": _go_to("jobs", in_queue=True),
@@ -90,4 +105,6 @@ ANSWERS: dict[str, Answer] = {
     "reveal_scheduler": _revealed,
     "export_revealed": _download,
     "create_token": _token,
+    "create_invitation": _invitation,
+    "test_alert_rule": _trial,
 }

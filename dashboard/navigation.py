@@ -23,11 +23,13 @@ SECTIONS = {
     ],
     "Workers": [Page("workers", "Workers", "w"), Page("leases", "Leases", "l")],
     "Schedulers": [Page("schedulers", "Schedulers", "s")],
+    "Alerts": [Page("alerts", "Alerts", "e"), Page("alert_rules", "Rules", "r")],
     "Audit": [Page("audit", "Audit log", "a"), Page("operations", "Bulk operations", "b")],
 }
 PAGES = [page for pages in SECTIONS.values() for page in pages]
 # These are in the account menu.
 ACCOUNT_PAGES = [Page("tokens", "API tokens")]
+TEAM_PAGE = Page("team", "Team")  # Only for those who may manage it.
 
 
 def navigation(current: str) -> dict[str, Any]:

@@ -90,6 +90,7 @@ def page(
     frame = {
         **(navigation(context["section"]) if has_access else {}),
         "running": running_operations(caller) if healthy else [],
+        "may_manage_team": caller.may(Permission.TEAM),
         "themes": THEMES,
         "theme": theme_of(request),
         "read_only": get_config().read_only,

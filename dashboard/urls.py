@@ -3,6 +3,7 @@ from django.urls import path
 import queuedeck.urlnames  # noqa: F401  Registers the converter that the routes below use.
 from queuedeck.dashboard.views import (
     acting,
+    alerts,
     finding,
     job,
     job_list,
@@ -13,6 +14,7 @@ from queuedeck.dashboard.views import (
     queue,
     records,
     schedulers,
+    team,
 )
 
 urlpatterns = [
@@ -27,6 +29,10 @@ urlpatterns = [
     path("charts", queue.charts, name="charts"),
     path("job-types", job_types.job_types, name="job_types"),
     path("memory", memory.memory, name="memory"),
+    path("alerts", alerts.alerts, name="alerts"),
+    path("alerts/<qname:alert_id>", alerts.alert, name="alert"),
+    path("alert-rules", alerts.rules, name="alert_rules"),
+    path("team", team.team, name="team"),
     path("audit", records.audit, name="audit"),
     path("operations", records.operations, name="operations"),
     path("operations/<int:operation_id>", records.operation, name="operation"),

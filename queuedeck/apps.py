@@ -1,6 +1,8 @@
 import logging
+from contextlib import suppress
+from typing import Any
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.db.models.signals import post_migrate
 
 from queuecore.model.masking.logs import set_log_rules
@@ -27,3 +29,14 @@ class QueuedeckConfig(AppConfig):
         signals.connect(self)
         immediate.connect()
         post_migrate.connect(create_table, sender=self)
+        post_migrate.connect(_create_default_rules, sender=self)
+
+
+def _create_default_rules(using: str, apps: Any = apps, **_: Any) -> None:
+    from queuedeck.services.alerts.rules import create_default_rules
+    from queuedeck.sql import database_alias
+
+    with suppress(LookupError):  # Migrated only in part.
+        apps.get_model("queuedeck", "AlertRule")
+        if using == database_alias():
+            create_default_rules()

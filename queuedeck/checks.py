@@ -16,6 +16,8 @@ from queuecore.ops.inspect.server import server_info
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections, connection_settings, get_queue
 from queuedeck.models import AuditEntry
+from queuedeck.services.addresses import console_url, is_standalone
+from queuedeck.services.alerts import channels
 from queuedeck.services.queries.health import (
     PERSISTENCE_ADVICE,
     PERSISTENCE_RISK,
@@ -67,6 +69,21 @@ def check_project(**_: Any) -> list[CheckMessage]:
         message = f"{users._meta.label} has no has_perm(), so nobody may use Queuedeck's console."
         hint = "Add PermissionsMixin, or a has_perm() that answers for 'queuedeck.view' and so on."
         found.append(Warning(message, hint, id="queuedeck.W006"))
+    return found
+
+
+@checks.register("queuedeck")
+def check_alerts(**_: Any) -> list[CheckMessage]:
+    if check_settings() or not (urls := get_config().alert_channels):
+        return []
+    found: list[CheckMessage] = [
+        Error(f"Apprise cannot read the URL of the alert channel {name!r}.", id="queuedeck.E013")
+        for name, url in urls.items()
+        if not channels.is_valid(url)
+    ]
+    if not is_standalone() and not console_url():
+        message = "Alerts will have no links, since the console's address is not known."
+        found.append(Warning(message, "Set QUEUEDECK['CONSOLE_URL'].", id="queuedeck.W013"))
     return found
 
 

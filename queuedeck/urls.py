@@ -8,6 +8,7 @@ import queuedeck.urlnames  # noqa: F401  Registers the converter that the routes
 from queuedeck.health import healthz
 from queuedeck.metrics import metrics
 from queuedeck.services.audit import outside_transactions
+from queuedeck.site.joining import join
 from queuedeck.site.views import Login, sign_out
 
 app_name = "queuedeck"
@@ -16,6 +17,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("healthz", login_not_required(healthz), name="healthz"),
     path("metrics", login_not_required(metrics), name="metrics"),
     path("sign-out", sign_out, name="sign_out"),
+    path("join/<str:secret>", join, name="join"),
     path("api/v1/", include("queuedeck.api.urls")),
     path("", include("queuedeck.dashboard.urls")),
 ]

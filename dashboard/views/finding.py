@@ -11,7 +11,7 @@ from queuecore.errors import QueueError
 from queuecore.ops.inspect.search import HELP, quote
 from queuedeck.auth.access import Caller
 from queuedeck.dashboard.guard import guarded
-from queuedeck.dashboard.navigation import ACCOUNT_PAGES, PAGES
+from queuedeck.dashboard.navigation import ACCOUNT_PAGES, PAGES, TEAM_PAGE
 from queuedeck.dashboard.preferences import ZONE_COOKIE
 from queuedeck.dashboard.responses import dialog, fragment, toast
 from queuedeck.services.forms.fields import PARSED_FIELDS, ZoneField
@@ -49,7 +49,8 @@ def jump(request: HttpRequest, caller: Caller) -> HttpResponse:
 
 def _places(caller: Caller, text: str) -> Iterator[Place]:
     folded = text.casefold()
-    for name, label, key in (*PAGES, *ACCOUNT_PAGES):
+    team = [TEAM_PAGE] * caller.may("team")
+    for name, label, key in (*PAGES, *ACCOUNT_PAGES, *team):
         if f" {folded}" in f" {label.casefold()}":
             yield Place("arrow", label, key and f"g {key}", link(name))
     if not text:

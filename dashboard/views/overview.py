@@ -13,6 +13,7 @@ from queuedeck.dashboard.figures import figure, settled
 from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import drain_words, needs_attention, status_badges
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
+from queuedeck.dashboard.views.alerts import firing_context
 from queuedeck.services.queries.charts import Drain, chart, sparklines
 from queuedeck.services.queries.health import redis_health
 from queuedeck.services.queries.memory import piles
@@ -76,6 +77,7 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
         rows=rows,
         columns=_columns(request, sort),
         **paging,
+        **firing_context(caller),
         **_totals(caller, views),
     )
 

@@ -251,6 +251,22 @@ class ListField(StructuredField, serializers.ListField):
         return values
 
 
+class NamesField(ListField):
+    """A short list of names or patterns, without repeats."""
+
+    audited = True
+    MAX_NAMES = 100
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(child=CharField(max_length=255, label="It"), **options)
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        names = super().to_internal_value(data)
+        if len(names) > self.MAX_NAMES or not all(names):
+            self.refuse(f"must have at most {self.MAX_NAMES} items, and none that is empty")
+        return list(dict.fromkeys(names))
+
+
 def check_request_jobs(count: int) -> None:
     if count > (limit := get_config().max_request_jobs):
         raise LimitExceeded(f"A request takes at most {limit:,} jobs (MAX_REQUEST_JOBS).")

@@ -6,7 +6,6 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 
 from queuedeck.auth.access import Caller
@@ -14,6 +13,7 @@ from queuedeck.auth.roles import set_role, users_have_groups
 from queuedeck.permissions import ROLES
 from queuedeck.services import audit
 from queuedeck.services.access_log.recording import acting_as
+from queuedeck.services.team.accounts import new_user
 from queuedeck.sql import atomic, database_alias
 
 
@@ -48,7 +48,7 @@ def user_with_role(name: str, role: str | None, staff: bool) -> Any:
                 "PermissionsMixin. Name a user who exists, and leave out --role: "
                 "the model's has_perm() decides what they may do."
             )
-        user = user or _create(model, name, staff)
+        user = user or _create(name, staff)
         if not user.is_active:
             raise CommandError(f"The user {name} is deactivated.")
         if role not in (None, "admin") and user.is_superuser:
@@ -59,15 +59,9 @@ def user_with_role(name: str, role: str | None, staff: bool) -> Any:
     return user
 
 
-def _create(model: Any, name: str, staff: bool) -> Any:
-    user = model(**{model.USERNAME_FIELD: name})
-    user.set_unusable_password()
+def _create(name: str, staff: bool) -> Any:
+    user = new_user(name)
     if staff:
         user.is_staff = True
-    try:
-        user.full_clean()
-    except ValidationError as error:
-        problems = (f"{field}: {' '.join(texts)}" for field, texts in error.message_dict.items())
-        raise CommandError(f"Cannot create the user {name!r}. {' '.join(problems)}") from None
     user.save()
     return user

@@ -19,6 +19,7 @@ from django.views.decorators.http import require_GET, require_http_methods
 from queuedeck.auth.access import Caller
 from queuedeck.error_pages import error_page
 from queuedeck.services import audit
+from queuedeck.services.team.accounts import signs_in_by_provider, uses_provider
 from queuedeck.site import links, throttle
 from queuedeck.sql import atomic
 
@@ -53,6 +54,7 @@ class Login(auth_views.LoginView):
     def get_context_data(self, **context: Any) -> dict[str, Any]:
         return super().get_context_data(
             notice=SPENT_LINK if "spent" in self.request.GET else "",
+            has_provider=uses_provider(),
             has_links=settings.ROOT_URLCONF == "queuedeck.site.urls",
             **context,
         )
@@ -78,7 +80,7 @@ class AdminLogin(Login):
                 f"You are signed in as {request.user.get_username()}, who is not staff. "
                 "The console does not need that."
             )
-            return _account_page(request, "The admin is for staff", message, 403)
+            return account_page(request, "The admin is for staff", message, 403)
         return super().get(request, *args, **kwargs)
 
 
@@ -93,11 +95,11 @@ def sign_out(request: HttpRequest) -> HttpResponse:
         return redirect("queuedeck:sign_out")
     if request.user.is_authenticated:
         name = request.user.get_username()
-        return _account_page(request, "Sign out", f"You are signed in as {name}.")
-    return _account_page(request, "Signed out", "You are signed out.")
+        return account_page(request, "Sign out", f"You are signed in as {name}.")
+    return account_page(request, "Signed out", "You are signed out.")
 
 
-def _account_page(request: HttpRequest, title: str, text: str, status: int = 200) -> HttpResponse:
+def account_page(request: HttpRequest, title: str, text: str, status: int = 200) -> HttpResponse:
     context = {"title": title, "message": text, "signed_in": request.user.is_authenticated}
     return render(request, "queuedeck/site/account.html", context, status=status)
 
@@ -118,9 +120,16 @@ def login_by_link(request: HttpRequest, token: str) -> HttpResponse:
 class ChangePassword(auth_views.PasswordChangeView):
     template_name = "queuedeck/site/password.html"
 
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        # A password would go on working after the provider has shut them out.
+        if request.user.is_authenticated and signs_in_by_provider(request.user):
+            message = "You sign in through single sign-on, so you have no password here."
+            return account_page(request, "No password needed", message, 403)
+        return super().dispatch(request, *args, **kwargs)
+
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if "done" in request.GET:
-            return _account_page(request, "Password saved", "Your password is set.")
+            return account_page(request, "Password saved", "Your password is set.")
         return super().get(request, *args, **kwargs)
 
     def get_form_class(self) -> Any:

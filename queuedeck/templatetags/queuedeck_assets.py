@@ -6,7 +6,7 @@ from django.templatetags.static import static
 
 register = template.Library()
 
-_STYLES = ("base", "layout", "controls", "tables", "overlays", "detail")
+_STYLES = ("base", "layout", "controls", "tables", "overlays", "detail", "alerts")
 _SCRIPTS = ("live", "actions", "forms", "readings", "selection", "clock", "keys", "preferences")
 # The standalone site joins the parts into one file. A host project's storage serves each.
 BUNDLES = {

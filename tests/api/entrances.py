@@ -9,6 +9,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from queuecore.commands import COMMANDS
 from queuecore.model.states import BULK_ACTIONS
 from queuedeck.services.actions import get_action
+from queuedeck.services.actions.performing import IN_A_QUEUE
 from tests.api import permissions
 from tests.api.routes import ROUTES
 from tests.api.world import QUEUE, WORKER, target_of
@@ -99,6 +100,7 @@ def _commands(world):
 def _pages(world):
     values = {"queue": QUEUE, "job_id": "broken", "scheduler_id": "monthly", "worker_id": WORKER}
     values |= {"operation_id": world["operation"], "name": "pay"}
+    values |= {"alert_id": world["alert"], "secret": world["secret"]}
     for full, parameters in our_patterns():
         space, _, name = full.rpartition(":")
         if space == "queuedeck" and name != "action":
@@ -110,11 +112,13 @@ def _pages(world):
 def _dialogs(world):
     for name in FORMS:
         subject = get_action(name).subject
-        queue = "" if subject in ("token", "worker", "operation") else QUEUE
-        has_target = subject not in ("queue", "") and name != "create_token"
+        queue = QUEUE if subject in (*IN_A_QUEUE, "") else ""
+        has_target = subject not in ("queue", "") and not name.startswith("create_")
         url = reverse("queuedeck:action", args=[name, queue, target_of(name, world) * has_target])
         yield Entrance("page", permissions.ACTIONS[name], "GET", url)
-        yield Entrance("page", permissions.ACTIONS[name], "POST", url)
+        # Left empty, its queues would be every queue.
+        body = {"role": "viewer", "queues": "pay*"} if name == "edit_member" else None
+        yield Entrance("page", permissions.ACTIONS[name], "POST", url, body)
 
 
 def _admin(world):

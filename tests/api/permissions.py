@@ -4,9 +4,9 @@ Whatever is added to the API, the dashboard, the commands or the admin must be a
 """
 
 VIEWER = {"view"}
-OPERATOR = VIEWER | {"retry", "cancel", "reschedule", "promote", "pause", "clean"}
+OPERATOR = VIEWER | {"retry", "cancel", "reschedule", "promote", "pause", "clean", "alerts"}
 ADMIN = OPERATOR | {"add", "edit", "prioritize", "delete", "drain", "limits", "schedulers"}
-ADMIN |= {"workers", "obliterate", "reveal", "move", "move", "own_tokens"}
+ADMIN |= {"workers", "obliterate", "reveal", "move", "team", "own_tokens"}
 VIEWER, OPERATOR = VIEWER | {"own_tokens"}, OPERATOR | {"own_tokens"}
 READ_ONLY = {"view", "reveal"}
 
@@ -28,7 +28,6 @@ ACTIONS = by_name(
     prioritize="prioritize_job bulk_prioritize",
     delete="delete_job bulk_delete",
     move="move_job bulk_move",
-    move="move_job bulk_move",
     drain="drain_queue",
     limits="""set_concurrency remove_concurrency set_rate_limit remove_rate_limit hold_queue
         lift_rate_limit set_default_priority remove_default_priority set_bands remove_bands
@@ -38,12 +37,18 @@ ACTIONS = by_name(
     workers="pause_worker resume_worker stop_worker set_worker_concurrency",
     obliterate="obliterate_queue",
     reveal="reveal_job reveal_scheduler export_revealed",
+    alerts="""create_alert_rule edit_alert_rule delete_alert_rule test_alert_rule silence_alert
+        silence_alert_rule preview_alert_rule""",
+    team="""list_members get_member edit_member deactivate_member reactivate_member
+        list_invitations create_invitation withdraw_invitation""",
     own_tokens="create_token revoke_token",
     view="""list_queues get_queue list_events list_bands list_jobs list_queue_jobs count_jobs
         get_job list_logs wait_for_result get_flow list_operations get_operation list_schedulers
         list_queue_schedulers preview_schedule get_scheduler list_workers get_worker list_leases
         list_failures get_chart list_audit list_connections export_jobs get_capabilities
-        list_tokens get_schema get_docs get_docs_file list_job_types get_job_type get_memory""",
+        list_tokens get_schema get_docs get_docs_file
+        list_alerts get_alert list_alert_rules get_alert_rule
+        list_job_types get_job_type get_memory""",
 )
 
 COMMANDS = by_name(
@@ -69,10 +74,12 @@ COMMANDS = by_name(
 
 # By URL name. The dashboard's "action" route is covered action by action.
 PAGES = by_name(
-    anyone="healthz sign_out",
-    view="""metrics overview jobs export failures leases schedulers workers worker charts job_types job_type memory audit
+    anyone="healthz sign_out join",
+    team="team",
+    view="""metrics overview jobs export failures leases schedulers workers worker charts
+        job_types job_type memory audit
         operations operation tokens queue job scheduler jump shortcuts search_help zone
-        reading""",
+        alerts alert alert_rules reading""",
 )
 ADMIN_PAGES = by_name(
     view="""queue_changelist queue_change job_changelist job_change scheduler_changelist

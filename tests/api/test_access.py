@@ -1,5 +1,6 @@
 """Every way in, for every kind of user."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -81,13 +82,16 @@ def check(who, holds, entrance, world, response, content, changed):
         f"{kind}{joint}/{world[kind]}" in asked
         for kind, joint in (("operation", "s"), ("operation", "/~"), ("auditentry", ""))
     )
+    # The alert, the rule, the members and the invitation are about that queue alone.
+    of_the_queue |= bool(re.search(r"(alert|rule|member|invitation)s?/(~/)?(?!preview)\w", asked))
+    hands_it_out = entrance.front == "api" and "pay*" in str(entrance.body)
     if entrance.permission == "anyone":
         assert (status, QUEUE in content) == (200, False)
     elif who == "anonymous":
         is_page = entrance.front != "api" or entrance.url.endswith("/docs")
         assert to_login if is_page else status == 401
         assert not changed
-    elif entrance.permission not in holds:
+    elif entrance.permission not in holds or (who == "limited to others" and hands_it_out):
         assert (status, changed) == (403, False)
     elif who == "limited to others" and of_the_queue:
         # Where no queue is named, a form may open before its target has been looked up.
@@ -107,7 +111,7 @@ def check(who, holds, entrance, world, response, content, changed):
         assert "hunter22" not in content
 
 
-WORLD = dict.fromkeys(("operation", "token", "auditentry"), "1")
+WORLD = dict.fromkeys(("operation", "token", "auditentry", "alert", "secret"), "1")
 
 
 def test_no_route_is_left_out():

@@ -97,7 +97,10 @@ def test_with_redis_down_routes_answer_503_without_its_password(api, deck, caplo
         on_a_queue = [route for route in ROUTES if "{queue}" in route.path]
         lists = ("/queues", "/jobs", "/failures", "/leases", "/workers", "/schedulers")
         asked = [
-            *((r.method, r.path.format(queue="jobs", id="1"), r.example) for r in on_a_queue),
+            *(
+                (r.method, r.path.format(queue="jobs", id="1", name="n"), r.example)
+                for r in on_a_queue
+            ),
             *(("GET", url, None) for url in (*lists, "/jobs?q=x", "/jobs/export")),
             ("POST", "/commands", {"cmd": "getJobCounts", "queue": "jobs"}),
             ("POST", "/operations", {"action": "retry", "queue": "jobs", "state": "failed"}),

@@ -8,7 +8,13 @@ from tests.api.world import QUEUE, build_world, target_of
 
 WITH_JSON = [route for route in ROUTES if route.body]
 # What else these need depends on the values of their required fields, as their descriptions say.
-CONDITIONAL = {"start_operation", "create_confirmation", "save_scheduler"}
+CONDITIONAL = {
+    "create_alert_rule",
+    "preview_alert_rule",
+    "start_operation",
+    "create_confirmation",
+    "save_scheduler",
+}
 
 
 def operation(path, method="get"):

@@ -2,12 +2,19 @@
 
 from datetime import timedelta
 
+from django.contrib.auth import get_user_model
 from django.utils import timezone
 
 from queuecore.ops.consume import workers
-from queuedeck.models import AuditEntry, Token
+from queuedeck.auth.access import Caller
+from queuedeck.auth.roles import set_role
+from queuedeck.models import AuditEntry, QueueScope, Token
+from queuedeck.models.alerts import AlertRule
 from queuedeck.models.operations import Operation
+from queuedeck.models.team import Membership
+from queuedeck.services.access_log.recording import postponed
 from queuedeck.services.known_queues import remember
+from queuedeck.services.team import invitations
 from tests.queuecore.ops.helpers import claim, fail_next
 from tests.queuecore.worker.helpers import publish_heartbeat
 
@@ -38,7 +45,32 @@ def build_world(connection, raw, user):
     )
     entry = AuditEntry.objects.create(actor="someone", action="pause_queue", queue=QUEUE)
     token = Token.issue(user)[0]
-    return {"operation": str(operation.pk), "token": str(token.pk), "auditentry": str(entry.pk)}
+    rows = {"operation": operation, "token": token, "auditentry": entry, **_alert_rows()}
+    return {kind: str(row.pk) for kind, row in rows.items()} | _team_rows()
+
+
+def _alert_rows():
+    rule = AlertRule.objects.create(name="Pay", queue="pay*", when="no_workers")
+    times = dict.fromkeys(("since", "updated_at", "fired_at"), timezone.now())
+    alert = rule.alerts.create(when=rule.when, queue=QUEUE, status="firing", **times)
+    return {"rule": rule, "alert": alert}
+
+
+@postponed()
+def _team_rows():
+    for name in ("present", "absent"):
+        member, _ = get_user_model().objects.get_or_create(username=name)
+        QueueScope.objects.get_or_create(user=member, pattern="pay*")
+    set_role(get_user_model().objects.get(username="present"), "viewer")
+    Membership.objects.get_or_create({"suspended_role": "viewer"}, user=member)
+    invitation, path = invitations.issue(Caller.system(), "guest", "viewer", ["pay*"])
+    secret = path.rpartition("/")[2]
+    return {
+        "reactivate": "absent",
+        "member": "present",
+        "invitation": str(invitation.pk),
+        "secret": secret,
+    }
 
 
 def beat(queue):

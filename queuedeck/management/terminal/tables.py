@@ -57,6 +57,10 @@ TABLES: dict[str, Sequence[Column]] = {
     "list_operations": (ID, "action", "queue", "status", "changed", "total", "actor", "q"),
     "list_audit": ("at", "actor", "interface", "action", "queue", "target", "outcome", "detail"),
     "list_connections": ("alias", "address", "prefix", "up", "error", "warnings"),
+    "list_alerts": (ID, "status", "rule", "queue", "since", "silenced_until", "summary"),
+    "list_alert_rules": (ID, "name", "queue", "enabled", "silenced_until", "description"),
+    "list_members": ("name", "role", "superuser", "status", "last_login", "queues"),
+    "list_invitations": (ID, "name", "role", "invited_by", "expires_at", "queues"),
     "list_tokens": (ID, "user", "status", "expires_at", "last_used_at", "name"),
     "list_events": (ID, "at", "event", "job_id", "error"),
 }

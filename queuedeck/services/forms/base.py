@@ -32,6 +32,7 @@ FIELD_CLASSES: dict[type, type[forms.Field]] = {
     kinds.IntegerField: fields.IntegerField,
     kinds.PriorityField: fields.PriorityField,
     kinds.DateTimeField: fields.MomentField,
+    kinds.NamesField: fields.NamesField,
     kinds.StructuredField: fields.JsonField,
     kinds.BooleanField: forms.BooleanField,
     kinds.ChoiceField: forms.ChoiceField,

@@ -1,5 +1,6 @@
 """Durations, times, zones, numbers and JSON, as people type them."""
 
+import csv
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, tzinfo
@@ -161,6 +162,27 @@ class PriorityField(ParsedField):
 
 
 PARSED_FIELDS = {field.kind: field for field in ParsedField.__subclasses__()}
+
+
+class NamesField(forms.CharField):
+    """Names separated by commas. One that holds a comma is quoted, as in CSV."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"required": False, **options})
+
+    def clean(self, value: Any) -> list[str]:
+        text = super().clean(self.prepare_value(value))
+        try:
+            rows = csv.reader(text.splitlines(), skipinitialspace=True)
+            return [name.strip() for row in rows for name in row if name.strip()]
+        except csv.Error:
+            raise forms.ValidationError("One of the names is too long.") from None
+
+    def prepare_value(self, value: Any) -> Any:
+        if not isinstance(value, list):
+            return value
+        quoted = ('"{}"'.format(n.replace('"', '""')) if {*n} & {*',"'} else n for n in value)
+        return ", ".join(quoted)
 
 
 class LargeText(forms.Textarea):

@@ -17,7 +17,7 @@ from queuedeck.services.queries.listing import Listing, newest_first, page_rows
 from queuedeck.sql import storable
 
 HISTORY_LENGTH = 20
-INTERFACES = ("dashboard", "api", "command", "admin", "cli", "python", "database")
+INTERFACES = ("dashboard", "api", "command", "admin", "cli", "python", "oidc", "database")
 OTHER_THAN_JOBS = [subject for subject in get_args(Subject) if subject != "job"]
 # Changes to who may do what. They are recorded, but are no actions of the console.
 PAST = {
@@ -26,6 +26,7 @@ PAST = {
     "delete_scope": "deleted",
     "lift_scopes": "lifted the scopes of",
     "set_role": "set the role of",
+    "accept_invitation": "accepted an invitation for",
     "set_password": "set the password of",
     "make_login_link": "made a login link for",
     "edit_user": "edited",

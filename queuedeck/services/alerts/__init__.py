@@ -1,0 +1,1 @@
+"""Alerts: conditions are read from a snapshot, rules turn them into alerts, channels are told."""

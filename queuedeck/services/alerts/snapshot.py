@@ -1,0 +1,61 @@
+"""What conditions are read from. Each part is fetched once, and only if a rule asks for it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from queuecore import ops
+from queuecore.errors import QueueError
+from queuedeck.auth.access import Caller
+from queuedeck.connections import all_connections, join_name, split_name
+from queuedeck.services.queries.health import RedisHealth, redis_health
+from queuedeck.services.queries.listing import Listing
+from queuedeck.services.queries.queues import QueueView, list_queues
+
+
+@dataclass
+class Snapshot:
+    caller: Caller
+    now: datetime
+
+    @cached_property
+    def _listing(self) -> Listing[QueueView]:
+        try:
+            return list_queues(self.caller)
+        except QueueError as error:
+            return Listing([], problems=dict.fromkeys(all_connections(), str(error)))
+
+    @cached_property
+    def queues(self) -> dict[str, QueueView]:
+        """Those that are not paused. A pause is on purpose, so it raises no alert."""
+        return {view.name: view for view in self._listing.items if not view.paused}
+
+    @cached_property
+    def paused(self) -> set[str]:
+        return {view.name for view in self._listing.items if view.paused}
+
+    @cached_property
+    def servers(self) -> list[RedisHealth]:
+        return redis_health(self.caller)
+
+    def has_read(self, queue: str) -> bool:
+        """Whether the lack of a reading for this queue, or with "" for Redis, means all is well."""
+        if not queue:
+            return all(server.up for server in self.servers)
+        if queue in self.queues or queue in self.paused:
+            return True
+        return not self._listing.discovering and split_name(queue)[0] not in self._listing.problems
+
+    def look_into(
+        self, operation: Callable[..., Any], times: Mapping[str, int], limit: int
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Runs one of `score_ranges` for queues that may be on several connections."""
+        by_alias: dict[str, dict[str, int]] = {}
+        for name, ms in times.items():
+            alias, own = split_name(name)
+            by_alias.setdefault(alias, {})[own] = ms
+        for alias, own_times in by_alias.items():
+            for own, ids in ops.run(all_connections()[alias], operation, own_times, limit).items():
+                yield join_name(alias, own), ids
