@@ -88,6 +88,12 @@ def test_an_id_that_node_removes_and_uses_again_runs_once(queue, theirs):
     assert nonzero_counts(queue) == {"active": 1}
 
 
+def test_remove_orphaned_jobs_takes_ready_ones_as_the_manual_warns(queue, theirs, raw):
+    add(queue, "a1")
+    theirs.removeOrphanedJobs()
+    assert (claim(queue), nonzero_counts(queue), group_keys(raw, queue)) == ([], {}, set())
+
+
 def test_what_nodes_obliterate_leaves_goes_with_ours(queue, theirs, raw):
     add(queue, "a1 b1")
     theirs.obliterate()

@@ -236,6 +236,40 @@ def test_a_slot_follows_its_lease(queue, raw):
     assert names(claim(queue, 5)) == "a2"
 
 
+def test_a_slot_comes_back_when_its_jobs_record_has_vanished(queue, raw):
+    queue.set_group_limits(concurrency=1)
+    add(queue, "a1 a2")
+    (job,) = claim(queue)
+    raw.delete(ops.ref(queue).key(job.id))
+    abandon(raw, queue, job)
+    queue.recover()
+    assert beat(queue).claim_in_ms == 0
+    assert names(claim(queue, 5)) == "a2"
+
+
+def test_a_delayed_job_does_not_put_off_the_end_of_a_window(queue):
+    queue.set_group_limits(rate=(1, 60))
+    add(queue, "a1 a2")
+    queue.add("later", delay=3600)
+    assert ops.run(queue, exchange, [], 5, 30_000, "test").wait_ms <= 60_000
+    assert 0 < beat(queue).claim_in_ms <= 60_000
+
+
+def test_a_flow_meets_the_group_limits_of_each_queue(queue, connection):
+    other = connection.queue("other")
+    other.set_group_limits(rate=(2, 600))
+    children = [{"name": str(n), "queue": "other", "group": "a", "priority": 3 - n} for n in range(3)]
+    queue.add_flow({"name": "parent", "group": "a", "children": children})
+    assert finish_all(other) == ["2", "1"]
+    assert queue.get_group("a").deferred == 1
+
+
+def test_retry_all_takes_more_grouped_jobs_than_one_slice(queue):
+    fill(queue, 700, group="a")
+    finish_all(queue, failing=True)
+    assert (queue.retry_jobs(), queue.get_group("a").backlog) == (700, 700)
+
+
 def test_a_duplicate_joins_no_group_and_a_held_one_keeps_its_own(queue):
     rule = {"id": "x", "keep_last_if_active": True}
     add(queue, "a1 b1", deduplication=rule)

@@ -1,0 +1,44 @@
+"""A suspended job of a group holds no slot, and keeps its place in an ordered one."""
+
+from tests.queuecore.ops.helpers import nonzero_counts
+from tests.support import wait_until
+from tests.support.groups import add
+
+
+def test_a_suspended_job_frees_its_groups_slot(queue, worker, start):
+    queue.set_group_limits(concurrency=1)
+    add(queue, "a1 a2")
+    worker.register("jobs", lambda job: job.name == "a1" and job.wait_for("approved"))
+    start(worker)
+    wait_until(lambda: nonzero_counts(queue) == {"delayed": 1, "completed": 1})
+
+
+def test_a_head_keeps_its_place_while_it_waits_for_a_signal_and_children(queue, worker, start):
+    ended = []
+
+    def handle(job):
+        if job.name == "a1":
+            job.wait_for("approved")
+            job.wait_for_children("parts", [{"name": "part"}])
+        ended.append(job.name)
+
+    queue.set_group_limits(ordered=True)
+    add(queue, "a1 a2 b1")
+    worker.register("jobs", handle, concurrency=5)
+    start(worker)
+    wait_until(lambda: nonzero_counts(queue) == {"delayed": 1, "waiting": 1, "completed": 1})
+    queue.signal("1", "approved")
+    wait_until(lambda: len(ended) == 4)
+    assert ended == ["b1", "part", "a1", "a2"]
+
+
+def test_a_head_makes_way_for_its_children_in_the_same_group(queue, worker, start):
+    def handle(job):
+        if job.name == "a1":
+            job.wait_for_children("parts", [{"name": "part", "group": "a"}] * 2)
+
+    queue.set_group_limits(ordered=True)
+    add(queue, "a1")
+    worker.register("jobs", handle)
+    start(worker)
+    wait_until(lambda: nonzero_counts(queue) == {"completed": 3})
