@@ -44,9 +44,9 @@ def counting_share(stage, jobs, names, concurrency):
 
     def timed(method):
         def call(*arguments):
-            began = time.perf_counter()
+            began = time.thread_time()
             result = method(*arguments)
-            spent.append(time.perf_counter() - began)
+            spent.append(time.thread_time() - began)
             return result
 
         return call

@@ -48,10 +48,10 @@ class AttemptStats:
         """Clocks differ between machines, so a negative time counts as none."""
         if wait_ms is not None:
             self.wait_ms += max(wait_ms, 0) * weight
-            self.waits.add([wait_ms], weight)
+            self.waits.add_one(wait_ms, weight)
         if run_ms is not None:
             self.run_ms += max(run_ms, 0) * weight
-            self.runs.add([run_ms], weight)
+            self.runs.add_one(run_ms, weight)
 
     def merge(self, other: "AttemptStats", sign: int = 1) -> None:
         """With a sign of -1, it takes away what was merged before."""

@@ -2,18 +2,18 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
 # Each bin is a tenth wider than the last, so a percentile is within 5% of the true value.
 _GROWTH = 1.1
+_LOG_GROWTH = math.log(_GROWTH)
 
 
 class Histogram:
     def __init__(self, text: str = "") -> None:
         pairs = (pair.split(":") for pair in text.split())
-        self._bins = Counter({int(index): int(count) for index, count in pairs})
+        self._bins = {int(index): int(count) for index, count in pairs}
 
     def __str__(self) -> str:
         return " ".join(f"{index}:{count}" for index, count in self._bins.items())
@@ -21,14 +21,20 @@ class Histogram:
     def add(self, durations_ms: Sequence[int], weight: int = 1) -> None:
         """Count each duration `weight` times: a sample stands for the jobs that were not read."""
         for ms in durations_ms:
-            self._bins[1 + round(math.log(ms, _GROWTH)) if ms >= 1 else 0] += weight
+            self.add_one(ms, weight)
+
+    def add_one(self, ms: int, weight: int) -> None:
+        index = 1 + round(math.log(ms) / _LOG_GROWTH) if ms >= 1 else 0
+        self._bins[index] = self._bins.get(index, 0) + weight
 
     def merge(self, other: "Histogram", sign: int = 1) -> None:
         """With a sign of -1, it takes away what was merged before."""
-        if sign > 0:
-            self._bins.update(other._bins)
-        else:
-            self._bins -= other._bins
+        bins = self._bins
+        for index, count in other._bins.items():
+            if (total := bins.get(index, 0) + sign * count) > 0:
+                bins[index] = total
+            else:
+                bins.pop(index, None)
 
     def counts_up_to(self, limits_ms: Sequence[float]) -> list[int]:
         """How many durations were within each of these rising limits, and then how many in all."""
@@ -39,7 +45,7 @@ class Histogram:
 
     def percentile(self, percent: int) -> float | None:
         """In ms, or None if nothing was measured."""
-        remaining = self._bins.total() * percent / 100
+        remaining = sum(self._bins.values()) * percent / 100
         for index in sorted(self._bins):
             remaining -= self._bins[index]
             if remaining <= 0:

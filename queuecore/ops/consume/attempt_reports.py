@@ -5,7 +5,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from queuecore.errors import QueueError
 from queuecore.model import jsontext
@@ -19,17 +18,12 @@ from queuecore.transport.scripts import Script, Ticket
 from queuecore.transport.steps import Command, Steps
 
 KEY = "ext:attempts"
-# Every attempt is counted. Timing one costs far more, so past the first of a name in one report,
-# only some are timed. A prime keeps clear of patterns in the jobs.
-ALWAYS_TIMED, TIMED_ONE_IN = 100, 11
+# Every attempt is counted, but timing one costs twenty times as much. So past the first of a report,
+# one more is skipped between two timings with each so many that have been taken.
+ALWAYS_TIMED, TIMINGS_PER_SKIP = 200, 8
 
 _REPORT = Script("report_attempts")
-
-
-class _Timing(NamedTuple):
-    number: int
-    wait_ms: int | None
-    run_ms: int | None
+_NONE = frozenset[str]()
 
 
 class _NameCount:
@@ -38,7 +32,7 @@ class _NameCount:
     def __init__(self) -> None:
         self.attempts = self.next_timed = 0
         self.stats = AttemptStats()
-        self.timings: list[_Timing] = []
+        self.timings: list[tuple[int, int | None, int | None]] = []  # Its number, wait and run.
 
     def total(self) -> AttemptStats:
         """Each timing stands for the attempts up to the next."""
@@ -58,33 +52,44 @@ class AttemptCounter:
         self.unanswered: Command | None = None
         self._names: dict[str, _NameCount] = defaultdict(_NameCount)
         self._completions: set[str] = set()  # Plans, which most jobs share.
+        self._timed = 0
         self._lock = threading.Lock()
         self._ticket: Ticket | None = None
 
     def add(self, finishes: Sequence[Finish], refused: Mapping[str, str], now_ms: int) -> None:
         """Counts what Redis has just stored."""
         with self._lock:
-            names, completions = self._names, self._completions
-            for job, _, plan in finishes:
-                if plan in completions and not refused:
+            names, completions = self._names, _NONE if refused else self._completions
+            for finish in finishes:
+                job = finish.job
+                if finish.plan in completions:
                     count = names[job.fields.get("name", "")]
-                elif outcome := _outcome_of(job, plan, refused.get(job.id)):
+                elif outcome := _outcome_of(job, finish.plan, refused.get(job.id)):
                     count = names[job.name]
                     count.stats.count(outcome)
                     if outcome == "completed":
-                        completions.add(plan)
+                        self._completions.add(finish.plan)
                 else:
                     continue
-                count.attempts = number = count.attempts + 1
-                if number >= count.next_timed:
-                    count.next_timed = number + (1 if number < ALWAYS_TIMED else TIMED_ONE_IN)
-                    count.timings.append(_Timing(number, *_times_of(job, now_ms)))
+                count.attempts += 1
+                if count.attempts >= count.next_timed:
+                    self._time(count, job, now_ms)
+
+    def _time(self, count: _NameCount, job: Job, now_ms: int) -> None:
+        self._timed += 1
+        skipped = (self._timed - ALWAYS_TIMED) // TIMINGS_PER_SKIP
+        # A rare name is not skipped as much as the busy ones beside it.
+        count.next_timed = count.attempts + 1 + min(skipped, 2 * count.attempts)
+        started, ready = stored_number(job.fields.get("processedOn")), ready_ms(job.fields)
+        if started:
+            count.timings.append((count.attempts, ready and started - ready, now_ms - started))
 
     def next_report(self) -> Command | None:
         """The same one until it is answered, so that Redis can tell a repeat."""
         if self._names and not self.unanswered:
             with self._lock:
                 names, self._names, self._completions = self._names, defaultdict(_NameCount), set()
+                self._timed = 0
             ticket = self._ticket = self._ticket or Ticket()
             ticket.number += 1
             text = dump_report({name: count.total() for name, count in names.items()})
@@ -134,13 +139,6 @@ def ready_ms(fields: Mapping[str, str]) -> int | None:
 @lru_cache(maxsize=256)
 def _delay_ms(opts: str | None) -> int:
     return stored_number(jsontext.load_object(opts).get("delay")) or 0
-
-
-def _times_of(job: Job, now_ms: int) -> tuple[int | None, int | None]:
-    started, ready = stored_number(job.fields.get("processedOn")), ready_ms(job.fields)
-    if not started:
-        return None, None
-    return (started - ready if ready else None), now_ms - started
 
 
 def _outcome_of(job: Job, plan: str, refusal: str | None) -> AttemptOutcome | None:
