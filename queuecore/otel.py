@@ -26,7 +26,9 @@ from queuecore.worker import JobSuspended, RateLimited, RetryLater, RunningJob, 
 __all__ = ["Tracing"]
 
 FLUSH_MS = 2000
+MAX_STARTS_IN_TRACE = 100  # A job that puts itself off may go on for ever.
 _REMEMBERED_TRACES = 10_000
+_NO_FAILURES = (RetryLater, RateLimited, JobSuspended)
 _W3C = TraceContextTextMapPropagator()
 
 
@@ -133,9 +135,6 @@ class Tracing:
         self._lock = threading.Lock()
 
 
-_NO_FAILURES = (RetryLater, RateLimited, JobSuspended)
-
-
 def _attributes(operation: str, queue: str) -> dict[str, Any]:
     return {
         "messaging.system": "queuedeck",
@@ -149,9 +148,12 @@ def _extract(job: RunningJob) -> tuple[context.Context, list[Link]]:
     """An attempt's parent, and its link to the span that added the job."""
     parent = propagate.extract(job.trace_context, context.Context())
     sender = trace.get_current_span(parent).get_span_context()
-    if starts_own_trace(job) or not sender.is_valid:
+    if job.attempts_started % MAX_STARTS_IN_TRACE == 1 and job.attempts_started > 1:
         parent = trace.set_span_in_context(trace.INVALID_SPAN, parent)
-        parent = _W3C.extract({"traceparent": job.fields.get(OWN_TRACE, "")}, parent)
+    elif own := job.fields.get(OWN_TRACE):
+        parent = _W3C.extract({"traceparent": own}, parent)
+    elif starts_own_trace(job):
+        parent = trace.set_span_in_context(trace.INVALID_SPAN, parent)
     return parent, [Link(sender)] if sender.is_valid else []
 
 

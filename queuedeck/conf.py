@@ -42,7 +42,7 @@ class Config:
     authorize: Callable[[Any, str, str | None, Any], bool] | None = None
     mask: Callable[[str, str], Iterable[str] | None] | None = None
     secret_keys: Sequence[str] = ()
-    outbox_databases: Sequence[str] | None = None  # See outbox.databases.
+    outbox_databases: Sequence[str] | None = None  # See enqueue/databases.py.
     admin_sites: Sequence[str] = ("django.contrib.admin.site",)
 
     max_data_bytes: int = 16 * MIB

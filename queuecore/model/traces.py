@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from queuecore.model.job import Job
 
-# A job's field: the `traceparent` of its first attempt, if that began a trace.
+# A job's field: the `traceparent` of the latest attempt that began a trace.
 OWN_TRACE = "ext.trace"
 # In its trace context: it is one of so many that they must not share a trace.
 FAN_OUT = "queuedeck-fan-out"

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 
 import pytest
 from opentelemetry import baggage, context
@@ -123,6 +124,28 @@ def test_each_scheduled_run_has_a_trace_of_its_own(queue, telemetry, work):
     traces = list(map(trace_id, work()))
     assert len({*traces, trace_id(deploy)}) == 3
     assert {trace_of(job).id for job in queue.get_jobs(["completed"])} == set(traces)
+
+
+def test_a_job_that_keeps_putting_itself_off_makes_no_endless_trace(queue, work):
+    def handle(job):
+        if job.attempts_started < 230:
+            raise RetryLater(0)
+
+    job = queue.add("poll")
+    spans = work(handle)
+    assert list(Counter(map(trace_id, spans)).values()) == [100, 100, 30]
+    assert trace_of(queue.get_job(job.id)).id == trace_id(spans[-1])
+
+
+def test_a_workflow_that_waits_is_no_error_and_stays_in_its_trace(queue, work):
+    def handle(job):
+        if job.name == "order":
+            job.wait_for_children("parts", [{"name": "part"}])
+
+    queue.add("order")
+    spans = work(handle)
+    assert (len(spans), len(set(map(trace_id, spans)))) == (3, 1)
+    assert all(span.status.is_ok for span in spans)
 
 
 def test_a_timeout_is_an_error_and_putting_a_job_off_is_not(queue, work):
