@@ -76,7 +76,7 @@ class Tracing:
     @contextmanager
     def around(self, job: RunningJob) -> Iterator[None]:
         parent, links = _extract(job)
-        attributes = _attributes("process", job.queue) | {
+        attributes: dict[str, Any] = _attributes("process", job.queue) | {
             "messaging.message.id": job.id,
             "messaging.queuedeck.job.name": job.name,
             "messaging.queuedeck.job.attempt": job.attempt,

@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
 from queuecore.model.names import check_queue_name, check_text
-
-if TYPE_CHECKING:
-    from queuecore.model.job import Job
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +51,7 @@ class QueueRef:
         sibling.middleware = self.middleware
         return sibling
 
-    def hold_back(self, entries: list[Any], idempotency_key: str | None) -> "list[Job] | None":
+    def hold_back(self, entries: list[Any], idempotency_key: str | None) -> list[Any] | None:
         """A subclass may keep checked jobs to add them later, and return stand-ins for them."""
         return None
 

@@ -13,8 +13,8 @@ from queuecore.ops.consume.attempt_reports import AttemptCounter
 from queuecore.ops.inspect.server import ping
 from queuecore.transport.client import Client
 from queuecore.worker import sentry
-from queuecore.worker.background.endings import EndingListener
 from queuecore.worker.controls import Controls
+from queuecore.worker.endings import EndingListener
 from queuecore.worker.engine.writes import WriteBuffer
 from queuecore.worker.executors.processes import ProcessRunner
 from queuecore.worker.handler import BoundHandler, Handler, name_of

@@ -14,7 +14,7 @@ from queuecore.model.masking.logs import scrubber_for
 FLUSH_SECONDS = 2
 FAILURE_ACTION = "job_failed"  # Of the line that the worker logs for a final failure.
 # The scopes of the attempt that ran in this context. Its failure is judged after it has left them.
-_last: ContextVar[tuple[str, Any, Any] | None] = ContextVar("queuecore_sentry", default=None)
+_last: ContextVar[tuple[Any, Any] | None] = ContextVar("queuecore_sentry", default=None)
 
 
 def is_imported() -> bool:
@@ -27,16 +27,8 @@ def job_scope(job: Job) -> Iterator[None]:
     if not (sdk := _sdk()):
         yield
         return
-    with sdk.isolation_scope() as isolation:
-        current = sdk.get_current_scope()
-        isolation.clear_breadcrumbs()
-        isolation.set_new_propagation_context()
-        current.set_new_propagation_context()
-        current.set_transaction_name(job.name, "task")
-        isolation.set_tag("queue", job.queue)
-        facts = {"id": job.id, "queue": job.queue, "attempt": job.attempts_made + 1}
-        isolation.set_context("job", facts)
-        _last.set((job.token + job.id, isolation, current))
+    with _new_scopes(sdk, job) as scopes:
+        _last.set(scopes)
         yield
 
 
@@ -45,6 +37,7 @@ def capture_failure(job: Job, reason: str, error: BaseException | None) -> None:
     if not (sdk := _sdk()):
         return
     with suppress(BaseException), _scope_of(sdk, job), sdk.new_scope() as scope:
+        _describe(scope, job)  # The jobs of a batch have shared a scope.
         scope.add_event_processor(partial(_masked, job))
         if error is None or error.__traceback__ is None:
             # With no stack to go by, Sentry would put every job's timeouts in one issue.
@@ -91,13 +84,30 @@ def _ignore_failure_logs(global_scope: Any) -> None:
 
 
 @contextmanager
+def _new_scopes(sdk: Any, job: Job) -> Iterator[tuple[Any, Any]]:
+    with sdk.isolation_scope() as isolation:
+        current = sdk.get_current_scope()
+        isolation.clear_breadcrumbs()
+        isolation.set_new_propagation_context()
+        current.set_new_propagation_context()
+        _describe(current, job)
+        yield isolation, current
+
+
+@contextmanager
 def _scope_of(sdk: Any, job: Job) -> Iterator[None]:
-    if (last := _last.get()) and last[0] == job.token + job.id:
-        with sdk.scope.use_isolation_scope(last[1]), sdk.scope.use_scope(last[2]):
+    if last := _last.get():
+        with sdk.scope.use_isolation_scope(last[0]), sdk.scope.use_scope(last[1]):
             yield
     else:  # It never ran, or it did in a process that is gone.
-        with job_scope(job):
+        with _new_scopes(sdk, job):
             yield
+
+
+def _describe(scope: Any, job: Job) -> None:
+    scope.set_transaction_name(job.name, "task")
+    scope.set_tag("queue", job.queue)
+    scope.set_context("job", {"id": job.id, "queue": job.queue, "attempt": job.attempts_made + 1})
 
 
 def _masked(job: Job, event: Any, hint: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -13,6 +13,7 @@ from django.db.models.functions import Now
 
 from queuecore import ops
 from queuecore.errors import JobNotFound, QueueError, QueueFull, RedisUnavailable, WrongState
+from queuecore.model import jsontext
 from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.replaying import can_share, forget_keys, replay
 from queuecore.ops.produce.saved_calls import SavedCall, as_in_call, load_call
@@ -45,6 +46,7 @@ class Relay:
         self.stand_ins: dict[str, str] = {}  # For each id that was deduplicated away.
         self.unreachable: dict[str, RedisUnavailable] = {}  # By connection.
         self.blocked: dict[str, QueueError] = {}  # Queues whose later entries must wait too.
+        self._full_groups: dict[tuple[str, str | None], QueueFull] = {}
         self._table = OutboxEntry.objects.using(database)
         self._done: list[int] = []
         self._held: dict[QueueError, list[OutboxEntry]] = defaultdict(list)
@@ -82,11 +84,27 @@ class Relay:
         yield from together.values()
 
     def _send(self, items: list[_Item]) -> None:
-        rows = [item.row for item in items]
-        queue, alias = rows[0].queue, split_name(rows[0].queue)[0]
-        if obstacle := self.unreachable.get(alias) or self.blocked.get(queue):
+        queue = items[0].row.queue
+        if obstacle := self.unreachable.get(split_name(queue)[0]) or self.blocked.get(queue):
             self.blocked[queue] = obstacle
-            return self._held[obstacle].extend(rows)
+            return self._held[obstacle].extend(item.row for item in items)
+        if self._full_groups:
+            items = [item for item in items if not self._waits_for_group(item)]
+        return self._send_to_redis(items)
+
+    def _waits_for_group(self, item: _Item) -> bool:
+        """It must not overtake an earlier entry that found its group full."""
+        for _, _, _, plan in item.call.entries:
+            group = jsontext.load_object(plan).get("group")
+            if error := self._full_groups.get((item.row.queue, group)):
+                self._held[error].append(item.row)
+                return True
+        return False
+
+    def _send_to_redis(self, items: list[_Item]) -> None:
+        if not (rows := [item.row for item in items]):
+            return None
+        queue, alias = rows[0].queue, split_name(rows[0].queue)[0]
         calls = {str(row.key): call for row, call in items}
         try:
             if signal := items[0].call.signal:
@@ -102,6 +120,8 @@ class Relay:
                 return self._send(items[middle:])
             if isinstance(error, QueueFull) and error.group is None:
                 self.blocked[queue] = error
+            elif isinstance(error, QueueFull):
+                self._full_groups[queue, error.group] = error
             self._held[error] += rows
         else:
             self._done += [row.pk for row in rows]
@@ -111,7 +131,7 @@ class Relay:
     def _send_signal(self, row: OutboxEntry, signal: CheckedSignal) -> None:
         """One that no job can ever take is logged and dropped, or it would be stuck for good."""
         signal = signal._replace(idempotency_key=signal.idempotency_key or str(row.key))
-        send = partial(ops.run, get_queue(row.queue), send_signal, signal)
+        send: Callable[[], None] = partial(ops.run, get_queue(row.queue), send_signal, signal)
         try:
             try:
                 return send()

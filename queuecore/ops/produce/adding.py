@@ -42,8 +42,10 @@ def add(queue: QueueRef, /, name: str, data: Any = None, **options: Any) -> Step
     the job that is returned then has the existing job's id, and no state.
     """
     entry = make_entry(queue, name, data, prepare(options) if options else PLAIN)
+    jobs: list[Job]
     if not queue.middleware:
-        return (queue.hold_back([entry], None) or (yield from _add_slice(queue, [entry], "")))[0]
+        jobs = queue.hold_back([entry], None) or (yield from _add_slice(queue, [entry], ""))
+        return jobs[0]
     with Outgoing(queue) as outgoing:
         entries = outgoing.with_headers([entry])
         jobs = queue.hold_back(entries, None) or (yield from _add_slice(queue, entries, ""))

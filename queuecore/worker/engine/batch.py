@@ -136,6 +136,10 @@ class _ToEach:
     def write(self, job: Job, line: str | None = None, progress: str | None = None) -> Pending:
         return [self._writer.write(member.job, line, progress) for member in self._members][-1]
 
+    def write_field(self, job: Job, name: str, value: str) -> None:
+        for member in self._members:
+            self._writer.write_field(member.job, name, value)
+
     def children_results(self, job: Job) -> dict[str, Any]:
         found = (self._writer.children_results(member.job) for member in self._members)
         return {key: result for results in found for key, result in results.items()}

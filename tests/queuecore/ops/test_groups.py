@@ -258,7 +258,9 @@ def test_a_delayed_job_does_not_put_off_the_end_of_a_window(queue):
 def test_a_flow_meets_the_group_limits_of_each_queue(queue, connection):
     other = connection.queue("other")
     other.set_group_limits(rate=(2, 600))
-    children = [{"name": str(n), "queue": "other", "group": "a", "priority": 3 - n} for n in range(3)]
+    children = [
+        {"name": str(n), "queue": "other", "group": "a", "priority": 3 - n} for n in range(3)
+    ]
     queue.add_flow({"name": "parent", "group": "a", "children": children})
     assert finish_all(other) == ["2", "1"]
     assert queue.get_group("a").deferred == 1

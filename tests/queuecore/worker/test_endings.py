@@ -10,7 +10,7 @@ import pytest
 from queuecore import ops
 from queuecore.ops.consume import endings
 from queuecore.ops.consume.claims import exchange
-from queuecore.worker.background import endings as delivery
+from queuecore.worker import endings as delivery
 from tests.queuecore.worker.helpers import actions, add_many
 from tests.support import wait_until
 

@@ -110,6 +110,17 @@ def test_entries_wait_for_room_in_order_and_none_is_dropped(queue, caplog):
     assert [record.levelname for record in caplog.records] == ["WARNING"]
 
 
+def test_a_full_group_holds_up_only_its_own_entries_and_costs_few_calls(queue, raw):
+    queue.set_group_limits("acme", max_size=1)
+    queue.add("loads the script")
+    before = script_calls(raw)
+    with transaction.atomic():
+        for number in range(200):
+            queue.add("job", number, group="globex" if number % 2 else "acme")
+    assert script_calls(raw) - before < 30
+    assert (total(queue), outbox.backlog().count) == (102, 99)
+
+
 def test_a_corrupt_entry_holds_up_no_other(queue):
     commit_without_relay(lambda: [queue.add("job", number) for number in range(2)])
     OutboxEntry.objects.filter(pk=OutboxEntry.objects.order_by("pk")[0].pk).update(call="{")
