@@ -12,6 +12,7 @@ from queuedeck.api.views import (
     confirmations,
     description,
     figures,
+    groups,
     insight,
     jobs,
     operations,
@@ -25,6 +26,7 @@ from queuedeck.api.views import (
 SECTIONS = {
     "Queues": queues.urlpatterns,
     "Queue settings": queues.settings_urlpatterns,
+    "Groups": groups.urlpatterns,
     "Jobs": jobs.urlpatterns,
     "Adding jobs": adding.urlpatterns,
     "Bulk operations": operations.urlpatterns,

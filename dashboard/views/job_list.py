@@ -155,6 +155,8 @@ def _row(job: JobSummary) -> dict[str, Any]:
         detail, look = error, "toned bad" if job.problem else ""
     elif job.note:
         detail, look = job.note, "toned warn"
+    elif job.held_reason:
+        detail, look = f"{job.held_reason} {job.preview}", "muted"
     elif job.preview or not job.data_bytes:
         detail, look = job.preview, "mono muted"
     else:

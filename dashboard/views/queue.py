@@ -17,6 +17,7 @@ from queuedeck.dashboard.queue_status import (
 )
 from queuedeck.dashboard.responses import page
 from queuedeck.services.queries.audit import queue_history
+from queuedeck.services.queries.groups import limits_in_words
 from queuedeck.services.queries.health import redis_health
 from queuedeck.services.queries.queues import QueueView, get_queue_view, queue_bands
 from queuedeck.templatetags.queuedeck_pages import fine_span
@@ -70,6 +71,8 @@ def _settings(view: QueueView) -> Iterator[dict[str, Any]]:
     yield setting("Rate limit", rate, "set_rate_limit")
     size = counted(view.max_size, "unfinished job") if view.max_size else "No limit"
     yield setting("Maximum size", size, "set_max_size")
+    each = limits_in_words(view.group_limits) or "no limits"
+    yield setting("Each group", each[0].upper() + each[1:], "set_default_group_limits")
     for state in FINISHED:
         kept = retention_words(view.retention.get(state))
         yield setting(f"Keep {state}", kept, "set_retention", state)

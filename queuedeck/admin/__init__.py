@@ -4,6 +4,7 @@ from django.contrib.admin import AdminSite
 from django.utils.module_loading import import_string
 
 from queuedeck.admin.attribution import attribute_changes
+from queuedeck.admin.groups import GroupAdmin
 from queuedeck.admin.jobs import JobAdmin
 from queuedeck.admin.queues import QueueAdmin
 from queuedeck.admin.records import AuditAdmin, QueueScopeAdmin, TokenAdmin
@@ -15,6 +16,7 @@ from queuedeck.models import AuditEntry, QueueScope, Token, in_redis
 ADMINS = {
     in_redis.Queue: QueueAdmin,
     in_redis.Job: JobAdmin,
+    in_redis.Group: GroupAdmin,
     in_redis.Scheduler: SchedulerAdmin,
     in_redis.Worker: WorkerAdmin,
     AuditEntry: AuditAdmin,

@@ -135,6 +135,10 @@ class JobAdmin(RedisAdmin):
             "Problem": job.problem or job.logs.problem,
             "Error": job.error,
             "Note": job.note,
+            "Held": job.held_reason,
+            "Blocks its group": job.blocks_group or None,
+            "Group": job.group
+            and cells.link(self.url("group", Place(job.queue, job.group)), job.group),
             **{moment.event.capitalize(): moment.at for moment in job.timeline},
             "Attempts": f"{job.attempts_made}{of_limit}",
             "Priority": job.priority or None,

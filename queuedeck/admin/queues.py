@@ -8,6 +8,7 @@ from queuedeck.admin.changelist import RedisAdmin, RedisFilter, column, matches
 from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.services.queries.audit import queue_history
 from queuedeck.services.queries.blockers import KINDS
+from queuedeck.services.queries.groups import limits_in_words
 from queuedeck.services.queries.listing import Listing
 from queuedeck.services.queries.queues import QueueView, get_queue_view, list_queues, queue_bands
 
@@ -62,6 +63,7 @@ class QueueAdmin(RedisAdmin):
         view = get_queue_view(caller, name)
         limit = view.rate_limit
         of_use = {"lift_rate_limit": view.rate_limited_for, "recover_leases": view.expired_leases}
+        of_use["resume_job_name"] = len(view.paused_job_names)
         bands = ((b.name, b.first, b.last, b.count) for b in queue_bands(caller, name))
         retention = ((state, kept.age, kept.count) for state, kept in view.retention.items())
         return Detail(
@@ -78,11 +80,16 @@ class QueueAdmin(RedisAdmin):
                 "Concurrency cap": view.concurrency,
                 "Rate limit": limit and f"{limit.max:,} in {cells.shown(limit.duration)}",
                 "Maximum size": view.max_size,
+                "Groups": cells.link(self.url("group", queue=name), view.groups)
+                if view.groups
+                else None,
+                "Limits of each group": limits_in_words(view.group_limits),
                 "Default priority": view.default_priority,
                 "Written by": view.version,
             },
             {
                 "Jobs": cells.table(STATES, [[self._count(view, state) for state in STATES]]),
+                "Paused job names": cells.table(("Name", "Since"), view.paused_job_names.items()),
                 "Retention": cells.table(("State", "Age", "Count"), retention),
                 "Bands": cells.table(("Name", "First priority", "Last", "Jobs"), bands),
                 "History": cells.history(queue_history(caller, name)),

@@ -77,6 +77,11 @@ async def update_index(job: RunningJob) -> Any:
     return {"indexed": job.data["product"]}
 
 
+async def sync_listing(job: RunningJob) -> Any:
+    await work(3)
+    return {"listed": job.data["product"]}
+
+
 def register_web(worker: Worker) -> None:
     worker.register("emails", send_email, concurrency=10)
     worker.register("webhooks", deliver_webhook, concurrency=10)
@@ -86,5 +91,6 @@ def register_web(worker: Worker) -> None:
 def register_batch(worker: Worker) -> None:
     worker.register("media", make_thumbnails, name="thumbnails", concurrency=4)
     worker.register("media", transcode, name="transcode")
+    worker.register("catalog", sync_listing, concurrency=8)
     worker.register("reports", build_report, concurrency=2)
     worker.register("search-index", update_index, concurrency=4)

@@ -15,7 +15,7 @@ from queuedeck.demo.traffic import KEEP, STREAMS
 from queuedeck.services.actions import perform
 
 PAST_JOBS = {"emails": 1000, "webhooks": 600, "payments": 300, "media": 150, "reports": 40}
-PAST_JOBS |= {"search-index": 60}
+PAST_JOBS |= {"search-index": 60, "catalog": 100}
 
 
 def seed(connection: Connection) -> None:
@@ -64,6 +64,12 @@ def _add_backlogs(connection: Connection, random: Random) -> None:
     _operate("pause_queue", "search-index", reason="The search cluster is being upgraded.")
     _operate("set_rate_limit", "webhooks", arguments={"max": 50, "duration_ms": 1000})
     _operate("set_concurrency", "payments", arguments={"concurrency": 4})
+
+    catalog = connection.queue("catalog")
+    flood: list[FlowJob] = [
+        {**item, "group": traffic.NOISY_SELLER} for item in _items("catalog", 2400, random)
+    ]
+    catalog.add_bulk(waiting_since(flood, 15) + _items("catalog", 200, random))
 
     # No worker serves this queue, so none recovers the job that its last one left behind.
     exports = connection.queue("exports")

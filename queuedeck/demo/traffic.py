@@ -3,16 +3,19 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from random import Random
 from typing import Any, NamedTuple
 
-from queuecore import Backoff, Connection, FlowJob, PriorityName, TemplateOptions, ops
+from queuecore import Backoff, Connection, FlowJob, PriorityName, QueueFull, TemplateOptions, ops
 from queuecore.ops.inspect.status import queue_statuses
 
 KEEP: TemplateOptions = {"remove_on_complete": 500, "remove_on_fail": 400}
 PRIORITIES: dict[str, PriorityName] = {"password-reset": "highest", "newsletter": "low"}
 # Nothing more is added to a queue with this many unfinished jobs, so that pausing it is harmless.
 BACKLOG = 600
+NOISY_SELLER = "megamart"
+SELLERS = ("atlas-books", "birch-home", "cobalt-cycles", "dune-outdoor", "elm-toys", "fig-foods")
 
 
 def customer(random: Random) -> dict[str, Any]:
@@ -85,10 +88,17 @@ def export(random: Random) -> FlowJob:
     return {"name": "export-orders", "data": data, "band": buyer["plan"]}
 
 
+def catalog_sync(random: Random) -> FlowJob:
+    """One seller uploads far more than all the others together."""
+    seller = NOISY_SELLER if random.random() < 0.85 else random.choice(SELLERS)
+    return {**reindex(random), "name": "sync-listing", "group": seller}
+
+
 class Stream(NamedTuple):
     make: Callable[[Random], FlowJob]
     per_minute: float
     seconds: float  # That a job typically takes.
+    backlog: int = BACKLOG
 
 
 STREAMS = {
@@ -98,6 +108,7 @@ STREAMS = {
     "media": Stream(thumbnails, 20, 2.4),
     "reports": Stream(report, 4, 2.5),
     "search-index": Stream(reindex, 6, 0.2),
+    "catalog": Stream(catalog_sync, 150, 3, backlog=5000),
     "exports": Stream(export, 0.5, 20),
 }
 
@@ -121,14 +132,23 @@ def add_traffic(connection: Connection, random: Random) -> None:
     backoff: Backoff = {"type": "exponential", "delay": 5, "jitter": 0.3}
     for name, stream in STREAMS.items():
         counts = statuses[name].counts if name in statuses else {}
-        if sum(counts.get(state, 0) for state in ("waiting", "prioritized", "delayed")) >= BACKLOG:
+        if (
+            sum(counts.get(state, 0) for state in ("waiting", "prioritized", "delayed"))
+            >= stream.backlog
+        ):
             continue
         chance = stream.per_minute * busyness(time.time()) / 60 / 10
         arrivals = sum(random.random() < chance for _ in range(10))
         items: list[FlowJob] = [
             {**stream.make(random), **KEEP, "backoff": backoff} for _ in range(arrivals)
         ]
-        connection.queue(name).add_bulk(items)
+        for item in items:
+            _offer(connection, name, item)
     if random.random() < 1 / 60:
         # Deduplicated, so there is only ever one.
-        connection.queue("media").add_bulk([long_job(random)])
+        _offer(connection, "media", long_job(random))
+
+
+def _offer(connection: Connection, queue: str, item: FlowJob) -> None:
+    with suppress(QueueFull):  # A visitor has set a maximum size.
+        connection.queue(queue).add_bulk([item])

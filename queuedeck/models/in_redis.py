@@ -37,6 +37,11 @@ class Job(InRedis):
     pass
 
 
+class Group(InRedis):
+    class Meta(InRedis.Meta):
+        verbose_name = "job group"  # The admin has the groups of users too.
+
+
 class Scheduler(InRedis):
     pass
 

@@ -25,6 +25,7 @@ Subject = Literal[
     "job",
     "queue",
     "scheduler",
+    "group",
     "worker",
     "token",
     "operation",

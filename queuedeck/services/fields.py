@@ -165,6 +165,14 @@ class BooleanField(Field, serializers.BooleanField):
         return data
 
 
+class OptionalBooleanField(BooleanField):
+    """For a change that tells false, null and a field that is left out apart."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.default = empty
+
+
 class ChoiceField(Field, serializers.ChoiceField):
     def to_internal_value(self, data: Any) -> str:
         if not isinstance(data, str) or data not in self.choices:

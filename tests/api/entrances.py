@@ -125,6 +125,7 @@ def _admin(world):
     def key(model, action=""):
         target = target_of(f"{model} {action}", world)
         keys = {"queue": QUEUE, "job": f"{QUEUE}/{target}", "scheduler": f"{QUEUE}/{target}"}
+        keys["group"] = f"{QUEUE}/{target}"
         return keys.get(model, "1" if model == "queuescope" else target)
 
     for full, parameters in our_patterns():

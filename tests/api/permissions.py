@@ -18,10 +18,10 @@ def by_name(**groups):
 # The actions of dialogs and of the admin, and the API's routes by their operation ids.
 ACTIONS = by_name(
     retry="retry_job recover_leases bulk_retry stop_operation",
-    cancel="cancel_job bulk_cancel",
+    cancel="unblock_group cancel_job bulk_cancel",
     reschedule="reschedule_job bulk_reschedule",
     promote="promote_job bulk_promote",
-    pause="pause_queue resume_queue",
+    pause="pause_group resume_group pause_job_name resume_job_name pause_queue resume_queue",
     clean="clean_queue create_confirmation",
     add="add_job add_jobs add_flow add_drafts duplicate_job import_jobs",
     edit="edit_job",
@@ -31,7 +31,8 @@ ACTIONS = by_name(
     drain="drain_queue",
     limits="""set_concurrency remove_concurrency set_rate_limit remove_rate_limit hold_queue
         lift_rate_limit set_default_priority remove_default_priority set_bands remove_bands
-        set_retention set_max_size remove_max_size""",
+        set_retention set_max_size remove_max_size set_group_limits remove_group_limits
+        set_default_group_limits""",
     schedulers="""save_scheduler delete_scheduler pause_scheduler resume_scheduler run_scheduler
         repair_scheduler""",
     workers="pause_worker resume_worker stop_worker set_worker_concurrency",
@@ -42,7 +43,8 @@ ACTIONS = by_name(
     team="""list_members get_member edit_member deactivate_member reactivate_member
         list_invitations create_invitation withdraw_invitation""",
     own_tokens="create_token revoke_token",
-    view="""list_queues get_queue list_events list_bands list_jobs list_queue_jobs count_jobs
+    view="""list_groups get_group
+        list_queues get_queue list_events list_bands list_jobs list_queue_jobs count_jobs
         get_job list_logs wait_for_result get_flow list_operations get_operation list_schedulers
         list_queue_schedulers preview_schedule get_scheduler list_workers get_worker list_leases
         list_failures get_chart list_audit list_connections export_jobs get_capabilities
@@ -76,13 +78,15 @@ COMMANDS = by_name(
 PAGES = by_name(
     anyone="healthz sign_out join",
     team="team",
-    view="""metrics overview jobs export failures leases schedulers workers worker charts
+    view="""groups
+        metrics overview jobs export failures leases schedulers workers worker charts
         job_types job_type memory audit
         operations operation tokens queue job scheduler jump shortcuts search_help zone
         alerts alert alert_rules reading""",
 )
 ADMIN_PAGES = by_name(
-    view="""queue_changelist queue_change job_changelist job_change scheduler_changelist
+    view="""group_changelist group_change
+        queue_changelist queue_change job_changelist job_change scheduler_changelist
         scheduler_change worker_changelist worker_change auditentry_changelist auditentry_change
         token_changelist token_change""",
     add="job_add",

@@ -32,7 +32,7 @@ def _time(job: Row) -> Any:
 
 def _details(job: Row) -> Any:
     error = job["state"] != "completed" and job["error"]
-    return job["problem"] or error or job["note"] or job["preview"]
+    return job["problem"] or error or job["note"] or job["held_reason"] or job["preview"]
 
 
 TABLES: dict[str, Sequence[Column]] = {
@@ -49,6 +49,11 @@ TABLES: dict[str, Sequence[Column]] = {
         ("attempts", lambda job: job["attempts_made"]),
         ("time", _time),
         ("details", _details),
+    ),
+    "list_groups": (
+        *(("group", lambda group: group["name"]), "backlog", "running", "deferred"),
+        ("oldest", lambda group: group["oldest_ready_age_ms"]),
+        ("held back", lambda group: group["reason"]),
     ),
     "list_failures": ("count", "queue", "q", "last_seen", "type", "message"),
     "list_schedulers": ("queue", ID, "health", "next_run_at", "description"),

@@ -19,7 +19,7 @@ from queuedeck.services.queries.scope import open_job, open_queue
 from queuedeck.services.serializers import validate
 from queuedeck.sql import storable
 
-IN_A_QUEUE = ("job", "queue", "scheduler")
+IN_A_QUEUE = ("job", "queue", "scheduler", "group")
 COUNT_SECONDS = 10
 
 

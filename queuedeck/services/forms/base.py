@@ -105,7 +105,11 @@ class ActionForm(forms.Form):
 
     def title(self) -> str:
         label, noun = self.action.label, self.action.subject
-        named = f"{noun} {self.target} in {self.queue}" if noun in ("job", "scheduler") else noun
+        named = (
+            f"{noun} {self.target} in {self.queue}"
+            if noun in ("job", "scheduler", "group")
+            else noun
+        )
         return f"{label}{':' if ' ' in label else ''} {self.queue if noun == 'queue' else named}"
 
     def intro(self) -> str:

@@ -59,7 +59,7 @@ class AuditView:
     @property
     def headline(self) -> str:
         """For the history of its job or queue: "added a job", "paused scheduler digest"."""
-        if self.subject in ("scheduler", "worker"):
+        if self.subject in ("scheduler", "worker") or (self.subject == "group" and self.queue):
             return f"{self.past} {self.target_label}"
         return _LAST_PREPOSITION.sub("", self.past)
 

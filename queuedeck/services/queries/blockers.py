@@ -6,10 +6,12 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from queuecore.errors import UnsupportedQueue
+from queuecore.model.groups import Group
 from queuecore.model.parsing import describe_duration
 from queuecore.model.states import UNFINISHED
 from queuecore.ops.consume.workers import WorkerInfo
 from queuecore.ops.inspect.status import QueueStatus
+from queuedeck.wording import counted
 
 
 class Kind(NamedTuple):
@@ -27,6 +29,9 @@ KINDS = {
     "workers_unwell": Kind("Workers unwell", "bad"),
     "workers_busy": Kind("Workers busy", "info"),
     "not_moving": Kind("Not moving", "bad"),
+    "groups_blocked": Kind("Groups blocked", "bad"),
+    "names_paused": Kind("Job names paused", "warn"),
+    "groups_held": Kind("Groups held", "info"),
     "full": Kind("Full", "warn"),
 }
 
@@ -92,13 +97,33 @@ def find_blockers(
         yield NO_WORKERS
 
 
-def find_full(status: QueueStatus) -> tuple[Blocker, ...]:
-    """It holds producers back, and so explains no standstill."""
-    size = sum(status.counts[state] for state in UNFINISHED)
-    if status.max_size is None or size < status.max_size:
-        return ()
-    message = f"It has reached its maximum size of {status.max_size:,}, so new jobs are refused."
-    return (Blocker("full", message),)
+def find_partial_blockers(status: QueueStatus) -> Iterator[Blocker]:
+    """What holds back only some jobs, or producers. By itself it explains no standstill."""
+    if blocked := status.blocked_groups:
+        groups = f"{counted(blocked, 'ordered group')} {'is' if blocked == 1 else 'are'}"
+        yield Blocker("groups_blocked", f"{groups} blocked by a job that has failed.")
+    if names := list(status.paused_job_names):
+        named = ", ".join(f"“{name[:100]}”" for name in names[:3])
+        more = f" and {len(names) - 3} more" if names[3:] else ""
+        yield Blocker("names_paused", f"Jobs named {named}{more} are paused.")
+    if (held := status.held_groups) > blocked:
+        groups = f"{counted(held, 'group')} {'has' if held == 1 else 'have'} ready jobs"
+        yield Blocker("groups_held", f"{groups} that wait for a limit, a pause or an earlier job.")
+    if (most := status.max_size) and sum(status.counts[state] for state in UNFINISHED) >= most:
+        yield Blocker(
+            "full", f"It has reached its maximum size of {most:,}, so new jobs are refused."
+        )
+
+
+def are_all_held(status: QueueStatus, largest: Sequence[Group]) -> bool:
+    """Whether groups and paused names account for the ready jobs. `largest` are by backlog."""
+    waiting = [group for group in largest if group.backlog]
+    if not all(group.held_by for group in waiting):
+        return False
+    ready = status.counts["waiting"] + status.counts["prioritized"]
+    is_all_counted = len(waiting) >= status.held_groups
+    in_groups = sum(group.backlog for group in waiting) >= ready or not is_all_counted
+    return in_groups or bool(status.paused_job_names)
 
 
 def explain_standstill(status: QueueStatus, workers: Sequence[WorkerInfo]) -> Blocker:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.utils.crypto import salted_hmac
 
 from queuecore import Job, RawJson
-from queuecore.errors import RedisRefused
+from queuecore.errors import InvalidInput, RedisRefused
 from queuecore.model.jsonspans import Walk, is_json, splice
 from queuecore.model.masking.rules import MASK_JSON
 from queuecore.model.names import escape_surrogates
@@ -63,6 +63,7 @@ class JobDetail(JobSummary):
     lease_expires_at: datetime | None
     attempts_started: int
     stalls: int
+    blocks_group: bool  # It has failed, and its ordered group waits for it.
     timeout: timedelta | None
     deduplication_id: str | None
     parent: JobLink | None
@@ -106,12 +107,23 @@ def describe_job(
         lease_expires_at=job.lease_expires_at,
         attempts_started=job.attempts_started,
         stalls=job.stalls,
+        blocks_group=_blocks_group(queue, job),
         timeout=job.timeout,
         deduplication_id=mask.deduplication_id,
         parent=parent,
         children=child_counts(caller, queue, job.id),
         history=job_history(caller, queue, job.id),
     )
+
+
+def _blocks_group(queue: str, job: Job) -> bool:
+    if job.state != "failed" or not job.group:
+        return False
+    try:
+        group = get_queue(queue).get_group(job.group)
+    except InvalidInput:  # Another client has stored a name that no group can have.
+        return False
+    return group.blocked_at is not None and group.head == job.id
 
 
 def version_of(queue: str, job: Job) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from queuecore import Connection, ops
+from queuecore import Connection, GroupLimits, ops
 from queuecore.model.queue_settings import Band, RateLimit, Retention
 from queuecore.model.states import STATES
 from queuecore.ops.consume import workers as worker_records
@@ -17,9 +17,10 @@ from queuedeck.connections import join_name
 from queuedeck.services.catalogue import offered
 from queuedeck.services.queries.blockers import (
     Blocker,
+    are_all_held,
     explain_standstill,
     find_blockers,
-    find_full,
+    find_partial_blockers,
     has_live_lease,
     limited_for,
 )
@@ -40,6 +41,11 @@ class QueueView:
     rate_limit: RateLimit | None
     rate_limited_for: timedelta | None
     max_size: int | None
+    groups: int
+    held_groups: int
+    blocked_groups: int
+    group_limits: GroupLimits
+    paused_job_names: dict[str, datetime]
     default_priority: int | None
     bands: list[str]
     retention: dict[str, Retention]
@@ -127,6 +133,11 @@ def _view(
         rate_limit=status.rate_limit,
         rate_limited_for=limited_for(status),
         max_size=status.max_size,
+        groups=status.groups,
+        held_groups=status.held_groups,
+        blocked_groups=status.blocked_groups,
+        group_limits=status.group_limits,
+        paused_job_names=status.paused_job_names,
         default_priority=status.default_priority,
         bands=status.bands,
         retention=status.retention,
@@ -138,9 +149,15 @@ def _view(
         failed_total=status.failed_total,
         problem=status.problem,
         workers=workers,
-        blockers=blockers + find_full(status) if status.max_size else blockers,
+        blockers=(*blockers, *find_partial_blockers(status)),
         actions=() if status.classic else offered(caller, "queue", name, state),
     )
+
+
+def _is_held(connection: Connection, status: QueueStatus) -> bool:
+    if not (status.held_groups or status.paused_job_names):
+        return False
+    return are_all_held(status, connection.queue(status.name).get_groups())
 
 
 def _blockers(
@@ -165,6 +182,7 @@ def _blockers(
     }
     # Only these are worth reading the workers' whole reports for.
     unexplained = [name for name in counts if statuses[name].standstill and not found[name]]
+    unexplained = [name for name in unexplained if not _is_held(connection, statuses[name])]
     workers = ops.run(connection, worker_records.list_workers, unexplained)
     for name in unexplained:
         serving = [worker for worker in workers if name in worker.queues]

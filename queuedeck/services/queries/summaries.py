@@ -45,6 +45,8 @@ class JobSummary:
     preview: str
     data_bytes: int
     scheduler_id: str | None
+    group: str | None
+    held_reason: str | None  # Why its group or its paused name keeps it from starting.
     note: str | None
     problem: str | None
     actions: tuple[str, ...]
@@ -94,6 +96,8 @@ def summary_fields(caller: Caller, queue: str, job: Job, mask: JobMask) -> dict[
         "preview": shorten(mask.data or "", PREVIEW_LENGTH),
         "data_bytes": job.omitted.get("data") or byte_size(job.fields.get("data", "")),
         "scheduler_id": job.scheduler_id,
+        "group": job.group and escape_surrogates(job.group),
+        "held_reason": job.held_reason and escape_surrogates(job.held_reason),
         "note": job.note and safe_text(caller, queue, mask, job.note),
         "problem": job.problem,
         "actions": offered(caller, "job", queue, state, job),

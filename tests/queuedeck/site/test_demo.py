@@ -23,6 +23,8 @@ def test_the_demo_is_full_at_once_keeps_to_itself_and_leaves_nothing(
         for state in queues["emails"]["counts"].keys() - {"active"}:
             assert any(queue["counts"][state] for queue in queues.values()), state
         assert queues["search-index"]["paused"]
+        noisy, *others = get("queues/catalog/groups")
+        assert noisy["backlog"] > 10 * sum(group["backlog"] for group in others)
         assert "being upgraded" in str(get("audit"))
         assert len(get("failures")) >= 6
         assert len(get("schedulers")) >= 4

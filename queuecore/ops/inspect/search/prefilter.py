@@ -133,6 +133,8 @@ def _required_texts(option: Sequence[terms.Term]) -> Iterator[_Needle]:
     for term in option:
         if isinstance(term, terms.Id):
             yield fold(term.id), False, (terms.ID,)
+        if isinstance(term, terms.InGroup):
+            yield fold(term.group), True, ("opts",)
         if isinstance(term, terms.Text):
             if terms.ERROR not in term.fields:
                 yield term.folded, False, term.fields

@@ -28,6 +28,7 @@ HELP = [
     ("name:mail (421 OR 451)", "Brackets group terms; -(a b) leaves a group out"),
     ("id:1234", "The job with exactly this id"),
     ("name:welcome", "The name contains it; name:=welcome for the whole name"),
+    ("group:acme", "The group has exactly this name"),
     ("error:429", "An attempt's error, with its type, contains it"),
     ("worker:web-1", "The name of the worker contains it"),
     ("data.customer.id:42", "The value at this path is 42"),
@@ -42,7 +43,7 @@ HELP = [
 
 _TEXT_FIELDS = {"name": ("name",), "error": (terms.ERROR, terms.TRACES), "worker": ("pb",)}
 _NUMBER_FIELDS = {"attempts": "atm", "priority": "priority"}
-_QUALIFIERS = ["id", *_TEXT_FIELDS, *_NUMBER_FIELDS, "after", "before", "data"]
+_QUALIFIERS = ["id", "group", *_TEXT_FIELDS, *_NUMBER_FIELDS, "after", "before", "data"]
 _QUALIFIERS += ["cause", "retrying"]
 _FREE_TEXT_FIELDS = (terms.ID, "name", "data", terms.ERROR)
 _OUTSIDE = ("queue", "state", "status")
@@ -287,6 +288,8 @@ def _qualified(
         )
     if qualifier == "id":
         return terms.Id(value)
+    if qualifier == "group":
+        return terms.InGroup(value)
     if qualifier == "cause":
         if not re.fullmatch(f"[0-9a-f]{{{KEY_LENGTH}}}", value):
             raise InvalidInput(

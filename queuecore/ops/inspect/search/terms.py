@@ -137,6 +137,16 @@ class Id:
 
 
 @dataclass(frozen=True)
+class InGroup:
+    """Exact, so that an action on one tenant's jobs cannot take another's."""
+
+    group: str
+
+    def holds(self, subject: Subject) -> bool:
+        return subject.job.group == self.group
+
+
+@dataclass(frozen=True)
 class Caused:
     key: str
 
@@ -230,7 +240,7 @@ class AnyOf:
         return any(all(term.holds(subject) for term in option) for option in self.options)
 
 
-Term = Text | Id | Caused | Retrying | Between | DataText | DataNumber | Not | AnyOf
+Term = Text | Id | InGroup | Caused | Retrying | Between | DataText | DataNumber | Not | AnyOf
 
 
 def _values(data: Any, path: tuple[str, ...]) -> Iterator[Any]:
