@@ -218,3 +218,18 @@ def redis_down(snapshot: Snapshot) -> Iterator[Reading]:
     for server in {server.address: server for server in snapshot.servers}.values():
         if server.error:
             yield Reading("", server.error, "", key=server.address)
+
+
+@condition(
+    label="An ordered group is blocked",
+    default=DefaultRule("Blocked group", MINUTE_MS),
+    link_label="Open the blocked groups",
+)
+def group_blocked(snapshot: Snapshot) -> Iterator[Reading]:
+    """One alert for a queue, since an outage can block thousands of its groups together."""
+    for name, view in snapshot.queues.items():
+        if view.blocked_groups and (first := get_queue(name).get_groups("blocked", limit=3)):
+            named = ", ".join(f"“{group.name[:100]}”" for group in first)
+            more = " and more" * (view.blocked_groups > len(first))
+            summary = f"{_blocker(view, 'groups_blocked').removesuffix('.')}: {named}{more}."
+            yield Reading(name, summary, page_path("queues", name, "groups", sort="blocked"))

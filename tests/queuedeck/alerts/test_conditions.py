@@ -232,3 +232,16 @@ def test_one_redis_that_is_down_does_not_blind_the_others(rule, deck, jobs, watc
     assert watch() == [("Backlog", "mail"), ("Down", "")]
     queue.drain()
     assert watch.settle() == [("Down", "")]
+
+
+def test_a_blocked_group_is_named_and_a_held_one_is_no_alert(rule, jobs, watch):
+    rule(when="group_blocked")
+    queue = jobs("ledger", 2, group="acme")
+    queue.set_group_limits(ordered=True)
+    jobs("mail", 2, group="acme").pause_group("acme")
+    assert watch() == []
+    fail_next(queue)
+    assert watch() == [("Rule", "ledger")]
+    assert the_alert().summary == "1 ordered group is blocked by a job that has failed: “acme”."
+    queue.retry_jobs()
+    assert watch.settle() == []
