@@ -102,7 +102,6 @@ def test_one_job_name_is_paused_and_resumed(api, queue):
     assert list(api.post(f"{QUEUE}/job-names/pause", {"name": "0"})["paused_job_names"]) == ["0"]
     assert (finish_all(queue), blockers(api)) == (["1"], ["names_paused"])
     assert api.get(f"{QUEUE}/jobs/{held.id}")["held_reason"] == "Jobs named '0' are paused."
-    api.post(f"{QUEUE}/job-names/resume", {"name": "typo"}, 409)
     api.post(f"{QUEUE}/job-names/resume", {"name": "0"})
     assert finish_all(queue) == ["0"]
 

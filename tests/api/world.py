@@ -27,10 +27,12 @@ def build_world(connection, raw, user):
     if keys := list(raw.scan_iter(f"{connection.prefix}:*", count=10_000)):
         raw.delete(*keys)
     queue = connection.queue(QUEUE)
-    for job_id in ("broken", "running", "ready"):
+    queue.set_group_limits("ledger", ordered=True)
+    queue.add("pay", {"password": "hunter22"}, job_id="broken", group="ledger")
+    fail_next(queue)
+    for job_id in ("running", "ready"):
         queue.add("pay", {"password": "hunter22"}, job_id=job_id)
     queue.add("pay", job_id="later", delay=3600)
-    fail_next(queue)
     claim(queue)
     queue.upsert_job_scheduler("monthly", pattern="0 9 1 * *")
     beat(queue)
@@ -81,5 +83,11 @@ def beat(queue):
 
 def target_of(name, world):
     """What the action, route or command of this name works on."""
-    targets = {**world, "scheduler": "monthly", "worker": WORKER, "retry": "broken"}
+    targets = {
+        **world,
+        "scheduler": "monthly",
+        "worker": WORKER,
+        "retry": "broken",
+        "group": "ledger",
+    }
     return next((target for word, target in targets.items() if word in name.lower()), "later")

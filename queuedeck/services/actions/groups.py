@@ -209,5 +209,5 @@ def pause_job_name(call: Call, name: str) -> Result:
 def resume_job_name(call: Call, name: str) -> Result:
     """Let the jobs of a paused name start again."""
     if not call.queue.resume_job_name(name):
-        raise WrongState(f"Jobs named {name} are not paused.")
+        return queue_result(call, f"Jobs named {name} were not paused.")
     return queue_result(call, f"Jobs named {name} are running again.")
