@@ -5,15 +5,20 @@
 
 -- A line is left only if BullMQ has deleted its jobs. Returns false if it has done only a slice.
 local function forget_groups(groups)
-  local SLICE_GROUPS = 2000
+  local SLICE_GROUPS = 1000
   local records, lines = groups.records, groups.lines
   local left = call('ZRANGEBYSCORE', records.keys.backlog, '-inf', '(0', 'LIMIT', '0', text(SLICE_GROUPS))
   for _, name in ipairs(left) do call('UNLINK', lines.keys({name = name})) end
   call_many('ZREM', records.keys.backlog, left)
-  if #left == SLICE_GROUPS then return false end
+  local deferred = call('HRANDFIELD', groups.deferred, text(SLICE_GROUPS), 'WITHVALUES')
+  for i = 1, #deferred, 2 do
+    call('UNLINK', lines.keys({name = deferred[i + 1]}))
+    call('HDEL', groups.deferred, deferred[i])
+  end
+  if #left == SLICE_GROUPS or #deferred == 2 * SLICE_GROUPS then return false end
   for name in pairs(groups.settings.names or {}) do call('UNLINK', lines.name_key(name)) end
   for _, key in pairs(records.keys) do call('UNLINK', key) end
-  call('UNLINK', groups.slots, groups.deferred, groups.heads)
+  call('UNLINK', groups.slots, groups.heads)
   return true
 end
 

@@ -17,7 +17,7 @@ for i, name in ipairs(rows) do
   rows[i] = {
     name, g.ready, g.running, g.deferred - (g.blocked_at and 1 or 0),
     g.oldest and math.floor(g.oldest / PLACE_STEP), g.own and cjson.encode(g.own),
-    g.is_paused, cause or false, ends or false, g.head, g.blocked_at,
+    g.is_paused, cause or false, ends or false, records.awaited(g) or false, g.blocked_at,
   }
 end
 return {cjson.encode(groups.settings.limits or {}), rows}

@@ -25,7 +25,7 @@ local function hold_on(id)
   if settings.names and settings.names[name] then return {'name', name} end
   local g = group and group ~= '' and records.get(group)
   local cause = g and records.hold(g)
-  return cause and {cause, group, g.head} or false
+  return cause and {cause, group, records.awaited(g) or false} or false
 end
 
 for at = FIRST_ID, #ARGV do

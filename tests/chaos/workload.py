@@ -49,6 +49,8 @@ def tenant_job(random, group):
     options = {"group": group, "priority": random.choice([0, 0, 2]), "data": {"sleep": 10}}
     if random.random() < 0.2:
         options |= {"attempts": 2, "backoff": random.choice([0, 0.02]), "data": {"failures": 1}}
+    elif random.random() < 0.1:
+        options["delay"] = 0.05
     return options
 
 

@@ -3,7 +3,7 @@
 from queuecore import ops
 from queuecore.ops.consume import workers
 
-_TAILS = ("group", "line-", "ranks-", "places-", "name-", "waiting", "prioritized")
+_TAILS = ("group", "line-", "ranks-", "places-", "kept-", "name-", "waiting", "prioritized")
 
 
 def add(queue, names, **options):

@@ -31,7 +31,7 @@ local function group_lines(prefix, records)
   end
 
   function lines.keys(g)
-    return plain_key(g), ranked_keys(g)
+    return plain_key(g), key_of('ext:kept-', g.name), ranked_keys(g)
   end
 
   local function append(lists, key, first, second)
@@ -94,6 +94,24 @@ local function group_lines(prefix, records)
     return true
   end
 
+  -- Keeps a place in an ordered group for a job that is delayed.
+  function lines.keep_place(g, id, place)
+    call('ZADD', key_of('ext:kept-', g.name), place, id)
+    if not g.kept_id or tonumber(place) < g.kept_place then g.kept_id, g.kept_place = id, tonumber(place) end
+  end
+
+  -- Returns the place that was kept for the job, if there was one.
+  function lines.take_place(g, id)
+    local key = key_of('ext:kept-', g.name)
+    local place = call('ZSCORE', key, id)
+    if place then call('ZREM', key, id) end
+    if g.kept_id == id then
+      local first = call('ZRANGE', key, '0', '0', 'WITHSCORES')
+      g.kept_id, g.kept_place = first[1] or false, tonumber(first[2]) or false
+    end
+    return place
+  end
+
   function lines.place_of(g, id)
     return g.ready > g.ranked and call('ZSCORE', plain_key(g), id) or call('ZSCORE', select(2, ranked_keys(g)), id)
   end
@@ -110,6 +128,8 @@ local function group_lines(prefix, records)
 
   -- Takes out the job to serve next. Returns its id, its place, and whether it has a priority.
   function lines.pop(g)
+    local head_place = g.head and g.limits.ordered and lines.place_of(g, g.head)
+    if head_place then return g.head, head_place, lines.delete(g, g.head) end
     if g.ranked == 0 or g.ready > g.ranked and not g.limits.ordered then
       local first = call('ZPOPMIN', plain_key(g))
       g.ready, g.is_line_changed = g.ready - 1, true

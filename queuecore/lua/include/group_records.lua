@@ -25,14 +25,15 @@ local function group_records(prefix, settings)
   -- ready, ranked     jobs in its line, and those of them that have a priority
   -- deferred          jobs that wait for a time, children or a paused name, and a failed head
   -- head              of an ordered group, from its first claim. It `is_head_away` while deferred.
+  -- kept_id, kept_place   the first of the delayed jobs whose place in the order is kept for them
   -- window_at, used   of the rate limit               held_until   after RateLimited
   -- oldest            the first place in its line     has_turn, timer, expiry   where it is filed
   local function decode(name, packed)
     local ready, ranked, running, deferred, head, is_head_away, blocked_at, is_paused, window_at,
-      used, held_until, own, oldest, has_turn, timer, expiry
+      used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place
     if packed then
       ready, ranked, running, deferred, head, is_head_away, blocked_at, is_paused, window_at,
-        used, held_until, own, oldest, has_turn, timer, expiry = cmsgpack.unpack(packed)
+        used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place = cmsgpack.unpack(packed)
     end
     local g = {
       name = name, ready = ready or 0, ranked = ranked or 0, running = running or 0,
@@ -40,7 +41,8 @@ local function group_records(prefix, settings)
       blocked_at = blocked_at or false, is_paused = is_paused or false, window_at = window_at or 0,
       used = used or 0, held_until = held_until or 0, own = false, limits = defaults,
       oldest = oldest or false, has_turn = has_turn or false, timer = timer or false,
-      expiry = expiry or false, stored_ready = ready, stored_running = running,
+      expiry = expiry or false, kept_id = kept_id or false, kept_place = kept_place or false,
+      stored_ready = ready, stored_running = running,
       stored_oldest = oldest, stored_blocked = blocked_at or false, is_changed = false, turn = false,
     }
     if own then set_own_limits(g, own) end
@@ -51,7 +53,7 @@ local function group_records(prefix, settings)
   local function encode(g)
     return cmsgpack.pack(g.ready, g.ranked, g.running, g.deferred, g.head, g.is_head_away,
       g.blocked_at, g.is_paused, g.window_at, g.used, g.held_until, g.own, g.oldest, g.has_turn,
-      g.timer, g.expiry)
+      g.timer, g.expiry, g.kept_id, g.kept_place)
   end
 
   records.set_own_limits = set_own_limits
@@ -119,12 +121,19 @@ local function group_records(prefix, settings)
     g.used = g.used + 1
   end
 
+  -- The job that an ordered group is at: its head, or a delayed one that is next in its order.
+  local function awaited(g)
+    return g.head or g.kept_id and g.limits.ordered and g.kept_place < (g.oldest or math.huge) and g.kept_id
+  end
+
+  records.awaited = awaited
+
   -- Why none of the group's jobs may start now, and until when if only time will change that.
   local function hold(g)
     local limits = g.limits
     if g.is_paused then return 'paused' end
     if g.blocked_at then return 'blocked' end
-    if limits.ordered and (g.is_head_away or g.running > 0) then return 'order' end
+    if limits.ordered and (g.is_head_away or g.running > 0 or not g.head and awaited(g)) then return 'order' end
     if g.held_until > now then return 'rate_limited', g.held_until end
     if limits.rate and g.used >= limits.rate[1] and window_end(g) > now then return 'rate', window_end(g) end
     if limits.concurrency and g.running >= limits.concurrency then return 'concurrency' end
@@ -151,17 +160,17 @@ local function group_records(prefix, settings)
     for i = 1, #changed do
       local g = changed[i]
       local name, has_turn, timer, expiry = g.name, false, false, false
-      local is_kept = g.ready + g.running + g.deferred > 0 or g.own or g.is_paused
+      local stays = g.ready + g.running + g.deferred > 0 or g.own or g.is_paused
+      if g.is_line_changed then g.oldest, g.is_line_changed = g.ready > 0 and oldest_of(g), false end
       if g.ready > 0 then
         local cause, ends = hold(g)
         has_turn, timer = not cause, ends or false
-      elseif not is_kept then
+      elseif not stays then
         -- An open window outlasts the jobs, or jobs that come one by one would never meet the limit.
         expiry = math.max(window_end(g), g.held_until)
         expiry = expiry > now and expiry
-        is_kept = expiry
+        stays = expiry
       end
-      if g.is_line_changed then g.oldest, g.is_line_changed = g.ready > 0 and oldest_of(g), false end
 
       if has_turn ~= g.has_turn or has_turn and g.turn then
         file(keys.turns, name, has_turn and text(g.turn or records.next_place()))
@@ -173,7 +182,7 @@ local function group_records(prefix, settings)
       g.has_turn, g.timer, g.expiry, g.stored_blocked = has_turn, timer, expiry, g.blocked_at
       g.is_changed, g.turn = false, false
 
-      if is_kept then
+      if stays then
         if g.ready ~= g.stored_ready then file(keys.backlog, name, text(-g.ready)) end
         if g.running ~= g.stored_running then file(keys.running, name, text(-g.running)) end
         if g.oldest ~= g.stored_oldest then file(keys.age, name, g.oldest and text(g.oldest) or 'inf') end

@@ -75,6 +75,7 @@ local function open_groups(q, settings)
         if names[i] then
           local g, id = edit(names[i]), ids[first + i - 1]
           g[count_name] = g[count_name] - 1
+          if g.kept_id and key == deferred then former_places[id] = lines.take_place(g, id) end
           if g.is_head_away and g.head == id then
             g.is_head_away, g.blocked_at = false, false
             call('HDEL', heads, id)
@@ -97,14 +98,21 @@ local function open_groups(q, settings)
     local name = groups.name_of(id)
     if not name then return nil end
     if not (id == new_id and is_unused_id) then vacate({id}) end
+    if id == new_id then former_places[id] = nil end
     new_id = nil
     return edit(name)
   end
 
-  -- For a job that now waits for a time or for children.
-  function groups.defer(id)
+  -- For a job that now waits for children, or `is_delayed`. A parent keeps no place, since its
+  -- children may be behind it. Nor does a scheduler's run, which is made long before its time.
+  function groups.defer(id, is_delayed)
+    local is_new = id == new_id
     local g = take(id)
-    if g then groups.defer_in(g, id) end
+    if not g then return end
+    groups.defer_in(g, id)
+    if not (is_delayed and g.limits.ordered) or g.head == id then return end
+    local place = is_new and text(records.next_place()) or former_places[id]
+    if place then lines.keep_place(g, id, place) end
   end
 
   -- Returns false for a job that has no group.
@@ -154,6 +162,7 @@ local function open_groups(q, settings)
   -- For jobs that have ended or are deleted.
   function groups.finish(ids, has_failed)
     vacate(ids, function(g, id)
+      former_places[id] = nil
       if g.head ~= id then return end
       if not (has_failed and groups.blocks_on_failure(g)) then return groups.drop_head(g) end
       groups.defer_in(g, id)

@@ -2,7 +2,7 @@
 -- Putting a job among the delayed, and a new job anywhere. The caller has taken it out of its old state.
 
 local function make_delayed(q, id, due)
-  if q.groups then q.groups.defer(id) end
+  if q.groups then q.groups.defer(id, true) end
   -- The turn in the score keeps the jobs of one millisecond in order of arrival.
   q.last_scores = q.last_scores or {}
   local lowest, last = due * DUE_STEP, q.last_scores[due]

@@ -54,7 +54,8 @@ class Model:
         if group in self.paused or len(running) >= (self.limit(group, "concurrency") or 10**6):
             return None
         if group and group in ORDERED:
-            first = self.heads.get(group) or min(ready, key=lambda j: j.place, default=None)
+            line = self.having("ready", "delayed", group=group)
+            first = self.heads.get(group) or min(line, key=lambda j: j.place, default=None)
             return first if first in ready and first.name not in self.paused_names else None
         ready = [job for job in ready if job.name not in self.paused_names]
         return min(ready, key=lambda job: (job.priority, job.place), default=None)
@@ -82,6 +83,8 @@ class Model:
         self.jobs[job.id] = job
         if not delay:
             self.make_ready(job)
+        elif group and group in ORDERED:
+            job.place = next(self.places)
 
     def claim(self):
         wanted, jobs = self.random.randint(1, 6), []
@@ -124,7 +127,10 @@ class Model:
     def revive(self):
         if job := self.pick("delayed", "failed", "cancelled"):
             (self.queue.promote_job if job.state == "delayed" else self.queue.retry_job)(job.id)
-            self.make_ready(job)
+            if job.state == "delayed" and job.group and job.group in ORDERED:
+                job.state = "ready"
+            else:
+                self.make_ready(job)
 
     def take_away(self):
         if job := self.pick("ready", "delayed", "failed", "active"):

@@ -375,7 +375,8 @@ def test_obliterate_removes_every_key_of_groups(queue, raw):
     fail_next(queue)
     complete_next(queue)
     claim(queue, 5)
-    raw.delete(ops.ref(queue).key("2"))
+    raw.delete(ops.ref(queue).key("2"), ops.ref(queue).key("8"))  # As BullMQ removes jobs.
+    raw.zrem(ops.ref(queue).key("delayed"), "8")
     queue.obliterate(force=True)
     assert keys_of(raw, queue) == set()
 
@@ -473,10 +474,32 @@ class TestOrdered:
         queue.recover(max_stalls=0)
         assert queue.get_group("a").held_by == "blocked"
 
-    def test_a_delayed_job_joins_the_order_when_it_is_due(self, queue):
-        add(queue, "a1", delay=60)
-        add(queue, "a2")
-        assert finish_all(queue) == ["a2"]
+    def test_a_delayed_job_keeps_its_place(self, queue, raw):
+        add(queue, "a1")
+        add(queue, "a2", delay=600)
+        add(queue, "a3", delay=60)
+        add(queue, "a4 a5 a6")
+        queue.change_delay("2", 900)
+        queue.reschedule_job("5", delay=30)
+        assert finish_all(queue) == ["a1"]
+        assert queue.get_job("4").held_reason == "The group 'a' is ordered, and waits for job 2."
+        queue.cancel_job("3")
+        queue.promote_jobs()
+        assert (finish_all(queue), group_keys(raw, queue)) == (["a2", "a4", "a5", "a6"], set())
+
+    def test_a_job_that_comes_due_does_not_pass_a_retried_head(self, queue):
+        add(queue, "a1")
+        add(queue, "a2", delay=60)
+        add(queue, "a3")
+        fail_next(queue, retry_in_ms=0)
+        queue.promote_jobs()
+        assert finish_all(queue) == ["a1", "a2", "a3"]
+
+    def test_a_schedulers_next_run_holds_nothing_up(self, queue):
+        queue.upsert_job_scheduler("s", every=3600, name="run", group="a")
+        assert finish_all(queue) == ["run"]
+        add(queue, "a1")
+        assert finish_all(queue) == ["a1"]
 
     def test_a_flow_in_one_group_runs_its_children_first(self, queue):
         children = [{"name": name, "group": "a", "on_failure": "fail_parent"} for name in "xy"]
