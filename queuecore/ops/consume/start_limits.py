@@ -47,10 +47,10 @@ def read_start_limits(
     (paused, *maxima, has_groups), used = yield Request(asks, queue.base)
     is_held = paused is not None or stored_number(used) == MAX_SAFE
     rates: dict[str, int | None] = {}
-    for group, count in Counter(job.group for job in jobs if has_groups).items():
+    for group, count in Counter(job.group for job in jobs if has_groups and job.group).items():
         if group in known.per_group:
             rates[group] = known.per_group[group]
-        elif group and count > 1:
+        elif count > 1:
             rate = (yield from get_group(queue, group)).limits.rate
             rates[group] = rate.max if rate else None
     return StartLimits(is_held, min(filter(None, map(stored_number, maxima)), default=None), rates)

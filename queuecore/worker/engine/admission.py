@@ -76,7 +76,7 @@ class Admission:
                 attempt.end(_not_started(job, error))
 
     def admit_to_batches(
-        self, consumer: QueueConsumer, batcher: Batcher, jobs: list[Job], slots: int
+        self, consumer: QueueConsumer, batcher: Batcher, jobs: list[Job], slots: int, has_more: bool
     ) -> None:
         """As `admit`, for a queue with a batch handler. Its jobs start when their batch is due."""
         self.claimed += len(jobs)
@@ -101,7 +101,7 @@ class Admission:
         batcher.drop_stopped()
         if batcher.limits.is_held or not self._controls.may_claim:
             return batcher.hand_back()
-        filling = arrived if consumer.has_backlog else ()
+        filling = arrived if has_more else ()
         while slots and (due := batcher.take(self.jobs_left(), filling)):
             self._start(consumer, due)
             slots -= 1

@@ -5,7 +5,7 @@ To the executors and the watchdog a batch is an attempt like any other.
 
 from collections.abc import Callable, Sequence
 from math import inf
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from queuecore.model import jsontext
 from queuecore.model.job import Job
@@ -14,11 +14,22 @@ from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import RETURNED, Attempt
 from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.job import Pending, Writer
+from queuecore.worker.workflows.errors import InvalidStep
+from queuecore.worker.workflows.replay import Replay
 
 
 class Timeouts(Protocol):
     def start(self, attempt: Attempt) -> None: ...
     def finish(self, attempt: Attempt) -> None: ...
+
+
+class _StepsOnly(Replay):
+    """A suspension would unwind the call for all the other jobs too."""
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise InvalidStep("A job of a batch cannot wait. Return RetryLater for it instead.")
+
+    wait = wait_for = wait_for_children = _refuse  # type: ignore[assignment]
 
 
 class BatchMember(Attempt):
@@ -37,6 +48,10 @@ class BatchMember(Attempt):
         if (batch := self.batch) and all(member.stop_reason for member in batch.members):
             batch.stop(reason)
         return True
+
+    def workflow(self) -> Replay:
+        self.replay = self.replay or _StepsOnly(self, self.owner.writes.steps)
+        return self.replay
 
     def _where_it_is(self) -> Any:
         return self.batch and self.batch._where_it_is()
@@ -73,6 +88,9 @@ class Batch(Attempt):
     @property
     def writer(self) -> Writer:
         return _ToEach(self.owner.writes, self._members)
+
+    def workflow(self) -> NoReturn:
+        raise InvalidStep("A step belongs to one job of a batch, and not to current_job().")
 
     def stop(self, reason: str) -> bool:
         if is_first := super().stop(reason):

@@ -63,7 +63,8 @@ class Exchanger:
         if batcher is None:
             self._admission.admit(consumer, reply.jobs, claim)
         else:
-            self._admission.admit_to_batches(consumer, batcher, reply.jobs, slots)
+            has_more = consumer.has_backlog or reply.wait_ms == 0
+            self._admission.admit_to_batches(consumer, batcher, reply.jobs, slots, has_more)
         if self._errors.unreachable:
             self._errors.worked(consumer.name)
         for job_id, cause in reply.errors.items():

@@ -14,6 +14,7 @@ from queuecore.worker import current_job
 from tests.queuecore.ops.helpers import finish_all, nonzero_counts
 from tests.queuecore.worker.helpers import add_many, wait_for, wait_for_count
 from tests.support import wait_until
+from tests.support.proxy import Proxy
 
 HOUR = 3600
 
@@ -384,6 +385,42 @@ def test_a_stuck_batch_costs_its_process_and_each_job_an_attempt(spawn, queue):
     spawn(processes=1, grace=0)
     for job in added:
         assert wait_for(queue, job, "failed").error == "Timed out after 0.05 s."
+
+
+def test_a_job_of_a_batch_has_steps_and_cannot_wait(worker, queue, calls):
+    def run(job):
+        try:
+            job.step("note", calls.append, job.data)
+            return job.wait("later", HOUR) if job.data == 0 else 1 / (job.attempt - 1)
+        except Exception as error:
+            return error
+
+    waiting, retried = add_many(queue, 2, attempts=2)
+    worker.register("jobs", lambda jobs: [*map(run, jobs)], batch=2, backoff=0)
+    worker.run(burst=True)
+    assert "cannot wait" in queue.get_job(waiting.id).error
+    assert (calls, queue.get_job(retried.id).result) == ([0, 1], 1)
+
+
+def test_batches_are_full_over_many_groups_and_with_two_handlers(worker, queue, calls, note):
+    queue.add_bulk([{"name": "ab"[n % 2], "group": n % 700} for n in range(2000)])
+    for name in "ab":
+        worker.register("jobs", note, name=name, batch=500)
+    worker.run(burst=True)
+    assert [len(call) for call in calls] == [500] * 4
+
+
+def test_a_lingering_batch_outlasts_a_lost_connection(make_worker, start, redis_server, queue):
+    with Proxy(redis_server.port) as proxy:
+        worker = make_worker(proxy.url)
+        worker.register("jobs", lambda jobs: [len(jobs)] * len(jobs), batch=2, linger=HOUR)
+        ended = start(worker)
+        first = wait_for(queue, queue.add("a"), "active")
+        proxy.cut()
+        queue.add("a")
+        assert wait_for(queue, first, "completed").result == 2
+        worker.stop()
+        ended.result(30)
 
 
 def test_run_inline_makes_a_batch_of_one(worker, register):
