@@ -4,9 +4,13 @@ import sys
 from contextlib import ExitStack
 from typing import Any
 
+from queuedeck.auth.access import Caller
 from queuedeck.connections import get_connection
+from queuedeck.demo import rushes
 from queuedeck.demo.seed import seed
 from queuedeck.management.commands import queuedeck_serve
+from queuedeck.services.actions import perform
+from queuedeck.services.alerts.rules import all_rules
 from queuedeck.site.config import Site
 from queuedeck.site.datadir import DataDir
 from queuedeck.site.private_redis import private_redis
@@ -29,6 +33,8 @@ class Command(queuedeck_serve.Command):
         os.environ["QUEUEDECK_PERSISTENCE_WARNING"] = "false"  # For the web processes.
         redis = get_connection()
         seed(redis)
+        if not all_rules().filter(name=rushes.RULE["name"]).exists():  # With a kept --data-dir.
+            perform(Caller.system("cli"), "create_alert_rule", arguments=rushes.RULE)
         for part in ("web", "batch"):
             command = [sys.executable, "-P", "-m", "queuedeck.demo", part]
             command += [site.data.redis_url, redis.prefix]

@@ -78,6 +78,7 @@ def apply(caller: Caller, rule: AlertRule, changes: Mapping[str, Any]) -> AlertR
         raise InvalidArgument("when", f"when must be one of {', '.join(CONDITIONS)}.")
     rule.above = _threshold(condition, rule.above)
     rule.name, rule.queue = storable(rule.name.strip(), 100), storable(rule.queue)
+    rule.exclude = [storable(pattern) for pattern in rule.exclude]
     if not condition.per_queue and (rule.queue != EVERY_QUEUE or rule.exclude):
         raise InvalidArgument("queue", "queue must be *, since this is about Redis as a whole.")
     configured = get_config().alert_channels

@@ -12,7 +12,7 @@ from queuedeck.errors import Forbidden, InvalidArgument
 from queuedeck.models.team import Invitation
 from queuedeck.permissions import ROLES
 from queuedeck.services import audit, fields
-from queuedeck.services.addresses import console_url, is_standalone
+from queuedeck.services.addresses import is_standalone
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.serializers import StrictSerializer
 from queuedeck.services.team import accounts, invitations, rights
@@ -27,8 +27,7 @@ QUEUES_LABELS = {"queues": ("Queues", "Such as billing-*, mail. Leave it empty f
 @dataclass(frozen=True)
 class NewInvitation:
     invitation: InvitationView
-    link: str = field(repr=False)  # From the console's root, if its address is not known.
-    path: str = field(repr=False)
+    path: str = field(repr=False)  # Of its link, from the console's root.
 
 
 def _patterns(given: list[str] | None) -> list[str]:
@@ -70,7 +69,7 @@ def create_invitation(call: Call, name: str, role: str, queues: list[str] | None
         except InvalidInput as error:
             raise InvalidArgument("name", str(error)) from None
     invitation, path = invitations.issue(call.caller, storable(name, 150), role, patterns)
-    value = NewInvitation(invitations.view_of(call.caller, invitation), console_url() + path, path)
+    value = NewInvitation(invitations.view_of(call.caller, invitation), path)
     return Result(f"Invited {invitation} as {role}.", value, target=str(invitation.pk))
 
 

@@ -104,8 +104,8 @@ def oldest_age(snapshot: Snapshot) -> Iterator[Reading]:
     link_label="Open the failures",
 )
 def failure_rate(snapshot: Snapshot) -> Iterator[Reading]:
-    for name, attempts in recent_attempts(None, history.RATE_MINUTES).items():
-        if name in snapshot.queues and (rate := history.rate_of(attempts)):
+    for name, attempts in recent_attempts(snapshot.queues, history.RATE_MINUTES).items():
+        if rate := history.rate_of(attempts):
             summary = (
                 f"{rate:.0%} of {attempts.total:,} attempts failed "
                 f"in the last {history.RATE_MINUTES} minutes."

@@ -13,7 +13,6 @@ from queuedeck.errors import Forbidden, ReadOnly
 from queuedeck.models import Token
 from queuedeck.models.team import Invitation
 from queuedeck.services import audit
-from queuedeck.services.access_log.recording import acting_as
 from queuedeck.services.addresses import page_path
 from queuedeck.services.catalogue import offered
 from queuedeck.services.queries.listing import Listing
@@ -99,7 +98,8 @@ def accept(invitation: Invitation, user: Any) -> None:
                 raise WrongState(f"There is a user {user.get_username()} already. Sign in.")
             user.save()
         caller = Caller(user, "dashboard")
-        with acting_as(caller, records="user"):
+        # The user's other groups may bring queues that the sender could not have given.
+        with rights.changing_access(_inviter(invitation), user):
             set_role(user, invitation.role)
             accounts.set_scopes(user, invitation.queues)
             accounts.note_membership(user, suspended_role="", role_from_provider=False)
