@@ -46,6 +46,10 @@ def blocks(page, replacing=None):
     return [Block(*found) for found in BLOCK.findall(text)]
 
 
+def for_this_django():
+    return {"from django.tasks": "from django_tasks"} if django.VERSION < (6, 0) else {}
+
+
 def is_program(block):
     return block.language == "python" and not block.title
 
@@ -107,9 +111,7 @@ def test_modules_work_in_a_new_project(page, tmp_path):
     (tmp_path / "orders" / "__init__.py").touch()
     with RedisServer() as server:
         replacing = {"redis://localhost:6379": server.url.removesuffix("/0")}
-        if django.VERSION < (6, 0):
-            replacing["from django.tasks import"] = "from django_tasks import"
-        modules = list(filter(is_module, blocks(page, replacing)))
+        modules = list(filter(is_module, blocks(page, replacing | for_this_django())))
         apps = ["orders"] if page.name == "django.md" else ["orders", "queuedeck"]
         save(Block("python", "config/settings.py", f"INSTALLED_APPS += {apps}"), tmp_path)
         for module in modules:

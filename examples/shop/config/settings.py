@@ -17,12 +17,39 @@ INSTALLED_APPS = [
     "orders",
 ]
 
-QUEUEDECK = {"REDIS_URL": os.environ.get("QUEUEDECK_REDIS_URL", "redis://localhost:6379/0")}
+QUEUEDECK = {
+    "REDIS_URL": os.environ.get("QUEUEDECK_REDIS_URL", "redis://localhost:6379/0"),
+    "MIDDLEWARE": ["orders.request_ids.ForJobs"],
+}
 TASKS = {"default": {"BACKEND": "queuedeck.tasks.RedisBackend"}}
 LOGIN_URL = "queuedeck:sign_in"
 
+if "OTEL_SERVICE_NAME" in os.environ:
+    QUEUEDECK["MIDDLEWARE"].insert(0, "queuecore.otel.Tracing")
+if "SENTRY_DSN" in os.environ:
+    import sentry_sdk
+
+    sentry_sdk.init()  # Workers need nothing more.
+
 # The rest is as in any Django project.
+EMAIL_BACKEND = "django.core.mail.backends.console.EmailBackend"
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "filters": {"request_id": {"()": "orders.request_ids.LogFilter"}},
+    "formatters": {"plain": {"format": "%(levelname)s [%(request_id)s] %(message)s"}},
+    "handlers": {
+        "console": {
+            "class": "logging.StreamHandler",
+            "filters": ["request_id"],
+            "formatter": "plain",
+        }
+    },
+    "root": {"handlers": ["console"]},
+    "loggers": {"orders": {"level": "INFO"}, "queuecore": {"level": "INFO"}},
+}
 MIDDLEWARE = [
+    "orders.request_ids.for_requests",
     "django.middleware.security.SecurityMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",

@@ -34,11 +34,13 @@ def test_a_view_enqueues_a_worker_runs_and_the_dashboard_shows(project, redis_ur
         browser.submit(url, email="customer@example.com")
         (job,) = wait_until(lambda: queue.get_jobs(["completed"]))
         assert job.result == {"sent_to": "customer@example.com"}
+        (review,) = queue.get_jobs(["delayed"], ascending=True)[-1:]
+        assert review.headers["request_id"] == job.headers["request_id"] != "-"
 
         browser.submit(browser.get(f"{url}/jobs/").url, username="ops", password="a phrase")
         page = browser.get(f"{url}/jobs/jobs?queue=default&state=completed")
         assert "orders.tasks.send_receipt" in page.text
-        assert queue.get_job_scheduler("count-orders").pattern == "0 6 * * *"
+        assert queue.get_job_scheduler("book-open-orders").pattern == "0 6 * * *"
         assert 'action="/jobs/sign-out"' in page.text
         assert "You are signed out" in browser.submit(f"{url}/jobs/sign-out").text
         assert "/jobs/sign-in" in browser.get(f"{url}/jobs/").url
@@ -46,4 +48,4 @@ def test_a_view_enqueues_a_worker_runs_and_the_dashboard_shows(project, redis_ur
 
 def test_its_own_tests_pass_without_redis(project):
     done = run(*MANAGE, "test", cwd=project, QUEUEDECK_REDIS_URL=f"unix://{project}/none")
-    assert "Ran 1 test" in done.stderr
+    assert "Ran 4 tests" in done.stderr
