@@ -1,12 +1,14 @@
 """A user's program, for mypy alone. It is never run."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, assert_type
+
+from django_tasks import TaskResult, task
 
 from queuecore import AsyncQueue, Connection, Draft, Job, Page, Queue, RunningJob, Worker
 from queuedeck.jobs import get_queue, handler, schedule
-from queuedeck.tasks import job_options
+from queuedeck.tasks import call, enqueue_many, job_options
 
 
 @dataclass
@@ -49,6 +51,17 @@ def sync() -> None: ...
 
 
 schedule("nightly", "reports", pattern="0 3 * * *", data={"day": "today"})
+
+
+@task
+@job_options(retry_on=[OSError], unique=lambda day: day, expires=300)
+def render(day: date, copies: int = 1) -> Report:
+    return Report(str(day), copies)
+
+
+def enqueue(today: date) -> None:
+    assert_type(call(render, today).options(job_id="render").enqueue(), TaskResult[Report])
+    assert_type(enqueue_many(call(render, today, copies=n) for n in [1]), list[TaskResult[Report]])
 
 
 def produce(emails: Queue) -> None:

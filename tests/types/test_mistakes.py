@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections import defaultdict
+from importlib.util import find_spec
 from pathlib import Path
 
 from tests.support import ROOT
@@ -29,6 +30,10 @@ MISTAKES = {
     "unknown_isolation": ('isolation="process"', 'isolation="thread"'),
     "validator_of_another_type": ("validate=Report, timeout", "validate=int, timeout"),
     "unknown_backoff_of_a_task": ('"type": "exponential"', '"type": "linear"'),
+    "wrong_argument_of_a_call": ("call(render, today).", 'call(render, "today").'),
+    "missing_argument_of_a_call": ("call(render, today, copies=n)", "call(render, copies=n)"),
+    "misspelt_option_of_a_call": ('job_id="render"', 'task_id="render"'),
+    "text_for_an_exception": ("retry_on=[OSError]", 'retry_on=["OSError"]'),
     "misspelt_option_of_a_schedule": ('pattern="0 3', 'cron="0 3'),
     "misspelt_option_in_django": ("lifo=True", "last_in=True"),
 }
@@ -39,14 +44,16 @@ strict = True
 no_site_packages = True
 ignore_missing_imports = True
 cache_dir = /dev/null
-mypy_path = {root}
-[mypy-queuecore.*,queuedeck.*]
+mypy_path = {root}:{tasks}
+[mypy-queuecore.*,queuedeck.*,django_tasks.*]
 ignore_errors = True
 """
 
 
-def test_mypy_finds_every_mistake_and_nothing_else(tmp_path):
-    (tmp_path / "mypy.ini").write_text(CONFIG.format(root=ROOT))
+def test_mypy_finds_every_mistake_and_nothing_else(tmp_path, tmp_path_factory):
+    tasks = tmp_path_factory.mktemp("library")  # The one library whose types matter.
+    (tasks / "django_tasks").symlink_to(Path(find_spec("django_tasks").origin).parent)
+    (tmp_path / "mypy.ini").write_text(CONFIG.format(root=ROOT, tasks=tasks))
     (tmp_path / "correct.py").write_text(PROGRAM)
     planted = {}
     for name, (right, wrong) in MISTAKES.items():
