@@ -55,13 +55,13 @@ schedule("nightly", "reports", pattern="0 3 * * *", data={"day": "today"})
 
 @task
 @job_options(retry_on=[OSError], unique=lambda day: day, expires=300)
-def render(day: date, copies: int = 1) -> Report:
+def publish(day: date, copies: int = 1) -> Report:
     return Report(str(day), copies)
 
 
 def enqueue(today: date) -> None:
-    assert_type(call(render, today).options(job_id="render").enqueue(), TaskResult[Report])
-    assert_type(enqueue_many(call(render, today, copies=n) for n in [1]), list[TaskResult[Report]])
+    assert_type(call(publish, today).options(job_id="render").enqueue(), TaskResult[Report])
+    assert_type(enqueue_many(call(publish, today, copies=n) for n in [1]), list[TaskResult[Report]])
 
 
 def produce(emails: Queue) -> None:
