@@ -13,7 +13,7 @@ from queuedeck.services.queries.groups import get_group, limits_in_words, list_g
 from queuedeck.services.queries.listing import Listing
 from queuedeck.services.queries.queues import get_queue_view
 
-ORDERS = {"backlog": "Most ready", "age": "Longest wait", "running": "Most running"}
+ORDERS = {"backlog": "Largest", "age": "Oldest", "running": "Busiest"}
 
 
 @guarded()

@@ -31,6 +31,13 @@ def test_a_full_queue_answers_429(api, queue, add):
     assert nonzero_counts(queue) == {"waiting": 2}
 
 
+def test_an_import_that_does_not_fit_adds_nothing(api, queue):
+    queue.set_max_size(1)
+    lines = b'{"name": "a"}\n{"name": "b"}\n'
+    response = api.client.post(f"/api/v1{QUEUE}/import", lines, "application/x-ndjson")
+    assert (response.status_code, nonzero_counts(queue)) == (429, {})
+
+
 def test_a_full_queue_says_so_until_the_limit_is_removed(api, queue):
     fill(queue, 2)
     full = api.send("PUT", f"{QUEUE}/max-size", {"max_size": 2}).json()

@@ -73,6 +73,7 @@ def every_page(deck, connection, caller, running):
     perform(caller, "bulk_promote", "mail", arguments={"q": MARKUP})
     perform(caller, "create_token", arguments={"name": MARKUP})
     connection.queue(MARKUP).add("other", delay=3600)
+    queue.set_group_limits(MARKUP, concurrency=2, rate=(100, 60), max_size=1000)
     with running(MARKUP, lambda job: None) as worker:
         for name, duty in find_duties().items():
             if name in ("samples", "job_types", "memory"):
@@ -84,6 +85,7 @@ def every_page(deck, connection, caller, running):
             *map(link, ("job_types", "memory")),
             link("job_type", "mail", MARKUP),
             link("queue", "mail"),
+            link("groups", "mail"),
             link("job", "mail", failed.id),
             link("job", "mail", flow.job.id),
             link("scheduler", "mail", MARKUP),

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from queuecore import Connection, ops
+from queuecore import Connection, QueueFull, Worker, ops
 from queuecore.errors import InvalidInput, RedisUnavailable, UnsupportedServer
 from queuecore.ops.consume import workers
 from queuecore.ops.inspect.server import discover_queues, ping, server_info
@@ -27,6 +27,18 @@ def cluster():
     with Cluster() as cluster:
         assert len({cluster.owner(name) for name in NAMES}) == 3
         yield cluster
+
+
+def test_a_maximum_size_and_batches_hold_on_a_cluster(connect, cluster):
+    queue, sizes = connect(cluster.url).queue("{batches}"), []
+    queue.set_max_size(1200)
+    with pytest.raises(QueueFull):
+        fill(queue, 1201)
+    fill(queue, 1200)
+    worker = Worker(cluster.url, prefix=queue.prefix)
+    worker.handler(queue.name, batch=500)(lambda jobs: sizes.append(len(jobs)))
+    worker.run(burst=True)
+    assert (sizes, nonzero_counts(queue)) == ([500, 500, 200], {"completed": 1200})
 
 
 def test_jobs_move_from_node_to_node(connect, cluster):
