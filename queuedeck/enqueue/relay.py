@@ -151,6 +151,8 @@ class Relay:
     def _hold(self, rows: list[OutboxEntry], error: QueueError) -> None:
         passes = isinstance(error, RedisUnavailable | QueueFull | _JobIsLate)
         reason = storable(str(error), MAX_ERROR)
+        if rows[0].jobs == 1:
+            reason = reason.removeprefix("Item 0: ")
         is_news = not rows[0].error if passes else rows[0].error != reason
         if is_news:
             report(logging.WARNING if passes else logging.ERROR, rows[0].queue, error)

@@ -4,7 +4,6 @@ Usage: sentry_app.py URL PREFIX FILE, then "supervised" to run it so.
 """
 
 import ctypes
-import json
 import logging
 import os
 import sys
@@ -14,23 +13,9 @@ import sentry_sdk
 
 from queuecore import DoNotRetry, RetryLater, Worker
 from queuecore.worker import supervise
+from tests.support import sentry
 
 url, prefix, path, *supervised = sys.argv[1:]
-
-
-class ToFile(sentry_sdk.Transport):
-    """Like the real one, it loses what a process that ends has not flushed."""
-
-    unsent = []
-
-    def capture_envelope(self, envelope):
-        if event := envelope.get_event():
-            self.unsent.append((os.getpid(), {**event, "version": sentry_sdk.VERSION}))
-
-    def flush(self, *_, **__):
-        events, self.unsent[:] = [event for pid, event in self.unsent if pid == os.getpid()], []
-        with open(path, "a") as file:
-            file.writelines(f"{json.dumps(event)}\n" for event in events)
 
 
 def act(job):
@@ -74,7 +59,7 @@ def build():
     return worker
 
 
-sentry_sdk.init("http://key@localhost/1", transport=ToFile(), auto_enabling_integrations=False)
+sentry.init(path, auto_enabling_integrations=False)
 sentry_sdk.set_tag("service", "shop")
 if supervised:
     supervise(build, burst=True)

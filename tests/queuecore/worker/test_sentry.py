@@ -1,6 +1,5 @@
 """Real sentry-sdk 2 and 3, with nothing set up but `sentry_sdk.init`."""
 
-import json
 import sys
 
 import pytest
@@ -9,19 +8,16 @@ from queuecore import ops
 from queuecore.ops.consume.claims import exchange
 from tests.queuedeck.site.programs import run
 from tests.support import ROOT
-
-PATHS = {"2": ROOT / ".tools" / "sentry2", "3": ""}
+from tests.support.sentry import PATHS, read_events
 
 
 @pytest.fixture(params=PATHS)
 def events_of_a_run(request, redis_url, prefix, tmp_path):
     def work(*more):
-        (path := tmp_path / "events").touch()
+        path = tmp_path / "events"
         command = [sys.executable, "-m", "tests.queuecore.worker.sentry_app", redis_url, prefix]
         run(*command, path, *more, cwd=ROOT, PYTHONPATH=PATHS[request.param])
-        events = [json.loads(line) for line in path.read_text().splitlines()]
-        assert {event["version"][0] for event in events} == {request.param}
-        return events
+        return read_events(path, request.param)
 
     return work
 

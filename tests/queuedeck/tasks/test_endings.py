@@ -17,6 +17,7 @@ from queuedeck.tasks import call, cancel, compat, enqueue_many
 from queuedeck.worker.building import build_worker, choose
 from queuedeck.worker.declarations import find_handlers
 from tests.queuedeck.tasks.test_outbox import commit_without_relay, sweep
+from tests.support import sentry
 from tests.support.tracing import Telemetry, trace_id
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -110,3 +111,20 @@ def test_one_trace_runs_from_the_request_through_the_outbox(shop, deck, work):
     work()
     assert list(map(trace_id, telemetry.spans("process"))) == [trace_id(request)] * 4
     assert len(telemetry.spans("send")) == 2
+
+
+@pytest.mark.parametrize("version", sentry.PATHS)
+def test_a_task_s_final_failure_is_one_sentry_event_named_for_it(shop, manage, tmp_path, version):
+    failing = [shop.flaky.enqueue(3), shop.hang.enqueue(), shop.sign_in.enqueue("ann", "hunter22")]
+    cancel(shop.note.enqueue("cancelled"))
+    shop.flaky.enqueue(1)
+    variables = {"TEST_SENTRY_FILE": tmp_path / "events", "PYTHONPATH": sentry.PATHS[version]}
+    module = "tests.queuedeck.tasks.shop.monitored"
+    with manage("queuedeck_worker", module, "--burst", variables=variables) as worker:
+        assert worker.process.wait(60) == 0
+        assert worker.output.count("finished") == 5
+    events = sentry.read_events(tmp_path / "events", version)
+    assert sorted(event["transaction"] for event in events) == sorted(
+        result.task.module_path for result in failing
+    )
+    assert not any("hunter22" in event["exception"]["values"][-1]["value"] for event in events)
