@@ -21,6 +21,7 @@ from queuedeck.api.views import (
     team,
     transfer,
     workers,
+    workflows,
 )
 
 SECTIONS = {
@@ -28,6 +29,7 @@ SECTIONS = {
     "Queue settings": queues.settings_urlpatterns,
     "Groups": groups.urlpatterns,
     "Jobs": jobs.urlpatterns,
+    "Workflows": workflows.urlpatterns,
     "Adding jobs": adding.urlpatterns,
     "Bulk operations": operations.urlpatterns,
     "Confirmations": confirmations.urlpatterns,

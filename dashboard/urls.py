@@ -16,12 +16,14 @@ from queuedeck.dashboard.views import (
     records,
     schedulers,
     team,
+    waits,
 )
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
     path("jobs", job_list.jobs, name="jobs"),
     path("jobs/export", job_list.export, name="export"),
+    path("waits", waits.waits, name="waits"),
     path("failures", monitoring.failures, name="failures"),
     path("leases", monitoring.leases, name="leases"),
     path("schedulers", schedulers.schedulers, name="schedulers"),

@@ -9,6 +9,7 @@ class Permission(StrEnum):
     CANCEL = "cancel"
     RESCHEDULE = "reschedule"
     PROMOTE = "promote"
+    SIGNAL = "signal"
     PAUSE = "pause"
     CLEAN = "clean"
     ADD = "add"
@@ -41,6 +42,7 @@ DESCRIPTIONS = {
     Permission.CANCEL: "cancel jobs",
     Permission.RESCHEDULE: "reschedule jobs",
     Permission.PROMOTE: "promote delayed jobs",
+    Permission.SIGNAL: "send signals to jobs",
     Permission.PAUSE: "pause and resume queues",
     Permission.CLEAN: "clean finished jobs",
     Permission.ADD: "add jobs",
@@ -67,6 +69,7 @@ ROLES: dict[str, tuple[Permission, ...]] = {
         Permission.CANCEL,
         Permission.RESCHEDULE,
         Permission.PROMOTE,
+        Permission.SIGNAL,
         Permission.PAUSE,
         Permission.CLEAN,
         Permission.ALERTS,

@@ -13,11 +13,14 @@ from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.panels import job_panels
 from queuedeck.dashboard.queue_status import blocker_context
 from queuedeck.dashboard.responses import REFRESH_SECONDS, page
-from queuedeck.services.queries.flows import flow_tree
+from queuedeck.dashboard.step_timeline import step_timeline
+from queuedeck.services.queries.flows import draw_flow
 from queuedeck.services.queries.job_detail import LOG_TAIL, JobDetail, get_job, job_logs
 from queuedeck.services.queries.queues import get_queue_view, is_unsupported
+from queuedeck.services.queries.waits import wait_in_words
 from queuedeck.templatetags.queuedeck_pages import fine_span
 
+FLOW_WIDTH = 5  # Children of each parent in the picture. The rest are a count and a link.
 TONES = {"created": "waiting", "due": "delayed", "started": "active"}
 
 
@@ -45,7 +48,9 @@ def job(request: HttpRequest, caller: Caller, queue: str, job_id: str) -> HttpRe
         may_reveal=detail.masked and "reveal_job" in detail.actions,
         panels=job_panels(detail),
         timeline=list(_timeline(detail)),
-        flow=flow_tree(caller, queue, job_id) if in_a_flow else None,
+        steps=step_timeline(detail, whole) if detail.steps else None,
+        waits_for=detail.waiting_for and wait_in_words(detail.waiting_for),
+        flow=draw_flow(caller, queue, job_id, FLOW_WIDTH) if in_a_flow else None,
         logs=logs,
         earlier_logs=logs.start and here(request, line=max(logs.start - LOG_TAIL, 0) + 1),
         later_logs=end < logs.count and here(request, line=end + 1),
@@ -58,7 +63,7 @@ def _timeline(detail: JobDetail) -> Iterator[dict[str, Any]]:
     for moment in detail.timeline:
         note = ""
         if moment.event == "started" and detail.attempts_started > 1:
-            note = f"attempt {detail.attempts_started}"
+            note = f"{'run' if detail.steps else 'attempt'} {detail.attempts_started}"
         elif moment.event == "started" and previous:
             note = f"waited {fine_span(moment.at - previous.at)}"
         elif previous and previous.event == "started" and moment.event != "due":

@@ -29,6 +29,7 @@ from queuedeck.services.queries.matching import Filter, states_of
 from queuedeck.services.queries.queues import QueueView, get_queue_view, list_queues, total_counts
 from queuedeck.services.queries.search import recheck_hits, search_jobs
 from queuedeck.services.queries.summaries import JobSummary
+from queuedeck.services.queries.waits import wait_in_words
 from queuedeck.services.transfer.export import export_jobs
 from queuedeck.templatetags.queuedeck_links import link, segment
 from queuedeck.templatetags.queuedeck_pages import size
@@ -151,7 +152,9 @@ def _shown_rows(request: HttpRequest) -> list[tuple[str, str]]:
 def _row(job: JobSummary) -> dict[str, Any]:
     # A completed job may still carry the error of an earlier attempt.
     error = job.problem or (job.state != "completed" and job.error)
-    if error:
+    if job.waiting_for:
+        detail, look = f"Waits for {wait_in_words(job.waiting_for)}", "toned warn"
+    elif error:
         detail, look = error, "toned bad" if job.problem else ""
     elif job.note:
         detail, look = job.note, "toned warn"

@@ -134,6 +134,11 @@ def check_name(name: object, what: str) -> str:
     return text
 
 
+def without_count(name: str) -> str:
+    """The name that the handler gave, as "poll" for "poll#2"."""
+    return _REPEAT.sub("", name)
+
+
 def load_payload(text: str, whose: str) -> Any:
     try:
         return jsontext.load(text, f"The stored value of {whose}")
@@ -197,7 +202,7 @@ def named_payloads(fields: Mapping[str, str]) -> dict[str, tuple[str, str]]:
     found = {signal.field: (signal.name, signal.payload) for signal in read_signals(fields)}
     for step in read_steps(fields):
         if step.kind in ("step", "signal"):
-            name = step.details.get("signal") or _REPEAT.sub("", step.name.rpartition("/")[2])
+            name = step.details.get("signal") or without_count(step.name.rpartition("/")[2])
             found[STEP + step.name] = str(name), step.payload
     return {key: (f"{{{jsontext.dump_text(name)}:", text) for key, (name, text) in found.items()}
 

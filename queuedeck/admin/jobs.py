@@ -17,6 +17,8 @@ from queuedeck.services.queries.jobs import list_jobs
 from queuedeck.services.queries.listing import Listing, page_rows
 from queuedeck.services.queries.queues import total_counts
 from queuedeck.services.queries.summaries import JobSummary, shorten
+from queuedeck.services.queries.waits import wait_in_words
+from queuedeck.templatetags.queuedeck_pages import fine_span
 
 SEARCH_SECONDS = 3  # The page cannot show hits as they come, so it looks further at once.
 
@@ -45,6 +47,31 @@ def _when(job: JobSummary) -> Any:
     return job.finished_at or (job.started_at if job.state == "active" else job.created_at)
 
 
+def _gist(job: JobSummary) -> str:
+    if job.waiting_for:
+        return f"Waits for {wait_in_words(job.waiting_for)}"
+    return job.problem or job.error or job.preview
+
+
+def _workflow_sections(job: JobDetail) -> dict[str, Any]:
+    steps = (
+        (
+            s.name,
+            s.kind,
+            cells.badge(s.status),
+            s.started_at,
+            fine_span(s.duration),
+            s.error or s.result,
+        )
+        for s in job.steps
+    )
+    signals = ((signal.name, signal.sent_at, signal.data) for signal in job.signals)
+    return {
+        "Steps": cells.table(("Step", "Kind", "Status", "Began", "Took", "Result or error"), steps),
+        "Unread signals": cells.table(("Signal", "Sent", "Data"), signals),
+    }
+
+
 class JobAdmin(RedisAdmin):
     key_parts = ("queue", "target")
     add_action = "add_job"
@@ -54,7 +81,7 @@ class JobAdmin(RedisAdmin):
         column("queue"),
         column("state", lambda job: cells.badge(job.state)),
         column("time", _when),
-        column("gist", lambda job: job.problem or job.error or job.preview, "error or data"),
+        column("gist", _gist, "error or data"),
     )
     list_filter = (StateFilter, QueueFilter)
     search_help_text = "Any text, or id:, name:, error:, data.customer.id:42, attempts:>2"
@@ -114,6 +141,7 @@ class JobAdmin(RedisAdmin):
                 sections[label] = f"{job.omitted[name]:,} bytes: too large to show here."
             else:
                 sections[label] = getattr(job, name)
+        sections |= _workflow_sections(job)
         for attempt in reversed(job.failures):
             sections[f"Attempt {attempt.number}"] = cells.block(attempt.trace)
         cut = f" (the last {len(job.logs.lines):,} of {job.logs.count:,} lines)" * bool(
@@ -135,6 +163,8 @@ class JobAdmin(RedisAdmin):
             "Problem": job.problem or job.logs.problem,
             "Error": job.error,
             "Note": job.note,
+            "Waits for": job.waiting_for and wait_in_words(job.waiting_for),
+            "Waits until": job.waiting_for and job.waiting_for.until,
             "Held": job.held_reason,
             "Blocks its group": job.blocks_group or None,
             "Group": job.group

@@ -6,6 +6,7 @@ from django.db import migrations, router
 
 GAINED = {
     "alerts": ("Can manage alert rules and silence alerts", ("operator", "admin")),
+    "signal": ("Can send signals to jobs", ("operator", "admin")),
     "team": ("Can manage the team", ("admin",)),
 }
 

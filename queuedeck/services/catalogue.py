@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 from queuecore import Job, Queue
 from queuecore.errors import NotFound
 from queuecore.model.job import JobRef
+from queuecore.model.workflow import STEP_BYTES
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
@@ -127,6 +128,7 @@ class Action:
     permission_for: Callable[[Mapping[str, Any]], Permission] | None = None
     serializer: type[StrictSerializer]  # Of its arguments. `action` adds the reason.
     states: Collection[str] | None = None  # Of the job; or of the queue, scheduler or worker.
+    needs_steps: bool = False  # It is offered only for a job that has steps.
     confirm: Callable[[Call], str] | None = None  # The question to ask before it runs.
     # The arguments that decide which jobs it takes, if its question fixes those: see confirming.py.
     selects: Sequence[str] | None = None
@@ -203,27 +205,32 @@ def offered(
     caller: Caller, subject: Subject, queue: str | None, state: str, job: Job | None = None
 ) -> tuple[str, ...]:
     """The actions that the caller may take on something they see, in this state."""
+    has_steps = job is not None and STEP_BYTES in job.fields
     if not caller.is_hooked:
         # The answer is then the same for every row of a list.
-        return _allowed(subject, state, caller.grants.permissions, get_config().read_only)
-    valid = _valid_in(subject, state)
+        return _allowed(
+            subject, state, has_steps, caller.grants.permissions, get_config().read_only
+        )
+    valid = _valid_in(subject, state, has_steps)
     return tuple(entry.name for entry in valid if caller.may(entry.permission, queue, job))
 
 
 @lru_cache(maxsize=1024)
 def _allowed(
-    subject: Subject, state: str, held: frozenset[Permission], read_only: bool
+    subject: Subject, state: str, has_steps: bool, held: frozenset[Permission], read_only: bool
 ) -> tuple[str, ...]:
     return tuple(
         entry.name
-        for entry in _valid_in(subject, state)
+        for entry in _valid_in(subject, state, has_steps)
         if entry.permission in held and not (read_only and entry.permission.writes)
     )
 
 
-def _valid_in(subject: Subject, state: str) -> list[Action]:
+def _valid_in(subject: Subject, state: str, has_steps: bool) -> list[Action]:
     return [
         entry
         for entry in all_actions().values()
-        if entry.subject == subject and (entry.states is None or state in entry.states)
+        if entry.subject == subject
+        and (entry.states is None or state in entry.states)
+        and (has_steps or not entry.needs_steps)
     ]

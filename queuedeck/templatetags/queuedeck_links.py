@@ -10,7 +10,9 @@ from django import template
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
+from queuecore.ops.inspect.search.query import quote
 from queuedeck import urlnames
+from queuedeck.connections import split_name
 from queuedeck.services.actions import get_action
 from queuedeck.services.queries.summaries import JobSummary
 from queuedeck.templatetags.queuedeck_pages import icon
@@ -32,6 +34,11 @@ def with_query(path: str, query: dict[str, Any]) -> str:
 def action_label(name: str) -> str:
     """An action's name in the audit log, where "Pause" alone would not say of what."""
     return name.replace("_", " ").capitalize()
+
+
+@register.filter
+def children_query(job: JobSummary) -> str:
+    return f"parent:{quote(f'{split_name(job.queue)[1]}/{job.id}')}"
 
 
 @register.simple_tag

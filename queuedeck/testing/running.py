@@ -7,13 +7,14 @@ from typing import Any
 
 from asgiref.sync import async_to_sync
 
-from queuecore import Job, ops
+from queuecore import Job
 from queuecore.errors import JobFailed
 from queuecore.model import error_classes, jsontext
-from queuecore.worker import MemoryStepStore, Worker, attempt_inline
-from queuedeck.connections import get_queue, split_name
+from queuecore.worker import Worker, attempt_inline
+from queuedeck.connections import split_name
 from queuedeck.tasks.registry import find_task
 from queuedeck.tasks.signatures import signature_of
+from queuedeck.testing.steps import CapturedSteps
 from queuedeck.testing.store import MemoryStore, Record
 from queuedeck.worker.building import build_worker
 from queuedeck.worker.declarations import find_handlers
@@ -49,8 +50,7 @@ class Runner:
         job, store = record.job, self._store
         job.state = "active"
         job.fields |= {"processedOn": str(store.now()), "ats": str(job.attempts_started + 1)}
-        steps = MemoryStepStore(ops.ref(get_queue(job.queue)))
-        steps.ahead_ms = store.ahead_ms
+        steps = CapturedSteps(store, record)
         finish, error, lines = attempt_inline(
             self._worker(job.queue), _for_worker(job), steps, record.children_results, _run_async
         )
@@ -67,7 +67,11 @@ class Runner:
             fields["returnvalue" if plan["to"] == "completed" else "failedReason"] = value
         if "traces" in plan:
             fields |= {"stacktrace": plan["traces"], error_classes.FIELD: plan["classes"]}
-        if plan["to"] == "queue":
+        if "redo" in plan:
+            fields[plan["redo"]] = "1"
+        if "waits" in plan:
+            store.suspend(record, value, plan.get("due"))
+        elif plan["to"] == "queue":
             record.due = store.now() + plan["delay"]
             store.place(record, front=plan.get("front", False))
         elif plan["to"] == "ext:cancelled":

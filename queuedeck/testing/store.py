@@ -1,6 +1,7 @@
 """Jobs in memory, which move between states as they do in Redis."""
 
 import heapq
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,10 +11,12 @@ from typing import Any
 
 from queuecore import Job, Scheduler
 from queuecore.errors import JobNotFound, WrongState
-from queuecore.model import jsontext
+from queuecore.model import jsontext, workflow
 from queuecore.model.states import FINISHED, READY
+from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.adding import fingerprint_of
 from queuecore.ops.produce.plans import Entry
+from queuecore.worker import MemoryStepStore
 from queuedeck.connections import get_connection, join_name, split_name
 from queuedeck.enqueue import outbox
 from queuedeck.enqueue.producer import with_id
@@ -48,6 +51,9 @@ class MemoryStore:
         self._records: dict[tuple[str, str], Record] = {}
         self._owners: dict[tuple[str, str], tuple[Record, float | None]] = {}  # Of deduplication.
         self._once: dict[tuple[str, str], tuple[Commit, str, list[Job]]] = {}
+        self._signals: list[tuple[Commit, Record, CheckedSignal]] = []  # Until the next run.
+        self._signal_keys: set[tuple[Record, str | None]] = set()
+        self._awaiting_signals: dict[Record, float] = {}  # With each one's deadline.
         self._turns = count(1)
         self._ready: dict[str, list[tuple[int, int, Record]]] = defaultdict(list)
         self._delayed: list[tuple[int, int, Record]] = []
@@ -120,7 +126,7 @@ class MemoryStore:
         own_until = now + rule["ttl"] if "ttl" in rule else None
         if owner and owner.commit.stands and owner.job.state != "cancelled":
             state = owner.job.state
-            if rule.get("replace") and state == "delayed":
+            if rule.get("replace") and state == "delayed" and not owner.job.waiting_for:
                 self.remove(owner)
             elif rule.get("keepLastIfActive") and state == "active":
                 pass  # It cannot start before that one has ended.
@@ -134,6 +140,50 @@ class MemoryStore:
         self._owners[slot] = record, own_until
         record.job.fields["deid"] = rule["id"]
         return None
+
+    # Workflows
+
+    def signal(self, queue: str, signal: CheckedSignal) -> None:
+        record = self.require(queue, signal.job_id)
+        if (
+            record.job.state in FINISHED
+            and (record, signal.idempotency_key) not in self._signal_keys
+        ):
+            raise WrongState(f"Job {signal.job_id} has finished, so it takes no signal.")
+        self._signals.append((Commit(), record, signal))
+
+    def suspend(self, record: Record, mark: str, due: int | None) -> None:
+        job = record.job
+        job.fields[workflow.WAITING_FOR], job.state = mark, "delayed"
+        kind = job.waiting_for and job.waiting_for.kind
+        if kind == "children":
+            job.state, record.due = "waiting-children", 0
+            self._release(record)
+        elif kind == "signal":
+            self._awaiting_signals[record] = due or math.inf
+        else:
+            record.due = due or 0
+            self.place(record)
+
+    def _wake_suspended(self, until: float) -> None:
+        """A run with no end leaves timeouts alone, or no test could ever send a signal in time."""
+        signals, self._signals = self._signals, []
+        for commit, record, (_, name, data, key) in signals:
+            if commit.stands and (record, key) not in self._signal_keys:
+                MemoryStepStore.keep_signal(record.job, name, data)
+                self._signal_keys |= {(record, key)} if key else set()
+        for record, due in list(self._awaiting_signals.items()):
+            if wait := record.job.waiting_for:
+                unread = {one.name for one in workflow.read_signals(record.job.fields)}
+                if not unread.isdisjoint(wait.signals):
+                    due = 0
+                elif due > (self.now() if until == math.inf else until):
+                    continue
+                if record.due != due or not due:
+                    record.due = int(due)
+                    self.place(record)
+            if record.job.state != "delayed" or not wait:
+                del self._awaiting_signals[record]
 
     # Moving
 
@@ -151,6 +201,7 @@ class MemoryStore:
 
     def take(self, until: float) -> Record | None:
         """The next job to run. The clock skips ahead if none is ready, but not past `until`."""
+        self._wake_suspended(until)
         while True:
             while self._first(self._delayed) and self._delayed[0][0] <= self.now():
                 self.place(heapq.heappop(self._delayed)[2])

@@ -4,7 +4,16 @@ Whatever is added to the API, the dashboard, the commands or the admin must be a
 """
 
 VIEWER = {"view"}
-OPERATOR = VIEWER | {"retry", "cancel", "reschedule", "promote", "pause", "clean", "alerts"}
+OPERATOR = VIEWER | {
+    "retry",
+    "cancel",
+    "reschedule",
+    "promote",
+    "signal",
+    "pause",
+    "clean",
+    "alerts",
+}
 ADMIN = OPERATOR | {"add", "edit", "prioritize", "delete", "drain", "limits", "schedulers"}
 ADMIN |= {"workers", "obliterate", "reveal", "move", "team", "own_tokens"}
 VIEWER, OPERATOR = VIEWER | {"own_tokens"}, OPERATOR | {"own_tokens"}
@@ -17,9 +26,10 @@ def by_name(**groups):
 
 # The actions of dialogs and of the admin, and the API's routes by their operation ids.
 ACTIONS = by_name(
-    retry="retry_job recover_leases bulk_retry stop_operation",
+    retry="retry_job retry_from_step recover_leases bulk_retry stop_operation",
     cancel="unblock_group cancel_job bulk_cancel",
     reschedule="reschedule_job bulk_reschedule",
+    signal="signal_job",
     promote="promote_job bulk_promote",
     pause="pause_group resume_group pause_job_name resume_job_name pause_queue resume_queue",
     clean="clean_queue create_confirmation",
@@ -45,7 +55,8 @@ ACTIONS = by_name(
     own_tokens="create_token revoke_token",
     view="""list_groups get_group
         list_queues get_queue list_events list_bands list_jobs list_queue_jobs count_jobs
-        get_job list_logs wait_for_result get_flow list_operations get_operation list_schedulers
+        get_job list_logs wait_for_result get_flow list_waits
+        list_operations get_operation list_schedulers
         list_queue_schedulers preview_schedule get_scheduler list_workers get_worker list_leases
         list_failures get_chart list_audit list_connections export_jobs get_capabilities
         list_tokens get_schema get_docs get_docs_file
@@ -79,7 +90,8 @@ PAGES = by_name(
     anyone="healthz sign_out join",
     team="team",
     view="""groups
-        metrics overview jobs export failures leases schedulers workers worker charts
+        metrics overview jobs export waits failures
+        leases schedulers workers worker charts
         job_types job_type memory audit
         operations operation tokens queue job scheduler jump shortcuts search_help zone
         alerts alert alert_rules reading""",

@@ -88,7 +88,7 @@ def get_children(queue: QueueRef, job_id: str, limit: int | None = 100) -> Steps
     for fate, count in counts.items():
         kind = _LISTS[fate]
         # A scan of a hash would read the results too.
-        if kind.scan == "HSCAN" and 0 < count <= _KEYS_AT_ONCE:
+        if kind.scan == "HSCAN" and limit != 0 and 0 < count <= _KEYS_AT_ONCE:
             keys = yield from command(queue, "HKEYS", queue.key(f"{job_id}:{kind.tail}"))
         else:
             keys = (yield from _scan(queue, queue.key(job_id), kind, limit)) if count else {}

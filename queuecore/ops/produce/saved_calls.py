@@ -8,8 +8,8 @@ Format 2 is an object with `format`, `idempotency_key`, `fingerprint` and `jobs`
     has_children    true for a parent, whose children follow in the same call
     in_flow         true for such a child
 
-Format 3 is a signal, and has `format` and `signal`: the job's id, the signal's name, its data as JSON
-text, and its idempotency key or null.
+Format 3 is a signal, and has `format` and `signal`: the job's id, the signal's name, its data as
+JSON text, and its idempotency key or null.
 
 Format 1 was `[entries, idempotency key]`, with add.lua's own arguments for each job. A process of
 that release can write it during a deploy, so it is converted when it is read.

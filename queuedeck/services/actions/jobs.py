@@ -46,7 +46,7 @@ RESCHEDULE_FORM = Form(
 )
 
 
-def _changed(call: Call, job: Job, message: str) -> Result:
+def changed(call: Call, job: Job, message: str) -> Result:
     detail = describe_job(call.caller, call.queue_name, job)
     return replace(with_descendants(call, message), value=detail)
 
@@ -68,7 +68,7 @@ class RetryJobSerializer(StrictSerializer):
     commands=["retryJob"],
     form=Form(
         labels={"reset_attempts": ("Give it all of its attempts again, not just one", "")},
-        intro="Its handler will run again from the start.",
+        intro="Its handler will run again from the start, and skip any steps that it has stored.",
     ),
     icon="retry",
     key="r",
@@ -79,7 +79,7 @@ class RetryJobSerializer(StrictSerializer):
 def retry_job(call: Call, reset_attempts: bool) -> Result:
     """Put a finished job back in its queue."""
     job = call.queue.retry_job(call.target, reset_attempts=reset_attempts)
-    return _changed(call, job, f"Job {call.target} is back in the queue.")
+    return changed(call, job, f"Job {call.target} is back in the queue.")
 
 
 def _cancel_question(call: Call) -> str:
@@ -117,7 +117,7 @@ def cancel_job(call: Call) -> Result:
     counts = ops.client(queue).run(change_one(ops.ref(queue), "cancel", call.target))
     call.along = as_many(call.along, counts)
     job = queue.get_job(call.target) or Job(queue.name, call.target, {}, "unknown")
-    return _changed(call, job, f"Job {call.target} is cancelled.")
+    return changed(call, job, f"Job {call.target} is cancelled.")
 
 
 @action(
@@ -135,7 +135,7 @@ def cancel_job(call: Call) -> Result:
 )
 def promote_job(call: Call) -> Result:
     """Make a delayed job ready now."""
-    return _changed(call, call.queue.promote_job(call.target), f"Job {call.target} is ready now.")
+    return changed(call, call.queue.promote_job(call.target), f"Job {call.target} is ready now.")
 
 
 class RescheduleJobSerializer(StrictSerializer):
@@ -172,7 +172,7 @@ def reschedule_job(call: Call, run_at: datetime | None, delay_ms: int | None) ->
         when = f"runs at {job.run_at:%Y-%m-%d %H:%M:%S %Z}"
     else:
         when = "waits for its children" if job.state == "waiting-children" else "is ready now"
-    return _changed(call, job, f"Job {call.target} {when}.")
+    return changed(call, job, f"Job {call.target} {when}.")
 
 
 class PrioritizeJobSerializer(StrictSerializer):
@@ -199,7 +199,7 @@ def prioritize_job(call: Call, priority: int | str, lifo: bool) -> Result:
     """Give a job another priority."""
     also = default_report(call.queue_name) * sets_default(call.queue_name, priority)
     job = ops.run(call.queue, change_priority, call.target, priority, lifo=lifo)
-    return _changed(call, job, f"Job {call.target} has priority {job.priority}.{also}")
+    return changed(call, job, f"Job {call.target} has priority {job.priority}.{also}")
 
 
 def _with_secrets(call: Call, data: RawJson) -> RawJson:
@@ -247,7 +247,7 @@ def edit_job(call: Call, data: RawJson, version: str | None) -> Result:
         fields=kept,
         version=version and call.job.version,
     )
-    return _changed(call, job, f"The data of job {call.target} is saved.")
+    return changed(call, job, f"The data of job {call.target} is saved.")
 
 
 def _data_of_copy(call: Call, edited: RawJson, opts: dict[str, Any]) -> RawJson:

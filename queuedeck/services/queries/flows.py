@@ -1,9 +1,12 @@
 """Jobs that wait for other jobs. What is in a hidden queue is neither shown nor counted."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
-from queuecore import Job, ops
+from queuecore import Job, JobRef, ops
+from queuecore.ops.inspect.outline import Outline, read_outline
 from queuecore.ops.inspect.reading import read_jobs
 from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue
@@ -19,6 +22,7 @@ from queuedeck.services.queries.summaries import (
 KINDS = ("failed", "pending", "ignored", "completed")
 TREE_NODES = 200
 CHILDREN_SHOWN = 50
+FAILURES_SHOWN = 10
 TREE_DEPTH = 30
 
 
@@ -28,11 +32,27 @@ class JobLink:
     id: str
 
 
+@dataclass(frozen=True)
+class ChildCounts:
+    completed: int = 0
+    failed: int = 0  # Or cancelled, whether the parent tolerates that or not.
+    pending: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.completed + self.failed + self.pending
+
+
 @dataclass
 class FlowNode:
     job: JobSummary
-    children: list["FlowNode"] = field(default_factory=list)
+    children: list["FlowNode"] = field(default_factory=list)  # Those that lead to a failure first.
     more: int = 0  # Children that are not shown.
+    counts: ChildCounts = ChildCounts()
+    has_failure: bool = False  # Below it, at any depth.
+    # Of the top node only: some of the jobs where failures began, and whether all were looked at.
+    failures: list[JobSummary] = field(default_factory=list)
+    complete: bool = True
 
 
 def parent_of(caller: Caller, queue: str, job: Job) -> JobLink | None:
@@ -42,64 +62,132 @@ def parent_of(caller: Caller, queue: str, job: Job) -> JobLink | None:
 
 
 def child_counts(caller: Caller, queue: str, job_id: str) -> dict[str, int]:
-    return _children(caller, queue, job_id, 1)[1]
+    """By kind. A limited caller's count stops at a page."""
+    opened = get_queue(queue)
+    found = opened.get_children(job_id, ops.ref(opened).limits.page_rows * caller.is_limited)
+    if not caller.is_limited:
+        return {kind: found.counts[kind] for kind in KINDS}
+    return {kind: len(_visible(caller, queue, getattr(found, kind))) for kind in KINDS}
 
 
 def flow_tree(caller: Caller, queue: str, job_id: str) -> FlowNode | None:
     """The job's flow from its highest visible ancestor, or None if it is in none."""
-    job = open_job(caller, queue, job_id, FIELD_BYTES)
-    line = [JobLink(queue, job_id)]  # From the job upwards. It is shown however wide the tree is.
-    while (link := parent_of(caller, line[-1].queue, job)) and len(line) < TREE_DEPTH:
-        [parent] = ops.run(get_queue(link.queue), read_jobs, [link.id], field_bytes=FIELD_BYTES)
-        if parent is None or link in line or not summarize(caller, link.queue, [parent]):
-            break
-        line.append(link)
-        job = parent
-
-    way_down = dict(zip(line[1:], line, strict=False))
-    nodes = _nodes(caller, line[-1:])
-    placed = {line[-1]}
-    waiting = deque((node, 1) for node in nodes)
-    while waiting:
-        node, depth = waiting.popleft()
-        here = JobLink(node.job.queue, node.job.id)
-        links, counts = _children(caller, here.queue, here.id, CHILDREN_SHOWN)
-        room = min(CHILDREN_SHOWN, max(TREE_NODES - len(placed), 0)) if depth < TREE_DEPTH else 0
-        links = links[:room] + ([way_down[here]] if here in way_down else [])
-        links = [link for link in dict.fromkeys(links) if link not in placed]
-        placed.update(links)
-        node.children = _nodes(caller, links)
-        node.more = max(sum(counts.values()) - len(links), 0)
-        waiting += ((child, depth + 1) for child in node.children)
-    return next((root for root in nodes if root.children or root.more), None)
+    open_job(caller, queue, job_id, FIELD_BYTES)
+    return draw_flow(caller, queue, job_id, CHILDREN_SHOWN)
 
 
-def _children(
-    caller: Caller, queue: str, job_id: str, limit: int
-) -> tuple[list[JobLink], dict[str, int]]:
-    """Some visible children, and their count by kind. A limited caller's count stops at a page."""
+def draw_flow(caller: Caller, queue: str, job_id: str, width: int) -> FlowNode | None:
+    """As flow_tree, for a job that the caller has opened, with `width` children of each parent."""
     opened = get_queue(queue)
-    found = opened.get_children(
-        job_id, ops.ref(opened).limits.page_rows if caller.is_limited else limit
-    )
-    links, counts = [], {}
-    for kind in KINDS:
-        # A colon marks a child under another prefix, which this connection cannot show.
-        refs = [ref for ref in getattr(found, kind) if ":" not in ref.queue]
-        named = [JobLink(sibling_name(queue, ref.queue), ref.id) for ref in refs]
-        seen = [link for link in named if caller.sees(link.queue)]
-        counts[kind] = len(seen) if caller.is_limited else found.counts[kind]
-        links += seen
-    return links, counts
+    named = ops.ref(opened).limits.page_rows if caller.is_limited else max(width, FAILURES_SHOWN)
+    shape = _Shape(caller, queue, ops.run(opened, read_outline, job_id, named))
+    if not shape.branches:
+        return None
+    chosen = shape.choose(width)
+    causes = shape.causes()
+    rows = _read(caller, queue, [*chosen, *causes])
+    # An ancestor may be gone, or hidden by a hook.
+    above_a_gap = next((n for n, ref in enumerate(shape.line) if ref not in rows), len(shape.line))
+    if not above_a_gap:
+        return None
+
+    def node_of(ref: JobRef) -> FlowNode:
+        below = [child for child in chosen[ref] if child in rows]
+        below.sort(key=lambda child: (not shape.is_troubled(child), *_order(rows[child])))
+        counts = shape.counts(ref)
+        more = max(counts.total - len(chosen[ref]), 0)
+        return FlowNode(rows[ref], list(map(node_of, below)), more, counts, ref in shape.failing)
+
+    root = node_of(shape.line[above_a_gap - 1])
+    root.failures = [rows[ref] for ref in causes if ref in rows]
+    root.complete = shape.is_complete
+    return root if root.children or root.more else None
 
 
-def _nodes(caller: Caller, links: list[JobLink]) -> list[FlowNode]:
+class _Shape:
+    """The visible part of an outline."""
+
+    def __init__(self, caller: Caller, queue: str, outline: Outline) -> None:
+        self.is_complete = outline.is_complete
+        self._caller, self._queue = caller, queue
+        seen = set(_visible(caller, queue, outline.line))
+        self.line = list(takewhile(seen.__contains__, outline.line))[:TREE_DEPTH]
+        self.branches = outline.branches
+        self._parents = outline.parents
+        self._failed = {
+            child: parent
+            for parent, branch in self.branches.items()
+            for child in _visible(caller, queue, branch.troubled)
+        }
+        # Each visible ancestor of a failed job, with its children on the way there.
+        self.failing: dict[JobRef, dict[JobRef, None]] = defaultdict(dict)
+        for child in self._failed:
+            while (parent := self._parents.get(child)) and _visible(caller, queue, [parent]):
+                if child in self.failing[parent]:
+                    break
+                self.failing[parent][child], child = None, parent
+
+    def is_troubled(self, ref: JobRef) -> bool:
+        return ref in self._failed or ref in self.failing
+
+    def counts(self, ref: JobRef) -> ChildCounts:
+        if (branch := self.branches.get(ref)) is None:
+            return ChildCounts()
+        if not self._caller.is_limited:
+            return ChildCounts(branch.completed, branch.failed, branch.pending)
+        # A limited caller's count stops at a page.
+        kinds = (branch.done, branch.troubled, branch.running)
+        return ChildCounts(*(len(_visible(self._caller, self._queue, refs)) for refs in kinds))
+
+    def causes(self) -> list[JobRef]:
+        """The failed jobs that have no failure below them, nearest to the top first."""
+        found, level, met = [], self.line[-1:], set(self.line[-1:])
+        while level and len(found) < FAILURES_SHOWN:
+            level = [c for ref in level for c in self.failing.get(ref, ()) if c not in met]
+            met.update(level)
+            found += [ref for ref in level if ref not in self.failing]
+        return found[:FAILURES_SHOWN]
+
+    def choose(self, width: int) -> dict[JobRef, list[JobRef]]:
+        """The jobs to draw, each with its children. This job and its ancestors always are."""
+        way_down = dict(zip(self.line[1:], self.line, strict=False))
+        chosen: dict[JobRef, list[JobRef]] = {self.line[-1]: []}
+        waiting = deque([(self.line[-1], 1)])
+        while waiting:
+            ref, depth = waiting.popleft()
+            branch = self.branches.get(ref)
+            others = [*branch.running, *branch.done] if branch else []
+            # A small flow is drawn whole. In a large one only what failed, and this job, unfold.
+            if len(chosen) > 4 * width and ref not in self.failing and ref not in self.line:
+                others = []
+            room = min(width, max(TREE_NODES - len(chosen), 0)) if depth < TREE_DEPTH else 0
+            wanted = [*self.failing.get(ref, ()), *_visible(self._caller, self._queue, others)]
+            below = [
+                *list(dict.fromkeys(wanted))[:room],
+                *([way_down[ref]] if ref in way_down else []),
+            ]
+            chosen[ref] = [child for child in dict.fromkeys(below) if child not in chosen]
+            chosen |= {child: [] for child in chosen[ref]}
+            waiting += ((child, depth + 1) for child in chosen[ref])
+        return chosen
+
+
+def _visible(caller: Caller, queue: str, refs: Iterable[JobRef]) -> list[JobRef]:
+    # A colon marks a job under another prefix, which this connection cannot show.
+    return [r for r in refs if ":" not in r.queue and caller.sees(sibling_name(queue, r.queue))]
+
+
+def _read(caller: Caller, queue: str, refs: list[JobRef]) -> dict[JobRef, JobSummary]:
     ids = defaultdict(list)
-    for link in links:
-        ids[link.queue].append(link.id)
-    rows: list[JobSummary] = []
-    for queue, job_ids in ids.items():
-        jobs = ops.run(get_queue(queue), read_jobs, job_ids, field_bytes=FIELD_BYTES)
-        rows += summarize(caller, queue, [job for job in jobs if job is not None])
-    rows.sort(key=lambda row: (row.created_at.timestamp() if row.created_at else 0, row.name))
-    return [FlowNode(row) for row in rows]
+    for ref in dict.fromkeys(refs):
+        ids[ref.queue].append(ref.id)
+    rows = {}
+    for own, job_ids in ids.items():
+        name = sibling_name(queue, own)
+        jobs = ops.run(get_queue(name), read_jobs, job_ids, field_bytes=FIELD_BYTES)
+        rows |= {JobRef(own, row.id): row for row in summarize(caller, name, filter(None, jobs))}
+    return rows
+
+
+def _order(row: JobSummary) -> tuple[float, str, int, str]:
+    return row.created_at.timestamp() if row.created_at else 0, row.name, len(row.id), row.id

@@ -19,6 +19,12 @@ from queuedeck.services.queries.audit import AuditView, job_history
 from queuedeck.services.queries.flows import JobLink, child_counts, parent_of
 from queuedeck.services.queries.listing import page_rows
 from queuedeck.services.queries.scope import open_job
+from queuedeck.services.queries.steps import (
+    StepView,
+    UnreadSignal,
+    describe_signals,
+    describe_steps,
+)
 from queuedeck.services.queries.summaries import JobSummary, safe_text, shorten, summary_fields
 
 SHOWN_BYTES = 256 * 1024  # Of one field, unless the whole job is asked for.
@@ -59,6 +65,8 @@ class JobDetail(JobSummary):
     version: str  # Of its data. An edit that gives it is refused if the data has changed since.
     failures: list[Attempt]
     timeline: list[Moment]
+    steps: list[StepView]
+    signals: list[UnreadSignal]  # That no wait has taken yet.
     logs: JobLogs
     lease_expires_at: datetime | None
     attempts_started: int
@@ -103,6 +111,8 @@ def describe_job(
         masked=mask.hides_something,
         failures=list(_failures(caller, queue, job, mask)),
         timeline=_timeline(job),
+        steps=list(describe_steps(caller, queue, job, mask, whole)),
+        signals=list(describe_signals(job, mask, whole)),
         logs=_logs(caller, queue, job, mask, -page_rows(None, LOG_TAIL), LOG_TAIL),
         lease_expires_at=job.lease_expires_at,
         attempts_started=job.attempts_started,
@@ -170,7 +180,7 @@ def _failures(caller: Caller, queue: str, job: Job, mask: JobMask) -> Iterator[A
 
 
 def _timeline(job: Job) -> list[Moment]:
-    due = job.run_at if job.run_at != job.created_at else None
+    due = job.run_at if job.run_at != job.created_at and not job.waiting_for else None
     ending = job.state if job.state in ("completed", "failed", "cancelled") else "finished"
     moments = {"created": job.created_at, "due": due, "started": job.started_at}
     moments[ending] = job.finished_at

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from queuecore import Connection, Job, ops
+from queuecore import Connection, Job, JobRef, ops
 from queuecore.errors import InvalidInput
 from queuecore.model import times
 from queuecore.model.names import check_job_id
@@ -26,7 +26,7 @@ from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.services.masking import MASK, JobMask
 from queuedeck.services.queries.listing import bad_cursor, read_cursor, write_cursor
 from queuedeck.services.queries.scope import gather
-from queuedeck.services.queries.summaries import safe_text
+from queuedeck.services.queries.summaries import safe_text, sees_key
 
 SLICE_IDS = 2000
 SLOW_SLICE_SECONDS = 1.5
@@ -49,6 +49,10 @@ class MaskedJob(Subject):
 
     def data_text(self) -> str:
         return self._mask.data or ""
+
+    def parent(self) -> JobRef | None:
+        is_seen = sees_key(self._caller, self._queue, self.job.fields.get("parentKey", ""))
+        return self.job.parent if is_seen else None
 
     def scrub(self, text: str) -> str:
         return safe_text(self._caller, self._queue, self._mask, text)

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from queuecore import Job, ops
+from queuecore import Job, WaitingFor, ops
 from queuecore.model.jsontext import byte_size
 from queuecore.model.names import escape_surrogates
 from queuecore.ops.inspect.reading import read_jobs
@@ -47,6 +47,7 @@ class JobSummary:
     scheduler_id: str | None
     group: str | None
     held_reason: str | None  # Why its group or its paused name keeps it from starting.
+    waiting_for: WaitingFor | None
     note: str | None
     problem: str | None
     actions: tuple[str, ...]
@@ -78,6 +79,7 @@ def summary_fields(caller: Caller, queue: str, job: Job, mask: JobMask) -> dict[
     progress = job.fields.get("progress", "")
     is_percent = PERCENT.fullmatch(progress) and float(progress) <= 100
     error = WITHHELD if "failedReason" in job.omitted else job.error
+    wait = job.waiting_for
     return {
         "queue": queue,
         "id": job.id,
@@ -86,7 +88,7 @@ def summary_fields(caller: Caller, queue: str, job: Job, mask: JobMask) -> dict[
         "created_at": job.created_at,
         "started_at": job.started_at,
         "finished_at": job.finished_at,
-        "run_at": job.run_at,
+        "run_at": None if wait and not wait.until else job.run_at,
         "priority": job.priority,
         "attempts": job.attempts,
         "attempts_made": job.attempts_made,
@@ -98,6 +100,7 @@ def summary_fields(caller: Caller, queue: str, job: Job, mask: JobMask) -> dict[
         "scheduler_id": job.scheduler_id,
         "group": job.group and escape_surrogates(job.group),
         "held_reason": job.held_reason and escape_surrogates(job.held_reason),
+        "waiting_for": wait,
         "note": job.note and safe_text(caller, queue, mask, job.note),
         "problem": job.problem,
         "actions": offered(caller, "job", queue, state, job),

@@ -51,7 +51,9 @@ def as_new(job: dict[str, Any]) -> tuple[dict[str, Any], Origin | None]:
         if "data" not in job:
             raise InvalidInput("A row of a list has no data. Export the jobs instead.")
         job = {name: job.get(name) for name in (*FIELDS, UNREADABLE)} | {
-            "run_at": job.get("run_at") if job["state"] == "delayed" else None,
+            "run_at": job.get("run_at")
+            if job["state"] == "delayed" and not job.get("waiting_for")
+            else None,
             "children": sum(c.values()) if isinstance(c := job.get("children"), dict) else 0,
         }
     unreadable, data = job.get(UNREADABLE), job.get("data")

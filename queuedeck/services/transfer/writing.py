@@ -39,7 +39,8 @@ def record_of(caller: Caller, queue: str, job: Job, children: int, reveal: bool)
         "priority": job.priority,
         "attempts_made": job.attempts_made,
         "created_at": job.created_at,
-        "run_at": job.run_at if job.state == "delayed" else None,
+        # A copy of a suspended job has no steps, and nothing to wait for yet.
+        "run_at": job.run_at if job.state == "delayed" and not job.waiting_for else None,
         "started_at": job.started_at,
         "finished_at": job.finished_at,
         "worker": job.worker,

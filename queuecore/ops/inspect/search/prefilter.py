@@ -10,6 +10,7 @@ from unicodedata import combining, is_normalized, normalize
 
 from queuecore.model import error_classes
 from queuecore.model.keys import QueueRef
+from queuecore.model.workflow import WAITING_FOR
 from queuecore.ops.inspect.search import terms
 from queuecore.ops.inspect.search.causes import constant_texts
 from queuecore.ops.inspect.search.folding import fold
@@ -131,6 +132,10 @@ def _required_ranges(option: Sequence[terms.Term]) -> Iterator[terms.Between]:
 def _required_texts(option: Sequence[terms.Term]) -> Iterator[_Needle]:
     """The text that a job must hold to satisfy all of these terms."""
     for term in option:
+        if isinstance(term, terms.Waits):
+            yield fold(term.name or "kind"), False, (WAITING_FOR,)
+        if isinstance(term, terms.ChildOf):
+            yield fold(term.parent), False, ("parentKey",)
         if isinstance(term, terms.Id):
             yield fold(term.id), False, (terms.ID,)
         if isinstance(term, terms.InGroup):

@@ -37,6 +37,8 @@ HELP = [
     ("attempts:>2", "Attempts made; also <, >=, <= or a plain number"),
     ("retrying:*", "An attempt has failed, and the job has more"),
     ("priority:<10", "The priority, where 0 is none"),
+    ("waits:approved", "Suspended for this signal or step; also signal, time, children or *"),
+    ("parent:1234", "A child of this job"),
     ("after:2h", "Finished, or else created, in the last two hours; also s, m, d, w"),
     ("before:2027-01-31T09:00", "The same, before a date or time"),
 ]
@@ -44,7 +46,7 @@ HELP = [
 _TEXT_FIELDS = {"name": ("name",), "error": (terms.ERROR, terms.TRACES), "worker": ("pb",)}
 _NUMBER_FIELDS = {"attempts": "atm", "priority": "priority"}
 _QUALIFIERS = ["id", "group", *_TEXT_FIELDS, *_NUMBER_FIELDS, "after", "before", "data"]
-_QUALIFIERS += ["cause", "retrying"]
+_QUALIFIERS += ["cause", "retrying", "waits", "parent"]
 _FREE_TEXT_FIELDS = (terms.ID, "name", "data", terms.ERROR)
 _OUTSIDE = ("queue", "state", "status")
 # A year, which no unit follows.
@@ -116,6 +118,8 @@ class Query:
         def excludes(term: Term) -> bool:
             if isinstance(term, terms.Retrying):
                 return state not in terms.RETRYING_STATES
+            if isinstance(term, terms.Waits):
+                return state not in ("delayed", "waiting-children")
             return isinstance(term, terms.Caused) and state != "failed"
 
         return not all(any(map(excludes, option)) for option in alternatives(self.terms))
@@ -286,6 +290,10 @@ def _qualified(
             f"{qualifier}: cannot be compared with {comparison}. If that is part of the text, "
             f"write {qualifier}:{quote(comparison + value)}."
         )
+    if qualifier == "waits":
+        return terms.Waits("" if value == "*" and not quoted else value)
+    if qualifier == "parent":
+        return terms.ChildOf(value)
     if qualifier == "id":
         return terms.Id(value)
     if qualifier == "group":

@@ -11,7 +11,8 @@ from typing import Any
 from unicodedata import normalize
 
 from queuecore.model.integers import stored_number
-from queuecore.model.job import Job
+from queuecore.model.job import Job, JobRef
+from queuecore.model.workflow import without_count
 from queuecore.ops.inspect.search.causes import PLACEHOLDER, Cause, find_cause
 from queuecore.ops.inspect.search.folding import fold
 from queuecore.ops.inspect.search.traces import read_trace, read_traces
@@ -58,6 +59,9 @@ class Subject:
 
     def scrub(self, text: str) -> str:
         return text
+
+    def parent(self) -> JobRef | None:
+        return self.job.parent
 
     @cached_property
     def error(self) -> str:
@@ -167,6 +171,29 @@ class Retrying:
 
 
 @dataclass(frozen=True)
+class Waits:
+    """The job is suspended for this kind of wait, signal or step. With no name, for anything."""
+
+    name: str
+
+    def holds(self, subject: Subject) -> bool:
+        if (wait := subject.job.waiting_for) is None:
+            return False
+        return self.name in ("", wait.kind, wait.step, without_count(wait.step), *wait.signals)
+
+
+@dataclass(frozen=True)
+class ChildOf:
+    """`parent` is an id, or a queue's name and an id with a slash between."""
+
+    parent: str
+
+    def holds(self, subject: Subject) -> bool:
+        ref = subject.parent()
+        return ref is not None and self.parent in (ref.id, f"{ref.queue}/{ref.id}")
+
+
+@dataclass(frozen=True)
 class Between:
     """A numeric hash field, or with the field "time" the job's time, is within both ends."""
 
@@ -240,7 +267,20 @@ class AnyOf:
         return any(all(term.holds(subject) for term in option) for option in self.options)
 
 
-Term = Text | Id | InGroup | Caused | Retrying | Between | DataText | DataNumber | Not | AnyOf
+Term = (
+    Waits
+    | ChildOf
+    | Text
+    | Id
+    | InGroup
+    | Caused
+    | Retrying
+    | Between
+    | DataText
+    | DataNumber
+    | Not
+    | AnyOf
+)
 
 
 def _values(data: Any, path: tuple[str, ...]) -> Iterator[Any]:

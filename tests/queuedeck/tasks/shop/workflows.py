@@ -15,3 +15,12 @@ async def approve_async(order: int):
     job = current_job()
     charge = await job.step("charge", lambda: order * 2)
     return [charge, await job.wait_for("approved", timeout=3600)]
+
+
+@task
+def gather():
+    job = current_job()
+    job.wait("cool-off", 86_400)
+    note = "tests.queuedeck.tasks.shop.tasks.note"
+    children = [{"name": note, "data": {"args": [text], "kwargs": {}}} for text in "ab"]
+    return job.wait_for_children("notes", children)

@@ -1,0 +1,53 @@
+"""A job's steps as rows, each with its place on a time axis."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from queuecore.model.states import FINISHED
+from queuedeck.services.queries.job_detail import JobDetail
+from queuedeck.services.queries.steps import StepView
+from queuedeck.wording import counted
+
+MAX_ROWS = 100
+MIN_WIDTH = 1.5  # Percent, so that a short step beside a wait of days can be seen.
+GIST_LENGTH = 120
+
+
+def step_timeline(job: JobDetail, whole: bool) -> dict[str, Any]:
+    """The last steps, and any earlier one that failed."""
+    is_over = job.state in FINISHED
+    now = job.finished_at if is_over and job.finished_at else datetime.now(UTC)
+    first = min(step.started_at for step in job.steps)
+    last = max(step.finished_at or now for step in job.steps)
+    percent = max(last - first, timedelta(milliseconds=100)) / 100
+    rows = []
+    for number, step in enumerate(job.steps, 1):
+        if whole or number > len(job.steps) - MAX_ROWS or step.status == "failed":
+            width = max(((step.finished_at or now) - step.started_at) / percent, MIN_WIDTH)
+            is_waiting = step.status == "waiting"
+            rows.append(
+                {
+                    "step": step,
+                    "number": number,
+                    "tone": ("cancelled" if is_over else "delayed") if is_waiting else step.status,
+                    "gist": _gist(step)[:GIST_LENGTH],
+                    "left": round(min((step.started_at - first) / percent, 100 - width), 2),
+                    "width": round(width, 2),
+                    "is_running": is_waiting and not is_over,
+                    "is_open": step.status == "failed" and job.state == "failed",
+                }
+            )
+    return {"rows": rows, "hidden": len(job.steps) - len(rows)}
+
+
+def _gist(step: StepView) -> str:
+    if step.error:
+        return step.error
+    if step.kind == "children":
+        return counted(step.children or 0, "child job")
+    if step.kind == "time":
+        return "waits for its time" if step.status == "waiting" else "waited"
+    if step.status == "waiting":
+        return "waits for a signal"
+    result = step.result.text if step.result and step.result.text != "null" else ""
+    return f"signal “{step.signal}” {result}" if step.signal else result
