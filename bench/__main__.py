@@ -19,6 +19,7 @@ PARTS = {
     "batches": "Batches of 500 into PostgreSQL, beside one job at a time",
     "console": "Beside bull-board",
     "job_types": "Job types and memory",
+    "alerts": "Alerts and the team",
     "groups": "Groups, beside GroupMQ",
     "kinds": "Other kinds of job",
     "sizes": "Every interface at three sizes",

@@ -22,6 +22,7 @@ from queuedeck.management.base import SiteCommand
 from queuedeck.management.terminal.catalogue import all_commands, find_command
 from queuedeck.management.terminal.command import Session, Subcommand
 from queuedeck.management.terminal.output import Output, printable
+from queuedeck.services.addresses import console_url
 
 INTERRUPTED, PIPE_CLOSED = 130, 141  # As a shell reports those signals.
 
@@ -51,7 +52,7 @@ class Command(SiteCommand):
             sys.stdout.reconfigure(errors="backslashreplace")
         output, as_json = Output(self.stdout, self.stderr), options["json"]
         caller = Caller.system("cli", os_user=_os_user())
-        session = Session(caller, output, self._api_root() if as_json else "", as_json)
+        session = Session(caller, output, self._api_root(), as_json)
         try:
             with self._tied_to_this_redis() if chosen.writes else nullcontext():
                 chosen.run(session, options)
@@ -99,9 +100,9 @@ class Command(SiteCommand):
         return ""
 
     def _api_root(self) -> str:
-        """A project's address is not known without a request, so there it is only a path."""
-        if self.site and (self.site.public_url or self.site.data.address.exists()):
-            return f"{self.site.public_url or self.site.data.address.read_text()}api/v1"
+        """Only a path, if the settings do not tell the console's address."""
+        if root := console_url():
+            return f"{root}api/v1"
         with suppress(NoReverseMatch, AttributeError):  # The project may have no URLs at all.
             return reverse("queuedeck:api:schema").removesuffix("/schema")
         return ""

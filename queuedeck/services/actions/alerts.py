@@ -9,6 +9,7 @@ from rest_framework.fields import empty
 
 from queuecore.errors import InvalidInput, LimitExceeded, WrongState
 from queuecore.model.parsing import describe_duration
+from queuedeck import exactjson
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.errors import Forbidden, InvalidArgument
@@ -32,6 +33,7 @@ class ThresholdField(fields.UnionField):
     schemas = ({"type": "number", "minimum": 0}, {"type": "string"})
 
     def to_internal_value(self, data: Any) -> Any:
+        data = exactjson.plain(data)  # 0.50 comes as it was spelled.
         if type(data) not in (int, float, str):
             self.refuse("must be a number")
         return data
@@ -130,7 +132,9 @@ RULE_FORM = Form(
     halves=["above", "for_ms", "queue", "exclude"],
     watched=["when", "above", "for_ms", "queue", "exclude"],
     labels={
-        "above": ("Above", "Such as 1000, 5m or 25%, if the condition has a value."),
+        "name": ("Name", ""),
+        "above": ("Above", "Such as 1000, 5m or 25%."),
+        "for_ms": ("For at least", ""),
         "queue": ("Queues", "* stands for any text, as in billing-*."),
         "enabled": ("The rule is on", ""),
     },
@@ -196,11 +200,11 @@ class Trial:
 
 
 @action(
-    label="Send a test",
+    label="Test",
     past="tested",
     subject="rule",
     permission=Permission.ALERTS,
-    form=Form(form_class="alerts.Trial"),
+    form=Form(form_class="alerts.Trial", submit_label="Send a test"),
     icon="arrow",
 )
 def test_alert_rule(call: Call) -> Result:

@@ -87,7 +87,7 @@ def backlog(snapshot: Snapshot) -> Iterator[Reading]:
             yield Reading(name, summary, _ready_jobs(view), view.ready)
 
 
-@condition(label="Wait of the oldest ready job", unit=DURATION)
+@condition(label="Oldest ready job's wait", unit=DURATION)
 def oldest_age(snapshot: Snapshot) -> Iterator[Reading]:
     for name, view in snapshot.queues.items():
         if view.oldest_ready_age:
@@ -97,7 +97,7 @@ def oldest_age(snapshot: Snapshot) -> Iterator[Reading]:
 
 
 @condition(
-    label="Share of attempts that fail",
+    label="Failure rate",
     unit=SHARE,
     default=DefaultRule("Failure spike", MINUTE_MS, 0.25),
     past=history.failure_rates,
@@ -172,14 +172,15 @@ def schedule_missed(snapshot: Snapshot) -> Iterator[Reading]:
     troubles = {"overdue": "has a run that no worker has started", "lost": "has no next run"}
     for name, ids in snapshot.look_into(schedulers_due_by, times, MAX_LATE_SCHEDULERS):
         for scheduler in filter(None, ops.run(get_queue(name), read_schedulers, ids)[1]):
-            if trouble := troubles.get(scheduler.health):
+            is_paused = scheduler.name in snapshot.queues[name].paused_job_names
+            if not is_paused and (trouble := troubles.get(scheduler.health)):
                 path = page_path("queues", name, "schedulers", scheduler.id)
                 summary = f"The scheduler “{scheduler.id}” {trouble}."
                 yield Reading(name, summary, path, key=scheduler.id)
 
 
 @condition(
-    label="Jobs held up in the outbox",
+    label="Jobs stuck in the outbox",
     unit=COUNT,
     default=DefaultRule("Outbox not relayed", 2 * MINUTE_MS, 0),
     link_label="Open the outbox",
@@ -193,7 +194,7 @@ def outbox_backlog(snapshot: Snapshot) -> Iterator[Reading]:
 
 
 @condition(
-    label="Share of Redis's memory in use",
+    label="Redis's memory use",
     unit=SHARE,
     default=DefaultRule("Redis nearly full", MINUTE_MS, NEARLY_FULL),
     link_label="See what takes the memory",

@@ -80,6 +80,10 @@ def test_workers_that_take_nothing(rule, jobs, watch):
     held = jobs("held", **AN_HOUR_AGO)
     beat(held)
     held.rate_limit(3600)
+    beat(by_name := jobs("by-name", **AN_HOUR_AGO))
+    by_name.pause_job_name("work")
+    beat(by_group := jobs("by-group", group="acme", **AN_HOUR_AGO))
+    by_group.pause_group("acme")
     assert watch() == [("Rule", "stuck")]
 
 
@@ -140,7 +144,7 @@ def test_a_new_cause_is_masked_and_links_to_its_jobs(rule, jobs, watch, receiver
     assert watch() == []
 
 
-def test_a_cause_of_a_bullmq_worker_is_new_too(rule, jobs, watch, raw):
+def test_a_cause_with_no_count_or_class_is_new_too(rule, jobs, watch, raw):
     rule(when="new_cause")
     queue = jobs("mail")
     job = fail_next(queue, "TypeError: x is not a function")
@@ -154,7 +158,7 @@ def test_a_missed_schedule_is_named(rule, connection, watch, raw, receiver):
     queue = connection.queue("reports")
     remember("reports")
     key = ops.ref(queue).key
-    for name in ("on-time", "nightly/eu", "resting"):
+    for name in ("on-time", "nightly/eu", "resting", "held"):
         run = queue.upsert_job_scheduler(name, every=600)
         if name != "on-time":
             late = queue.get_job_scheduler(name).due - 35 * 60_000
@@ -162,6 +166,7 @@ def test_a_missed_schedule_is_named(rule, connection, watch, raw, receiver):
             raw.lset(key("wait"), 0, f"repeat:{name}:{late}")
             raw.zadd(key("repeat"), {name: late})
     queue.pause_job_scheduler("resting")
+    queue.pause_job_name("held")
     assert watch() == [("Rule", "reports")]
     assert "“nightly/eu”" in receiver.messages[0]["message"]
     assert the_alert().path == "queues/reports/schedulers/nightly~2Feu"

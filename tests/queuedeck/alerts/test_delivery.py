@@ -216,6 +216,15 @@ def test_a_queues_name_stays_text(backlog, jobs, watch, receiver):
     assert "queue=%40everyone%0D%0A%3C%21channel%3E+%26+%231&state" in message["message"]
 
 
+def test_names_that_a_database_could_confuse_or_refuse(backlog, jobs, watch, api):
+    names = sorted(["mail", "Mail", "mail ", "a\0b", "é" * 200])
+    for name in names:
+        jobs(name)
+    assert [queue for _, queue in watch()] == names
+    for name in names:
+        assert [alert["queue"] for alert in api.everything("/alerts", queue=name)] == [name]
+
+
 def test_old_alerts_are_deleted(backlog, jobs, watch):
     jobs("firing")
     queue = jobs("mail")

@@ -59,6 +59,11 @@ def test_a_bad_rule_is_refused(rule, api, change, named):
     assert api.everything("/alert-rules") == []
 
 
+def test_a_share_may_be_spelled_in_any_way(rule, api):
+    body = '{"name": "x", "when": "failure_rate", "above": 0.50}'
+    assert api.post("/alert-rules", body, 201)["above"] == 0.5
+
+
 def test_a_new_condition_needs_its_own_threshold(rule, api):
     made = api.post("/alert-rules", RULE, 201)
     api.patch(made["url"], {"when": "oldest_age"}, 400)
@@ -169,7 +174,7 @@ def test_a_rule_is_made_previewed_and_tested_in_a_browser(console, rule, jobs, r
     console.get_by_label("Above").fill("2")
     expect(console.locator("#question")).to_contain_text("It holds now for mail.")
     confirm(console, "it would have fired 1 time in the last day", "Created the rule")
-    button(row(console, MARKUP), "Send a test").click()
+    button(row(console, MARKUP), "Test").click()
     confirm(console, "goes to ops", "Sent a test to ops.")
     assert receiver.titles == [f"Test: {MARKUP}"]
 

@@ -15,6 +15,7 @@ from queuedeck.models.team import Invitation
 from queuedeck.services.actions import perform
 from tests.api.conftest import api, api_for  # noqa: F401
 from tests.dashboard.helpers import said, submit
+from tests.queuedeck.terminal.conftest import cli  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -60,6 +61,21 @@ def test_a_link_stops_working(api, api_for, make_user, session_client, how):
         api.patch("/members/sender", {"role": "viewer"} if "demoted" in how else {"queues": ["a"]})
     assert session_client(ann := make_user()).post(made["link"]).status_code == 404
     assert not load_grants(ann).permissions
+
+
+def test_a_link_does_not_open_the_queues_of_someones_other_groups(
+    api_for, make_user, session_client
+):
+    link = invite(api_for(make_user("admin", ["mail"])), queues=["mail"])["link"]
+    (ann := make_user()).groups.add(finance := Group.objects.create(name="Finance"))
+    QueueScope.objects.create(group=finance, pattern="payroll")
+    assert session_client(ann).post(link).status_code == 403
+    assert (load_grants(ann).permissions, Invitation.objects.count()) == (set(), 1)
+
+
+def test_the_command_line_prints_a_whole_link(cli, deck):
+    deck(CONSOLE_URL="https://ops.example.com/queues")
+    assert "https://ops.example.com/queues/join/" in cli("create-invitation --name ann").out
 
 
 def test_a_project_that_uses_our_sign_in_gets_new_accounts(api, settings):
