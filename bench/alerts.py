@@ -57,7 +57,16 @@ def measure(stage, runs, size):
         rule = site.api("/alert-rules", RULE)["id"]
         wait_until(lambda: site.api("/alerts")["results"], 60, interval=0.2)
         code = f"from bench.alerts import in_the_site; in_the_site({runs})"
-        done = run(*QUEUEDECK, "shell", "-c", code, "--data-dir", site.data, cwd=ROOT)
+        done = run(
+            *QUEUEDECK,
+            "shell",
+            "-c",
+            code,
+            "--data-dir",
+            site.data,
+            cwd=ROOT,
+            QUEUEDECK_REDIS_URL=stage.server.url,
+        )
         rows = [Row(f"One check of {len(queues)} queues, made every 5 s", "ms of CPU")]
         for spent in json.loads(done.stdout.splitlines()[-1]):
             rows[-1].add("ours", spent)

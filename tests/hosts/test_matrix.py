@@ -35,6 +35,10 @@ TABLES = [
     "hosts/test_naive_times.py",
     "dashboard/test_pages.py",
     "queuedeck/site/test_duties.py",
+    "queuedeck/alerts/test_delivery.py::test_many_processes_send_one_message",
+    "queuedeck/alerts/test_delivery.py::test_names_that_a_database_could_confuse_or_refuse",
+    "queuedeck/alerts/test_delivery.py::test_a_silence_outlasts_its_alert",
+    "queuedeck/team/test_team.py",
 ]
 # What needs a "default" database: the project's own transactions, and `migrate`.
 DEFAULT_DATABASE = [
