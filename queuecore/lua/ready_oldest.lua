@@ -5,7 +5,7 @@
 --#include receipt
 --#include actions
 
-local MAX_GROUPED_JOBS = 300
+local MAX_GROUPED_JOBS = 200
 local state, highest, count, skipped = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 
 local earlier = earlier_reply()

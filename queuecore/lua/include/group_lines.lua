@@ -23,7 +23,8 @@ local function group_lines(prefix, records)
   end
 
   local function ranked_keys(g)
-    return key_of('ext:ranks-', g.name), key_of('ext:places-', g.name)
+    if not g.ranks_key then g.ranks_key, g.places_key = key_of('ext:ranks-', g.name), key_of('ext:places-', g.name) end
+    return g.ranks_key, g.places_key
   end
 
   function lines.name_key(name)
@@ -51,14 +52,15 @@ local function group_lines(prefix, records)
   end
 
   function lines.save()
+    if not (next(arrivals) or next(departures)) then return end
     for key, list in pairs(arrivals) do call_many('ZADD', key, list) end
     for key, list in pairs(departures) do call_many('ZREM', key, list) end
     arrivals, departures = {}, {}
   end
 
-  function lines.rank_of(id)
+  function lines.ranks_of(ids)
     lines.save()
-    return call('ZSCORE', prioritized, id)
+    return ids[1] and call('ZMSCORE', prioritized, unpack(ids)) or {}
   end
 
   function lines.next_rank(priority)
@@ -135,8 +137,12 @@ local function group_lines(prefix, records)
       g.ready, g.is_line_changed = g.ready - 1, true
       return first[1], first[2], false
     end
-    local id = g.limits.ordered and select(2, lines.oldest(g)) or call('ZRANGE', ranked_keys(g), '0', '0')[1]
-    if id then return id, lines.place_of(g, id), lines.delete(g, id) end
+    if g.limits.ordered then
+      local place, id = lines.oldest(g)
+      return id, id and text(place), id and lines.delete(g, id)
+    end
+    local id = call('ZRANGE', ranked_keys(g), '0', '0')[1]
+    return id, id and lines.place_of(g, id), id and lines.delete(g, id)
   end
 
   return lines

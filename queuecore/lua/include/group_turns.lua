@@ -4,7 +4,7 @@
 
 -- Returns the ids. Sets `q.has_more` if it stopped short, to keep the call brief.
 local function pop_in_turns(q, count)
-  local MAX_JOBS, MAX_TIMERS, MAX_PASSED_OVER, UNGROUPED = 250, '150', 250, ''
+  local MAX_JOBS, MAX_TIMERS, MAX_PASSED_OVER, UNGROUPED = 150, '150', 250, ''
   local groups = q.groups
   local records, lines = groups.records, groups.lines
   local keys, hold = records.keys, records.hold

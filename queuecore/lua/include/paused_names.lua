@@ -17,7 +17,7 @@ end
 -- Returns a slice of the jobs of a resumed name, newest first, to the front.
 -- Returns whether any name has more of them.
 local function unpark_slice(q)
-  local SLICE_JOBS = 500
+  local SLICE_JOBS = 250
   local groups, name = q.groups, nil
   local names, lines = groups.settings.names or {}, groups.lines
   for candidate, paused_at in pairs(names) do
@@ -25,9 +25,11 @@ local function unpark_slice(q)
   end
   if not name then return false end
   local parked = call('ZPOPMAX', lines.name_key(name), text(SLICE_JOBS))
-  for i = 1, #parked, 2 do
-    local id, place = parked[i], parked[i + 1]
-    local group_name, rank = try('HGET', base .. id, 'ext.line'), lines.rank_of(id)
+  local ids, grouped = {}, {}
+  for i = 1, #parked / 2 do ids[i] = parked[2 * i - 1] end
+  local ranks = lines.ranks_of(ids)
+  for i, id in ipairs(ids) do
+    local group_name, place, rank = try('HGET', base .. id, 'ext.line'), parked[2 * i], ranks[i]
     if type(group_name) ~= 'string' then
       lines.unlist(id, rank)
     elseif group_name == '' then
@@ -35,10 +37,11 @@ local function unpark_slice(q)
       lines.unlist(id, rank)
       restore_ready(q, id, rank)
     else
-      groups.vacate({id})
+      grouped[#grouped + 1] = id
       lines.insert(groups.records.edit(group_name), id, place, rank)
     end
   end
+  groups.vacate(grouped)
   q.wake = true
   if #parked == 2 * SLICE_JOBS then return true end
   names[name] = nil

@@ -384,7 +384,7 @@ def test_obliterate_removes_every_key_of_groups(queue, raw):
 def test_workers_complete_a_change_of_the_default_whose_client_died(queue):
     queue.set_group_limits(concurrency=1)
     queue.add_bulk([{"name": "job", "group": n // 2} for n in range(2000)])
-    assert sum(len(claim(queue, 250)) for _ in range(5)) == 1000
+    assert sum(len(claim(queue, 100)) for _ in range(11)) == 1000
 
     def first_call_only():
         yield next(set_group_limits(ops.ref(queue), concurrency=2))
