@@ -360,7 +360,7 @@ class Queue(Handle[Client, QueueRef]):
 
         Raises:
             JobNotFound: There is no such job.
-            WrongState: The job has already finished.
+            WrongState: The job has already finished, and is not one that blocks its ordered group.
         """
         return self._client.run(jobs.cancel_job(self._ref, job_id))
 

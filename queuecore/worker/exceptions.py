@@ -27,7 +27,7 @@ class RetryLater(QueueError):
 
 
 class RateLimited(QueueError):
-    """The handler asked to hold the whole queue back."""
+    """The handler asked to hold the whole queue back, or the job's group if it has one."""
 
     code = "rate_limited"
 
