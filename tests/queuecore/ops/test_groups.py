@@ -1,5 +1,6 @@
 """Groups: turns and limits, driven by hand as a worker would."""
 
+import re
 import time
 import uuid
 from datetime import timedelta
@@ -364,6 +365,18 @@ def test_an_empty_group_leaves_nothing(queue, raw, empty):
     add(queue, "a2", priority=2)
     empty(queue)
     assert (group_keys(raw, queue), queue.counts()["waiting"]) == (set(), 0)
+
+
+def test_a_queue_without_groups_touches_none_of_their_keys(queue, raw):
+    with raw.monitor() as monitor:
+        fill(queue, 3, attempts=2)
+        queue.add("later", delay=0.001, priority=1)
+        fail_next(queue, retry_in_ms=0)
+        finish_all(queue)
+        raw.echo("done")
+        commands = list(iter(lambda: monitor.next_command()["command"], "ECHO done"))
+    assert any(command.startswith("RPOP") for command in commands)
+    assert not [one for one in commands if re.search("ext:(group|line|wait|prio)|ext.line", one)]
 
 
 def test_obliterate_removes_every_key_of_groups(queue, raw):
