@@ -35,7 +35,7 @@ async def nothing(job):
 
 
 def counting_share(stage, jobs, names, concurrency):
-    """The counter's part of the worker's CPU time, in percent."""
+    """The counter's CPU time as a percentage of the time that the jobs take."""
     stage.clear()
     for first in range(0, jobs, 10_000):
         numbers = range(first, min(first + 10_000, jobs))
@@ -56,16 +56,16 @@ def counting_share(stage, jobs, names, concurrency):
     with patch.multiple(
         AttemptCounter, add=timed(AttemptCounter.add), next_report=timed(AttemptCounter.next_report)
     ):
-        began = time.process_time()
+        began = time.perf_counter()
         worker.run(burst=True)
-    return 100 * sum(spent) / (time.process_time() - began)
+    return 100 * sum(spent) / (time.perf_counter() - began)
 
 
 def measure(stage, runs, size):
     rows = []
-    for jobs, names, concurrency in ((100_000, 1, 300), (100_000, NAMES, 300), (5000, 1, 1)):
+    for jobs, names, concurrency in ((100_000, 1, 300), (100_000, NAMES, 300), (10_000, 1, 1)):
         title = f"Counting, {names} name{'s' * (names > 1)}, {concurrency} at a time"
-        rows.append(Row(title, "% of the worker's CPU", most=3))
+        rows.append(Row(title, "% of the time", most=3))
         for _ in range(runs):
             rows[-1].add("ours", counting_share(stage, size(jobs), names, concurrency))
 

@@ -53,6 +53,10 @@ def period_context(request: HttpRequest, period: str) -> dict[str, Any]:
 
 
 def job_type_figures(found: JobTypeDetail) -> list[dict[str, Any]]:
+    *whole, last = found.points
+    if found.period == "hour" and whole[-1].completed is not None:  # As in `settled`.
+        last = replace(last, completed=None, failed=None, retried=None)
+        found = replace(found, points=[*whole, last])
     return [_figure(found, name, *look) for name, look in JOB_TYPE_FIGURES.items()]
 
 

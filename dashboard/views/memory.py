@@ -11,7 +11,7 @@ from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.queue_status import retention_words
 from queuedeck.dashboard.responses import page
 from queuedeck.services.queries.health import redis_health
-from queuedeck.services.queries.memory import forecasts, memory_use
+from queuedeck.services.queries.memory import MemoryUse, forecasts, memory_use
 
 PAGE_SIZE = 15
 
@@ -38,7 +38,7 @@ def memory(request: HttpRequest, caller: Caller) -> HttpResponse:
         forecasts=forecasts(health),
         totals=by_state,
         is_unsampled=any(use.bytes is None for use in uses),
-        largest=max((one.bytes or 0 for use in uses for one in use.states), default=0) or 1,
+        largest=max((size or 1 for use in uses for size in _sizes(use)), default=1),
         rows=[
             {
                 "use": use,
@@ -53,3 +53,7 @@ def memory(request: HttpRequest, caller: Caller) -> HttpResponse:
         ],
         **paging,
     )
+
+
+def _sizes(use: MemoryUse) -> list[int | None]:
+    return [use.other_bytes, *(one.bytes for one in use.states)]

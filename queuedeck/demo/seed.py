@@ -10,12 +10,13 @@ from queuecore.ops.consume.claims import exchange
 from queuecore.worker import Worker
 from queuedeck.auth.access import Caller
 from queuedeck.connections import connection_settings
-from queuedeck.demo import handlers, past, traffic
+from queuedeck.demo import handlers, past, past_figures, traffic
 from queuedeck.demo.traffic import KEEP, STREAMS
 from queuedeck.services.actions import perform
+from queuedeck.services.queries.memory import PILE_JOBS
 
 PAST_JOBS = {"emails": 1000, "webhooks": 600, "payments": 300, "media": 150, "reports": 40}
-PAST_JOBS |= {"search-index": 60, "catalog": 100}
+PAST_JOBS |= {"catalog": 100}
 
 
 def seed(connection: Connection) -> None:
@@ -29,6 +30,8 @@ def seed(connection: Connection) -> None:
     connection.queue("media").add_bulk([traffic.long_job(random, resume_at=140)])
     past.backdate_pause()
     past.fill_charts(connection, random)
+    past_figures.fill_job_types(connection, random)
+    past_figures.fill_memory(connection)
 
 
 def _items(name: str, count: int, random: Random) -> list[FlowJob]:
@@ -39,6 +42,9 @@ def _run_past_jobs(connection: Connection, random: Random) -> None:
     """With the real handlers, so that errors and traces are real too."""
     for name, count in PAST_JOBS.items():
         connection.queue(name).add_bulk(_items(name, count, random))
+    # With no retention, so that they pile up.
+    kept = [STREAMS["search-index"].make(random) for _ in range(PILE_JOBS)]
+    connection.queue("search-index").add_bulk(kept)
     url, _ = connection_settings()[""]
     worker = Worker(url, prefix=connection.prefix, name="web-1:earlier")
     handlers.register_web(worker)

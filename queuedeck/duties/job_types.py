@@ -19,8 +19,9 @@ from queuedeck.sql import storable
 
 logger = logging.getLogger("queuedeck.charts")
 
-# With more work than this, the queues that have waited longest go first in the next run.
-WORK_SECONDS = 3
+# Duties run in workers too. Past a little CPU time, only queues that are overdue are counted: one
+# later look costs far less than several. Those that have waited longest go first.
+USUAL_CPU_SECONDS, MAX_SECONDS, OVERDUE_MS = 0.1, 3, 30_000
 WEEK = PERIODS["week"]
 
 
@@ -45,9 +46,10 @@ def run(turn: Turn) -> None:
     starts = {period.step: period.starts(now_ms).start for period in PERIODS.values()}
     windows = AttemptWindow.objects.values_list("queue", "step", "start")
     outdated = {queue for queue, step, start in windows if start < starts[step]}
-    deadline = time.monotonic() + WORK_SECONDS
+    deadline, enough = time.monotonic() + MAX_SECONDS, time.thread_time() + USUAL_CPU_SECONDS
     for look in sorted(looks, key=lambda look: look.mark.time):
-        if not turn.held() or time.monotonic() > deadline:
+        may_wait = look.mark.time > now_ms - OVERDUE_MS and time.thread_time() > enough
+        if may_wait or not turn.held() or time.monotonic() > deadline:
             break
         if look.position.is_behind(look.streams) or look.mark.queue in outdated:
             _count(look)

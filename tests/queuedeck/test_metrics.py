@@ -8,6 +8,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from queuecore.ops.consume.workers import QueueLoad
+from queuedeck.services.queries import job_types
 from tests.queuecore.worker.helpers import publish_heartbeat
 from tests.queuedeck.services.queries.attempts import count_attempts, work
 from tests.support import find_program
@@ -67,6 +68,14 @@ def test_names_with_ids_make_a_bounded_number_of_series(scrape, deck, queue, red
         work(redis_url, queue)
         counts = values(scrape(), "queuedeck_run_seconds_count", "name")
     assert len(counts) == 4 and (counts["real",], counts["other",]) == (4, 18)
+
+
+def test_a_scrape_has_a_bounded_number_of_names_in_all(scrape, queue, redis_url, monkeypatch):
+    monkeypatch.setattr(job_types, "MAX_METRIC_NAMES_IN_ALL", 8)
+    queue.add_bulk([{"name": f"task-{number}"} for number in range(20)])
+    work(redis_url, queue)
+    counts = values(scrape(), "queuedeck_run_seconds_count", "name")
+    assert (len(counts), counts["other",]) == (7, 14)
 
 
 def test_free_slots_keep_to_the_cap_of_the_process(scrape, queue):

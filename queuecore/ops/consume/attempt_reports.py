@@ -18,8 +18,8 @@ from queuecore.transport.scripts import Script, Ticket
 from queuecore.transport.steps import Command, Steps
 
 KEY = "ext:attempts"
-# Every attempt is counted, but timing one costs twenty times as much. So past the first of a report,
-# one more is skipped between two timings with each so many that have been taken.
+# Every attempt is counted, but timing one costs twenty times as much. So after the first of a
+# report, the gap between two timings grows by one attempt with each few timings.
 ALWAYS_TIMED, TIMINGS_PER_SKIP = 200, 8
 
 _REPORT = Script("report_attempts")

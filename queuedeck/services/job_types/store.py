@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import asdict
-
-from django.db.models import F
+from typing import NamedTuple
 
 from queuecore.model.attempt_stats import OUTCOMES, AttemptStats, ByName, cap_names
 from queuecore.ops.inspect.attempts import ByMinute, Position
@@ -14,6 +13,15 @@ from queuedeck.services.job_types.window import COLUMNS, StoredStats, Window, du
 from queuedeck.sql import atomic, upsert
 
 
+class _Change(NamedTuple):
+    """What is to be written for one period."""
+
+    window: AttemptWindow
+    is_empty: bool
+    has_moved: bool
+    buckets: list[AttemptBucket]
+
+
 def record(mark: AttemptMark, found: ByMinute, position: Position, now_ms: int) -> bool:
     """Stores all of it with the new position, or nothing, so that no attempt is counted twice.
 
@@ -21,21 +29,23 @@ def record(mark: AttemptMark, found: ByMinute, position: Position, now_ms: int) 
     """
     # Redis's clock may be ahead of this machine's, and a window never moves back.
     now_ms = max(now_ms, mark.time, max(found, default=0) * 1000)
-    since = mark.since or min(found, default=None)
+    since = mark.since or min(found, default=0)
+    values = {"time": now_ms, "since": since or None, "position": dump(asdict(position))}
+    if found:
+        values["totals"] = _with_more(mark.totals, found)
+    # Worked out before the transaction, which would keep SQLite's other writers waiting.
+    changes = [
+        _change_of(mark.queue, period, found, now_ms, since)
+        for period in PERIODS.values()
+        if found or (since and period.start_of(now_ms) != period.start_of(mark.time))
+    ]
     if mark.pk is None:
         AttemptMark.objects.bulk_create([AttemptMark(queue=mark.queue)], ignore_conflicts=True)
-    marks = AttemptMark.objects.filter(queue=mark.queue)
+    unmoved = AttemptMark.objects.filter(queue=mark.queue, revision=mark.revision)
     with atomic():
-        # A write comes first: SQLite waits for its lock then, but not after a read.
-        if not marks.filter(revision=mark.revision).update(
-            revision=F("revision") + 1, time=now_ms, since=since, position=dump(asdict(position))
-        ):
+        if not unmoved.update(revision=mark.revision + 1, **values):
             return False
-        if found:
-            marks.update(totals=_with_more(marks.values_list("totals", flat=True).get(), found))
-        for period in PERIODS.values() if since else ():
-            if found or period.start_of(now_ms) != period.start_of(mark.time):
-                _update_period(mark.queue, period, found, now_ms, since or 0)
+        _write(changes)
     return True
 
 
@@ -63,17 +73,13 @@ def _sum(parts: list[ByName]) -> ByName:
     return total
 
 
-def _update_period(queue: str, period: Period, found: ByMinute, now_ms: int, since: int) -> None:
-    windows = AttemptWindow.objects.filter(queue=queue, step=period.step)
-    buckets = AttemptBucket.objects.filter(queue=queue, step=period.step)
-    starts = period.starts(now_ms)
-    row = windows.first() or AttemptWindow(queue=queue, step=period.step, start=starts.start)
-    window = Window(row, period, now_ms)
-    if row.start < starts.start:
-        expired = buckets.filter(start__lt=starts.start)
-        for text in expired.values_list("stats", flat=True):
+def _change_of(queue: str, period: Period, found: ByMinute, now_ms: int, since: int) -> _Change:
+    key, starts = {"queue": queue, "step": period.step}, period.starts(now_ms)
+    row = AttemptWindow.objects.filter(**key).first() or AttemptWindow(**key, start=starts.start)
+    buckets, window = AttemptBucket.objects.filter(**key), Window(row, period, now_ms)
+    if has_moved := row.start < starts.start:
+        for text in buckets.filter(start__lt=starts.start).values_list("stats", flat=True):
             window.remove(StoredStats(text).all())
-        expired.delete()
 
     parts = defaultdict(list)
     for minute, stats in found.items():
@@ -86,19 +92,24 @@ def _update_period(queue: str, period: Period, found: ByMinute, now_ms: int, sin
         window.add(start, new)
         for name, more in new.items():
             stored.merge(name, more)
-        changed.append(bucket_row(queue, period.step, start, stored))
-    upsert(AttemptBucket, changed, ["queue", "step", "start"], [*OUTCOMES, "stats"])
-
-    if window.names:
-        row.pk = None  # It is found by its queue and step.
-        upsert(
-            AttemptWindow, [window.finish(since)], ["step", "queue"], ["start", *COLUMNS, "stats"]
-        )
-    elif row.pk:
-        windows.delete()
+        changed.append(_bucket(queue, period.step, start, stored))
+    return _Change(window.finish(since), not window.names, has_moved, changed)
 
 
-def bucket_row(queue: str, step: int, start: int, stored: StoredStats) -> AttemptBucket:
+def _write(changes: list[_Change]) -> None:
+    for window, is_empty, has_moved, _ in changes:
+        key, window.pk = {"queue": window.queue, "step": window.step}, None
+        if has_moved:
+            AttemptBucket.objects.filter(**key, start__lt=window.start).delete()
+        if has_moved and is_empty:
+            AttemptWindow.objects.filter(**key).delete()
+    buckets = [bucket for change in changes for bucket in change.buckets]
+    upsert(AttemptBucket, buckets, ["queue", "step", "start"], [*OUTCOMES, "stats"])
+    windows = [change.window for change in changes if not change.is_empty]
+    upsert(AttemptWindow, windows, ["step", "queue"], ["start", *COLUMNS, "stats"])
+
+
+def _bucket(queue: str, step: int, start: int, stored: StoredStats) -> AttemptBucket:
     rows = stored.rows.values()
     sums = {outcome: sum(row[index] for row in rows) for index, outcome in enumerate(OUTCOMES)}
     return AttemptBucket(queue=queue, step=step, start=start, stats=str(stored), **sums)

@@ -10,7 +10,7 @@ from queuedeck.services.charts.points import Period
 PERCENTILES = ("wait_p50", "wait_p95", "run_p50", "run_p95")
 FIGURES = ("rate", "failure_rate", "completed", "failed", "retried", *PERCENTILES)
 COLUMNS = ("name", *FIGURES, "sampled", "trend")
-TREND_BARS = 20
+TREND_BARS = 24  # At most.
 
 
 def dump(value: object) -> str:
@@ -49,7 +49,7 @@ def percentiles(stats: AttemptStats) -> list[int | None]:
 
 
 def bar_seconds(period: Period) -> int:
-    """The length of a bar of the trend: whole buckets, and together at least the period."""
+    """The length of a bar of the trend: a whole number of buckets."""
     return -(-period.buckets // TREND_BARS) * period.step
 
 
@@ -59,6 +59,7 @@ class Window:
     def __init__(self, row: AttemptWindow, period: Period, now_ms: int) -> None:
         self.starts = period.starts(now_ms)
         self._row, self._now = row, now_ms // 1000
+        self._length = self.starts[-1] - self.starts.start
         self._bar_seconds = bar_seconds(period)
         self._bars = period.buckets * period.step // self._bar_seconds
         self._stats = StoredStats(row.stats)
@@ -101,10 +102,6 @@ class Window:
             setattr(self._row, column, dump([values[index] for values in table]))
         self._row.start, self._row.stats = self.starts.start, str(self._stats)
         return self._row
-
-    @property
-    def _length(self) -> int:
-        return self.starts[-1] - self.starts.start
 
     def _bar_of(self, window_start: int) -> int:
         """The number of the newest bar of a window that starts then."""

@@ -12,10 +12,11 @@ from typing import Any
 from django.db.models import QuerySet
 
 from queuecore.errors import InvalidInput
-from queuecore.model.attempt_stats import ByName
+from queuecore.model.attempt_stats import OTHER, ByName, cap_names
 from queuecore.model.names import escape_surrogates
 from queuecore.ops.consume.workers import HandlerInfo
 from queuedeck.auth.access import Caller
+from queuedeck.conf import get_config
 from queuedeck.models.job_types import AttemptBucket, AttemptMark, AttemptWindow
 from queuedeck.services.charts.points import Period
 from queuedeck.services.job_types.window import (
@@ -33,6 +34,7 @@ from queuedeck.sql import storable
 
 # By name or queue, a list starts at A. By a figure, it starts with the largest.
 SORTS = ("name", "queue", *FIGURES)
+MAX_METRIC_NAMES_IN_ALL = 3000  # Each makes 27 series.
 
 
 @dataclass(frozen=True)
@@ -137,10 +139,17 @@ def get_job_type(caller: Caller, queue: str, name: str, period: str = "hour") ->
 
 
 def attempt_totals(caller: Caller) -> Iterator[tuple[str, ByName]]:
-    """For each queue, all attempts since counting began."""
+    """For each queue, all attempts since counting began. Its later names may count as OTHER."""
     queues = {storable(name): name for name in queues_in_view(caller).items}
-    for queue, text in AttemptMark.objects.filter(queue__in=queues).values_list("queue", "totals"):
-        yield queues[queue], StoredStats(text).all()
+    marks = AttemptMark.objects.filter(queue__in=queues).values_list("queue", "totals")
+    totals = {queues[queue]: StoredStats(text) for queue, text in marks}
+    names = {queue: [n for n in own.rows if n != OTHER] for queue, own in totals.items()}
+    # By halves, so that the limit seldom moves: each move makes the counters of OTHER jump.
+    limit = get_config().max_metric_names
+    while sum(min(len(own), limit) for own in names.values()) > MAX_METRIC_NAMES_IN_ALL:
+        limit //= 2
+    for queue, own in totals.items():
+        yield queue, cap_names(own.all(), set(names[queue][:limit]), limit)
 
 
 def _now_ms() -> int:

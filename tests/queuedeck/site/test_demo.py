@@ -27,6 +27,9 @@ def test_the_demo_is_full_at_once_keeps_to_itself_and_leaves_nothing(
         assert noisy["backlog"] > 10 * sum(group["backlog"] for group in others)
         assert "being upgraded" in str(get("audit"))
         assert len(get("failures")) >= 6
+        assert len(get("job-types?period=week")) >= 12
+        assert "piling up" in browser.get(site_of(link)).text
+        assert browser.get(f"{site_of(link)}api/v1/memory").json()["connections"][0]["full_in_ms"]
         assert len(get("schedulers")) >= 4
         assert "key_demo" not in str(get("jobs?queue=payments"))
 

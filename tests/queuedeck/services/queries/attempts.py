@@ -1,5 +1,7 @@
 """Making attempts, and counting them as the duty does."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from queuecore import ops
 from queuecore.model.attempt_stats import AttemptStats
 from queuecore.worker import Worker
@@ -15,7 +17,8 @@ async def fail_as_told(job):
 def work(redis_url, queue):
     worker = Worker(redis_url, prefix=ops.client(queue).prefix)
     worker.register(queue.name, fail_as_told, concurrency=50)
-    worker.run(burst=True)
+    with ThreadPoolExecutor() as pool:  # Playwright keeps an event loop in this thread.
+        pool.submit(worker.run, burst=True).result()
 
 
 def count_attempts(*queues):
