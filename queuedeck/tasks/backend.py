@@ -65,13 +65,16 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
 
     def cancel(self, result_id: str) -> bool:
         queue, _, job_id = result_id.partition(":")
+        # A duplicate that went through the outbox is found under the id of its original.
+        if (job := find_job(self.full_name(queue), job_id)) is None:
+            return False
+        if job.state is None:
+            raise WrongState(f"{job.name} is still in the outbox. Cancel it after the commit.")
         try:
-            # A duplicate that went through the outbox is found under the id of its original.
-            if job := find_job(self.full_name(queue), job_id):
-                get_queue(self.full_name(queue)).cancel_job(job.id)
+            get_queue(self.full_name(queue)).cancel_job(job.id)
         except (NotFound, WrongState):
             return False
-        return job is not None
+        return True
 
     def get_result(self, result_id: str) -> Any:
         queue, _, job_id = str(result_id).partition(":")

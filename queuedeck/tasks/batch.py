@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from queuecore import Job, ops
-from queuecore.errors import InvalidInput
+from queuecore.errors import InvalidInput, QueueError
 from queuecore.model.jsontext import encode_ahead
 from queuecore.model.keys import QueueRef
 from queuecore.ops.produce.adding import add_new
 from queuecore.ops.produce.plans import Entry, Prepared, make_entry, prepare
+from queuecore.ops.produce.room import stopped_midway
 from queuedeck.enqueue import outbox
 from queuedeck.enqueue.producer import get_queue
 from queuedeck.tasks import compat
@@ -61,13 +62,25 @@ class TaskBatch:
         queues = [(get_queue(name), calls) for name, calls in self._by_queue.items()]
         checked = [list(_entries(ops.ref(queue), calls)) for queue, calls in queues]
         results: list[Any] = [None] * self._count
+        stored: list[Job] = []
         for (queue, calls), entries in zip(queues, checked, strict=True):
             try:
                 jobs = ops.run(queue, add_new, entries)
-            except InvalidInput as error:
-                raise _named(error, calls[error.index or 0].template) from None
+            except QueueError as error:
+                raise self._explained(error, calls, stored) from error.__cause__
             self._collect(calls, jobs, results)
+            stored += jobs
         return results
+
+    def _explained(self, error: QueueError, calls: list[_Planned], stored: list[Job]) -> QueueError:
+        """`stored` are the jobs of the queues that came before."""
+        if stored and not self._is_held_back:
+            in_doubt = getattr(error, "uncertain", len(calls) * getattr(error, "may_have_run", 0))
+            stored = [*stored, *getattr(error, "stored", ())]
+            return stopped_midway(error, stored, in_doubt, self._count)
+        if isinstance(error, InvalidInput):
+            return _named(error, calls[error.index or 0].template)
+        return error
 
     def _prepare(self, template: JobTemplate, options: dict[str, Any]) -> Prepared:
         options["job_id"] = options.get("job_id") or _ID_TO_COME
@@ -85,7 +98,8 @@ class TaskBatch:
             if (source := (id(how), job.fields.get("timestamp"))) != known:
                 known, at = source, enqueued_at(job)
             results[place] = result = new_result(template.task, job.id, data, at)
-            if is_observed and job.id == job_id:  # Or it was a duplicate.
+            # A duplicate has no state, and neither has a job in the outbox.
+            if is_observed and job.id == job_id and (job.state or self._is_held_back):
                 enqueued.send(sender, task_result=result)
 
 
@@ -100,4 +114,5 @@ def _entries(queue: QueueRef, calls: list[_Planned]) -> Iterator[Entry]:
 
 
 def _named(error: InvalidInput, template: JobTemplate) -> InvalidInput:
-    return type(error)(f"{template.name} cannot be enqueued. {error}")
+    cause = str(error).removeprefix(f"Item {error.index}: ")
+    return type(error)(f"{template.name} cannot be enqueued. {cause}")

@@ -85,6 +85,7 @@ def enqueue_many(calls: Iterable[Call[R]]) -> list[R]:
     Raises:
         InvalidInput: A call is wrong.
         PartlyAdded: Redis failed midway. Inside `atomic()` that cannot happen.
+        QueueFull: A queue has no room. Its `stored` are any jobs that were added before.
     """
     batches: dict[str, TaskBatch | _OneByOne] = {}
     order = []
@@ -111,6 +112,9 @@ def cancel(result: Any) -> bool:
     """Cancel the task of a `TaskResult`, and stop it if it is running.
 
     Returns False if it had already ended, or is gone.
+
+    Raises:
+        WrongState: It is still in the outbox, as before its transaction has committed.
     """
     if not isinstance(result, compat.base.TaskResult):
         raise InvalidCall(

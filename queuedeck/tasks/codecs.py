@@ -133,10 +133,12 @@ def _is_same(given: Any, restored: Any) -> bool:
     if isinstance(given, datetime) and isinstance(restored, datetime):
         # In the hour that a zone repeats, a time equals none of another zone.
         return given.isoformat() == restored.isoformat()
+    if type(given) is tuple and type(restored) is list:  # As for a Sequence.
+        given = list(given)
     if type(given) is not type(restored):
         return False
     ours, theirs = list(_parts(given)), list(_parts(restored))
-    return 0 < len(ours) == len(theirs) and all(map(_is_same, ours, theirs))
+    return given == restored or (0 < len(ours) == len(theirs) and all(map(_is_same, ours, theirs)))
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -42,6 +42,18 @@ KNOWN = tuple(sorted(TaskOptions.__annotations__))
 KNOWN_FOR_CALLS = tuple(CallOptions.__annotations__)
 JOB_OPTIONS = [name for name in KNOWN if name in KNOWN_FOR_CALLS]
 HANDLER_OPTIONS = [name for name in KNOWN if name in HandlerOptions.__annotations__]
+# Celery's names, and what to write in their place.
+_INSTEAD = {
+    "autoretry_for": "retry_on",
+    "countdown": "delay",
+    "eta": "run_at",
+    "max_retries": "attempts, which counts the first try too",
+    "queue": "@task(queue_name=...) or task.using(queue_name=...)",
+    "retry_backoff": "backoff",
+    "soft_time_limit": "timeout",
+    "task_id": "job_id",
+    "time_limit": "timeout",
+}
 
 
 def job_options(**options: Unpack[TaskOptions]) -> Callable[[F], F]:
@@ -100,6 +112,8 @@ def for_handler(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _check_names(options: Mapping[str, Any], known: tuple[str, ...]) -> None:
     if unknown := sorted(options.keys() - set(known)):
+        if instead := _INSTEAD.get(unknown[0]):
+            raise InvalidInput(f"Unknown job option {unknown[0]!r}. Use {instead}.")
         raise unknown_option(unknown[0], known)
 
 

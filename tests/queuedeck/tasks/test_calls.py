@@ -6,7 +6,7 @@ from asgiref.sync import async_to_sync
 from django.db import transaction
 from django.utils import timezone
 
-from queuecore.errors import InvalidInput, LimitExceeded
+from queuecore.errors import InvalidInput, LimitExceeded, QueueFull, WrongState
 from queuedeck import jobs
 from queuedeck.checks import check_declarations
 from queuedeck.jobs import get_queue
@@ -68,6 +68,7 @@ def test_a_mistake_in_a_call_names_the_task(typed):
         "too many": lambda: call(typed.add, 1, 2, 3),
         "unexpected keyword argument 'c'": lambda: call(typed.add, 1, 2, c=3),
         "Did you mean attempts": lambda: call(typed.add, 1, 2).options(atempts=3),
+        "Use delay": lambda: call(typed.add, 1, 2).options(countdown=3),
         "delay": lambda: call(typed.add, 1, 2).options(delay="soon"),
     }.items():
         with pytest.raises(InvalidInput, match=f"typed.add.*{cause}"):
@@ -157,3 +158,30 @@ def test_a_schedule_checks_its_call_and_keeps_a_unique_task_from_overlapping(typ
             jobs.schedule("sum", typed.add, every=60, **mistake)
     jobs.schedule("index", typed.index, every=60, args=[uuid4()])
     assert jobs.schedules["default", "index"].definition.opts["overlap"] == "skip"
+
+
+def test_a_task_that_waits_for_the_commit_is_not_said_to_have_ended(shop):
+    with transaction.atomic(), pytest.raises(WrongState, match="note is still in the outbox"):
+        cancel(shop.note.enqueue("uncommitted"))
+
+
+def test_a_unique_key_is_freed_however_its_task_ends(shop, work):
+    once = call(shop.hang).options(unique=True)
+    ids = set()
+    for end in (
+        cancel,
+        lambda one: get_queue("default").remove_job(job_of(one).id),
+        lambda _: work(),
+    ):
+        ids.add((result := once.enqueue()).id)
+        assert once.enqueue().id == result.id
+        end(result)
+    assert len(ids | {once.enqueue().id}) == 4
+
+
+def test_a_later_queue_that_is_full_says_what_was_stored(shop):
+    get_queue("slow").set_max_size(1)
+    slow = shop.note.using(queue_name="slow")
+    with pytest.raises(QueueFull, match="first 1 of 3") as caught:
+        enqueue_many([call(shop.note, 1), call(slow, 2), call(slow, 3)])
+    assert (len(caught.value.stored), unfinished(), unfinished("slow")) == (1, 1, 0)

@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import TypedDict
@@ -79,6 +79,11 @@ def test_any_value_survives_json(annotation):
         assert (restored, type(restored)) == (value, type(value))
 
     survives()
+
+
+@pytest.mark.parametrize("ids", [(), (ORDER,)])
+def test_a_tuple_will_do_for_a_sequence(ids):
+    assert codec_for(Sequence[UUID]).dump(ids) == list(map(str, ids))
 
 
 def test_a_time_in_the_hour_that_repeats():
