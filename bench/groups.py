@@ -69,20 +69,24 @@ def many_groups(stage, runs, size):
         _fill(stage, jobs, lambda n: f"g{n % GROUPS}")
         rate.add("peer", _process(stage, contender, jobs, 300), "1,000 groups")
 
-        stage.clear()
-        stage.longest_call_ms()
-        # Each of these has started its one job of the hour, and has another.
-        stage.queue.set_group_limits(rate=(1, 3600))
-        _fill(stage, 2 * held, lambda n: f"held{n % held}")
-        stage.fill(0, "completed")
-        for number in range(free):
-            stage.queue.set_group_limits(f"g{number}", rate=(jobs, 1), concurrency=1)
+    stage.clear()
+    stage.longest_call_ms()
+    # Each of these has started its one job of the hour, and has another.
+    stage.queue.set_group_limits(rate=(1, 3600))
+    _fill(stage, 2 * held, lambda n: f"held{n % held}")
+    stage.fill(0, "completed")
+    for number in range(free):
+        stage.queue.set_group_limits(f"g{number}", rate=(jobs, 1), concurrency=1)
+    assert stage.queue.status().held_groups == held
+    for _ in range(runs):
         _fill(stage, jobs, lambda n: f"g{n % free}")
-        assert stage.queue.status().held_groups == held
-        rate.add("ours", _process(stage, contender, jobs, 300))
-        stage.queue.get_groups("age", offset=total // 2)
-        stage.queue.remove_group_limits()
-        longest.add("ours", stage.longest_call_ms())
+        done = stage.queue.counts()["completed"] + jobs
+        with stage.start(contender, "process", jobs=jobs, concurrency=300) as result:
+            rate.add("ours", jobs / result()["seconds"])
+            stage.expect(completed=done, waiting=held)
+    stage.queue.get_groups("age", offset=total // 2)
+    stage.queue.remove_group_limits()
+    longest.add("ours", stage.longest_call_ms())
     return [rate, longest]
 
 

@@ -91,7 +91,8 @@ end
 local function count_groups()
   local keys = group_records(base, {}).keys
   local with_turn = call('ZCARD', keys.turns) - (call('ZSCORE', keys.turns, '') and 1 or 0)
-  local held = call('ZCOUNT', keys.backlog, '-inf', '(0') - with_turn - call('ZCOUNT', keys.timers, '-inf', now_text)
+  local due = call('ZCOUNT', keys.timers, '-inf', now_text)
+  local held = call('ZCOUNT', keys.backlog, '-inf', '(0') - with_turn - due
   return {call('ZCARD', keys.backlog), held, call('ZCARD', keys.blocked)}
 end
 

@@ -23,7 +23,9 @@ local function group_lines(prefix, records)
   end
 
   local function ranked_keys(g)
-    if not g.ranks_key then g.ranks_key, g.places_key = key_of('ext:ranks-', g.name), key_of('ext:places-', g.name) end
+    if not g.ranks_key then
+      g.ranks_key, g.places_key = key_of('ext:ranks-', g.name), key_of('ext:places-', g.name)
+    end
     return g.ranks_key, g.places_key
   end
 

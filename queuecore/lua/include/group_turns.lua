@@ -6,20 +6,22 @@
 local function pop_in_turns(q, count)
   local MAX_JOBS, MAX_TIMERS, MAX_PASSED_OVER, UNGROUPED = 150, '150', 250, ''
   local groups = q.groups
-  local records, lines = groups.records, groups.lines
+  local settings, records, lines = groups.settings, groups.records, groups.lines
   local keys, hold = records.keys, records.hold
 
   records.refile_due(keys.timers, MAX_TIMERS)
   -- Heartbeats alone would not keep up with a stream of groups that each come only once.
-  if (groups.settings.limits or {}).rate then records.refile_due(keys.expiry, text(math.min(2 * count, MAX_JOBS))) end
+  if settings.limits and settings.limits.rate then
+    records.refile_due(keys.expiry, text(math.min(2 * count, MAX_JOBS)))
+  end
   -- Until all of a resumed name's jobs are back, a claim would take them out of order.
-  q.has_more = groups.settings.names and unpark_slice(q)
+  q.has_more = settings.names and unpark_slice(q)
   groups.save()
   if q.has_more then return {} end
   local is_cut = count > MAX_JOBS
   count = math.min(count, MAX_JOBS)
 
-  local paused_names = groups.settings.names or {}
+  local paused_names = settings.names or {}
   local has_paused_names = next(paused_names)
   local ids, slots, taken = {}, {}, 0
 
@@ -28,7 +30,7 @@ local function pop_in_turns(q, count)
     local id, rank = pop_ungrouped()
     if not id then return false end
     local fields = try('HMGET', base .. id, 'name', 'opts', 'priority')
-    if groups.named_in(fields[2]) then
+    if (settings.used or settings.limits) and groups.named_in(fields[2]) then
       -- BullMQ has added, promoted, retried or recovered it.
       groups.use()
       groups.push(id, tonumber(fields[3]) or 0)
@@ -51,7 +53,9 @@ local function pop_in_turns(q, count)
     end
     -- A counted id is never used again, so the mark that it has is this line's.
     local key, line, name = base .. id, g.name, nil
-    if has_paused_names or not id:find('^%d+$') then line, name = unpack(try('HMGET', key, 'ext.line', 'name')) end
+    if has_paused_names or not id:find('^%d+$') then
+      line, name = unpack(try('HMGET', key, 'ext.line', 'name'))
+    end
     if line == g.name and paused_names[name] then
       park(groups, id, name, g, place)
     elseif line ~= g.name or try('HDEL', key, 'ext.line') ~= 1 then

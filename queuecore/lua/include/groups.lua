@@ -153,6 +153,7 @@ local function open_groups(q, settings)
         g.head = false
       end
     end)
+    groups.save()  -- Now, so that no error in storing an outcome can leave the slots counted.
   end
 
   function groups.blocks_on_failure(g)

@@ -163,7 +163,8 @@ end
 -- Returns whether it found the job. With a `depth`, it looks only so far from each end of a list.
 local function remove_ready(q, id, depth)
   local prefix = q.base
-  if q.groups and call('ZREM', prefix .. LINED_WAITING, id) + call('ZREM', prefix .. LINED_PRIORITIZED, id) > 0 then
+  local waiting, prioritized = lined_sets(prefix)
+  if q.groups and call('ZREM', waiting, id) + call('ZREM', prioritized, id) > 0 then
     q.groups.unline(id)
     return true
   end

@@ -197,6 +197,8 @@ def test_rate_limited_holds_only_the_jobs_group(queue):
     assert names(claim(queue, 5)) == "b1"
     assert queue.get_group("a").held_by == "rate_limited"
     assert queue.status().rate_limited_for is None
+    assert queue.resume_group("a")
+    assert names(claim(queue, 5)) == "a1 a2"
 
 
 def test_the_queues_own_limits_hold_too(queue):

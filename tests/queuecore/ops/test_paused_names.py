@@ -55,6 +55,12 @@ def test_a_resumed_queue_is_as_it_was(queue, raw):
     assert "ext.line" not in queue.get_job("1").fields
 
 
+def test_it_gives_no_meaning_to_another_clients_group_option(queue, node):
+    queue.pause_job_name("x")
+    node.queue(queue.name).add("y", {}, {"group": "their own"})
+    assert (len(claim(queue)), queue.get_groups()) == (1, [])
+
+
 def test_a_long_backlog_is_passed_and_returns_in_order_even_if_the_client_dies(queue):
     queue.pause_job_name("x")
     add(queue, "x" * 1700 + "y")
