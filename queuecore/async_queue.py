@@ -523,7 +523,7 @@ class AsyncQueue(Handle[AsyncClient, QueueRef]):
         return await self._client.run(groups.pause_group(self._ref, group))
 
     async def resume_group(self, group: GroupName) -> bool:
-        """Let a group's jobs start again. Return whether it was paused."""
+        """End the pause of a group, or its wait after `RateLimited`. Return whether it had one."""
         return await self._client.run(groups.resume_group(self._ref, group))
 
     async def unblock_group(self, group: GroupName) -> bool:

@@ -505,7 +505,7 @@ class Queue(Handle[Client, QueueRef]):
         return self._client.run(groups.pause_group(self._ref, group))
 
     def resume_group(self, group: GroupName) -> bool:
-        """Let a group's jobs start again. Return whether it was paused."""
+        """End the pause of a group, or its wait after `RateLimited`. Return whether it had one."""
         return self._client.run(groups.resume_group(self._ref, group))
 
     def unblock_group(self, group: GroupName) -> bool:
