@@ -21,6 +21,7 @@ PARTS = {
     "job_types": "Job types and memory",
     "alerts": "Alerts and the team",
     "groups": "Groups, beside GroupMQ",
+    "operating": "The command line, moves, and lists over many queues",
     "kinds": "Other kinds of job",
     "sizes": "Every interface at three sizes",
 }

@@ -6,14 +6,17 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from tempfile import TemporaryDirectory
 
-import django
-from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line, get_commands, load_command_class
+from queuedeck.startup import collector_paused, import_drf_alone
 
-from queuedeck.site.assets import collect_static
-from queuedeck.site.datadir import DataDir
-from queuedeck.site.flags import FLAGS, move_to_environment
-from queuedeck.site.processes import exit_on_signals
+with collector_paused():
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line, get_commands, load_command_class
+
+    from queuedeck.site.assets import collect_static
+    from queuedeck.site.datadir import DataDir
+    from queuedeck.site.flags import FLAGS, move_to_environment
+    from queuedeck.site.processes import exit_on_signals
 
 SETTINGS = "queuedeck.site.settings"
 USAGE = """\
@@ -87,7 +90,10 @@ def _isolate_demo(stack: ExitStack) -> None:
 
 
 def _run(name: str, arguments: list[str]) -> None:
-    django.setup()
+    with collector_paused():
+        if name not in ("serve", "demo", "worker"):
+            import_drf_alone()
+        django.setup()
     ours = f"queuedeck_{name.replace('-', '_')}"
     if ours in get_commands():
         load_command_class("queuedeck", ours).run_from_argv(["queuedeck", name, *arguments[1:]])
@@ -104,4 +110,6 @@ def _run(name: str, arguments: list[str]) -> None:
 
 
 def _operate(arguments: list[str]) -> None:
-    load_command_class("queuedeck", "queuedeck").run_from_argv(["queuedeck", "", *arguments])
+    with collector_paused():
+        command = load_command_class("queuedeck", "queuedeck")
+    command.run_from_argv(["queuedeck", "", *arguments])

@@ -15,9 +15,11 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from queuecore import ops
 from queuecore.errors import QueueError
 from queuecore.model.attempt_stats import OUTCOMES
 from queuecore.model.names import escape_surrogates
+from queuecore.ops.schedulers.surveying import count_by_health
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.auth.tokens import token_caller
 from queuedeck.connections import connection_settings, get_queue
@@ -153,8 +155,7 @@ def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> 
 
 
 def _scheduler_health(queue: QueueView) -> Counter[str]:
-    schedulers = get_queue(queue.name).all_job_schedulers() if queue.schedulers else []
-    return Counter(scheduler.health for scheduler in schedulers)
+    return ops.run(get_queue(queue.name), count_by_health, queue.schedulers)
 
 
 @require_safe

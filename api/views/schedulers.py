@@ -35,6 +35,12 @@ SCHEDULER = f"{QUEUE}/schedulers/<qname:id>"
 
 
 class SchedulerPageQuery(StrictSerializer):
+    q = fields.CharField(default="", help_text="A part of the id or of the job name.")
+    status = fields.ChoiceField(
+        choices=tuple(schedulers.STATUSES),
+        default=None,
+        help_text="A `health`, or `failed` for those whose last run failed.",
+    )
     limit = LimitField(usual=200)
     cursor = CursorField()
 

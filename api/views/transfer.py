@@ -1,5 +1,7 @@
 """Jobs to a file and from one."""
 
+from typing import Any
+
 from django.http import StreamingHttpResponse
 from django.urls import path
 from rest_framework.request import Request
@@ -17,10 +19,12 @@ from queuedeck.api.views.adding import refuse_idempotency_key
 from queuedeck.api.views.jobs import SearchQuery
 from queuedeck.api.views.queues import QUEUE
 from queuedeck.auth.access import Permission
+from queuedeck.services import fields
 from queuedeck.services.actions import get_action, perform
+from queuedeck.services.actions.bulk import FilterSerializer
 from queuedeck.services.actions.transfer import FormatSerializer, Imported, KeepQueuesField
 from queuedeck.services.catalogue import ReasonSerializer
-from queuedeck.services.serializers import StrictSerializer, combine
+from queuedeck.services.serializers import StrictSerializer, combine, validate
 from queuedeck.services.transfer import export
 from queuedeck.services.transfer.writing import FORMATS
 
@@ -31,13 +35,39 @@ class ImportQuery(StrictSerializer):
     keep_queues = KeepQueuesField()
 
 
-class ExportView(ApiView):
-    @operation(
-        "export_jobs", FILE, query=combine("export", FormatSerializer, QueueQuery, SearchQuery)
+class CommaSeparatedField(fields.CharField):
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(data).split(",")
+
+
+class ExportQuery(FormatSerializer, QueueQuery, SearchQuery):
+    ids = CommaSeparatedField(
+        default=None,
+        max_length=8000,
+        help_text="Only these jobs of the queue, with commas between.",
     )
+
+
+class ExportSelectedSerializer(FormatSerializer, QueueQuery, FilterSerializer):
+    pass
+
+
+class ExportView(ApiView):
+    @operation("export_jobs", FILE, query=ExportQuery)
     def get(self, request: Request) -> StreamingHttpResponse:
         """Stream the jobs that match as JSON Lines or CSV, with secrets masked."""
         return export.export_jobs(self.caller, **self.query).response()
+
+    @operation(
+        "export_selected",
+        FILE,
+        body=[ExportSelectedSerializer],
+        example={"jobs": [["emails", "7"], ["reports", "12"]]},
+    )
+    def post(self, request: Request) -> StreamingHttpResponse:
+        """The same for a selection that is too long for an address, or spans queues."""
+        given = validate(ExportSelectedSerializer, self.body)
+        return export.export_jobs(self.caller, **given).response()
 
 
 class RevealedExportView(ApiView):

@@ -101,8 +101,12 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
     )
 
 
-@guarded()
+@guarded("GET", "HEAD", "POST")
 def export(request: HttpRequest, caller: Caller) -> StreamingHttpResponse:
+    """A POST names the ticked rows."""
+    if request.method == "POST":
+        ticked = _rows_named(request.POST.getlist("ids"))
+        return export_jobs(caller, request.POST.get("format", "jsonl"), jobs=ticked).response()
     return export_jobs(
         caller,
         format=request.GET.get("format", "jsonl"),
@@ -122,7 +126,8 @@ def _search(
     if request.method == "POST":
         # After an action the rows that took several slices to find stay, and are read again.
         wanted, cursor = Filter(q, queue, states_of(state), zone), request.POST.get("cursor")
-        found = recheck_hits(caller, wanted, _shown_rows(request), cursor or None)
+        shown = _rows_named(request.POST.get("shown", "").split())
+        found = recheck_hits(caller, wanted, shown, cursor or None)
         hits, goes_on = len(found.jobs), bool(request.POST.get("goes_on"))
     else:
         earlier, limit = number(request, "hits"), page_rows(None, PAGE_SIZE)
@@ -140,13 +145,13 @@ def _search(
     }
 
 
-def _shown_rows(request: HttpRequest) -> list[tuple[str, str]]:
-    keys = [key.partition("/") for key in request.POST.get("shown", "").split()]
+def _rows_named(row_keys: list[str]) -> list[tuple[str, str]]:
+    keys = [key.partition("/") for key in row_keys]
     check_request_jobs(len(keys))
     try:
         return [(urlnames.decode(unquote(a)), urlnames.decode(unquote(b))) for a, _, b in keys]
     except ValueError:
-        raise InvalidInput("The rows cannot be read. Search again.") from None
+        raise InvalidInput("The rows cannot be read. Load the list again.") from None
 
 
 def _row(job: JobSummary) -> dict[str, Any]:

@@ -8,13 +8,16 @@ from queuedeck.dashboard.guard import guarded
 from queuedeck.dashboard.panels import scheduler_panels
 from queuedeck.dashboard.responses import page
 from queuedeck.services.queries.listing import page_rows
-from queuedeck.services.queries.schedulers import get_scheduler, list_schedulers
+from queuedeck.services.queries.schedulers import STATUSES, get_scheduler, list_schedulers
 
 
 @guarded()
 def schedulers(request: HttpRequest, caller: Caller) -> HttpResponse:
     queue = given(request, "queue")
-    listing = list_schedulers(caller, queue, given(request, "cursor"), page_rows(None, 50))
+    wanted = {"q": request.GET.get("q", ""), "status": request.GET.get("status", "")}
+    listing = list_schedulers(
+        caller, queue, given(request, "cursor"), page_rows(None, 50), **wanted
+    )
     return page(
         request,
         caller,
@@ -24,6 +27,8 @@ def schedulers(request: HttpRequest, caller: Caller) -> HttpResponse:
         problems=listing.problems,
         queue=queue,
         schedulers=listing.items,
+        wanted=wanted,
+        statuses=STATUSES,
         may_create=caller.may(Permission.SCHEDULERS, queue),
         **pager(request, listing.next),
     )

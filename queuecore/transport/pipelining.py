@@ -1,6 +1,7 @@
 """One short command for each of many queues, in few round trips."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from queuecore.errors import QueueError, RedisUnavailable
@@ -24,6 +25,38 @@ def call_each(calls: Sequence[tuple[QueueRef, Command]]) -> Steps[list[Any]]:
                 return replies + [error] * (len(calls) - len(replies))
             replies += yield from _one_by_one(part, error)
     return replies
+
+
+def in_step(operations: Sequence[Steps[Any]]) -> Steps[list[Any]]:
+    """Runs reads side by side, so that they share round trips.
+
+    Returns their results in order. One that fails has its QueueError in its place.
+    """
+    results: list[Any] = [None] * len(operations)
+    answers: dict[int, Any] = dict.fromkeys(range(len(operations)))
+    while answers:
+        asked: dict[int, Request] = {}
+        for number, answer in answers.items():
+            try:
+                asked[number] = operations[number].send(answer)
+            except StopIteration as end:
+                results[number] = end.value
+            except QueueError as error:
+                results[number] = error
+        answers = {}
+        numbers = iter(asked)
+        while part := [*islice(numbers, SLICE_CALLS)]:
+            commands = [command for number in part for command in asked[number].commands]
+            routes = [str(asked[number].route) for number in part for _ in asked[number].commands]
+            replies = iter((yield Request(commands, routes, keep_errors=True)))
+            for number in part:
+                own = [*islice(replies, len(asked[number].commands))]
+                errors = [reply for reply in own if isinstance(reply, QueueError)]
+                if errors and not asked[number].keep_errors:
+                    results[number] = errors[0]
+                else:
+                    answers[number] = own
+    return results
 
 
 def _one_by_one(calls: Sequence[tuple[QueueRef, Command]], error: QueueError) -> Steps[list[Any]]:

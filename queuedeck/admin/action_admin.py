@@ -15,6 +15,12 @@ from queuedeck.admin.rows import Place
 from queuedeck.services.actions import get_action
 
 
+def chosen_action(request: HttpRequest) -> str:
+    """With a menu above and below the list, `index` says which was used."""
+    chosen, index = request.POST.getlist("action"), request.POST.get("index", "0")
+    return dict(zip("01", chosen, strict=False)).get(index, "")
+
+
 class ActionAdmin(BaseAdmin):
     @cached_property
     def actions(self) -> list[Any]:  # type: ignore[override]
@@ -30,9 +36,7 @@ class ActionAdmin(BaseAdmin):
         return run_on_rows(self, request, name, [Place(None, str(row.pk)) for row in rows])
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        # With a menu above and below the list, `index` says which was used.
-        chosen, index = request.POST.getlist("action"), request.POST.get("index", "0")
-        name = dict(zip("01", chosen, strict=False)).get(index)
+        name = chosen_action(request)
         if name in (*self.list_actions, *self.page_actions):
             if not self.may(request, name):
                 raise PermissionDenied

@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, StreamingHttpResponse
 
 from queuecore.errors import InvalidInput
 from queuecore.model.states import READY, STATE_NAMES, STATES
 from queuedeck import urlnames
 from queuedeck.admin import cells
 from queuedeck.admin.acting import ActionPage
+from queuedeck.admin.action_admin import chosen_action
 from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, queue_views
 from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.services.actions import Result, get_action
@@ -18,8 +19,10 @@ from queuedeck.services.queries.listing import Listing, page_rows
 from queuedeck.services.queries.queues import total_counts
 from queuedeck.services.queries.summaries import JobSummary, shorten
 from queuedeck.services.queries.waits import wait_in_words
+from queuedeck.services.transfer.export import export_jobs
 from queuedeck.templatetags.queuedeck_pages import fine_span
 
+EXPORTS = {"export_jsonl": "Export as JSON Lines", "export_csv": "Export as CSV"}
 SEARCH_SECONDS = 3  # The page cannot show hits as they come, so it looks further at once.
 
 
@@ -72,6 +75,14 @@ def _workflow_sections(job: JobDetail) -> dict[str, Any]:
     }
 
 
+def _export(model_admin: Any, request: HttpRequest, queryset: Any) -> StreamingHttpResponse:
+    wanted = {"q": request.GET.get("q", ""), **_filters(request)}
+    if request.POST.get("select_across") not in ("1", "True"):
+        wanted = {"jobs": [*map(model_admin.place_of, request.POST.getlist("_selected_action"))]}
+    format = chosen_action(request).removeprefix("export_")
+    return export_jobs(caller_of(request), format, **wanted).response()
+
+
 class JobAdmin(RedisAdmin):
     key_parts = ("queue", "target")
     add_action = "add_job"
@@ -85,6 +96,16 @@ class JobAdmin(RedisAdmin):
     )
     list_filter = (StateFilter, QueueFilter)
     search_help_text = "Any text, or id:, name:, error:, data.customer.id:42, attempts:>2"
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        exports = {name: (_export, name, label) for name, label in EXPORTS.items()}
+        return super().get_actions(request) | exports
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        name = chosen_action(request)
+        if name in EXPORTS and request.POST.getlist("_selected_action"):
+            return _export(self, request, None)
+        return super().changelist_view(request, extra_context)
 
     def read(self, request: HttpRequest, query: str, cursor: str | None) -> Listing[Any]:
         limit = page_rows(None, self.list_per_page)

@@ -3,16 +3,23 @@ from typing import Any
 from django.http import HttpRequest
 
 from queuedeck.admin import cells
-from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column, matches
+from queuedeck.admin.changelist import QueueFilter, RedisAdmin, RedisFilter, column
 from queuedeck.admin.rows import Detail, Place, caller_of
 from queuedeck.services.actions import Result
 from queuedeck.services.queries.listing import Listing, page_rows
-from queuedeck.services.queries.schedulers import SchedulerView, get_scheduler, list_schedulers
+from queuedeck.services.queries.schedulers import (
+    STATUSES,
+    SchedulerView,
+    get_scheduler,
+    list_schedulers,
+)
 
 
 class HealthFilter(RedisFilter):
     title = parameter_name = "health"
-    options = ("ok", "paused", "overdue", "lost", "ended")
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return list(STATUSES.items())
 
 
 class SchedulerAdmin(RedisAdmin):
@@ -23,6 +30,8 @@ class SchedulerAdmin(RedisAdmin):
         column("queue"),
         column("description", label="schedule"),
         column("tz", label="time zone"),
+        column("last_run", lambda view: view.last_run and view.last_run.at),
+        column("outcome", lambda view: view.last_run and cells.badge(view.last_run.outcome)),
         column("next_run_at", label="next run"),
         column("health", lambda view: cells.badge(view.health)),
     )
@@ -30,15 +39,13 @@ class SchedulerAdmin(RedisAdmin):
     search_help_text = "Part of a scheduler's id or job name."
 
     def read(self, request: HttpRequest, query: str, cursor: str | None) -> Listing[Any]:
-        health = request.GET.get("health")
         return list_schedulers(
             caller_of(request),
             request.GET.get("queue") or None,
             cursor,
             page_rows(None, self.list_per_page),
-            where=lambda row: (
-                matches(query, row.id, row.name) and (not health or row.health == health)
-            ),
+            query,
+            request.GET.get("health"),
         )
 
     def show_result(self, request: HttpRequest, name: str, result: Result) -> Detail | None:

@@ -18,6 +18,7 @@ from tests.forms import FORMS
 BODIES = {
     "obliterate_queue": {"force": True},
     "move_job": {"to": "payouts"},
+    "export_selected": {"queue": QUEUE},
     "export_revealed": {"queue": QUEUE},
     "set_worker_concurrency": {"concurrency": 2},
     "create_confirmation": {

@@ -58,7 +58,8 @@ ACTIONS = by_name(
         get_job list_logs wait_for_result get_flow list_waits
         list_operations get_operation list_schedulers
         list_queue_schedulers preview_schedule get_scheduler list_workers get_worker list_leases
-        list_failures get_chart list_audit list_connections export_jobs get_capabilities
+        list_failures get_chart list_audit list_connections export_jobs export_selected
+        get_capabilities
         list_tokens get_schema get_docs get_docs_file
         list_alerts get_alert list_alert_rules get_alert_rule
         list_job_types get_job_type get_memory""",

@@ -67,6 +67,14 @@ local function release_finished(first, refused)
   return ids, places, plans, absent
 end
 
+-- The scheduler keeps the outcome of a run that is not kept itself.
+local function note_deleted_run(id, state)
+  local key = base .. id:gsub(':%d+$', '')
+  if try('HEXISTS', key, 'name') == 1 then
+    call('HSET', key, 'ext.deletedRun', cjson.encode({id = id, state = state, at = now_text}))
+  end
+end
+
 -- Finishes start at ARGV[first]. Adds pairs of an id and a cause to `refused` and to `errors`.
 local function finish_jobs(q, first, refused, errors)
   local ids, places, plans, absent = release_finished(first, refused)
@@ -94,6 +102,7 @@ local function finish_jobs(q, first, refused, errors)
         local set = entries[to]
         if plan.discard then
           discarded[#discarded + 1] = id
+          if id:sub(1, 7) == 'repeat:' then note_deleted_run(id, to) end
         elseif set then
           if plan.ttl then call('ZADD', base .. 'ext:expiry', text(now + plan.ttl), id) end
           local size = #set

@@ -147,6 +147,15 @@ def _list_ready_ids(queue: QueueRef, cursor: str | None, limit: int) -> Steps[Pa
     return Page([*ids, *rest.items], rest.next and _PRIORITIZED + rest.next)
 
 
+def cursor_at(state: str, score: str, job_id: str, inclusive: bool) -> str:
+    """For a sorted state, the cursor that goes on after, or from, a job that need not be there."""
+    if inclusive and state in FINISHED:
+        job_id += "\0"
+    elif inclusive and job_id:  # Just before it in the order of bytes.
+        job_id = job_id[:-1] + chr(max(ord(job_id[-1]) - 1, 0)) + "\U0010ffff"
+    return _pack([state, score, job_id])
+
+
 def cursor_after(queue: QueueRef, state: str, page: Page[str], count: int) -> Steps[str]:
     """The cursor that goes on after the first `count` ids of a page. "" means from the start."""
     if isinstance(page.origin, _Parts):

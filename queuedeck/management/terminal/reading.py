@@ -85,5 +85,9 @@ class ReadCommand(Subcommand):
                 output.say(line)
         else:
             output.table(*tabulate(self.name, rows))
+        if retrying := body.get("retrying", {}).get("groups"):
+            output.say("")
+            output.say("Failed, and to be tried again:")
+            output.table(*tabulate(self.name, retrying))
         if body.get("next") and "cursor" in self._fields:
             output.note("There may be more. Add --all to see them.")

@@ -56,7 +56,12 @@ TABLES: dict[str, Sequence[Column]] = {
         ("held back", lambda group: group["reason"]),
     ),
     "list_failures": ("count", "queue", "q", "last_seen", "type", "message"),
-    "list_schedulers": ("queue", ID, "health", "next_run_at", "description"),
+    "list_schedulers": (
+        *("queue", ID, "health"),
+        ("last run", lambda scheduler: (scheduler["last_run"] or {}).get("at")),
+        ("outcome", lambda scheduler: (scheduler["last_run"] or {}).get("outcome")),
+        *("next_run_at", "description"),
+    ),
     "list_workers": (ID, "name", "kind", "state", "running", "concurrency", "queues"),
     "list_leases": ("queue", "job_id", "name", "worker", "running_for_ms", "expired"),
     "list_operations": (ID, "action", "queue", "status", "changed", "total", "actor", "q"),

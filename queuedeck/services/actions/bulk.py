@@ -36,7 +36,7 @@ from queuedeck.services.bulk.snapshot import chunks_of_ticked, match_some, store
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.matching import Scan
 from queuedeck.services.queries.scope import open_queue
-from queuedeck.services.queries.selection import filter_for, states_for
+from queuedeck.services.queries.selection import filter_for, states_for, ticked_jobs
 from queuedeck.services.serializers import StrictSerializer
 from queuedeck.sql import atomic, storable
 
@@ -67,14 +67,14 @@ class FilterSerializer(StrictSerializer):
     ids = fields.ListField(
         child=JobIdField(label="id"), default=None, help_text="Exactly these jobs of the queue."
     )
-
-
-class SelectionSerializer(FilterSerializer):
     jobs = fields.ListField(
         child=fields.ListField(child=JobIdField(label="id"), label="job"),
         default=None,
         help_text="Exactly these [queue, id] pairs.",
     )
+
+
+class SelectionSerializer(FilterSerializer):
     as_of = fields.DateTimeField(
         default=None,
         help_text="Leave out jobs that arrived later, such as after they were counted.",
@@ -238,25 +238,13 @@ def stop_operation(call: Call) -> Result:
 
 def _ticked(call: Call, kind: str) -> dict[str, list[str]] | None:
     """The jobs that were picked one by one, by queue. None if the search decides."""
-    ids, pairs = call.arguments["ids"], call.arguments["jobs"]
-    if ids is None and pairs is None:
-        return None
-    if call.arguments["q"].strip() or (ids is not None and pairs is not None):
-        raise InvalidInput("Give only one of q, ids and jobs.")
-    if ids is not None and not call.queue_name:
-        raise InvalidArgument("ids", "ids needs a queue.")
-    by_queue: dict[str, dict[str, None]] = {}
-    for pair in pairs or [(call.queue_name, job_id) for job_id in ids or ()]:
-        if len(pair) != 2 or call.queue_name not in ("", pair[0]):
-            raise InvalidArgument("jobs", "jobs takes [queue, id] pairs, of the queue if given.")
-        by_queue.setdefault(pair[0], {})[pair[1]] = None
-    if not by_queue:
-        raise InvalidInput("No job is selected.")
-    states_for(kind, call.arguments["state"])
-    for queue in by_queue:
+    given = call.arguments
+    ticked = ticked_jobs(given["q"], call.queue_name or None, given["ids"], given["jobs"])
+    states_for(kind, given["state"])
+    for queue in ticked or ():
         call.caller.require(kind, queue)
         open_queue(call.caller, queue)
-    return {queue: list(found) for queue, found in by_queue.items()}
+    return ticked
 
 
 def _filter_arguments(call: Call) -> Mapping[str, Any]:

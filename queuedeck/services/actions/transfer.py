@@ -18,6 +18,7 @@ from queuedeck.services.actions.adding import new_ids, record_queues
 from queuedeck.services.actions.bulk import FilterSerializer
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.matching import Filter, states_of
+from queuedeck.services.queries.selection import ticked_jobs
 from queuedeck.services.serializers import StrictSerializer
 from queuedeck.services.transfer.export import make_export
 from queuedeck.services.transfer.planning import describe, plan_import
@@ -123,13 +124,14 @@ class ExportRevealedSerializer(FormatSerializer, FilterSerializer):
     icon="down",
 )
 def export_revealed(
-    call: Call, format: str, state: str | None, q: str, zone: str, ids: list[str] | None
+    call: Call, format: str, state: str | None, q: str, zone: str, **picked: Any
 ) -> Result:
     """Export jobs with nothing masked. The search still sees them masked."""
     wanted = Filter(q, call.queue_name or None, states_of(state), zone)
+    ticked = ticked_jobs(q, wanted.queue, picked["ids"], picked["jobs"])
 
     def record(count: int) -> None:
         audit.finish(call.entry, call.entry.outcome, call.entry.detail, count)
 
-    export = make_export(call.caller, format, wanted, ids, reveal=True, on_end=record)
+    export = make_export(call.caller, format, wanted, ticked, reveal=True, on_end=record)
     return Result(f"Exported {export.filename} with its secrets.", export)

@@ -1,15 +1,18 @@
 """Lists of jobs, over one queue or all, and one state or all."""
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import groupby
+from operator import attrgetter
 
 from queuecore import Connection, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.states import STATE_NAMES
 from queuecore.ops.inspect import listing
+from queuecore.ops.inspect.reading import read_jobs
 from queuecore.ops.inspect.status import queue_statuses
 from queuedeck.auth.access import Caller, Permission
-from queuedeck.connections import get_queue, join_name, split_name
+from queuedeck.connections import get_queue, join_name
+from queuedeck.services.queries.interleaving import Line, Row, interleave
 from queuedeck.services.queries.listing import (
     Listing,
     bad_cursor,
@@ -22,6 +25,7 @@ from queuedeck.services.queries.scope import gather, open_queue
 from queuedeck.services.queries.search import STEP_SECONDS, search_jobs
 from queuedeck.services.queries.summaries import FIELD_BYTES, JobSummary, summarize
 
+INTERLEAVED = ":"  # In a cursor, in the place of one queue's name.
 # What needs attention comes before the long tail of completed jobs.
 LIST_ORDER = (
     *("active", "failed", "waiting", "prioritized", "delayed", "waiting-children"),
@@ -38,7 +42,9 @@ def list_jobs(
     limit: int | None = None,
     search_seconds: float = STEP_SECONDS,
 ) -> Listing[JobSummary]:
-    """State by state, then queue by queue: unfinished jobs in serving order, others newest first.
+    """State by state: unfinished jobs in serving order, others newest first.
+
+    The jobs of several queues are interleaved by their times.
 
     A page may be short, or empty, before the last. Only `next` says whether there is more.
     """
@@ -51,49 +57,67 @@ def list_jobs(
         found = search_jobs(caller, q, queue, state, cursor, limit, seconds=search_seconds)
         return Listing(found.jobs, found.next, found.problems, found.discovering, found.percent)
 
-    at_state, at_queue, inner = read_cursor(cursor, str, str, str) if cursor else ("", "", "")
-    if cursor and at_state not in states:
+    at_state, kind, inner = read_cursor(cursor, str, str, str) if cursor else ("", "", "")
+    order = ["ready"] if state == "ready" else [name for name in LIST_ORDER if name in states]
+    if cursor and at_state not in order:
         raise bad_cursor()
-    found_in = _sections(caller, queue, states)
-    sections = sorted(found_in.items, key=_place)
-    if cursor:
-        sections = [entry for entry in sections if _place(entry) >= _place((at_state, at_queue))]
+    found_in = _lines(caller, queue, states)
 
     rows: list[JobSummary] = []
-    room, following = limit, None
-    for section in sections:
-        if room <= 0:
-            following = write_cursor(*section, "")
+    following = None
+    for name in order[order.index(at_state) if cursor else 0 :]:
+        if not (lines := [line for line in found_in.items if line.state in states_of(name)]):
+            continue
+        if len(rows) >= limit:
+            following = write_cursor(name, "", "")
             break
-        start = inner if section == (at_state, at_queue) else ""
-        page = ops.run(
-            get_queue(section[1]), listing.list_jobs, section[0], start or None, room, FIELD_BYTES
-        )
-        rows += summarize(caller, section[1], page.items)
-        room -= len(page.items)
-        if page.next:
-            following = write_cursor(*section, page.next)
+        place = (kind, inner) if name == at_state else ("", "")
+        jobs, rest = _next_rows(caller, name, lines, *place, limit - len(rows))
+        rows += jobs
+        if rest:
+            following = write_cursor(name, *rest)
             break
     if queue is not None and not rows:
         open_queue(caller, queue)
     return Listing(rows, following, found_in.problems, found_in.discovering)
 
 
-def _sections(
-    caller: Caller, queue: str | None, states: tuple[str, ...]
-) -> Listing[tuple[str, str]]:
-    """The (state, queue) pairs that may hold jobs."""
-    if queue is not None and len(states) == 1:
-        return Listing([(states[0], queue)])
+def _next_rows(
+    caller: Caller, state: str, lines: list[Line], kind: str, cursor: str, limit: int
+) -> tuple[list[JobSummary], tuple[str, str] | None]:
+    """Also the kind of cursor that goes on, and that cursor. A list keeps its first kind."""
+    queues = {line.queue for line in lines}
+    kind = kind or (INTERLEAVED if len(queues) > 1 else lines[0].queue)
+    if kind == INTERLEAVED:
+        rows, rest = interleave(lines, cursor, limit)
+        jobs = _read_rows(caller, rows)
+    elif kind in queues:
+        page = ops.run(
+            get_queue(kind), listing.list_jobs, state, cursor or None, limit, FIELD_BYTES
+        )
+        jobs, rest = summarize(caller, kind, page.items), page.next
+    else:  # That queue has run out of such jobs, and whatever the others have is new.
+        jobs, rest = [], None
+    return jobs, (kind, rest) if rest else None
 
-    def read(alias: str, connection: Connection, names: list[str]) -> Iterator[tuple[str, str]]:
+
+def _read_rows(caller: Caller, rows: list[Row]) -> list[JobSummary]:
+    found = {}
+    for line, own in groupby(sorted(rows, key=attrgetter("line")), attrgetter("line")):
+        ids = [row.id for row in own]
+        jobs = ops.run(get_queue(line.queue), read_jobs, ids, FIELD_BYTES, line.state)
+        still = [job for job in jobs if job and job.state == line.state]
+        found |= {(line, job.id): job for job in summarize(caller, line.queue, still)}
+    return [found[row.line, row.id] for row in rows if (row.line, row.id) in found]
+
+
+def _lines(caller: Caller, queue: str | None, states: tuple[str, ...]) -> Listing[Line]:
+    """Those that may hold jobs."""
+    if queue is not None and len(states) == 1:
+        return Listing([Line(queue, states[0])])
+
+    def read(alias: str, connection: Connection, names: list[str]) -> Iterator[Line]:
         for name, status in ops.run(connection, queue_statuses, names).items():
-            for candidate in states:
-                if status.counts[candidate]:
-                    yield candidate, join_name(alias, name)
+            yield from (Line(join_name(alias, name), one) for one in states if status.counts[one])
 
     return gather(caller, queue, read)
-
-
-def _place(section: tuple[str, str]) -> tuple[Any, ...]:
-    return LIST_ORDER.index(section[0]), split_name(section[1])

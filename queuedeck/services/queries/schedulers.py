@@ -1,9 +1,10 @@
 """Schedulers, and what a schedule would do."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 from django.utils.crypto import salted_hmac
 
@@ -14,7 +15,8 @@ from queuecore.model.names import escape_surrogates
 from queuecore.model.options import long_names
 from queuecore.model.schedule import Schedule
 from queuecore.ops.inspect.status import queue_statuses
-from queuecore.ops.schedulers.records import Scheduler, no_such_scheduler
+from queuecore.ops.schedulers.records import Scheduler, no_such_scheduler, read_schedulers
+from queuecore.ops.schedulers.surveying import last_runs, scheduler_ids
 from queuedeck import exactjson
 from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue, join_name, split_name
@@ -22,10 +24,27 @@ from queuedeck.services.catalogue import offered
 from queuedeck.services.masking import template_mask
 from queuedeck.services.queries.listing import Listing, page_rows, read_cursor, write_cursor
 from queuedeck.services.queries.scope import gather, open_queue
-from queuedeck.services.queries.summaries import JobSummary, summarize
+from queuedeck.services.queries.summaries import FIELD_BYTES, JobSummary, summarize
 
 UNITS = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000))
 RUNS_AHEAD = 5
+MAX_READ = 2000
+STATUSES = {
+    "ok": "On time",
+    "failed": "Last run failed",
+    "overdue": "Overdue",
+    "lost": "Next run lost",
+    "paused": "Paused",
+    "ended": "Ended",
+}
+
+
+@dataclass(frozen=True)
+class LastRun:
+    at: datetime  # When it ended, or else when it began.
+    outcome: str  # A job's state, or "unknown" if the run was deleted without a record of that.
+    job_id: str | None = None  # None if it is no longer stored.
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +61,7 @@ class SchedulerView:
     iterations: int
     next_run_at: datetime | None
     pending_job_id: str | None
+    last_run: LastRun | None
     description: str
     data: RawJson | None  # None if it is not valid JSON.
     opts: RawJson | None
@@ -70,29 +90,69 @@ def list_schedulers(
     queue: str | None = None,
     cursor: str | None = None,
     limit: int | None = None,
-    where: Callable[[Scheduler], bool] = bool,
+    q: str = "",
+    status: str | None = None,
 ) -> Listing[SchedulerView]:
-    """By queue and id, since each run moves a scheduler in Redis's own order."""
+    """By queue and id, since each run moves a scheduler in Redis's own order.
+
+    `q` is a part of the id or the job name. `status` is a health, or "failed" for the last run.
+    """
     limit = page_rows(limit, 200)
-    after = _place(*read_cursor(cursor, str, str)) if cursor else None
-    taken = 0
+    if status and status not in STATUSES:
+        raise InvalidInput(f"status must be one of {', '.join(STATUSES)}.")
+    at_queue, at_id = read_cursor(cursor, str, str) if cursor else ("", "")
+    room = limit + 1
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[SchedulerView]:
-        nonlocal taken
-        for own, status in sorted(ops.run(connection, queue_statuses, names).items()):
-            if not status.schedulers or taken > limit or (after and (alias, own) < after[:2]):
-                continue
+        nonlocal room
+        for own, counts in sorted(ops.run(connection, queue_statuses, names).items()):
             name = join_name(alias, own)
-            wanted = filter(where, connection.queue(own).all_job_schedulers())
-            for scheduler in sorted(wanted, key=lambda entry: entry.id):
-                if taken <= limit and (after is None or _place(name, scheduler.id) > after):
-                    taken += 1
-                    yield _view(caller, name, scheduler)
+            if counts.schedulers and room and (alias, own) >= split_name(at_queue):
+                after = at_id if name == at_queue else ""
+                views = _matching(caller, name, counts.schedulers, after, room, q.strip(), status)
+                for view in islice(views, room):
+                    room -= 1
+                    yield view
 
     found = gather(caller, queue, read)
     rows = found.items[:limit]
     following = write_cursor(rows[-1].queue, rows[-1].id) if len(found.items) > limit else None
     return Listing(rows, following, found.problems, found.discovering)
+
+
+def _matching(
+    caller: Caller, name: str, total: int, after: str, count: int, q: str, status: str | None
+) -> Iterator[SchedulerView]:
+    queue = get_queue(name)
+    while True:
+        count = min(count, MAX_READ)
+        ids = ops.run(queue, scheduler_ids, total, after, count, q)
+        wanted = [
+            scheduler
+            for scheduler in ops.run(queue, read_schedulers, [*dict.fromkeys(ids)])[1]
+            if scheduler
+            and any(q.casefold() in text.casefold() for text in (scheduler.id, scheduler.name))
+            and (not status or status in ("failed", scheduler.health))
+        ]
+        for scheduler, last in zip(wanted, _last_runs(caller, name, wanted), strict=True):
+            if status != "failed" or last and last.outcome == "failed":
+                yield _view(caller, name, scheduler, last)
+        if len(ids) < count:
+            return
+        after, count = ids[-1], 4 * count
+
+
+def _last_runs(
+    caller: Caller, queue: str, schedulers: Sequence[Scheduler]
+) -> Iterator[LastRun | None]:
+    for run in ops.run(get_queue(queue), last_runs, schedulers, FIELD_BYTES):
+        if run is None or run.job is None:
+            yield run and LastRun(run.at, run.state)
+        elif shown := summarize(caller, queue, [run.job]):
+            error = shown[0].error if run.state != "completed" else None
+            yield LastRun(run.at, run.state, run.job.id, error)
+        else:
+            yield None
 
 
 def open_scheduler(caller: Caller, queue: str, scheduler_id: str) -> Scheduler:
@@ -107,7 +167,9 @@ def get_scheduler(
     caller: Caller, queue: str, scheduler_id: str, reveal: bool = False, runs: int | None = None
 ) -> SchedulerView:
     """Only the audited action `reveal_scheduler` may pass `reveal`."""
-    view = _view(caller, queue, open_scheduler(caller, queue, scheduler_id), reveal)
+    scheduler = open_scheduler(caller, queue, scheduler_id)
+    [last] = _last_runs(caller, queue, [scheduler])
+    view = _view(caller, queue, scheduler, last, reveal)
     opened, runs = get_queue(queue), page_rows(runs, RUNS_AHEAD)
     try:
         next_runs = opened.next_runs(scheduler_id, runs)
@@ -166,11 +228,9 @@ def _declaration(scheduler: Scheduler) -> str | None:
     return "edited" if scheduler.overrides_declaration else "stored"
 
 
-def _place(queue: str, scheduler_id: str) -> tuple[str, str, str]:
-    return *split_name(queue), scheduler_id
-
-
-def _view(caller: Caller, queue: str, scheduler: Scheduler, reveal: bool = False) -> SchedulerView:
+def _view(
+    caller: Caller, queue: str, scheduler: Scheduler, last_run: LastRun | None, reveal: bool = False
+) -> SchedulerView:
     stored = [scheduler.data_text, exactjson.render(long_names(scheduler.opts))]
     mask = template_mask(queue, scheduler.name, stored[0], stored[1], reveal)
     texts = [mask.data or "", mask.opts or ""]
@@ -190,6 +250,7 @@ def _view(caller: Caller, queue: str, scheduler: Scheduler, reveal: bool = False
         iterations=scheduler.iterations or scheduler.count,
         next_run_at=scheduler.next_run_at,
         pending_job_id=scheduler.pending_job_id,
+        last_run=last_run,
         description=describe_schedule(scheduler.schedule),
         data=data,
         opts=opts,

@@ -20,6 +20,7 @@ from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue
 from queuedeck.services.queries.matching import Filter, Scan, states_of, valid_id
 from queuedeck.services.queries.scope import open_queue, require_all_queues
+from queuedeck.services.queries.selection import ticked_jobs
 from queuedeck.services.transfer.writing import CHUNK_BYTES, FORMATS, record_of
 
 T = TypeVar("T")
@@ -53,23 +54,25 @@ def export_jobs(
     state: str | None = None,
     ids: Sequence[str] | None = None,
     zone: str = "UTC",
+    jobs: Sequence[Sequence[str]] | None = None,
 ) -> Export:
     """With secrets masked. The action `export_revealed` gives them."""
-    return make_export(caller, format, Filter(q, queue, states_of(state), zone), ids, reveal=False)
+    wanted = Filter(q, queue, states_of(state), zone)
+    return make_export(caller, format, wanted, ticked_jobs(q, queue, ids, jobs), reveal=False)
 
 
 def make_export(
     caller: Caller,
     format: str,
     wanted: Filter,
-    ids: Sequence[str] | None,
+    ticked: dict[str, list[str]] | None,
     reveal: bool,
     on_end: Callable[[int], None] = lambda count: None,
 ) -> Export:
     caller.require(Permission.VIEW, wanted.queue)
     if format not in FORMATS:
         raise InvalidInput(f"format must be one of {', '.join(FORMATS)}.")
-    jobs = _matching(caller, wanted) if ids is None else _ticked(caller, wanted, ids)
+    jobs = _matching(caller, wanted) if ticked is None else _ticked(caller, wanted, ticked)
     records = (
         record_of(caller, *entry, reveal) for entry in _counted(_with_children(jobs), on_end)
     )
@@ -115,10 +118,13 @@ def _matching(caller: Caller, wanted: Filter) -> Iterator[tuple[str, Job]]:
     return ((hits.queue, hits.job) for hits in scan.run() if hits.job)
 
 
-def _ticked(caller: Caller, wanted: Filter, ids: Sequence[str]) -> Iterator[tuple[str, Job]]:
-    name = wanted.queue
-    if name is None or wanted.q.strip():
-        raise InvalidInput("ids needs a queue, and cannot be combined with q.")
-    possible = list(dict.fromkeys(filter(None, map(valid_id, ids))))
-    jobs = (job for _, job in whole_jobs(open_queue(caller, name), possible, None) if job)
-    return ((name, job) for job in jobs if job.state in wanted.states and caller.sees(name, job))
+def _ticked(
+    caller: Caller, wanted: Filter, ticked: dict[str, list[str]]
+) -> Iterator[tuple[str, Job]]:
+    queues = {name: open_queue(caller, name) for name in ticked}  # Before the first byte is sent.
+    return (
+        (name, job)
+        for name, ids in ticked.items()
+        for _, job in whole_jobs(queues[name], [*filter(None, map(valid_id, ids))], None)
+        if job and job.state in wanted.states and caller.sees(name, job)
+    )

@@ -99,12 +99,9 @@ def test_paging_over_all_queues_and_states_gives_each_job_once(caller, connectio
         fill(queue, 4)
         fill(queue, 1, delay=60)
     rows = walk(list_jobs, caller, limit=limit)
-    assert [(row.state, row.queue, row.id) for row in rows] == [
-        (state, name, job_id)
-        for state, ids in (("failed", "321"), ("waiting", "4567"), ("delayed", "8"))
-        for name in "ab"
-        for job_id in ids
-    ]
+    assert [row.state for row in rows] == ["failed"] * 6 + ["waiting"] * 8 + ["delayed"] * 2
+    for name in "ab":
+        assert [row.id for row in rows if row.queue == name] == [*"32145678"]
 
 
 def test_a_cursor_outlives_its_queue(caller, connection):
@@ -112,7 +109,9 @@ def test_a_cursor_outlives_its_queue(caller, connection):
         fill(connection.queue(name), 3)
     first = list_jobs(caller, limit=2)
     connection.queue("a").obliterate()
-    assert [row.queue for row in list_jobs(caller, cursor=first.next).items] == ["b"] * 3
+    rows = [row for row in first.items if row.queue == "b"]
+    rows += list_jobs(caller, cursor=first.next).items
+    assert [(row.queue, row.id) for row in rows] == [("b", job_id) for job_id in "123"]
 
 
 def test_bad_paging_is_refused(caller, queue):
@@ -317,4 +316,4 @@ def test_a_bad_setting_is_named(settings, given, words):
 def test_models_without_tables_do_not_break_dumpdata(db, capsys):
     call_command("dumpdata", "queuedeck")
     dumped = {row["model"] for row in json.loads(capsys.readouterr().out)}
-    assert dumped == {"queuedeck.accesssnapshot"}  # Of the roles' groups.
+    assert dumped == {"queuedeck.accesssnapshot", "queuedeck.alertrule"}  # What `migrate` made.
