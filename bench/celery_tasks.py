@@ -30,7 +30,7 @@ def _rates(stage, contender, jobs, workers=1, **settings):
             running.enter_context(stage.start(contender, "process", **settings))
         (first, began), (last, ended) = reach(jobs // 10), reach(jobs)
         assert last == jobs, "A task ran twice"
-    return (jobs - 1) / filling["seconds"], (last - first) / (ended - began)
+    return jobs // 2 / filling["seconds"], (last - first) / (ended - began)
 
 
 def measure(stage, runs, size):
@@ -41,13 +41,13 @@ def measure(stage, runs, size):
         stage.play(ours, "migrate", side="ours", database=database, jobs=0, tally="/dev/null")
         for _ in range(runs):
             rates = _rates(
-                stage, ours, size(10_000), side="ours", database=database, processes=PROCESSES
+                stage, ours, size(20_000), side="ours", database=database, processes=PROCESSES
             )
             enqueue.add("ours", rates[0])
             run.add("ours", rates[1])
             for pool, (workers, concurrency) in POOLS.items():
                 how = {"side": "celery", "pool": pool, "concurrency": concurrency}
-                rates = _rates(stage, celery, size(1500), workers, database=database, **how)
+                rates = _rates(stage, celery, size(2000), workers, database=database, **how)
                 enqueue.add("peer", rates[0])
                 run.add("peer", rates[1], pool)
     return [run, enqueue]
