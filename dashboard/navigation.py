@@ -14,6 +14,7 @@ SECTIONS = {
     "Overview": [Page("overview", "Overview", "o")],
     "Jobs": [
         Page("jobs", "Jobs", "j"),
+        Page("outbox", "Outbox", "x"),
         Page("waits", "Waits"),
     ],
     "Failures": [Page("failures", "Failures", "f")],

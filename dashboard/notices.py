@@ -28,6 +28,7 @@ class Notice(NamedTuple):
     advice: str = ""
     command: str = ""
     details: str = ""  # Folded away.
+    page: str = ""  # The name of the page that says more.
 
 
 def site_notices(
@@ -70,6 +71,7 @@ def _outbox(caller: Caller) -> Iterator[Notice]:
             "warn",
             f"Outbox: {counted(backlog.count, 'committed job')} not yet in Redis.",
             f"The oldest is from {stamp(backlog.oldest_at)}. Workers keep trying. {backlog.error}",
+            page="outbox",
         )
 
 

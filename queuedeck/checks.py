@@ -13,7 +13,7 @@ from django.db import connections, router
 from queuecore import Connection, ops
 from queuecore.errors import InvalidInput, QueueError, UnsupportedServer
 from queuecore.ops.inspect.server import server_info
-from queuedeck.conf import get_config
+from queuedeck.conf import get_config, get_middleware
 from queuedeck.connections import all_connections, connection_settings, get_queue
 from queuedeck.models import AuditEntry
 from queuedeck.services.addresses import console_url, is_standalone
@@ -32,6 +32,7 @@ EVICTS = "queuedeck.E011"
 def check_settings(**_: Any) -> list[CheckMessage]:
     try:
         all_connections()
+        get_middleware()
         return list(_settings_problems())
     except (ImproperlyConfigured, ImportError, QueueError) as error:
         return [Error(str(error), id="queuedeck.E001")]

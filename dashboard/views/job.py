@@ -28,7 +28,7 @@ TONES = {"created": "waiting", "due": "delayed", "started": "active"}
 def job(request: HttpRequest, caller: Caller, queue: str, job_id: str) -> HttpResponse:
     whole = bool(given(request, "whole"))
     detail = get_job(caller, queue, job_id, whole=whole)
-    logs = detail.logs
+    job_id, logs = detail.id, detail.logs
     if given(request, "line"):
         logs = job_logs(caller, queue, job_id, max(number(request, "line") - 1, 0))
     end = logs.start + len(logs.lines)

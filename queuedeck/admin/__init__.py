@@ -6,12 +6,14 @@ from django.utils.module_loading import import_string
 from queuedeck.admin.attribution import attribute_changes
 from queuedeck.admin.groups import GroupAdmin
 from queuedeck.admin.jobs import JobAdmin
+from queuedeck.admin.outbox import OutboxAdmin
 from queuedeck.admin.queues import QueueAdmin
 from queuedeck.admin.records import AuditAdmin, QueueScopeAdmin, TokenAdmin
 from queuedeck.admin.schedulers import SchedulerAdmin
 from queuedeck.admin.workers import WorkerAdmin
 from queuedeck.conf import get_config
 from queuedeck.models import AuditEntry, QueueScope, Token, in_redis
+from queuedeck.models.outbox import OutboxEntry
 
 ADMINS = {
     in_redis.Queue: QueueAdmin,
@@ -19,6 +21,7 @@ ADMINS = {
     in_redis.Group: GroupAdmin,
     in_redis.Scheduler: SchedulerAdmin,
     in_redis.Worker: WorkerAdmin,
+    OutboxEntry: OutboxAdmin,
     AuditEntry: AuditAdmin,
     Token: TokenAdmin,
     QueueScope: QueueScopeAdmin,

@@ -36,6 +36,7 @@ class BaseAdmin(ModelAdmin):
     # What a row's key is made of: "queue", "target" or both.
     key_parts: tuple[str, ...] = ("target",)
     add_action = ""
+    subject = ""  # Of its actions, if that is not the name of its model.
 
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
@@ -54,7 +55,8 @@ class BaseAdmin(ModelAdmin):
         return [action.name for action in actions]
 
     def _declared(self, place: str) -> list[Action]:
-        own = (one for one in all_actions().values() if one.subject == self.opts.model_name)
+        subject = self.subject or self.opts.model_name
+        own = (one for one in all_actions().values() if one.subject == subject)
         return [action for action in own if action.admin == place]
 
     def detail(self, request: HttpRequest, place: Place) -> Detail:

@@ -163,6 +163,7 @@ class JobAdmin(RedisAdmin):
             else:
                 sections[label] = getattr(job, name)
         sections |= _workflow_sections(job)
+        sections["Headers"] = job.headers and cells.table(("Name", "Value"), job.headers.items())
         for attempt in reversed(job.failures):
             sections[f"Attempt {attempt.number}"] = cells.block(attempt.trace)
         cut = f" (the last {len(job.logs.lines):,} of {job.logs.count:,} lines)" * bool(
@@ -176,6 +177,7 @@ class JobAdmin(RedisAdmin):
         sections["History"] = cells.history(job.history)
 
         scheduler = job.scheduler_id and Place(job.queue, job.scheduler_id)
+        trace = job.trace
         of_limit = f" of {job.attempt_limit}" if job.attempt_limit else ""
         fields = {
             "Name": job.name,
@@ -194,6 +196,7 @@ class JobAdmin(RedisAdmin):
             "Attempts": f"{job.attempts_made}{of_limit}",
             "Priority": job.priority or None,
             "Worker": job.worker,
+            "Trace": cells.link(trace.url, trace.id) if trace and trace.url else trace and trace.id,
             "Lease expires": job.lease_expires_at,
             "Scheduler": scheduler
             and cells.link(self.url("scheduler", scheduler), job.scheduler_id),

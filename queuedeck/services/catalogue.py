@@ -30,6 +30,7 @@ Subject = Literal[
     "worker",
     "token",
     "operation",
+    "outbox",
     "alert",
     "rule",
     "user",

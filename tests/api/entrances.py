@@ -113,7 +113,7 @@ def _pages(world):
 def _dialogs(world):
     for name in FORMS:
         subject = get_action(name).subject
-        queue = QUEUE if subject in (*IN_A_QUEUE, "") else ""
+        queue = QUEUE if subject in (*IN_A_QUEUE, "outbox", "") else ""
         has_target = subject not in ("queue", "") and not name.startswith("create_")
         url = reverse("queuedeck:action", args=[name, queue, target_of(name, world) * has_target])
         yield Entrance("page", permissions.ACTIONS[name], "GET", url)
@@ -127,6 +127,7 @@ def _admin(world):
         target = target_of(f"{model} {action}", world)
         keys = {"queue": QUEUE, "job": f"{QUEUE}/{target}", "scheduler": f"{QUEUE}/{target}"}
         keys["group"] = f"{QUEUE}/{target}"
+        keys["outboxentry"] = keys["job"]
         return keys.get(model, "1" if model == "queuescope" else target)
 
     for full, parameters in our_patterns():

@@ -26,7 +26,8 @@ def by_name(**groups):
 
 # The actions of dialogs and of the admin, and the API's routes by their operation ids.
 ACTIONS = by_name(
-    retry="retry_job retry_from_step recover_leases bulk_retry stop_operation",
+    retry="""retry_job retry_from_step recover_leases bulk_retry stop_operation
+        retry_outbox retry_outbox_entry""",
     cancel="unblock_group cancel_job bulk_cancel",
     reschedule="reschedule_job bulk_reschedule",
     signal="signal_job",
@@ -36,7 +37,7 @@ ACTIONS = by_name(
     add="add_job add_jobs add_flow add_drafts duplicate_job import_jobs",
     edit="edit_job",
     prioritize="prioritize_job bulk_prioritize",
-    delete="delete_job bulk_delete",
+    delete="discard_outbox discard_outbox_entry delete_job bulk_delete",
     move="move_job bulk_move",
     drain="drain_queue",
     limits="""set_concurrency remove_concurrency set_rate_limit remove_rate_limit hold_queue
@@ -60,6 +61,7 @@ ACTIONS = by_name(
         list_queue_schedulers preview_schedule get_scheduler list_workers get_worker list_leases
         list_failures get_chart list_audit list_connections export_jobs export_selected
         get_capabilities
+        list_outbox get_outbox_entry
         list_tokens get_schema get_docs get_docs_file
         list_alerts get_alert list_alert_rules get_alert_rule
         list_job_types get_job_type get_memory""",
@@ -94,14 +96,14 @@ PAGES = by_name(
         metrics overview jobs export waits failures
         leases schedulers workers worker charts
         job_types job_type memory audit
-        operations operation tokens queue job scheduler jump shortcuts search_help zone
+        outbox operations operation tokens queue job scheduler jump shortcuts search_help zone
         alerts alert alert_rules reading""",
 )
 ADMIN_PAGES = by_name(
     view="""group_changelist group_change
         queue_changelist queue_change job_changelist job_change scheduler_changelist
         scheduler_change worker_changelist worker_change auditentry_changelist auditentry_change
-        token_changelist token_change""",
+        token_changelist token_change outboxentry_changelist outboxentry_change""",
     add="job_add",
     schedulers="scheduler_add",
     own_tokens="token_add",

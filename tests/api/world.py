@@ -5,12 +5,16 @@ from datetime import timedelta
 from django.contrib.auth import get_user_model
 from django.utils import timezone
 
+from queuecore import ops
 from queuecore.ops.consume import workers
+from queuecore.ops.produce.plans import make_entries
+from queuecore.ops.produce.saved_calls import dump_call
 from queuedeck.auth.access import Caller
 from queuedeck.auth.roles import set_role
 from queuedeck.models import AuditEntry, QueueScope, Token
 from queuedeck.models.alerts import AlertRule
 from queuedeck.models.operations import Operation
+from queuedeck.models.outbox import OutboxEntry
 from queuedeck.models.team import Membership
 from queuedeck.services.access_log.recording import postponed
 from queuedeck.services.known_queues import remember
@@ -48,7 +52,14 @@ def build_world(connection, raw, user):
     entry = AuditEntry.objects.create(actor="someone", action="pause_queue", queue=QUEUE)
     token = Token.issue(user)[0]
     rows = {"operation": operation, "token": token, "auditentry": entry, **_alert_rows()}
-    return {kind: str(row.pk) for kind, row in rows.items()} | _team_rows()
+    return {kind: str(row.pk) for kind, row in rows.items()} | _team_rows() | _outbox_rows(queue)
+
+
+def _outbox_rows(queue):
+    entries = make_entries(ops.ref(queue), [{"name": "pay", "data": {"password": "hunter22"}}])
+    stored = {"queue": QUEUE, "jobs": 1, "call": dump_call(entries, None), "error": "Refused."}
+    row = OutboxEntry.objects.create(**stored)
+    return {"outbox": f"{row._state.db}-{row.pk}"}
 
 
 def _alert_rows():

@@ -43,6 +43,8 @@ TABLES = [
 # What needs a "default" database: the project's own transactions, and `migrate`.
 DEFAULT_DATABASE = [
     "queuedeck/tasks/test_outbox.py",
+    "queuedeck/tasks/test_outbox_commits.py",
+    "queuedeck/tasks/test_stuck_outbox.py",
     "queuedeck/tasks/test_task_times.py",
     "hosts/test_bare_user.py",
     "hosts/test_migrations.py",

@@ -19,7 +19,8 @@ local function wants_ending(q, state)
 end
 
 local function note_ending(q, id, state)
-  local number = format('%015d', call('HINCRBY', q.base .. 'meta', 'ext.endings', '1'))
+  -- With the time, since a job that is moved takes its number to a queue that counts by itself.
+  local number = format('%d%09d', now, call('HINCRBY', q.base .. 'meta', 'ext.endings', '1') % 1e9)
   call('HSET', q.base .. id, 'ext.ending', number)
   call('ZADD', q.base .. 'ext:endings', now_text, number .. ' 0 ' .. state .. ' ' .. id)
   if not q.has_endings then call('PEXPIRE', q.base .. 'ext:endings', text(ENDINGS_MS)) end

@@ -64,6 +64,7 @@ TABLES: dict[str, Sequence[Column]] = {
     ),
     "list_workers": (ID, "name", "kind", "state", "running", "concurrency", "queues"),
     "list_leases": ("queue", "job_id", "name", "worker", "running_for_ms", "expired"),
+    "list_outbox": ("queue", ID, "job_count", "created_at", "error"),
     "list_operations": (ID, "action", "queue", "status", "changed", "total", "actor", "q"),
     "list_audit": ("at", "actor", "interface", "action", "queue", "target", "outcome", "detail"),
     "list_connections": ("alias", "address", "prefix", "up", "error", "warnings"),

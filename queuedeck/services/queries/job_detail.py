@@ -1,18 +1,24 @@
 """Everything about one job."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.utils.crypto import salted_hmac
 
-from queuecore import Job, RawJson
-from queuecore.errors import InvalidInput, RedisRefused
+from queuecore import Job, RawJson, ops
+from queuecore.errors import InvalidInput, JobNotFound, RedisRefused
+from queuecore.model import jsontext
+from queuecore.model.job import HEADERS
 from queuecore.model.jsonspans import Walk, is_json, splice
 from queuecore.model.masking.rules import MASK_JSON
 from queuecore.model.names import escape_surrogates
+from queuecore.model.traces import trace_of
+from queuecore.ops.inspect.reading import stand_in_for
 from queuecore.ops.inspect.search.traces import read_traces
 from queuedeck.auth.access import Caller
+from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.services.masking import JobMask
 from queuedeck.services.queries.audit import AuditView, job_history
@@ -54,6 +60,13 @@ class JobLogs:
 
 
 @dataclass(frozen=True)
+class JobTrace:
+    id: str
+    sampled: bool  # If not, the tracing system has kept nothing of it.
+    url: str | None
+
+
+@dataclass(frozen=True)
 class JobDetail(JobSummary):
     data: RawJson | None
     result: RawJson | None
@@ -74,13 +87,27 @@ class JobDetail(JobSummary):
     blocks_group: bool  # It has failed, and its ordered group waits for it.
     timeout: timedelta | None
     deduplication_id: str | None
+    headers: dict[str, str]  # Masked. A value that is not text is given as its JSON.
+    trace: JobTrace | None
     parent: JobLink | None
     children: dict[str, int]
     history: list[AuditView]
 
+    @property
+    def header_rows(self) -> list[tuple[str, str]]:
+        """For templates, where a header named "items" would hide the method."""
+        return list(self.headers.items())
+
 
 def get_job(caller: Caller, queue: str, job_id: str, whole: bool = True) -> JobDetail:
-    return describe_job(caller, queue, open_job(caller, queue, job_id), whole=whole)
+    """An id that the outbox gave out, and that was deduplicated, leads to the other job."""
+    try:
+        job = open_job(caller, queue, job_id)
+    except JobNotFound:
+        if not (other := ops.run(get_queue(queue), stand_in_for, job_id)):
+            raise
+        job = open_job(caller, queue, other)
+    return describe_job(caller, queue, job, whole=whole)
 
 
 def describe_job(
@@ -120,6 +147,8 @@ def describe_job(
         blocks_group=_blocks_group(queue, job),
         timeout=job.timeout,
         deduplication_id=mask.deduplication_id,
+        headers=_headers(shown.get("opts")),
+        trace=_trace(job),
         parent=parent,
         children=child_counts(caller, queue, job.id),
         history=job_history(caller, queue, job.id),
@@ -159,6 +188,23 @@ def visible_opts(caller: Caller, queue: str, job: Job, mask: JobMask) -> str | N
         return None
     walk = Walk(opts)
     return splice(opts, [walk.replace(MASK_JSON) for _ in walk if walk.path == ["parent"]])
+
+
+def _headers(masked_opts: str | None) -> dict[str, str]:
+    headers = jsontext.load_object(masked_opts).get(HEADERS)
+    return {
+        escape_surrogates(name): escape_surrogates(
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        )
+        for name, value in (headers.items() if isinstance(headers, dict) else ())
+    }
+
+
+def _trace(job: Job) -> JobTrace | None:
+    if (trace := trace_of(job)) is None:
+        return None
+    url = get_config().trace_url.replace("{trace_id}", trace.id)
+    return JobTrace(trace.id, trace.is_sampled, url or None)
 
 
 def _logs(caller: Caller, queue: str, job: Job, mask: JobMask, start: int, limit: int) -> JobLogs:
