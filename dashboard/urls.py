@@ -43,6 +43,7 @@ urlpatterns = [
     path("operations/<int:operation_id>", records.operation, name="operation"),
     path("tokens", records.tokens, name="tokens"),
     path("queues/<qname:queue>", queue.queue, name="queue"),
+    path("queues/<qname:queue>/former-names", queue.former_names, name="former_names"),
     path("queues/<qname:queue>/groups", groups.groups, name="groups"),
     path("queues/<qname:queue>/jobs/<qname:job_id>", job.job, name="job"),
     path("queues/<qname:queue>/job-types/<qname:name>", job_types.job_type, name="job_type"),

@@ -17,6 +17,7 @@ from queuedeck.dashboard.queue_status import (
 )
 from queuedeck.dashboard.responses import page
 from queuedeck.services.queries.audit import queue_history
+from queuedeck.services.queries.former_names import aliases_in, list_former_names
 from queuedeck.services.queries.groups import limits_in_words
 from queuedeck.services.queries.health import redis_health
 from queuedeck.services.queries.queues import QueueView, get_queue_view, queue_bands
@@ -37,10 +38,27 @@ def queue(request: HttpRequest, caller: Caller, queue: str) -> HttpResponse:
         badges=status_badges(view),
         states=state_links(view.counts, queue),
         settings=list(_settings(view)),
+        aliases=len(aliases_in(caller, queue)) if view.workers else 0,
         bands=queue_bands(caller, queue) if view.bands else [],
         history=queue_history(caller, queue, 8),
         **blocker_context(view),
         **chart_context(request, caller, queue),
+    )
+
+
+@guarded()
+def former_names(request: HttpRequest, caller: Caller, queue: str) -> HttpResponse:
+    rows = list_former_names(caller, queue)
+    return page(
+        request,
+        caller,
+        "pages/former_names",
+        title="Former names",
+        section="overview",
+        every=60,  # Each refresh scans the queue.
+        queue=queue,
+        rows=rows,
+        is_partial=not all(row.complete for row in rows),
     )
 
 

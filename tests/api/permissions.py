@@ -95,7 +95,7 @@ PAGES = by_name(
     view="""groups
         metrics overview jobs export waits failures
         leases schedulers workers worker charts
-        job_types job_type memory audit
+        former_names job_types job_type memory audit
         outbox operations operation tokens queue job scheduler jump shortcuts search_help zone
         alerts alert alert_rules reading""",
 )
