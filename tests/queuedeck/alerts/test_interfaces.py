@@ -155,11 +155,11 @@ def test_the_command_line(rule, jobs, watch, cli):  # noqa: F811
 
 def test_saving_a_form_unchanged_changes_nothing(defaults, web, receiver):
     rule = AlertRule.objects.get(when="redis_memory")
-    before = list(AlertRule.objects.values())
+    before = list(AlertRule.objects.order_by("pk").values())
     fields = {"name": rule.name, "when": rule.when, "above": "90%", "for_ms": "1m", "queue": "*"}
     saved = submit(web, "edit_alert_rule", "", rule.pk, **fields, channels="ops", enabled="on")
     assert said(saved).startswith("Saved the rule")
-    assert list(AlertRule.objects.values()) == before
+    assert list(AlertRule.objects.order_by("pk").values()) == before
 
 
 def test_a_rule_is_made_previewed_and_tested_in_a_browser(console, rule, jobs, receiver):
