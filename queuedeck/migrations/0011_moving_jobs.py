@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db import migrations, router
+from django.db import migrations, models, router
 
 import queuedeck.models.fields
 
@@ -61,7 +61,13 @@ class Migration(migrations.Migration):
                 ),
             },
         ),
+        # In two steps: with a collation in its type, Django gives it a default that MySQL refuses.
         migrations.AddField(
+            model_name="operation",
+            name="destination",
+            field=models.TextField(blank=True, default=""),
+        ),
+        migrations.AlterField(
             model_name="operation",
             name="destination",
             field=queuedeck.models.fields.QueueNameField(

@@ -77,7 +77,7 @@ def joined(spans: Iterator[Span]) -> list[Span]:
     found: list[Span] = []
     for span in sorted(spans):
         if found and found[-1].queue == span.queue and span.start <= found[-1].end:
-            found[-1] = found[-1]._replace(end=max(found[-1].end, span.end))
+            found[-1] = Span(span.queue, found[-1].start, max(found[-1].end, span.end))
         else:
             found.append(span)
     return found
