@@ -275,3 +275,24 @@ def test_a_limited_user_sees_only_their_queues(several, make_user, caller_for):
 def test_bad_input_is_named(caller, wrong):
     with pytest.raises(InvalidInput, match=next(iter(wrong))):
         list_job_types(caller, **wrong)
+
+
+def test_groups_batches_waits_and_expiry_each_count_as_what_they_are(
+    caller, queue, redis_url, prefix
+):
+    queue.add_bulk([{"name": "grouped", "group": f"g{n % 3}"} for n in range(9)])
+    queue.add_bulk([{"name": "batched", "data": n} for n in range(6)])
+    queue.add("waits")
+    late = datetime.now(UTC) - timedelta(hours=1)
+    queue.add_bulk([{"name": "expired", "expires": 1, "opts": {"timestamp": late}}])
+
+    def store_all(jobs):
+        return [ValueError("odd") if job.data % 2 else None for job in jobs]
+
+    worker = Worker(redis_url, prefix=prefix)
+    worker.register("jobs", lambda job: None)
+    worker.register("jobs", store_all, name="batched", batch=6)
+    worker.register("jobs", lambda job: job.wait("rest", 3600), name="waits")
+    worker.run(burst=True)
+    assert (queue.counts()["delayed"], queue.counts()["cancelled"]) == (1, 1)
+    assert counts(caller) == {"grouped": (9, 0, 0), "batched": (3, 3, 0)}

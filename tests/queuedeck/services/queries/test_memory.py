@@ -37,7 +37,8 @@ def test_the_estimate_is_near_what_every_key_adds_up_to(caller, queue, raw, redi
     work(redis_url, queue)
     # Large and small by turns, which a fixed stride would miss.
     queue.add_bulk([{"name": "b", "data": "z" * (900 * (n % 2))} for n in range(1000)])
-    queue.add_bulk([{"name": "c", "delay": 60}] * 200 + [{"name": "d", "priority": 3}] * 10)
+    queue.add_bulk([{"name": "c", "delay": 60}] * 200)
+    queue.add_bulk([{"name": "d", "priority": 3, "group": "acme"}] * 10)
     sample()
     (use,) = memory_use(caller).items
     keys = raw.scan_iter(ops.ref(queue).key("*"), count=10_000)
