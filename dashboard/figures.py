@@ -1,6 +1,7 @@
 """A chart's points, in the form that charts.js draws."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -10,8 +11,8 @@ from django.http import HttpRequest
 from queuedeck.auth.access import Caller
 from queuedeck.dashboard.addresses import given, here
 from queuedeck.dashboard.queue_status import drain_words
-from queuedeck.services.queries.charts import PERIODS, Chart, chart
-from queuedeck.services.queries.job_types import JobTypeDetail
+from queuedeck.services.queries.charts import PERIODS, Chart, Point, chart
+from queuedeck.services.queries.job_types import JobTypeDetail, JobTypePoint
 from queuedeck.templatetags.queuedeck_pages import count, fine_span
 
 # A figure's title, its unit, and for each line: the field of Point, a label and a tone.
@@ -85,16 +86,17 @@ def _figure(
     fields: list[tuple[str, str, str]],
 ) -> dict[str, Any]:
     lines, peaks = [], []
+    points: Sequence[Point | JobTypePoint] = found.points
     for field, label, tone in fields:
-        values = [_short(getattr(point, field)) for point in found.points]
+        values = [_short(getattr(point, field)) for point in points]
         lines.append({"label": label, "tone": tone, "values": values})
         if known := [value for value in values if value is not None]:
             peaks.append(f"{label} up to {(fine_span if unit else count)(max(known))}")
     plot = {
-        "start": found.points[0].time.timestamp(),
+        "start": points[0].time.timestamp(),
         "step": found.step.total_seconds(),
         "unit": unit,
-        "partial": [index for index, point in enumerate(found.points) if point.partial],
+        "partial": [index for index, point in enumerate(points) if point.partial],
         "lines": lines,
     }
     return {

@@ -17,6 +17,7 @@ from queuedeck.services.failures.groups import Group, failure_groups
 from queuedeck.services.failures.retrying import retrying_groups
 from queuedeck.services.queries.job_types import get_job_type, list_job_types
 from queuedeck.services.queries.listing import page_rows
+from queuedeck.services.queries.queues import get_queue_view
 from queuedeck.services.queries.search import search_jobs
 
 PAGE_SIZE = 50
@@ -99,8 +100,12 @@ def _jobs_and_causes(request: HttpRequest, caller: Caller, queue: str, name: str
         retrying_groups(caller, queue, seconds),
     )
     causes = [*_causes(retrying.groups, name, q, ""), *_causes(failed.groups, name, q, "failed")]
+    view = get_queue_view(caller, queue)
+    switch = "resume_job_name" if name in view.paused_job_names else "pause_job_name"
     return {
         "q": q,
+        "switch": switch if switch in view.actions else None,
+        "is_paused": name in view.paused_job_names,
         "causes": sorted(causes, key=lambda cause: -cause["count"])[:SHOWN],
         "is_grouping": not (failed.complete and retrying.complete),
         "found": search_jobs(caller, q, queue, limit=page_rows(None, SHOWN), seconds=seconds),

@@ -32,6 +32,10 @@ def test_from_the_worst_name_to_its_cause_and_its_jobs(console, queue, redis_url
         expect(console.locator("#policy")).to_contain_text("1m 30s")
         expect(console.locator("#named-jobs tbody tr")).to_have_count(3)
         expect(console.locator("#causes")).to_contain_text("3 retrying")
+        button(console, "Pause this name").click()
+        confirm(console, "Pause", "are paused")
+        expect(button(console, "Resume this name")).to_be_visible()
+        assert list(queue.status().paused_job_names) == [MARKUP]
         console.locator("#causes li a").click()
         expect(console.locator("#cause")).to_contain_text("The mail server refused")
         expect(console.locator("main [data-row]")).to_have_count(3)

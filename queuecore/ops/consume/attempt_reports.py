@@ -1,14 +1,13 @@
 """Our workers count their attempts in memory, and report the sums to the stream `ext:attempts`."""
 
-import json
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
 
 from queuecore.errors import QueueError
 from queuecore.model import jsontext
-from queuecore.model.attempt_stats import AttemptOutcome, AttemptStats, ByName, cap_names
+from queuecore.model.attempt_reports import dump_report, ready_ms
+from queuecore.model.attempt_stats import AttemptOutcome, AttemptStats
 from queuecore.model.integers import stored_number
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
@@ -17,7 +16,6 @@ from queuecore.transport.pipelining import call_each
 from queuecore.transport.scripts import Script, Ticket
 from queuecore.transport.steps import Command, Steps
 
-KEY = "ext:attempts"
 # Every attempt is counted, but timing one costs twenty times as much. So after the first of a
 # report, the gap between two timings grows by one attempt with each few timings.
 ALWAYS_TIMED, TIMINGS_PER_SKIP = 200, 8
@@ -111,34 +109,6 @@ def report_attempts(counters: Collection[AttemptCounter]) -> Steps[dict[str, Que
     if repeats := [counter for counter in repeats if not counter.unanswered]:
         errors |= yield from report_attempts(repeats)
     return errors
-
-
-def dump_report(stats: ByName) -> str:
-    rows = {name: own.dump() for name, own in cap_names(stats, set()).items()}
-    return json.dumps(rows, separators=(",", ":"))
-
-
-def load_report(text: str) -> ByName:
-    """Empty for one that cannot be read."""
-    try:
-        return {name: AttemptStats.load(row) for name, row in jsontext.load_object(text).items()}
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return {}
-
-
-def ready_ms(fields: Mapping[str, str]) -> int | None:
-    """When a job first became ready. For a retry, that is not recorded."""
-    if fields.get("ats", "1") != "1":
-        return None
-    if "ext.readyOn" in fields:
-        return stored_number(fields["ext.readyOn"])
-    created = stored_number(fields.get("timestamp"))
-    return created and created + _delay_ms(fields.get("opts"))
-
-
-@lru_cache(maxsize=256)
-def _delay_ms(opts: str | None) -> int:
-    return stored_number(jsontext.load_object(opts).get("delay")) or 0
 
 
 def _outcome_of(job: Job, plan: str, refusal: str | None) -> AttemptOutcome | None:

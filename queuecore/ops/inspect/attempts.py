@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from queuecore.errors import RedisUnavailable
+from queuecore.model import attempt_reports
 from queuecore.model.attempt_stats import AttemptOutcome, AttemptStats, ByName
 from queuecore.model.integers import stored_number
 from queuecore.model.keys import Keyspace, QueueRef
-from queuecore.ops.consume import attempt_reports
 from queuecore.ops.inspect.recent_events import Event, Stream, read_newest, time_of
 from queuecore.transport.pipelining import call_each
 from queuecore.transport.steps import Steps, command, pairs

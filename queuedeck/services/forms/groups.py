@@ -85,12 +85,17 @@ class OwnLimits(DefaultLimits):
         return _values(get_group(self.caller, self.queue or "", self.target).own_limits)
 
 
-class JobName(ActionForm):
+class NamedJob(ActionForm):
+    def current_values(self) -> dict[str, Any]:
+        return {"name": self.subject.request.GET.get("name")}
+
+
+class JobName(NamedJob):
     def adjust(self) -> None:
         self.fields["name"].strip = False  # type: ignore[attr-defined]
 
 
-class PausedJobName(ActionForm):
+class PausedJobName(NamedJob):
     def adjust(self) -> None:
         names = get_queue_view(self.caller, self.queue or "").paused_job_names
         self.fields["name"] = forms.ChoiceField(label="Job name", choices=[(n, n) for n in names])

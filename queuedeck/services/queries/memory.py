@@ -93,7 +93,8 @@ def forecasts(health: list[RedisHealth]) -> list[Forecast]:
         full_in = None
         if used and limit and growth and 0 < growth > (limit - used) / HORIZON.total_seconds():
             full_in = timedelta(seconds=max(round((limit - used) / growth), 0))
-        rows.append(Forecast(redis.alias, used, limit, growth and round(growth * 3600), full_in))
+        per_hour = None if growth is None else round(growth * 3600)
+        rows.append(Forecast(redis.alias, used, limit, per_hour, full_in))
     return rows
 
 
@@ -122,7 +123,7 @@ def _uses(
         own = [_state(state, queue, sizes) for state in states if queue.counts[state]]
         own.sort(key=lambda one: -(one.bytes or 0))
         total = None if other is None else other + sum(one.bytes or 0 for one in own)
-        yield MemoryUse(name, total, own, other, sampled_ms and from_ms(sampled_ms))
+        yield MemoryUse(name, total, own, other, from_ms(sampled_ms) if sampled_ms else None)
 
 
 def _state(state: str, queue: QueueStatus | QueueView, sizes: dict[str, list[int]]) -> StateMemory:
