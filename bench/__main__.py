@@ -22,6 +22,7 @@ PARTS = {
     "alerts": "Alerts and the team",
     "groups": "Groups, beside GroupMQ",
     "operating": "The command line, moves, and lists over many queues",
+    "workflows": "Workflows, beside DBOS",
     "kinds": "Other kinds of job",
     "sizes": "Every interface at three sizes",
 }

@@ -14,6 +14,7 @@ PYTHON_PEERS = {
     "dramatiq": "dramatiq[redis]==2.2.1",
     "celery": "celery[redis]==5.7.0 django==5.2.20 psycopg[binary]==3.3.11",
     "huey": "huey[redis]==3.6.1",
+    "dbos": "dbos==3.9.0",
     "rq": "rq==3.1.0",
 }
 

@@ -8,7 +8,7 @@ from random import Random
 
 from queuecore import Connection
 from queuecore.worker import Worker
-from queuedeck.demo import handlers, rushes, traffic
+from queuedeck.demo import handlers, orders, rushes, traffic
 
 
 def main(part: str, url: str, prefix: str) -> None:
@@ -17,6 +17,7 @@ def main(part: str, url: str, prefix: str) -> None:
     worker = Worker(url, prefix=prefix, name=f"{part}-1:{os.getpid()}", grace=0)
     if part == "web":
         handlers.register_web(worker)
+        orders.register(worker)
         connection = Connection(url, prefix=prefix)
         worker.every(1, partial(traffic.add_traffic, connection, Random()))
         worker.every(rushes.EVERY_SECONDS, rushes.next_rush(connection, Random()))

@@ -10,7 +10,7 @@ from queuecore.ops.consume.claims import exchange
 from queuecore.worker import Worker
 from queuedeck.auth.access import Caller
 from queuedeck.connections import connection_settings
-from queuedeck.demo import handlers, past, past_figures, traffic
+from queuedeck.demo import handlers, orders, past, past_figures, traffic
 from queuedeck.demo.traffic import KEEP, STREAMS
 from queuedeck.services.actions import perform
 from queuedeck.services.queries.memory import PILE_JOBS
@@ -49,6 +49,8 @@ def _run_past_jobs(connection: Connection, random: Random) -> None:
     worker = Worker(url, prefix=connection.prefix, name="web-1:earlier")
     handlers.register_web(worker)
     handlers.register_batch(worker)
+    orders.register(worker)
+    orders.add_orders(connection, random)
     log = logging.getLogger("queuecore.worker")
     handlers.take_time, log.disabled = False, True
     try:

@@ -10,7 +10,7 @@ groups     queue, jobs: the ids that its groups still count in the end
 fault      name
 calm       the faults are over
 
-Each has its time as `at`, in ms.
+Workflows add the kinds in workflows.py. Each has its time as `at`, in ms.
 """
 
 import json

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from queuecore import ops
 from queuecore.ops.inspect.listing import list_ids
+from tests.chaos import workflows
 from tests.chaos.actors import Operator, Producer, set_up_queues
 from tests.chaos.checker import Evidence
 from tests.chaos.faults import ROUND_SECONDS, TRACKS, Faults
@@ -52,6 +53,7 @@ def _play(stage, pool, jobs, rounds, tracks, web):
         pool.submit(Producer(stage, "trickle").trickle, calm),
         pool.submit(Producer(stage, "tenants").serve_tenants, calm),
         pool.submit(Producer(stage, "unruly").provoke, calm),
+        pool.submit(workflows.produce, stage, calm),
         pool.submit(Operator(stage).work, calm),
     ]
     if web:

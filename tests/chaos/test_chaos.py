@@ -83,6 +83,18 @@ def leave_a_job_active(evidence):
     alter(evidence, "main", states=["active"])
 
 
+@forgery(checker.steps_once)
+def run_a_stored_step_again(evidence):
+    evidence.ledger["stepped"].append(evidence.ledger["stepped"][0] | {"run": 1000})
+
+
+@forgery(checker.signals_kept)
+def lose_a_signal(evidence):
+    evidence.ledger["recalled"] = [
+        e for e in evidence.ledger["recalled"] if e["step"] != "signal 2"
+    ]
+
+
 @forgery(checker.added_once)
 def store_a_refused_job(evidence):
     jobs = [{"key": evidence.jobs[acknowledged(evidence)].key}]

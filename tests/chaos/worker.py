@@ -37,6 +37,7 @@ def main(url, directory, name, threads=False, batch=False, skew=0, plant=None):
     if skew:
         set_clock_ahead(skew)
     from queuecore import Worker
+    from tests.chaos import workflows
     from tests.chaos.plants import planted
 
     ledger = Ledger(Path(directory))
@@ -87,6 +88,7 @@ def main(url, directory, name, threads=False, batch=False, skew=0, plant=None):
             worker.register(queue, function, batch=slots, linger=0.05, concurrency=2)
         else:
             worker.register(queue, handle if threads else handle_async, concurrency=slots)
+    workflows.register(worker, ledger, begin, end, threads)
     with planted(plant):
         worker.run()
 

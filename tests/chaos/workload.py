@@ -26,7 +26,8 @@ SLOTS = {
 NODE_SLOTS = {queue: slots for queue, slots in SLOTS.items() if queue != "tenants"}
 TENANT_QUEUES = ("tenants", "shared-tenants")
 UNRULY = "unruly"  # Its handlers misbehave. It has workers of its own: see unruly.py.
-QUEUES = (*SLOTS, UNRULY)
+WORKFLOWS = "workflows"  # Only our workers serve it: see workflows.py.
+QUEUES = (*SLOTS, WORKFLOWS, UNRULY)
 CONCURRENCY = 4
 RATE_MAX, RATE_WINDOW_MS = 10, 200
 GROUP_LIMITS = {

@@ -144,4 +144,39 @@ to another queue    waiting, 1 backlog   waiting, subject runs     waiting, held
 Node completes      completed, no group  completed, follower runs  completed
 Node fails          failed, no group     failed, held: blocked     failed
 """,
+    """
+move                suspended             parent by handler
+complete            completed, step kept  completed, child completed
+fail                failed, step kept     failed, child completed
+back off            delayed, step kept    delayed, child completed
+time out            failed, step kept     failed, child completed
+retry failed        waiting, step kept    waiting, child completed
+retry all           waiting, step kept    waiting, child completed
+retry cancelled     waiting, step kept    waiting-children, child waiting
+stall               waiting, step kept    waiting, child completed
+stall out           failed, step kept     failed, child completed
+stall out, removed  gone                  gone, child completed
+cancel              cancelled, step kept  cancelled, child cancelled
+cancel running      cancelled, step kept  cancelled, child completed
+reschedule          delayed, waits        refused, child waiting
+reschedule failed   delayed, step kept    delayed, child completed
+remove              gone                  gone, child gone
+remove failed       gone                  gone, child gone
+clean               gone                  gone, child waiting
+clean failed        gone                  gone, child completed
+drain               gone                  waiting-children, child waiting
+remove_on_complete  gone                  gone, child completed
+remove_on_fail      gone                  gone, child completed
+keep a count        gone                  gone, child completed
+keep failed an age  gone                  gone, child completed
+result_ttl          gone                  gone, child completed
+policy: completed   gone                  gone, child completed
+policy: failed      gone                  gone, child completed
+policy: cancelled   gone                  gone, child cancelled
+obliterate          gone                  gone, child waiting
+export and import   waiting, no step      waiting-children, child waiting
+to another queue    refused, waits        refused, child waiting
+Node completes      completed, step kept  completed, child completed
+Node fails          failed, step kept     failed, child completed
+""",
 )

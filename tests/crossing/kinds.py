@@ -2,9 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
-from queuecore import ops
+from queuecore import Step, ops
+from queuecore.model import workflow
 from queuecore.ops.consume import outcomes
 from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.workflows import children, storing
 from tests.queuecore.ops.helpers import claim, complete_next, finish
 from tests.support.groups import beat, group_keys
 
@@ -194,6 +196,41 @@ class Parked(Plain):
         return "runs" if claim(self.queue) else "held" if self.job and self.job.held_reason else "-"
 
 
+class Suspended(Plain):
+    """It has stored a step, and waits for a signal."""
+
+    def add(self, **options):
+        super().add(**options)
+        (job,) = claim(self.queue)
+        record = workflow.dump_step(Step("charge", "step", 1, 0, "completed", 0))
+        write = storing.StepWrite(job.id, job.token, workflow.STEP + "charge", record, len(record))
+        ops.run(self.queue, storing.write_steps, [write])
+        finish(self.queue, storing.suspended(job, [self.wait()], 0))
+
+    def wait(self):
+        return Step("go", "signal", 2, 0, details={"signals": ["go"]})
+
+    def make_ready(self):
+        self.queue.signal(self.id, "go")
+
+    def ties(self):
+        if not (job := self.job):
+            return "-"
+        return "waits" if job.waiting_for else "step kept" if job.steps else "no step"
+
+
+class ParentByHandler(Suspended):
+    """It has a counted id, and has added its child while it ran."""
+
+    def wait(self):
+        items = [{"name": "child", "queue": "others", "job_id": "child"}]
+        entries, _ = children.plan(ops.ref(self.queue), self.id, items, "seed", 0)
+        ops.run(self.queue, children.add_children, entries)
+        return Step("parts", "children", 2, 0)
+
+    make_ready, ties = Parent.make_ready, Parent.ties
+
+
 KINDS = {
     "plain": Plain,
     "prioritized": Prioritized,
@@ -208,4 +245,6 @@ KINDS = {
     "grouped": Grouped,
     "ordered head": OrderedHead,
     "paused name": Parked,
+    "suspended": Suspended,
+    "parent by handler": ParentByHandler,
 }

@@ -11,5 +11,8 @@ class Order(models.Model):
     booked = models.BooleanField(default=False)
     # The id of the result of the task that will ask for a review.
     review_request = models.CharField(max_length=64, blank=True)
+    on_invoice = models.BooleanField(default=False)
+    # The id of the result of the task that waits for its approval, until it has one.
+    approval = models.CharField(max_length=64, blank=True)
     # Set when the receipt could not be sent at all.
     needs_attention = models.BooleanField(default=False)

@@ -11,9 +11,9 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from orders.models import Order
-from queuecore.worker import current_job
+from queuecore import SignalTimeout
 from queuedeck.jobs import schedule
-from queuedeck.tasks import call, enqueue_many, job_options
+from queuedeck.tasks import call, current_job, enqueue_many, job_options
 
 if django.VERSION >= (6, 0):
     from django.tasks import signals, task
@@ -52,6 +52,26 @@ def flag_missing_receipt(task_result, **_):
 @job_options(expires=timedelta(days=2))  # After a long outage, it is better left unsent.
 def ask_for_review(email: str):
     send_mail("How was your order?", "Tell us what you think.", None, [email])
+
+
+@task
+@mail_retries
+def ship_on_invoice(order_id: int) -> str:
+    """It runs from the top after the wait, and after a crash. No step's mail is sent twice then."""
+    job, order = current_job(), Order.objects.get(pk=order_id)
+
+    def tell(subject):
+        return send_mail(subject, f"Order {order.reference}", None, [order.email])
+
+    job.step("acknowledge", tell, "We are checking your order")
+    try:
+        job.wait_for("approved", timeout=timedelta(days=3))
+        outcome = "shipped"
+    except SignalTimeout:
+        outcome = "declined"
+    job.step("close", Order.objects.filter(pk=order_id).update, approval="")
+    job.step("announce", tell, f"Your order was {outcome}")
+    return outcome
 
 
 @dataclass

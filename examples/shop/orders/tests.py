@@ -1,7 +1,9 @@
+from datetime import timedelta
 from decimal import Decimal
 from smtplib import SMTPException
 from unittest.mock import patch
 
+from django.contrib.auth.models import User
 from django.core import mail
 from django.test import TestCase
 
@@ -38,6 +40,22 @@ class OrderTests(TestCase):
             self.jobs.run(raise_errors=False)
         self.assertEqual(self.jobs[0].attempts_made, 12)
         self.assertTrue(Order.objects.get().needs_attention)
+
+    def order_on_invoice(self):
+        self.client.post("/", {"email": "firm@example.com", "on_invoice": "on"})
+        self.jobs.run(within=0)
+        return Order.objects.get(on_invoice=True)
+
+    def test_an_order_on_invoice_is_shipped_once_it_is_approved(self):
+        order = self.order_on_invoice()
+        self.client.force_login(User.objects.create(username="staff", is_staff=True))
+        self.client.post(f"/approve/{order.pk}")
+        self.assertEqual(self.jobs.run(within=0), ["shipped"])
+        self.assertEqual(self.subjects().count("We are checking your order"), 1)
+
+    def test_it_is_declined_after_three_days(self):
+        self.order_on_invoice()
+        self.assertEqual(self.jobs.run(within=timedelta(days=4)), ["declined"])
 
     def test_an_order_is_booked_once(self):
         book_open_orders.enqueue()

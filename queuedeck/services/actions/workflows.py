@@ -48,7 +48,7 @@ class SignalJobSerializer(StrictSerializer):
     ),
     icon="promote",
     button="page",
-    admin="list",
+    admin="page",
 )
 def signal_job(call: Call, name: str, data: RawJson | None, idempotency_key: str | None) -> Result:
     """Send a signal to an unfinished job, which keeps it until its handler waits for that name."""

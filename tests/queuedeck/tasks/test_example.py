@@ -48,4 +48,4 @@ def test_a_view_enqueues_a_worker_runs_and_the_dashboard_shows(project, redis_ur
 
 def test_its_own_tests_pass_without_redis(project):
     done = run(*MANAGE, "test", cwd=project, QUEUEDECK_REDIS_URL=f"unix://{project}/none")
-    assert "Ran 4 tests" in done.stderr
+    assert "Ran 6 tests" in done.stderr

@@ -49,7 +49,7 @@ def test_roles(caller_for, staff, viewer, operator, administrator, admin_user):
     assert held(caller_for(staff)) == set()
     assert held(caller_for(viewer)) == {"view"}
     assert held(caller_for(operator)) == {
-        *("view", "retry", "cancel", "reschedule", "promote", "pause", "clean", "alerts")
+        *("view", "retry", "cancel", "reschedule", "promote", "pause", "clean", "alerts", "signal")
     }
     assert held(caller_for(administrator)) == held(caller_for(admin_user)) == set(Permission)
     set_role(administrator, "viewer")
