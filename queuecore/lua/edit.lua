@@ -3,8 +3,9 @@
 -- ARGV: sender, call number, id, the data, what the editor saw as JSON, then further fields.
 --   Empty data is too large for Lua. It was written to `ext:staged-edit` in this transaction.
 --   What the editor saw is {} or {created, edits}, with the size and digest if known.
--- Returns {'saved'}, {'missing'} or {'conflict'}.
+-- Returns {'saved'}, {'missing'}, {'moving'} or {'conflict'}.
 --#include receipt
+--#include move_mark
 
 local key, data, seen = base .. ARGV[3], ARGV[4], cjson.decode(ARGV[5])
 local FIRST_FIELD = 6
@@ -13,6 +14,7 @@ local staged = base .. 'ext:staged-edit'
 local function refusal()
   local fields = try('HMGET', key, 'timestamp', 'ext.edits')
   if not fields[1] then return {'missing'} end
+  if is_held_by_move(ARGV[3], move_mark(ARGV[3])) then return {'moving'} end
   if not seen.created then return nil end
   local is_same = fields[1] == seen.created and (fields[2] or '') == seen.edits
     and (not seen.size or call('HSTRLEN', key, 'data') == seen.size)

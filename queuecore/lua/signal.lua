@@ -2,9 +2,10 @@
 -- Keeps a signal on its job, and wakes the job if it waits for that name.
 -- ARGV: sender, call number, id, name, the name as JSON, data, the field of an idempotency key or '',
 --   and the most signals and bytes that a job may have unread.
--- Returns {'kept'}, or {'missing'}, {'finished'} or {'full'} having changed nothing.
+-- Returns {'kept'}, or {'missing'}, {'finished'}, {'moving'} or {'full'} having changed nothing.
 --#include receipt
 --#include suspend
+--#include move_mark
 
 local id, name, quoted_name, data, once = unpack(ARGV, 3, 7)
 local max_count, max_bytes = tonumber(ARGV[8]), tonumber(ARGV[9])
@@ -17,6 +18,7 @@ local fields = try('HMGET', key, 'timestamp', 'finishedOn', 'ext.unreadSignals',
 if not fields[1] then return {'missing'} end
 if once ~= '' and call('HEXISTS', key, once) == 1 then return keep_reply({'kept'}) end
 if fields[2] then return {'finished'} end
+if is_held_by_move(id, move_mark(id)) then return {'moving'} end
 
 local record = '{"name":' .. quoted_name .. ',"sent":' .. now_text .. '}\n' .. data
 local count, bytes = (tonumber(fields[3]) or 0) + 1, (tonumber(fields[4]) or 0) + #record

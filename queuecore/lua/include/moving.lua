@@ -1,10 +1,11 @@
 --#include state
+--#include move_mark
 -- The source's side of a move to another queue: see ops/manage/moving.py.
 --
 -- A job that is being moved has a mark, `ext.moving`, which says how to put it back. A finished one
 -- stays where it is. Any other is parked among the delayed jobs, where no worker takes it.
 
-local PARKED_MS, MARK_MS = 365 * 86400000, 7 * 86400000
+local PARKED_MS = 365 * 86400000
 local PARKED_NOTE = 'It is being moved to another queue. If that move has failed, promote it.'
 
 -- Takes the mark off, and returns it.
@@ -13,12 +14,6 @@ local function unmark(key)
   call('HDEL', key, 'ext.moving', 'ext.note', 'ext.notedOn')
   if mark.note then call('HSET', key, 'ext.note', mark.note, 'ext.notedOn', mark.noted_on or now_text) end
   return mark
-end
-
--- Whether the job is still where its mark left it.
-local function is_held(job, mark)
-  if job.state == 'delayed' then return due_of(job.score) == tonumber(mark.parked) end
-  return mark.state == job.state and mark.score == job.score and now < tonumber(mark.at) + MARK_MS
 end
 
 local function move_refusal(job)
@@ -32,16 +27,17 @@ local function move_refusal(job)
 end
 
 local function hold_for_move(job, mark, name)
-  if mark.name and is_held(job, mark) then return mark.name == name and 'marked' or 'moving' end
+  if is_held_by_move(job.id, mark) then return mark.name == name and 'marked' or 'moving' end
   local refusal = move_refusal(job)
   if refusal then return refusal end
   if mark.name then unmark(job.key) end
-  local fields = call('HMGET', job.key, 'ats', 'ext.note', 'ext.notedOn')
+  local fields = call('HMGET', job.key, 'ats', 'ext.note', 'ext.notedOn', 'finishedOn')
   local is_finished = job.state == 'failed' or job.state == 'cancelled'
   -- Numbers are kept as text, since cjson would round them.
   call('HSET', job.key, 'ext.moving', cjson.encode({
     name = name, at = now_text, state = job.state, score = job.score, claims = fields[1],
-    note = fields[2], noted_on = fields[3], parked = not is_finished and text(now + PARKED_MS),
+    note = fields[2], noted_on = fields[3], finished_on = fields[4],
+    parked = not is_finished and text(now + PARKED_MS),
   }))
   if is_finished then return 'marked' end
   call('HSET', job.key, 'ext.note', PARKED_NOTE, 'ext.notedOn', now_text)
@@ -51,7 +47,7 @@ end
 -- One step of the move called `move.name`. Returns nil if the script's action is to follow: for
 -- 'hold' and 'release' a reschedule to `job.due`, and for 'depart' a deletion. Otherwise a word.
 local function step_of_move(job, move)
-  local mark = decode_object(call('HGET', job.key, 'ext.moving'))
+  local mark = move_mark(job.id)
   if move.step == 'hold' then return hold_for_move(job, mark, move.name) end
   if mark.name ~= move.name then return 'unmarked' end
   if move.step == 'depart' then
@@ -60,6 +56,6 @@ local function step_of_move(job, move)
     return 'ran'
   end
   unmark(job.key)
-  if job.state ~= 'delayed' or not is_held(job, mark) then return 'unmarked' end
+  if not (mark.parked and is_held_by_move(job.id, mark)) then return 'unmarked' end
   job.due = mark.state == 'delayed' and due_of(mark.score) or now
 end

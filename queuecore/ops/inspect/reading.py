@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from queuecore.errors import JobNotFound
+from queuecore.errors import JobNotFound, WrongState
 from queuecore.model import workflow
 from queuecore.model.groups import hold_in_words
 from queuecore.model.integers import whole
@@ -21,6 +21,10 @@ INLINE_BYTES = 256 << 10
 
 def no_such_job(queue: str, job_id: str) -> JobNotFound:
     return JobNotFound(f"There is no job {job_id!r} in queue {queue!r}.")
+
+
+def being_moved(job_id: str) -> WrongState:
+    return WrongState(f"Job {job_id} is being moved to another queue. Try again there.")
 
 
 def read_jobs(

@@ -10,7 +10,7 @@ from queuecore.model import jsontext
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_job_id, check_text
-from queuecore.ops.inspect.reading import no_such_job, require_job
+from queuecore.ops.inspect.reading import being_moved, no_such_job, require_job
 from queuecore.transport.scripts import LUA_BYTES, Change
 from queuecore.transport.steps import Steps
 
@@ -50,6 +50,8 @@ def update_data(
     (word,) = yield from EDIT(queue, job_id, text, jsontext.dump_text(seen), *extra, first=stage)
     if word == "missing":
         raise no_such_job(queue.name, job_id)
+    if word == "moving":
+        raise being_moved(job_id)
     if word == "conflict":
         raise stale_job(job_id)
     return (yield from require_job(queue, job_id))

@@ -128,11 +128,12 @@ class Move:
         return run(self._source, apply_action, action, ids, options)
 
     def _held_jobs(self, ids: Sequence[str]) -> Iterator[list[Job]]:
-        """In slices. A job that someone has promoted or retried since is left out."""
+        """In slices. A job that someone has promoted, cancelled or retried since is left out."""
         jobs: list[Job] = []
         size = 0
         for _, job in whole_jobs(self._source, ids, "delayed"):
-            if job and MARK in job.fields and job.state in ("delayed", *FINISHED):
+            mark = jsontext.load_object(job.fields.get(MARK)) if job else {}
+            if job and job.state == ("delayed" if mark.get("parked") else mark.get("state")):
                 jobs.append(job)
                 size += sum(map(len, job.fields.values()))
             if len(jobs) == SLICE_JOBS or size >= SLICE_BYTES:

@@ -8,7 +8,7 @@ from queuecore.model import jsontext, workflow
 from queuecore.model.keys import Limits, QueueRef
 from queuecore.model.names import check_job_id, check_text
 from queuecore.model.workflow import CheckedSignal
-from queuecore.ops.inspect.reading import no_such_job
+from queuecore.ops.inspect.reading import being_moved, no_such_job
 from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Steps
 
@@ -43,6 +43,8 @@ def send_signal(queue: QueueRef, checked: CheckedSignal) -> Steps[None]:
     (word,) = yield from SIGNAL(queue, job_id, name, quoted, data, once, *most, durable=True)
     if word == "missing":
         raise no_such_job(queue.name, job_id)
+    if word == "moving":
+        raise being_moved(job_id)
     if word == "finished":
         raise WrongState(f"Job {job_id} has finished, so it takes no signal. Retry it first.")
     if word == "full":

@@ -54,7 +54,7 @@ class Command(SiteCommand):
         caller = Caller.system("cli", os_user=_os_user())
         session = Session(caller, output, self._api_root(), as_json)
         try:
-            with self._tied_to_this_redis() if chosen.writes else nullcontext():
+            with self._tied_to_this_redis() if chosen.needs_own_redis else nullcontext():
                 chosen.run(session, options)
             self.stdout.flush()
         except QueueError as error:

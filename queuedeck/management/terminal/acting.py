@@ -1,19 +1,14 @@
 """A command for each action. It asks the question that the pages ask, and waits for the end."""
 
-import signal
 import sys
-import threading
-import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from django.core.management.base import CommandError
 
-from queuecore.errors import InvalidInput, WrongState
+from queuecore.errors import InvalidInput
 from queuecore.model.states import STATE_NAMES
 from queuecore.ops.manage.changed_jobs import on_jobs_changed
 from queuedeck import wording
@@ -21,19 +16,18 @@ from queuedeck.api.base import Media
 from queuedeck.api.local import Route
 from queuedeck.management.terminal.command import Session, Subcommand
 from queuedeck.management.terminal.flags import add_flags, given_fields, not_empty
+from queuedeck.management.terminal.operations import run_to_the_end
 from queuedeck.models.operations import Operation
 from queuedeck.services.actions import Action, Question, Result, ask_first, perform
 from queuedeck.services.actions.performing import IN_A_QUEUE
 from queuedeck.services.bulk import runner
-from queuedeck.services.bulk.operations import get_operation
 from queuedeck.services.forms import form_class
 
 COUNT_SECONDS = 1.0
-POLL_SECONDS = 0.1
 
 
 class ActionCommand(Subcommand):
-    writes = True
+    writes = needs_own_redis = True
 
     def __init__(self, action: Action, route: Route | None) -> None:
         self.action, self.route = action, route
@@ -68,7 +62,11 @@ class ActionCommand(Subcommand):
             if not (self._is_bulk and question.count == 0):
                 self._confirm(session, question, queue, options["yes"])
         start = partial(self._perform, session, queue, target, arguments)
-        result = _run_operation(session, start) if self._is_bulk else start()
+        if self._is_bulk:
+            operation = run_to_the_end(session, lambda: start().value)
+            result = Result(runner.describe(operation), operation)
+        else:
+            result = start()
         self._show(session, result)
         if self._is_bulk and result.value.status != Operation.Status.DONE:
             raise CommandError(f"Operation {result.value.pk} has {result.value.status}.")
@@ -152,38 +150,3 @@ def _places_of(action: Action, route: Route | None) -> tuple[str, ...]:
     """For an action whose route, if it has one, names nothing in its path."""
     in_a_queue = ("queue",) if action.subject in IN_A_QUEUE else ()
     return in_a_queue if route or action.subject in ("", "queue") else (*in_a_queue, "id")
-
-
-def _run_operation(session: Session, start: Callable[[], Result]) -> Result:
-    """Ctrl-C stops the operation. Were it only abandoned, another process would go on with it."""
-    with _first_interrupt() as interrupted:
-        result = start()
-        operation = result.value
-        while operation.status == Operation.Status.RUNNING:
-            session.output.progress(f"{runner.describe(operation)} {operation.percent}%")
-            time.sleep(POLL_SECONDS)
-            if interrupted.is_set() and not operation.stop_requested:
-                with suppress(WrongState):  # It has just ended.
-                    stop = perform(session.caller, "stop_operation", None, operation.pk)
-                    session.output.note(stop.message)
-            operation = get_operation(session.caller, operation.pk)
-    return replace(result, message=runner.describe(operation), value=operation)
-
-
-@contextmanager
-def _first_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C only sets the event."""
-    interrupted, former = threading.Event(), signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-
-    def note(*_: Any) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, former)
-
-    signal.signal(signal.SIGINT, note)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, former)

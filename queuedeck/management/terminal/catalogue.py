@@ -5,7 +5,7 @@ from functools import cache
 from queuedeck.api.local import routes
 from queuedeck.management.terminal.acting import ActionCommand
 from queuedeck.management.terminal.command import Subcommand
-from queuedeck.management.terminal.reading import ReadCommand
+from queuedeck.management.terminal.reading import OperationCommand, ReadCommand
 from queuedeck.services.actions import all_actions
 
 # The others go by their own name, without `list_`, `get_`, `bulk_` or `_queue`.
@@ -18,6 +18,7 @@ SHORT_NAMES = {
     "import_jobs": "import",
     "add_job": "add",
 }
+READERS = {"get_operation": OperationCommand}
 # `jobs` and `schedulers` do the same with --queue.
 REDUNDANT = ("list_queue_jobs", "list_queue_schedulers")
 
@@ -34,7 +35,8 @@ def all_commands() -> dict[str, Subcommand]:
     reads = [r for r in found if r.method == "get" and r.operation.name not in REDUNDANT]
     actions = [ActionCommand(action, route_of.get(name)) for name, action in all_actions().items()]
     commands: dict[str, Subcommand] = {}
-    for command in (*map(ReadCommand, reads), *actions):
+    readers = [READERS.get(route.operation.name, ReadCommand)(route) for route in reads]
+    for command in (*readers, *actions):
         short = _short_name(command.name)
         commands[command.name.replace("_", "-") if short in commands else short] = command
     return commands

@@ -25,6 +25,7 @@ class Subcommand(ABC):
     description: str
     places: Sequence[str]  # What its positional arguments stand for, such as a queue and an id.
     writes = False
+    needs_own_redis = False  # Whether the site's database must be about the Redis that is given.
 
     @abstractmethod
     def add_arguments(self, parser: ArgumentParser) -> None: ...

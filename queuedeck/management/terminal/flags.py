@@ -25,7 +25,7 @@ def add_flags(parser: ArgumentParser, declared: Mapping[str, Any]) -> None:
     for name, field in declared.items():
         flag = "--" + name.replace("_", "-")
         help_text = str(field.help_text or "").replace("%", "%%")
-        common = {"dest": PREFIX + name, "default": SUPPRESS, "help": help_text}
+        common: dict[str, Any] = {"dest": PREFIX + name, "default": SUPPRESS, "help": help_text}
         names = ["-q", "--search"] if name == "q" else [flag]
         if isinstance(field, fields.MillisecondsField) and name.endswith("_ms"):
             either = parser.add_mutually_exclusive_group(required=field.required)

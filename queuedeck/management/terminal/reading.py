@@ -9,9 +9,13 @@ from django.core.management.base import CommandError
 
 from queuedeck.api.base import Media
 from queuedeck.api.local import Route
+from queuedeck.conf import get_config
 from queuedeck.management.terminal.command import Session, Subcommand
 from queuedeck.management.terminal.flags import add_flags, given_fields
-from queuedeck.management.terminal.tables import tabulate
+from queuedeck.management.terminal.operations import run_to_the_end
+from queuedeck.management.terminal.tables import FURTHER_TABLES, tabulate
+from queuedeck.services.bulk import runner
+from queuedeck.services.bulk.operations import find_operation
 
 SEARCH_ROWS = 50
 DISCOVERY_REST_SECONDS = 0.1
@@ -85,9 +89,27 @@ class ReadCommand(Subcommand):
                 output.say(line)
         else:
             output.table(*tabulate(self.name, rows))
-        if retrying := body.get("retrying", {}).get("groups"):
-            output.say("")
-            output.say("Failed, and to be tried again:")
-            output.table(*tabulate(self.name, retrying))
+        if self.name in FURTHER_TABLES:
+            title, name, rows_of = FURTHER_TABLES[self.name]
+            if further := rows_of(body):
+                output.say("")
+                output.say(f"{title}:")
+                output.table(*tabulate(name, further))
         if body.get("next") and "cursor" in self._fields:
             output.note("There may be more. Add --all to see them.")
+
+
+class OperationCommand(ReadCommand):
+    """Reading an operation whose process has died resumes it, so this must see it to its end."""
+
+    needs_own_redis = True
+
+    def run(self, session: Session, options: Mapping[str, Any]) -> None:
+        operation_id = self.given_places(options)["id"]
+        operation = find_operation(session.caller, operation_id)
+        if not get_config().read_only and runner.unheld().filter(pk=operation.pk).exists():
+            session.output.note(
+                f"Nothing is working on operation {operation.pk}, so this resumes it."
+            )
+            run_to_the_end(session, lambda: operation)
+        super().run(session, options)

@@ -25,6 +25,18 @@ def _held_back(queue: Row) -> str:
     return queue["problem"] or " ".join(blocker["message"] for blocker in queue["blockers"])
 
 
+def _milliseconds(name: str) -> Column:
+    return heading_of(name), lambda row: row[name] and timedelta(milliseconds=row[name])
+
+
+def _memory_by_state(queue: Row) -> list[str]:
+    sampled = (state for state in queue["states"] if state["bytes"])
+    return [
+        f"{state['state']} {state['bytes']:,}{' (piling up)' * state['piling_up']}"
+        for state in sampled
+    ]
+
+
 def _time(job: Row) -> Any:
     running = {"delayed": job["run_at"], "active": job["started_at"]}.get(job["state"])
     return running or job["finished_at"] or job["created_at"]
@@ -62,6 +74,12 @@ TABLES: dict[str, Sequence[Column]] = {
         ("outcome", lambda scheduler: (scheduler["last_run"] or {}).get("outcome")),
         *("next_run_at", "description"),
     ),
+    "list_job_types": (
+        *("queue", "rate", "failure_rate", "completed", "failed", "retried"),
+        *(_milliseconds(name) for name in ("wait_p50", "wait_p95", "run_p50", "run_p95")),
+        "name",
+    ),
+    "get_memory": ("queue", "bytes", "sampled_at", ("by state", _memory_by_state)),
     "list_workers": (ID, "name", "kind", "state", "running", "concurrency", "queues"),
     "list_leases": ("queue", "job_id", "name", "worker", "running_for_ms", "expired"),
     "list_outbox": ("queue", ID, "job_count", "created_at", "error"),
@@ -74,6 +92,17 @@ TABLES: dict[str, Sequence[Column]] = {
     "list_invitations": (ID, "name", "role", "invited_by", "expires_at", "queues"),
     "list_tokens": (ID, "user", "status", "expires_at", "last_used_at", "name"),
     "list_events": (ID, "at", "event", "job_id", "error"),
+}
+
+
+# What an answer has beside its rows: a title, the name of its table, and how to get its rows.
+FURTHER_TABLES: dict[str, tuple[str, str, Callable[[Row], Sequence[Row]]]] = {
+    "list_failures": (
+        "To be tried again",
+        "list_failures",
+        lambda body: body["retrying"]["groups"],
+    ),
+    "get_memory": ("Each Redis", "forecasts", lambda body: body["connections"]),
 }
 
 

@@ -32,7 +32,7 @@ class Row(NamedTuple):
     time: float
     line: Line
     id: str
-    count: int  # Of the ids of its line's page, up to and including this one.
+    number: int  # In its line's page, from 1.
 
 
 def interleave(lines: Sequence[Line], cursor: str, limit: int) -> tuple[list[Row], str | None]:
@@ -65,7 +65,7 @@ def _by_place(lines: Sequence[Line], cursor: str, limit: int) -> tuple[list[Row]
     left = [line for line in sorted(lines) if line >= floor and begun.get(line, "") is not None]
     read = left[:1] if len(cursor) > MAX_CURSOR else left
     rows, pages = _merge({line: begun.get(line) or "" for line in read}, limit)
-    counts = {row.line: row.count for row in rows}
+    counts = {row.line: row.number for row in rows}
     for line, (page, _) in pages.items():
         if (count := counts.get(line, 0)) == len(page.items) and not page.next:
             begun[line] = None
@@ -94,9 +94,9 @@ def _order(row: Row) -> tuple[float, str, str]:
 
 
 def _rows(line: Line, timed: Timed) -> Iterator[Row]:
-    for count, (job_id, time) in enumerate(zip(timed.page.items, timed.times, strict=True), 1):
+    for number, (job_id, time) in enumerate(zip(timed.page.items, timed.times, strict=True), 1):
         if time is not None:
-            yield Row(time, line, job_id, count)
+            yield Row(time, line, job_id, number)
 
 
 def _read(places: Mapping[Line, str], sizes: Mapping[Line, int]) -> dict[Line, Timed]:

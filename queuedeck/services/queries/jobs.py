@@ -102,7 +102,7 @@ def _next_rows(
 
 
 def _read_rows(caller: Caller, rows: list[Row]) -> list[JobSummary]:
-    found = {}
+    found: dict[tuple[Line, str], JobSummary] = {}
     for line, own in groupby(sorted(rows, key=attrgetter("line")), attrgetter("line")):
         ids = [row.id for row in own]
         jobs = ops.run(get_queue(line.queue), read_jobs, ids, FIELD_BYTES, line.state)

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from queuecore import Connection, ops
-from queuecore.errors import RedisFull
+from queuecore import Connection, Worker, ops
+from queuecore.errors import RedisFull, WrongState
 from queuecore.ops.manage import moving
 from queuecore.ops.manage.moving import Move
 from tests.queuecore.ops.helpers import claim, fail_next
@@ -115,6 +115,58 @@ def test_two_moves_cannot_both_take_a_job(connection, queue, other, mixed, monke
     second = Move(queue, connection.queue("third"), "second").run(mixed)
     assert {"being moved already" in str(why) for why in second.skipped.values()} == {True}
     assert len(Move(queue, other, "first").run(mixed).ids) == 6
+
+
+def test_a_held_job_takes_no_change_that_its_copy_would_miss(queue, other, mixed, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        crash_at(patch, 6)
+        Move(queue, other, "m").run(mixed)
+    for change in (
+        lambda: queue.signal("order-7", "approved"),
+        lambda: queue.update_data("order-7", 1),
+        lambda: queue.update_data("1", 1),
+    ):
+        with pytest.raises(WrongState, match="being moved"):
+            change()
+    queue.promote_job("order-7")
+    assert queue.update_data("order-7", 1).data == 1
+
+
+def test_a_job_that_is_cancelled_midway_stays(queue, other, monkeypatch):
+    def cancel_first(*arguments):
+        queue.cancel_job("1")
+        return whole_jobs(*arguments)
+
+    whole_jobs = moving.whole_jobs
+    monkeypatch.setattr(moving, "whole_jobs", cancel_first)
+    assert "changed" in str(Move(queue, other, "m").run([queue.add("a").id]).skipped["1"])
+    assert (queue.get_job("1").state, queue.get_job("1").note) == ("cancelled", None)
+    assert other.get_jobs() == []
+
+
+def test_steps_and_early_signals_come_along_and_a_waiting_handler_stays(
+    queue, other, redis_url, prefix
+):
+    charges = []
+
+    def handler(job):
+        charge = job.step("charge", lambda: charges.append(job.name) or "x" * 100_000)
+        if job.queue == "jobs" and job.name == "fails":
+            raise ValueError("Wrong queue")
+        return [len(charge), job.wait_for("approved")]
+
+    def work(name):
+        worker = Worker(redis_url, prefix=prefix)
+        worker.register(name, handler)
+        worker.run(burst=True)
+
+    ids = [queue.add("fails").id, queue.add("waits").id]
+    queue.signal(ids[0], "approved", "yes")
+    work("jobs")
+    assert "middle of its handler" in str(Move(queue, other, "m").run(ids).skipped[ids[1]])
+    other.retry_job("1")
+    work("other")
+    assert (other.get_job("1").result, charges) == ([100_000, "yes"], ["fails", "waits"])
 
 
 def test_a_refused_job_keeps_its_place(queue, other):

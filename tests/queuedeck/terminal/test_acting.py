@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from queuedeck.auth.access import Caller
-from queuedeck.management.terminal import acting
+from queuedeck.management.terminal import operations
 from queuedeck.models import AuditEntry
 from queuedeck.models.operations import Operation
-from queuedeck.services.actions import ask_first
+from queuedeck.services.actions import ask_first, perform
 from queuedeck.services.bulk import runner
 from tests.queuedeck.services.queries.helpers import failures, store
 from tests.queuedeck.site.programs import QUEUEDECK, run
@@ -121,12 +121,30 @@ def test_it_waits_for_an_operation_and_ctrl_c_stops_that(
 
     # One chunk in each turn. In the test's transaction, each look at the operation takes a turn.
     monkeypatch.setattr(runner, "INLINE_SECONDS", 0)
-    monkeypatch.setattr(acting, "time", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(operations, "time", SimpleNamespace(sleep=sleep))
     store(raw, queue, failures(3000, "no"))
     ran = cli("retry --queue jobs -y", ok=not is_interrupted, stream=Screen)
     assert "Retried 1,000 of 3,000 jobs so far. 33%" in ran.err
     expected = ("stopped", 2000) if is_interrupted else ("done", 0)
     assert (Operation.objects.get().status, queue.status().counts["failed"]) == expected
+
+
+def test_an_abandoned_operation_is_seen_to_its_end(cli, raw, queue, monkeypatch):
+    monkeypatch.setattr(runner, "INLINE_SECONDS", 0)
+    store(raw, queue, failures(3000, "no"))
+    begun = perform(Caller.system(), "bulk_retry", "jobs").value
+    ran = cli(f"operation {begun.pk} --json")
+    assert "resumes it" in ran.err
+    assert (begun.changed, ran.json["changed"], ran.json["status"]) == (0, 3000, "done")
+
+
+@pytest.mark.parametrize("verb", ["cancel", "delete", "clean", "move --to other"])
+def test_ready_means_waiting_and_prioritized(cli, queue, verb):
+    for options in ({}, {"priority": 2}, {"group": "acme"}, {"delay": 60}):
+        queue.add("job", **options)
+    assert cli("count --state ready --json").json["count"] == 3
+    cli(f"{verb} --queue jobs --state ready --yes")
+    assert [job.id for job in queue.get_jobs(["ready", "delayed"])] == ["4"]
 
 
 def test_the_script_needs_no_server(tmp_path, redis_url, prefix, raw, queue):

@@ -54,6 +54,11 @@ def test_json_is_what_rest_answers(cli, busy, administrator, token_client, line,
     assert plain(cli(f"{line} --json").out) == plain(answer.content.decode())
 
 
+def test_memory_has_a_second_table_for_each_redis(cli, busy):
+    queues, forecasts = cli("memory").out.split("Each Redis:")
+    assert "jobs" in queues and "USED BYTES" in forecasts
+
+
 def test_secrets_are_masked_until_an_audited_reveal(cli, busy):
     for line in ("jobs", "job jobs 1", "job jobs 1 --json", "export"):
         assert "a@example.com" in cli(line).out and "hunter2" not in cli(line).out

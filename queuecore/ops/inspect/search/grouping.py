@@ -78,7 +78,7 @@ def alternatives(terms: Sequence[Term]) -> list[list[Term]]:
 
     An OR that would make too many lists is left out, so the reverse need not be true.
     """
-    found = [[term for term in terms if not isinstance(term, AnyOf)]]
+    found: list[list[Term]] = [[term for term in terms if not isinstance(term, AnyOf)]]
     for term in terms:
         if isinstance(term, AnyOf):
             options = [part for option in term.options for part in alternatives(option)]
