@@ -10,7 +10,8 @@ from queuedeck.demo.traffic import KEEP, STREAMS
 # Each takes about a minute to drain. They take turns, or their alerts would count as flapping.
 SIZES = {"payments": 150, "media": 90, "reports": 60}
 EVERY_SECONDS = 720
-RULE = {"name": "Jobs are piling up", "when": "backlog", "above": 40, "for_ms": 5000}
+RULE = {"name": "Growing backlog", "when": "backlog", "above": 40, "for_ms": 5000}
+RULE |= {"exclude": ["catalog"]}  # It always has one.
 
 
 def next_rush(connection: Connection, random: Random) -> Callable[[], None]:

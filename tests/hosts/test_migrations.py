@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from django.apps import apps
+from django.contrib.auth.models import Permission
 from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import OperationalError, ProgrammingError, connection, transaction
@@ -59,6 +60,12 @@ def upgrade():
         after = list(new.objects.values(*columns))
         assert [row for row in before if row not in after] == [], old
 
+    gained = Permission.objects.filter(codename__in=("alerts", "team"))
+    assert sorted(gained.values_list("codename", "group__name")) == [
+        ("alerts", "Queuedeck admin"),
+        ("alerts", "Queuedeck operator"),
+        ("team", "Queuedeck admin"),
+    ]
     api = Api(Client(headers={"Authorization": "Bearer qd_released"}))
     queue = get_queue("mail")
     before_it = {"timestamp": datetime(2020, 1, 1, tzinfo=UTC)}  # The operation spares newer jobs.

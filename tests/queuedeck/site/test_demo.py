@@ -45,6 +45,7 @@ def test_the_demo_is_full_at_once_keeps_to_itself_and_leaves_nothing(
             )
             assert [lease.expired for lease in redis.queue("exports").get_leases()] == [True]
 
+        wait_until(lambda: "payments" in [one["queue"] for one in get("alerts")], interval=0.3)
         assert demo.stop(signal.SIGINT) == 0
         assert "Traceback" not in demo.output and "ERROR" not in demo.output
     assert not directory.exists()
