@@ -6,11 +6,16 @@ from django.contrib.auth.forms import AuthenticationForm
 from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
+from queuecore.ops.inspect.attempts import Position
 from queuedeck.auth.access import Caller
+from queuedeck.models.job_types import AttemptMark
 from queuedeck.services.actions import perform
+from queuedeck.services.job_types import store
 from queuedeck.services.queries.scope import visible_queues
 from queuedeck.templatetags.queuedeck_links import action_url
-from tests.queuecore.ops.helpers import claim, fill
+from tests.queuecore.ops.helpers import claim, fail_next, fill
+from tests.queuedeck.services.queries.attempts import stats_of
+from tests.queuedeck.services.queries.helpers import now_ms
 from tests.support import ROOT, wait_until
 
 AXE = ROOT / "tests" / "node" / "node_modules" / "axe-core" / "axe.min.js"
@@ -32,6 +37,7 @@ FINDINGS = """async () => {
   return found;
 }"""
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
+FIGURES = ("/job-types", "/memory")
 
 
 def test_every_page_is_accessible_and_fits_a_phone(console, every_page):
@@ -60,14 +66,18 @@ def test_every_page_is_accessible_and_fits_a_phone(console, every_page):
 def test_long_names_push_no_button_out_of_sight(console, connection, caller, running):
     name = "production-eu-west-1.customer-notifications.transactional-email"
     queue = connection.queue(name)
+    queue.add(name)
+    fail_next(queue)
     queue.add(name, job_id=name)
     claim(queue)
     queue.add(name, delay=3600)
     queue.upsert_job_scheduler(name, "*/7 1-5 1,15 * *", tz="America/Argentina/Buenos_Aires")
     perform(caller, "pause_queue", name, reason=name)
+    found = {now_ms() // 60_000 * 60: {name: stats_of(1_234_567, 12_345, 123_456, 75_000)}}
+    store.record(AttemptMark(queue=name), found, Position(), now_ms())
     hidden = {}
     with running(name, lambda job: None):
-        for address in ("/", "/jobs", "/leases", "/schedulers", "/workers", "/audit"):
+        for address in ("/", "/jobs", "/leases", "/schedulers", "/workers", "/audit", *FIGURES):
             console.goto(address)
             for spacing, width in product(("normal", WIDE_LETTERS), WIDTHS):
                 console.evaluate("gap => document.body.style.letterSpacing = gap", spacing)

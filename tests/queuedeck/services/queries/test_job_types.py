@@ -296,3 +296,15 @@ def test_groups_batches_waits_and_expiry_each_count_as_what_they_are(
     worker.run(burst=True)
     assert (queue.counts()["delayed"], queue.counts()["cancelled"]) == (1, 1)
     assert counts(caller) == {"grouped": (9, 0, 0), "batched": (3, 3, 0)}
+
+
+def test_any_text_can_be_a_name(caller, connection):
+    names = ["", "null", "Mail", "mail", "a\0b", "\ud83d", "日本 😀", '"],[']
+    for queue in ("Case", "case"):
+        connection.queue(queue).add("job")
+        remember(queue)
+        found = {now_ms() // 60_000 * 60: {name: stats_of(completed=1) for name in names}}
+        store.record(AttemptMark(queue=queue), found, Position(), now_ms())
+    rows = list_job_types(caller, sort="run_p95").listing.items
+    assert len({(row.queue, row.name) for row in rows}) == 2 * len(names)
+    assert all(get_job_type(caller, row.queue, row.name).figures == row for row in rows)
