@@ -108,7 +108,8 @@ def sweep(carry_on: Callable[[], bool] = lambda: True) -> None:
 def relay_rows(rows: QuerySet[OutboxEntry], carry_on: Callable[[], bool] = lambda: True) -> Relay:
     relay, last = Relay(rows.db), 0
     while carry_on():
-        rest = rows.filter(pk__gt=last).exclude(queue__in=list(relay.blocked)[:MAX_ROWS])
+        blocked = list(relay.blocked)[:MAX_ROWS]
+        rest = rows.filter(pk__gt=last).exclude(queue__in=blocked, jobs__gt=0)
         if not (ids := list(_first_ids(rest))):
             break
         relay.send(OutboxEntry.objects.using(rows.db).filter(pk__in=ids).order_by("pk"))

@@ -6,13 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from queuecore import ops
-from queuecore.errors import JobNotFound, QueueError, QueueFull, RedisUnavailable, WrongState
+from queuecore.errors import (
+    InvalidInput,
+    JobNotFound,
+    QueueError,
+    QueueFull,
+    RedisUnavailable,
+    WrongState,
+)
 from queuecore.model import jsontext
 from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.replaying import can_share, forget_keys, replay
@@ -46,7 +53,8 @@ class Relay:
         self.stand_ins: dict[str, str] = {}  # For each id that was deduplicated away.
         self.unreachable: dict[str, RedisUnavailable] = {}  # By connection.
         self.blocked: dict[str, QueueError] = {}  # Queues whose later entries must wait too.
-        self._full_groups: dict[tuple[str, str | None], QueueFull] = {}
+        # By queue, and by the key and value in a plan: the full groups and the unknown bands.
+        self._refused: dict[tuple[str, str, str | None], QueueError] = {}
         self._table = OutboxEntry.objects.using(database)
         self._done: list[int] = []
         self._held: dict[QueueError, list[OutboxEntry]] = defaultdict(list)
@@ -85,21 +93,36 @@ class Relay:
 
     def _send(self, items: list[_Item]) -> None:
         queue = items[0].row.queue
-        if obstacle := self.unreachable.get(split_name(queue)[0]) or self.blocked.get(queue):
+        # A signal takes no room, and may be just what the jobs that fill the queue wait for.
+        blocked = None if items[0].call.signal else self.blocked.get(queue)
+        if obstacle := self.unreachable.get(split_name(queue)[0]) or blocked:
             self.blocked[queue] = obstacle
             return self._held[obstacle].extend(item.row for item in items)
-        if self._full_groups:
-            items = [item for item in items if not self._waits_for_group(item)]
+        if self._refused:
+            items = [item for item in items if not self._is_refused_alike(item)]
         return self._send_to_redis(items)
 
-    def _waits_for_group(self, item: _Item) -> bool:
-        """It must not overtake an earlier entry that found its group full."""
-        for _, _, _, plan in item.call.entries:
-            group = jsontext.load_object(plan).get("group")
-            if error := self._full_groups.get((item.row.queue, group)):
-                self._held[error].append(item.row)
-                return True
+    def _is_refused_alike(self, item: _Item) -> bool:
+        """Spares Redis the same question, and keeps the entries of a full group in their order."""
+        for plan in _plans(item):
+            for key in ("group", "band") if "queue" not in plan else ():
+                if error := self._refused.get((item.row.queue, key, plan.get(key))):
+                    self._held[error].append(item.row)
+                    return True
         return False
+
+    def _note_refusal(self, item: _Item, error: QueueError) -> None:
+        queue = item.row.queue
+        self._held[error].append(item.row)
+        if isinstance(error, QueueFull):
+            if error.group is None:
+                self.blocked[queue] = error
+            else:
+                self._refused[queue, "group", error.group] = error
+        elif isinstance(error, InvalidInput) and item.row.jobs == 1:
+            for plan in _plans(item):
+                if "band" in plan and "named" not in plan:  # Then nothing else can be invalid.
+                    self._refused[queue, "band", plan["band"]] = error
 
     def _send_to_redis(self, items: list[_Item]) -> None:
         if not (rows := [item.row for item in items]):
@@ -118,11 +141,7 @@ class Relay:
             if middle := len(items) // 2:  # Nothing was added. Find which it was that it refused.
                 self._send(items[:middle])
                 return self._send(items[middle:])
-            if isinstance(error, QueueFull) and error.group is None:
-                self.blocked[queue] = error
-            elif isinstance(error, QueueFull):
-                self._full_groups[queue, error.group] = error
-            self._held[error] += rows
+            self._note_refusal(items[0], error)
         else:
             self._done += [row.pk for row in rows]
             self.sent[queue] += calls
@@ -163,6 +182,10 @@ class Relay:
 
     def _rows(self, ids: list[int]) -> QuerySet[OutboxEntry]:
         return self._table.filter(pk__in=ids)
+
+
+def _plans(item: _Item) -> Iterator[dict[str, Any]]:
+    return (jsontext.load_object(plan) for _, _, _, plan in item.call.entries)
 
 
 def report(level: int, queue: str, error: Exception) -> None:

@@ -70,7 +70,8 @@ def list_outbox(
 ) -> Listing[OutboxEntryView]:
     """Oldest first, database by database."""
     caller.require(Permission.VIEW, queue)
-    limit, after = page_rows(limit, 50), read_cursor(cursor, str, int) if cursor else ["", 0]
+    limit = page_rows(limit, 50)
+    after: list[Any] = read_cursor(cursor, str, int) if cursor else ["", 0]
     found: list[Any] = []
     for rows in sorted(outbox.late(), key=lambda rows: rows.db):
         if rows.db >= after[0] and len(found) <= limit:

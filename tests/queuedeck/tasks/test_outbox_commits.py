@@ -110,15 +110,33 @@ def test_entries_wait_for_room_in_order_and_none_is_dropped(queue, caplog):
     assert [record.levelname for record in caplog.records] == ["WARNING"]
 
 
-def test_a_full_group_holds_up_only_its_own_entries_and_costs_few_calls(queue, raw):
+@pytest.mark.parametrize(("held", "stuck"), [({"group": "acme"}, 99), ({"band": "vip"}, 100)])
+def test_a_full_group_or_unknown_band_holds_up_no_other_and_costs_little(queue, raw, held, stuck):
     queue.set_group_limits("acme", max_size=1)
     queue.add("loads the script")
     before = script_calls(raw)
     with transaction.atomic():
         for number in range(200):
-            queue.add("job", number, group="globex" if number % 2 else "acme")
+            queue.add("job", number, **({} if number % 2 else held))
     assert script_calls(raw) - before < 30
-    assert (total(queue), outbox.backlog().count) == (102, 99)
+    assert (total(queue), outbox.backlog().count) == (201 - stuck, stuck)
+
+
+@pytest.mark.parametrize("is_swept", [False, True])
+def test_a_signal_passes_the_entries_that_wait_for_room(queue, is_swept):
+    waiter = queue.add("job")
+    queue.set_max_size(1)
+
+    def enqueue():
+        queue.add("late")
+        queue.signal(waiter.id, "approved")
+
+    if is_swept:
+        commit_without_relay(enqueue)
+        sweep()
+    else:
+        transaction.atomic(enqueue)()
+    assert [row.jobs for row in OutboxEntry.objects.all()] == [1]
 
 
 def test_a_corrupt_entry_holds_up_no_other(queue):
