@@ -61,7 +61,7 @@ def _load_call(text: str) -> SavedCall:
     record = json.loads(text)
     if isinstance(record, list):
         record = _record(*record)
-    if record["format"] == SIGNAL_FORMAT:
+    if record["format"] == SIGNAL_FORMAT and "signal" in record:
         return SavedCall([], None, "", CheckedSignal(*record["signal"]))
     if record["format"] > FORMAT:
         raise UnreadableJob(
