@@ -12,6 +12,8 @@ local function suspend(q, id, mark, plan)
   local is_over = fields[2] or due <= now or plan.children and not has_needed_children(key)
     or plan.last_signal and plan.last_signal ~= (tonumber(fields[3]) or 0)
   if not q.has_waits then q.has_waits = call('HSET', q.base .. 'meta', 'ext.hasWaits', '1') end  -- See waits.lua.
+  -- It got through this stretch, so the crashes of a long life do not add up against it.
+  call('HDEL', key, 'stc', 'ext.crashGroup')
   if is_over then
     call('HSET', key, 'ext.readyOn', now_text)
     local priority = tonumber(fields[1]) or 0

@@ -1,5 +1,6 @@
 """One run's view of its job's steps and signals: their names, their limits, and what to write."""
 
+import asyncio
 import threading
 import time
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from queuecore.model.job import Job
 from queuecore.model.workflow import Step, StepKind, StoredSignal
 from queuecore.ops.workflows.storing import StepWrite
 from queuecore.transport.steps import pairs
-from queuecore.worker.workflows.errors import StepLimitExceeded
+from queuecore.worker.job import on_a_loop
+from queuecore.worker.workflows.errors import InvalidStep, StepLimitExceeded
 
 # A failure is recorded even when results have filled the job, within so many bytes more.
 _ROOM_FOR_ERRORS = 64 << 10
@@ -31,7 +33,7 @@ class Journal:
         self._signals: list[StoredSignal] = []
         self._sizes: dict[str, int] = {}
         self._opened: set[str] = set()
-        self._repeats: dict[str, int] = {}
+        self._repeats: dict[str, tuple[int, object]] = {}  # How often, and by which task or thread.
         self._lock = threading.Lock()
         fields = job.fields
         if workflow.STEP_BYTES in fields:
@@ -54,8 +56,14 @@ class Journal:
 
     def open(self, name: str, kind: StepKind) -> Step:
         """The record for this use of a name: the stored one, or a new one."""
+        user = asyncio.current_task() if on_a_loop() else threading.get_ident()
         with self._lock:
-            key, repeat = name, self._repeats.get(name, 0)
+            repeat, first_user = self._repeats.get(name, (0, user))
+            if first_user != user:
+                # A replay may bring them here in another order, and would swap their results.
+                raise InvalidStep(
+                    f"Two tasks or threads of the job use the name {name!r}. Give each its own."
+                )
             while True:
                 repeat += 1
                 key = name if repeat == 1 else f"{name}#{repeat}"
@@ -63,7 +71,7 @@ class Journal:
                 # A deploy may have given the name to another kind of step.
                 if key not in self._opened and (step is None or step.kind == kind):
                     break
-            self._repeats[name] = repeat
+            self._repeats[name] = repeat, user
             self._opened.add(key)
             if step:
                 return step

@@ -18,6 +18,7 @@ from queuecore.ops.consume.job_logs import cut_middle
 from queuecore.ops.consume.outcomes import Finish
 from queuecore.ops.workflows.storing import StepWrite, suspended
 from queuecore.worker.exceptions import JobStopped, JobSuspended, RateLimited, RetryLater
+from queuecore.worker.job import on_a_loop
 from queuecore.worker.stacks import reason_of
 from queuecore.worker.workflows import waits
 from queuecore.worker.workflows.errors import (
@@ -53,7 +54,9 @@ class Replay:
         self._store = store
         self._journal = Journal(attempt.job)
         self._open_waits: list[Step] = []
-        self._failed: list[Step] = []
+        self._failed: list[
+            Step
+        ] = []  # Whose errors the handler has been given since its last wait.
         self._busy = 0  # Coroutines that are in a step, or are looking whether a wait is over.
         self._quiet: asyncio.Event | None = None
 
@@ -69,7 +72,7 @@ class Replay:
         if not callable(function):
             raise InvalidStep(f"The step {name!r:.60} needs a function to call, not its result.")
         step = self._open(name, "step")
-        if asyncio._get_running_loop():
+        if on_a_loop():
             self.unawaited.add(step.name)
             return self._step_async(step, function, args, kwargs)
         if _is_stored(step):
@@ -81,12 +84,14 @@ class Replay:
         except Exception as error:
             if write := self._failure(step, error):
                 self._write(write)
+                self._failed.append(step)
             raise
         finally:
             _INSIDE.reset(inside)
         write, invalid = self._success(step, value)
         self._write(write)
         if invalid:
+            self._failed.append(step)
             raise invalid
         return None if value is None else step.result
 
@@ -98,21 +103,27 @@ class Replay:
             return step.result
         inside = self._begin(step)
         self._busy += 1
+        write: StepWrite | None
+        failure: Exception | None
         try:
             try:
                 value = function(*args, **kwargs)
                 value = await value if inspect.isawaitable(value) else value
             except Exception as error:
-                if write := self._failure(step, error):
-                    await self._write_async(write)
-                raise
-            write, invalid = self._success(step, value)
-            await self._write_async(write)
+                write, failure = self._failure(step, error), error
+            else:
+                write, failure = self._success(step, value)
+            if write:
+                await self._write_async(write)
         finally:
             self._leave()
             _INSIDE.reset(inside)
-        if invalid:
-            raise invalid
+        if failure is not None:
+            # The error may end the attempt, after which the steps beside it could not be stored.
+            while self._busy and self._outer_step() is None:
+                await self._until_quiet()
+            self._failed += [step] if write else []
+            raise failure
         return None if value is None else step.result
 
     def _open(self, name: str, kind: StepKind) -> Step:
@@ -121,14 +132,16 @@ class Replay:
             name = workflow.check_name(name, "A step's name")
         except InvalidInput as error:
             raise as_step_error(error) from None
-        if (inside := _INSIDE.get()) and inside[0] is self:
+        if (outer := self._outer_step()) is not None:
             if kind != "step":
-                raise InvalidStep(
-                    f"The wait {name!r} is inside the step {inside[1]!r}. Move it out."
-                )
+                raise InvalidStep(f"The wait {name!r} is inside the step {outer!r}. Move it out.")
             # A replay skips the outer step, which must not shift the count of this name.
-            name = f"{inside[1]}/{name}"
+            name = f"{outer}/{name}"
         return self._journal.open(name, kind)
+
+    def _outer_step(self) -> str | None:
+        inside = _INSIDE.get()
+        return inside[1] if inside and inside[0] is self else None
 
     def _check_running(self) -> None:
         if reason := self._attempt.stop_reason or self.refusal:
@@ -164,11 +177,9 @@ class Replay:
         step.error = cut_middle(reason_of(error), MAX_ERROR)
         step.details["error_class"] = class_path(type(error))
         try:
-            write = self._journal.write_of(step)
+            return self._journal.write_of(step)
         except LimitExceeded:
             return None
-        self._failed.append(step)
-        return write
 
     # Waits
 
@@ -190,8 +201,9 @@ class Replay:
         return self._wait(step, waits.for_children(self._journal, self._store, step, items))
 
     def _wait(self, step: Step, wait: Wait) -> Any:
-        wait = self._noting_handled_failures(wait)
-        if asyncio._get_running_loop():
+        if self._failed:
+            wait, self._failed = self._noting_handled(self._failed, wait), []
+        if on_a_loop():
             self.unawaited.add(step.name)
             return self._wait_async(step, wait)
         answer = None
@@ -234,10 +246,9 @@ class Replay:
             self._suspend()
         return value
 
-    def _noting_handled_failures(self, wait: Wait) -> Wait:
+    def _noting_handled(self, failed: list[Step], wait: Wait) -> Wait:
         """The handler caught those errors to get here, so a replay must raise them to follow it."""
-        while self._failed:
-            step = self._failed.pop()
+        for step in failed:
             step.details["handled"] = True
             yield self._journal.write_of(step)
         return (yield from wait)
@@ -252,11 +263,15 @@ class Replay:
         turns = 0
         while turns < _QUIET_TURNS:
             if self._busy:
-                self._quiet, turns = self._quiet or asyncio.Event(), 0
-                self._quiet.clear()
-                await self._quiet.wait()
+                turns = 0
+                await self._until_quiet()
             await asyncio.sleep(0)
             turns += 1
+
+    async def _until_quiet(self) -> None:
+        self._quiet = self._quiet or asyncio.Event()
+        self._quiet.clear()
+        await self._quiet.wait()
 
     def _suspend(self) -> NoReturn:
         self.is_suspended = True

@@ -166,6 +166,8 @@ class Retrying:
 
     def holds(self, subject: Subject) -> bool:
         job = subject.job
+        if job.waiting_for:  # It has got past that failure.
+            return False
         is_retrying = job.state in RETRYING_STATES and job.attempts_made and job.error is not None
         return bool(is_retrying) and (self.key is None or subject.cause().key == self.key)
 
