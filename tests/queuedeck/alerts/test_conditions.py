@@ -14,6 +14,7 @@ from queuedeck.services.alerts import causes
 from queuedeck.services.alerts.rules import all_rules, create_default_rules
 from queuedeck.services.known_queues import remember
 from tests.api.world import beat
+from tests.dashboard.helpers import said
 from tests.queuecore.ops.helpers import claim, fail_next
 from tests.queuedeck.alerts.conftest import CONSOLE
 from tests.support import wait_until
@@ -24,6 +25,18 @@ AN_HOUR_AGO = {"opts": {"timestamp": datetime.now(UTC) - timedelta(hours=1)}}
 
 def the_alert():
     return Alert.objects.get()
+
+
+@pytest.fixture
+def linked_page(web):
+    """The text of the page that the one alert links to."""
+
+    def read():
+        response = web.get(f"/{the_alert().path}")
+        assert response.status_code == 200
+        return said(response)
+
+    return read
 
 
 def test_migrate_leaves_rules_that_need_no_set_up(db):
@@ -99,12 +112,13 @@ def test_slots_that_are_all_held_by_hung_jobs(rule, jobs, watch, raw):
     assert the_alert().path == "leases?queue=hung"
 
 
-def test_expired_leases(rule, jobs, watch):
+def test_expired_leases(rule, jobs, watch, linked_page):
     rule(when="expired_leases", above=0)
     claim(jobs("alive"))
     claim(queue := jobs("crashed"), lease_ms=1)
     wait_until(lambda: queue.status().expired_leases)
     assert watch() == [("Rule", "crashed")]
+    assert "Recover" in linked_page()
 
 
 def test_a_failure_spike_counts_retries_and_needs_enough_attempts(defaults, jobs, watch):
@@ -144,16 +158,18 @@ def test_a_new_cause_is_masked_and_links_to_its_jobs(rule, jobs, watch, receiver
     assert watch() == []
 
 
-def test_a_cause_with_no_count_or_class_is_new_too(rule, jobs, watch, raw):
+def test_a_bullmq_worker_that_keeps_one_failure_has_new_causes_too(rule, node, watch, receiver):
     rule(when="new_cause")
-    queue = jobs("mail")
-    job = fail_next(queue, "TypeError: x is not a function")
-    raw.hdel(ops.ref(queue).key(job.id), "ext.errorClasses")
-    raw.delete(ops.ref(queue).key("metrics:failed"))  # BullMQ keeps no count unless it is asked to.
-    assert watch() == [("Rule", "mail")]
+    theirs = node.queue("mail")
+    theirs.worker("fail")
+    remember("mail")
+    for number, error in enumerate(("The disk is full", "No such template"), 1):
+        theirs.add("send", {"error": error}, {"removeOnFail": 1})
+        wait_until(lambda number=number: len(watch()) == number, interval=0.05)
+        assert error in receiver.messages[-1]["message"]
 
 
-def test_a_missed_schedule_is_named(rule, connection, watch, raw, receiver):
+def test_a_missed_schedule_is_named(rule, connection, watch, raw, receiver, linked_page):
     rule(when="schedule_missed")
     queue = connection.queue("reports")
     remember("reports")
@@ -170,6 +186,7 @@ def test_a_missed_schedule_is_named(rule, connection, watch, raw, receiver):
     assert watch() == [("Rule", "reports")]
     assert "“nightly/eu”" in receiver.messages[0]["message"]
     assert the_alert().path == "queues/reports/schedulers/nightly~2Feu"
+    assert "Run now" in linked_page()
 
 
 def test_a_paused_queue_pages_nobody(defaults, rule, jobs, watch, receiver):
@@ -195,12 +212,13 @@ def own_redis(deck, prefix):
         yield server
 
 
-def test_redis_nearly_full(rule, own_redis, watch):
+def test_redis_nearly_full(rule, own_redis, watch, linked_page):
     rule(when="redis_memory", above="90%")
     assert watch() == []
     with own_redis.client() as client:
         client.config_set("maxmemory", client.info("memory")["used_memory"])
     assert watch() == [("Rule", "")]
+    assert "Memory" in linked_page()
 
 
 def test_while_redis_is_down(rule, own_redis, receiver, watch, api, web):
@@ -218,6 +236,7 @@ def test_while_redis_is_down(rule, own_redis, receiver, watch, api, web):
     newest = api.get("/alerts?status=firing")["results"][0]
     for address in ("/alerts", f"/alerts/{newest['id']}", "/alert-rules"):
         assert "Outbox" in web.get(address).text
+    assert "orders" in web.get(newest["console_url"]).text
     api.post(f"{newest['url']}/silence")
 
     own_redis.start()
