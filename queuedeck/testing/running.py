@@ -29,7 +29,7 @@ class Runner:
         self._workers: dict[str, Worker] = {}
 
     def run(self, until: float) -> list[Any]:
-        results = []
+        results: list[Any] = []
         self._announce_endings()
         for _ in range(MAX_RUNS + sum(1 for _ in self._store.jobs())):
             if not (record := self._store.take(until)):

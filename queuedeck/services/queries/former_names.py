@@ -26,7 +26,7 @@ class FormerName:
 
 def aliases_in(caller: Caller, queue: str) -> dict[str, str]:
     """Each task's path by alias, as the live workers report them."""
-    found = {}
+    found: dict[str, str] = {}
     for handlers in handlers_of(caller, queue).values():
         # A task's handler has the task's path as its name, and a further one for each alias.
         tasks = {one.name for one in handlers if one.name == one.function}

@@ -152,3 +152,25 @@ def test_overlap_is_checked_and_outlasts_an_edit(queue):
         queue.upsert_job_scheduler("poll", every=60, overlap="queue")
     queue.upsert_job_scheduler("poll", every=60, overlap="skip")
     assert queue.edit_job_scheduler("poll", every=30).opts == {"overlap": "skip"}
+
+
+def test_an_expired_head_lets_its_ordered_group_go_on(queue, worker):
+    worker.register(queue.name, lambda job: None)
+    queue.set_group_limits(ordered=True)
+    jobs = [queue.add("job", group="acme", expires=limit, opts=LONG_AGO) for limit in (1, 1, None)]
+    worker.run(burst=True)
+    assert [queue.get_job_state(job.id) for job in jobs] == ["cancelled", "cancelled", "completed"]
+
+
+def test_a_batch_leaves_out_the_expired_and_obeys_retry_on(queue, worker):
+    seen = []
+
+    @worker.handler(queue.name, batch=10, retry_on=[OSError])
+    def store(jobs):
+        seen.extend(job.name for job in jobs)
+        return [{"listed": OSError(), "other": KeyError()}[job.name] for job in jobs]
+
+    queue.add("late", expires=1, opts=LONG_AGO)
+    queue.add_bulk([{"name": "listed"}, {"name": "other"}])
+    worker.run(burst=True)
+    assert sorted(seen) == ["listed"] * 3 + ["other"]

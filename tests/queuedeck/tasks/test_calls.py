@@ -185,3 +185,11 @@ def test_a_later_queue_that_is_full_says_what_was_stored(shop):
     with pytest.raises(QueueFull, match="first 1 of 3") as caught:
         enqueue_many([call(shop.note, 1), call(slow, 2), call(slow, 3)])
     assert (len(caught.value.stored), unfinished(), unfinished("slow")) == (1, 1, 0)
+
+
+def test_an_expired_task_is_announced_with_its_reason(shop, work, heard):  # noqa: F811
+    result = call(shop.note, "late").options(expires=1, opts={"timestamp": 10**12}).enqueue()
+    work()
+    result.refresh()
+    assert (shop.calls, heard[1:]) == ([], [("finished", "note", "FAILED")])
+    assert result.errors[0].traceback == "Expired: it was not started within 1 s."
