@@ -178,7 +178,9 @@ def read_steps(fields: Mapping[str, str]) -> list[Step]:
     if STEP_BYTES not in fields:
         return []
     found = (
-        read_step(key[len(STEP) :], text) for key, text in fields.items() if key.startswith(STEP)
+        read_step(key[len(STEP) :], text)
+        for key, text in list(fields.items())
+        if key.startswith(STEP)
     )
     return sorted(filter(None, found), key=lambda step: step.number)
 
@@ -186,7 +188,7 @@ def read_steps(fields: Mapping[str, str]) -> list[Step]:
 def read_signals(fields: Mapping[str, str]) -> list[StoredSignal]:
     """Oldest first."""
     signals = []
-    for key, text in fields.items():
+    for key, text in list(fields.items()):
         if key.startswith(SIGNAL) and (number := stored_number(key[len(SIGNAL) :])):
             line, _, payload = text.partition("\n")
             head = jsontext.load_object(line)

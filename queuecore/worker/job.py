@@ -122,7 +122,7 @@ class AttemptView(Protocol):
     def capture_level(self) -> int | None: ...
     @property
     def is_stopping_by_signal(self) -> bool: ...
-    def workflow(self) -> Workflow: ...
+    def workflow(self, view: Job) -> Workflow: ...
 
 
 class RunningJob(Job, Generic[Data]):
@@ -219,11 +219,11 @@ class RunningJob(Job, Generic[Data]):
         Raises:
             InvalidStep: The result is not JSON, or the job's steps are over a limit.
         """
-        return self.__attempt.workflow().step(name, function, args, kwargs)
+        return self.__attempt.workflow(self).step(name, function, args, kwargs)
 
     def wait(self, name: str, duration: Duration) -> Any:
         """Suspend the job for so long, and give up its slot. In an async handler, await it."""
-        return self.__attempt.workflow().wait(name, duration)
+        return self.__attempt.workflow(self).wait(name, duration)
 
     def wait_for(self, *names: str | Iterable[str], timeout: Duration | None = None) -> Any:
         """Return the data of the oldest unread signal of this name, and suspend until there is one.
@@ -233,7 +233,7 @@ class RunningJob(Job, Generic[Data]):
         Raises:
             SignalTimeout: None came within `timeout` of the first time that the job got here.
         """
-        return self.__attempt.workflow().wait_for(names, timeout)
+        return self.__attempt.workflow(self).wait_for(names, timeout)
 
     def wait_for_children(self, name: str, children: Iterable[FlowJob]) -> Any:
         """Add these jobs once, suspend until all have ended, and return their results in order.
@@ -243,7 +243,7 @@ class RunningJob(Job, Generic[Data]):
         Raises:
             ChildFailed: Another child failed, or was cancelled or deleted.
         """
-        return self.__attempt.workflow().wait_for_children(name, children)
+        return self.__attempt.workflow(self).wait_for_children(name, children)
 
     def _get_attempt(self) -> AttemptView:
         return self.__attempt

@@ -4,7 +4,7 @@ from datetime import timedelta
 from random import Random
 from typing import Any
 
-from queuecore import Connection, DoNotRetry, FlowJob, RunningJob, SignalTimeout, Worker
+from queuecore import Connection, DoNotRetry, RunningJob, SignalTimeout, Worker
 from queuedeck.demo import handlers, traffic
 
 QUEUE = "orders"
@@ -21,7 +21,7 @@ async def fulfil(job: RunningJob) -> Any:
             await job.wait_for("approved", timeout=timedelta(days=3))
         except SignalTimeout:
             return await job.step("refund", dict, refunded=charge["id"])
-    items: list[FlowJob] = [
+    items: list[Any] = [
         {"name": "pick-item", "data": {"product": f"SKU-{10_000 + n}"}, **traffic.KEEP}
         for n in range(order["items"])
     ]

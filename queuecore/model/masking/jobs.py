@@ -66,6 +66,10 @@ class JobMask:
             v for name in fields if name in hidden for v in secrets_of(texts[name], hidden[name])
         }
 
+    @property
+    def values(self) -> set[str]:
+        return self.values_in(*self._hidden)
+
     def values_beside(self, field: str) -> set[str]:
         return self.values_in(*(name for name in self._hidden if name != field))
 
@@ -107,11 +111,11 @@ class JobMask:
 
     @cached_property
     def _in_text(self) -> Scrubber:
-        return Scrubber(self.values_in(*self._hidden))
+        return Scrubber(self.values)
 
     @cached_property
     def _in_payload(self) -> Scrubber:
-        return Scrubber.for_payloads(self.values_in(*self._hidden))
+        return Scrubber.for_payloads(self.values)
 
     def masked(self, field: str) -> str | None:
         text = self._texts.get(field)

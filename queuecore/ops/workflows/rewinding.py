@@ -2,6 +2,7 @@
 
 from queuecore.errors import InvalidInput, WrongState
 from queuecore.model import jsontext, workflow
+from queuecore.model.integers import MAX_SAFE, stored_number
 from queuecore.model.job import Job, JobRef
 from queuecore.model.keys import QueueRef
 from queuecore.model.states import FINISHED
@@ -57,7 +58,7 @@ def retry_from_step(
         "retry",
         job.id,
         reset=bool(reset_attempts),
-        before=int(float(job.fields.get("finishedOn", 0))),
+        before=stored_number(job.fields.get("finishedOn")) or MAX_SAFE,
         forget=[start + one for one in names for start in (workflow.STEP, workflow.REDO)],
         fields=fields,
     )

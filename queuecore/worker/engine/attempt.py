@@ -114,9 +114,9 @@ class Attempt:
     def is_stopping_by_signal(self) -> bool:
         return self.owner.was_signalled
 
-    def workflow(self) -> Replay:
+    def workflow(self, view: Job) -> Replay:
         if self.replay is None:
-            replay = Replay(self, self.owner.writes.steps)
+            replay = Replay(self, view, self.owner.writes.steps)
             with _stop_lock:  # The handler may have threads of its own.
                 self.replay = self.replay or replay
         return self.replay

@@ -49,8 +49,8 @@ class BatchMember(Attempt):
             batch.stop(reason)
         return True
 
-    def workflow(self) -> Replay:
-        self.replay = self.replay or _StepsOnly(self, self.owner.writes.steps)
+    def workflow(self, view: Job) -> Replay:
+        self.replay = self.replay or _StepsOnly(self, view, self.owner.writes.steps)
         return self.replay
 
     def _where_it_is(self) -> Any:
@@ -89,7 +89,7 @@ class Batch(Attempt):
     def writer(self) -> Writer:
         return _ToEach(self.owner.writes, self._members)
 
-    def workflow(self) -> NoReturn:
+    def workflow(self, view: Job) -> NoReturn:
         raise InvalidStep("A step belongs to one job of a batch, and not to current_job().")
 
     def stop(self, reason: str) -> bool:

@@ -26,8 +26,9 @@ def clock_ms() -> int:
 class Journal:
     """Safe to use from the threads that a handler starts."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, view: Job) -> None:
         self.job = job
+        self._view = view  # The handler's copy.
         self.stored: dict[str, Step] = {}
         self.last_signal = 0
         self._signals: list[StoredSignal] = []
@@ -95,8 +96,11 @@ class Journal:
                     f"over the limit of {workflow.MAX_STEP_BYTES:,}."
                 )
             self._bytes, self._sizes[step.name], self.stored[step.name] = total, size, step
-        job = self.job
-        return StepWrite(job.id, job.token, workflow.STEP + step.name, record, total, uses_up)
+        job, field = self.job, workflow.STEP + step.name
+        # Log lines are scrubbed of the secrets that the job's fields hold.
+        for fields in (job.fields, self._view.fields):
+            fields[field], fields[workflow.STEP_BYTES] = record, str(total)
+        return StepWrite(job.id, job.token, field, record, total, uses_up)
 
     def is_to_redo(self, step: Step) -> bool:
         return workflow.REDO + step.name in self.job.fields

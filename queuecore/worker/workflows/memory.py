@@ -27,10 +27,8 @@ class MemoryStepStore:
         job.fields[f"{workflow.SIGNAL}{number}"] = f"{head}\n{data_text}"
 
     def send(self, reply: Reply) -> None:
-        fields, write = reply.job.fields, reply.write
-        if write.field:
-            fields |= {write.field: write.record, workflow.STEP_BYTES: str(write.step_bytes)}
-        fields.pop(write.uses_up, None)
+        write = reply.write
+        reply.job.fields.pop(write.uses_up, None)  # The journal has put the step itself there.
         reply.answer, reply.now = [write.last_signal], clock_ms() + self.ahead_ms
         release([reply])
 

@@ -46,13 +46,13 @@ class Running(Protocol):
 class Replay:
     """Each method gives its value in a `def` handler, and a coroutine on an event loop."""
 
-    def __init__(self, attempt: Running, store: StepStore) -> None:
+    def __init__(self, attempt: Running, view: Job, store: StepStore) -> None:
         self.refusal: str | None = None  # "cancelled" or "lost", once Redis has refused a write.
         self.is_suspended = False
         self.unawaited: set[str] = set()
         self._attempt = attempt
         self._store = store
-        self._journal = Journal(attempt.job)
+        self._journal = Journal(attempt.job, view)
         self._open_waits: list[Step] = []
         self._failed: list[
             Step

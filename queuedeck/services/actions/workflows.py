@@ -46,8 +46,8 @@ class SignalJobSerializer(StrictSerializer):
         labels={"name": ("Signal", ""), "data": ("Data", "Optional. The handler receives it.")},
         intro="",
     ),
-    icon="promote",
-    button="page",
+    icon="arrow",
+    button="menu",
     admin="page",
 )
 def signal_job(call: Call, name: str, data: RawJson | None, idempotency_key: str | None) -> Result:

@@ -22,6 +22,9 @@ def _job(form: ActionForm) -> Job | None:
 
 
 class SendSignal(ActionForm):
+    def adjust(self) -> None:
+        self.fields["data"].widget.attrs["rows"] = 4
+
     def current_values(self) -> dict[str, Any]:
         wait = (job := _job(self)) and job.waiting_for
         return {"name": wait.signals[0]} if wait and len(wait.signals) == 1 else {}

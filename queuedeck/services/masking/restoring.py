@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from queuecore.errors import InvalidInput
 from queuecore.model.jsonspans import Path, Span, Walk, decode_string, is_json, splice
-from queuecore.model.masking.jobs import SOURCES, JobMask
+from queuecore.model.masking.jobs import JobMask
 from queuecore.model.masking.rules import MASK_JSON, Hidden, Rules
 from queuecore.model.masking.scrubbing import MASK, merged
 from queuecore.model.masking.values import Place
@@ -54,7 +54,7 @@ def restore(edited: str, original: str, rules: Rules, known: Collection[str] = (
 def check_repeats(before: JobMask, after: JobMask, field: str) -> None:
     """For a field that goes into another job, where nothing may mark its repeats as secret."""
     text = after.job.fields.get(field, "")
-    known = before.values_in(*SOURCES) | after.values_in(*SOURCES)
+    known = before.values | after.values
     if splice(text, after.rules.find_with_repeats(text, known)) != (after.masked(field) or ""):
         raise InvalidInput(
             f"After this edit a secret that is repeated in {field} would show. Type the real value."

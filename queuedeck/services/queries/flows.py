@@ -141,7 +141,8 @@ class _Shape:
 
     def causes(self) -> list[JobRef]:
         """The failed jobs that have no failure below them, nearest to the top first."""
-        found, level, met = [], self.line[-1:], set(self.line[-1:])
+        found: list[JobRef] = []
+        level, met = self.line[-1:], set(self.line[-1:])
         while level and len(found) < FAILURES_SHOWN:
             level = [c for ref in level for c in self.failing.get(ref, ()) if c not in met]
             met.update(level)
@@ -181,7 +182,7 @@ def _read(caller: Caller, queue: str, refs: list[JobRef]) -> dict[JobRef, JobSum
     ids = defaultdict(list)
     for ref in dict.fromkeys(refs):
         ids[ref.queue].append(ref.id)
-    rows = {}
+    rows: dict[JobRef, JobSummary] = {}
     for own, job_ids in ids.items():
         name = sibling_name(queue, own)
         jobs = ops.run(get_queue(name), read_jobs, job_ids, field_bytes=FIELD_BYTES)

@@ -54,7 +54,7 @@ def describe_steps(
             step.status,
             step.started_at,
             step.finished_at,
-            step.finished_at and step.finished_at - step.started_at,
+            step.finished_at - step.started_at if step.finished_at else None,
             step.until,
             stored_number(step.details.get("tries")) or 1,
             signal and escape_surrogates(str(signal)),

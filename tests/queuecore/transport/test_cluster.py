@@ -8,6 +8,7 @@ import pytest
 from queuecore import Connection, QueueFull, Worker, ops
 from queuecore.errors import InvalidInput, RedisUnavailable, UnsupportedServer
 from queuecore.ops.consume import workers
+from queuecore.ops.inspect.outline import read_outline
 from queuecore.ops.inspect.server import discover_queues, ping, server_info
 from queuecore.ops.inspect.status import queue_statuses
 from queuecore.ops.manage.moving import Move
@@ -39,6 +40,18 @@ def test_a_maximum_size_and_batches_hold_on_a_cluster(connect, cluster):
     worker.handler(queue.name, batch=500)(lambda jobs: sizes.append(len(jobs)))
     worker.run(burst=True)
     assert (sizes, nonzero_counts(queue)) == ([500, 500, 200], {"completed": 1200})
+
+
+def test_a_workflow_on_a_cluster(connect, cluster):
+    queue = connect(cluster.url).queue("{flow}orders")
+    worker = Worker(cluster.url, prefix=queue.prefix)
+    worker.register(queue.name, lambda job: job.wait_for_children("parts", job.wait_for("go")))
+    worker.register("{flow}parts", lambda job: job.step("double", lambda: 2 * job.data))
+    job = queue.add("order")
+    queue.signal(job.id, "go", [{"name": "part", "queue": "{flow}parts", "data": 4}])
+    worker.run(burst=True)
+    assert queue.get_job(job.id).result == [8]
+    assert len(ops.run(queue, read_outline, job.id, 5).branches) == 1
 
 
 def test_jobs_move_from_node_to_node(connect, cluster):

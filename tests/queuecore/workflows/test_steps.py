@@ -234,3 +234,15 @@ def test_a_killed_process_repeats_only_the_step_that_it_was_in(queue, worker, st
     start(worker)
     wait_for(queue, job, "completed")
     assert ran.counts() == {"first": 1, "second": 2}
+
+
+def test_a_secret_from_a_step_of_this_run_stays_out_of_the_log(queue, worker, caplog):
+    @worker.handler("jobs")
+    def flow(job):
+        key = job.step("api_key", str, "k-90210-top")
+        assert [step.name for step in job.steps] == ["api_key"]
+        raise OSError(f"Refused {key}")
+
+    queue.add("order")
+    worker.run(burst=True)
+    assert "Refused" in caplog.text and "Refused k-90210" not in caplog.text
