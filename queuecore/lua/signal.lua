@@ -14,11 +14,10 @@ local key = base .. id
 local earlier = earlier_reply()
 if earlier then return earlier end
 
-local fields = try('HMGET', key, 'timestamp', 'finishedOn', 'ext.unreadSignals', 'ext.unreadBytes', 'ext.moving')
+local fields = try('HMGET', key, 'timestamp', 'finishedOn', 'ext.unreadSignals', 'ext.unreadBytes')
 if not fields[1] then return {'missing'} end
 if once ~= '' and call('HEXISTS', key, once) == 1 then return keep_reply({'kept'}) end
 if fields[2] then return {'finished'} end
-if fields[5] then return {'moving'} end  -- Its copy may have been made already.
 if is_held_by_move(id, move_mark(id)) then return {'moving'} end
 
 local record = '{"name":' .. quoted_name .. ',"sent":' .. now_text .. '}\n' .. data

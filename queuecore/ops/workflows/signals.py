@@ -3,7 +3,7 @@
 from hashlib import sha256
 from typing import Any
 
-from queuecore.errors import Conflict, LimitExceeded, WrongState
+from queuecore.errors import LimitExceeded, WrongState
 from queuecore.model import jsontext, workflow
 from queuecore.model.keys import Limits, QueueRef
 from queuecore.model.names import check_job_id, check_text
@@ -47,8 +47,6 @@ def send_signal(queue: QueueRef, checked: CheckedSignal) -> Steps[None]:
         raise being_moved(job_id)
     if word == "finished":
         raise WrongState(f"Job {job_id} has finished, so it takes no signal. Retry it first.")
-    if word == "moving":
-        raise Conflict(f"Job {job_id} is being moved to another queue. Send the signal there.")
     if word == "full":
         raise LimitExceeded(
             f"Job {job_id} has as many unread signals as it may: {most[0]:,}, or {most[1]:,} bytes."

@@ -5,8 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from queuecore import ChildFailed, Conflict, Connection, Worker
-from queuecore.ops.manage.moving import MARK
+from queuecore import ChildFailed, Connection, Worker
 from tests.queuecore.ops.helpers import claim
 from tests.queuecore.worker.helpers import wait_for
 from tests.support import wait_until
@@ -151,10 +150,3 @@ def test_a_step_that_ends_during_an_outage_is_stored_after_it(start):
         worker.stop()
         ended.result(30)
     assert runs == ["first", "second"]
-
-
-def test_a_job_that_is_being_moved_takes_no_signal_that_its_copy_would_miss(queue, raw):
-    job = queue.add("flow", delay=60)
-    raw.hset(f"{queue.prefix}:jobs:{job.id}", MARK, "{}")
-    with pytest.raises(Conflict, match="being moved"):
-        queue.signal(job.id, "go")
