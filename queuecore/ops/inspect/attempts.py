@@ -6,12 +6,12 @@ our claim's event has `prev` before `jobId`, which no client notices, and BullMQ
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from queuecore.errors import RedisUnavailable
 from queuecore.model import attempt_reports
-from queuecore.model.attempt_stats import AttemptOutcome, AttemptStats, ByName
+from queuecore.model.attempt_stats import MAX_NAME_LENGTH, AttemptOutcome, AttemptStats, ByName
 from queuecore.model.integers import stored_number
 from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.ops.inspect.recent_events import Event, Stream, read_newest, time_of
@@ -49,6 +49,7 @@ class Position:
     events_added: int = 0
     # Other workers' attempts that have begun, by job id: their start, name and wait.
     running: dict[str, tuple[int, str | None, int | None]] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)  # The first two that the queue was seen to have.
 
     def is_behind(self, streams: Streams) -> bool:
         reports, events = streams
@@ -87,18 +88,13 @@ def read_attempts(queue: QueueRef, since: Position) -> Steps[tuple[ByMinute, Pos
     streams = (yield from _read_streams([queue]))[queue.name]
     found: ByMinute = defaultdict(lambda: defaultdict(AttemptStats))
     # A stream that is empty or has expired leaves its position as it was.
-    reports = streams.reports if streams.reports.length else None
-    events = streams.events if streams.events.length else None
-    if reports:
+    reports, events = streams
+    if reports.length:
         yield from _read_reports(queue, reports, since, found)
-    running = (yield from _read_events(queue, events, since, found)) if events else since.running
-    return found, Position(
-        reports.last_id if reports else since.last_report,
-        reports.added if reports else since.reports_added,
-        events.last_id if events else since.last_event,
-        events.added if events else since.events_added,
-        running,
-    )
+        since = replace(since, last_report=reports.last_id, reports_added=reports.added)
+    if events.length and events.last_id != since.last_event:
+        since = yield from _read_events(queue, events, since, found)
+    return found, since
 
 
 def _minute_of(time_ms: int) -> int:
@@ -120,19 +116,18 @@ def _read_reports(queue: QueueRef, stream: Stream, since: Position, found: ByMin
 
 def _read_events(
     queue: QueueRef, stream: Stream, since: Position, found: ByMinute
-) -> Steps[dict[str, tuple[int, str | None, int | None]]]:
-    if stream.last_id == since.last_event:
-        return since.running
+) -> Steps[Position]:
+    position = replace(since, last_event=stream.last_id, events_added=stream.added, running={})
     last_ms, new = time_of(since.last_event), stream.added - since.events_added
     # Where it would be a sample anyway, a queue that only our workers serve is spared a large one.
     glance = _GLANCE if new > stream.length and since.events_added else 0
     if _claimers((yield from read_newest(queue, stream, glance))) == {"ours"}:
-        return {}
+        return position
     events = yield from read_newest(queue, stream, new if new > 0 else stream.length)
     if new <= 0:  # The queue was made anew, or a replica that lagged has taken over.
         events = [event for event in events if event.time > last_ms]
     if not events:
-        return {}
+        return position
     has_gap = len(events) < new
     # After a gap, one of our workers may have claimed such a job since.
     running = (
@@ -147,8 +142,13 @@ def _read_events(
             attempt.name = names.get(attempt.job_id)
 
     is_recent = events[-1].time - last_ms < _SAMPLE_REACH_MS
-    _count(ended, found, new / len(events) if has_gap and is_recent else 1, has_gap)
-    return {one.job_id: (one.start or 0, one.name, one.wait_ms) for one in newest}
+    seen = [*since.names, *_names_in(events).values(), *(attempt.name for attempt in ended)]
+    known = [name[: MAX_NAME_LENGTH + 1] for name in dict.fromkeys(seen) if name is not None][:2]
+    # To share nameless attempts out among several names would blame one for another's failures.
+    fallback = known[0] if len(known) == 1 else UNKNOWN
+    _count(ended, found, new / len(events) if has_gap and is_recent else 1, has_gap, fallback)
+    begun = {one.job_id: (one.start or 0, one.name, one.wait_ms) for one in newest}
+    return replace(position, running=begun, names=known)
 
 
 def _is_our_claim(event: Event) -> bool:
@@ -237,15 +237,17 @@ def _has_failed_before(fields: dict[str, str]) -> bool:
     return (stored_number(fields.get("atm")) or 0) > ("finishedOn" in fields)
 
 
-def _count(attempts: list[_Attempt], found: ByMinute, scale: float, is_sample: bool) -> None:
+def _count(
+    attempts: list[_Attempt], found: ByMinute, scale: float, is_sample: bool, fallback: str
+) -> None:
     owed = 0.0
     for attempt in attempts:
         if attempt.outcome:
             owed += scale
             weight = round(owed)
             owed -= weight
-            name = UNKNOWN if attempt.name is None else attempt.name
+            name = fallback if attempt.name is None else attempt.name
             stats = found[_minute_of(attempt.end)][name]
             stats.count(attempt.outcome, weight)
-            stats.estimated += weight * is_sample
+            stats.estimated += weight * (is_sample or attempt.name is None)
             stats.time(attempt.wait_ms, attempt.start and attempt.end - attempt.start, weight)

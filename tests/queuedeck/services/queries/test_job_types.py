@@ -169,6 +169,16 @@ def test_a_node_queue_that_outruns_its_events_says_that_it_is_a_sample(caller, n
     assert row.sampled and row.completed == pytest.approx(1000, rel=0.2)
 
 
+@pytest.mark.parametrize(("names", "expected"), [("aa", "a"), ("ab", "(unknown)")])
+def test_a_node_job_that_leaves_no_trace_of_its_name(caller, node, queue, raw, names, expected):
+    node.queue("jobs").addBulk([{"name": n, "opts": {"removeOnComplete": True}} for n in names])
+    count_attempts()
+    raw.xtrim(ops.ref(queue).key("events"), maxlen=0, approximate=False)  # As under a backlog.
+    run_in_node(node, queue)
+    row = only_row(caller)
+    assert (row.name, row.completed, row.sampled) == (expected, 2, True)
+
+
 def test_names_with_ids_in_them_count_as_other(caller, queue, redis_url):
     queue.add_bulk([{"name": f"order-{number}"} for number in range(400)] + [{"name": "real"}] * 5)
     queue.add("x" * 300)
