@@ -6,22 +6,26 @@
 
 local first, length, overdue_ms = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local listed = call('ZRANGE', base .. 'repeat', text(first), text(first + length - 1), 'WITHSCORES')
-local on_time, paused, overdue, rest = 0, 0, 0, {}
+local on_time, paused, overdue, rest, runs = 0, 0, 0, {}, {}
+for i = 1, #listed / 2 do runs[i] = 'repeat:' .. listed[2 * i - 1] .. ':' .. listed[2 * i] end
+local is_delayed = runs[1] and call('ZMSCORE', base .. 'delayed', unpack(runs))
 
-local function is_pending(run)
-  if call('ZSCORE', base .. 'delayed', run) then return true end
+local function is_unclaimed(run)
   local times = try('HMGET', base .. run, 'timestamp', 'processedOn', 'finishedOn')
   return times[1] and not times[2] and not times[3]
 end
 
-for i = 1, #listed, 2 do
-  local id, due = listed[i], tonumber(listed[i + 1])
-  local fields = try('HMGET', base .. 'repeat:' .. id, 'ext.paused', 'ic')
-  if fields[1] then
+for i = 1, #runs do
+  local id, is_late = listed[2 * i - 1], now - listed[2 * i] > overdue_ms
+  -- Nearly all end here. A paused scheduler has no run.
+  local fields = (is_late or not is_delayed[i]) and try('HMGET', base .. 'repeat:' .. id, 'ext.paused', 'ic')
+  if not fields then
+    on_time = on_time + 1
+  elseif fields[1] then
     paused = paused + 1
-  elseif not (fields[2] and is_pending('repeat:' .. id .. ':' .. text(due))) then
+  elseif not (fields[2] and (is_delayed[i] or is_unclaimed(runs[i]))) then
     rest[#rest + 1] = id
-  elseif now - due > overdue_ms then
+  elseif is_late then
     overdue = overdue + 1
   else
     on_time = on_time + 1
