@@ -2,11 +2,13 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+from django.utils import timezone
 
 from queuecore import RawJson, Worker, ops
 from queuecore.ops.consume import outcomes
 from queuedeck.auth.access import Caller
 from queuedeck.duties import Turn, find_duties
+from queuedeck.models.alerts import Alert
 from queuedeck.services.actions import perform
 from queuedeck.services.queries.workers import list_workers
 from queuedeck.templatetags.queuedeck_links import link
@@ -74,6 +76,12 @@ def every_page(deck, connection, caller, running):
     perform(caller, "create_token", arguments={"name": MARKUP})
     connection.queue(MARKUP).add("other", delay=3600)
     queue.set_group_limits(MARKUP, concurrency=2, rate=(100, 60), max_size=1000)
+    rule = {"name": MARKUP, "when": "expired_leases", "above": 0, "exclude": [MARKUP]}
+    saved = perform(caller, "create_alert_rule", arguments=rule).value
+    times = dict.fromkeys(("since", "updated_at", "fired_at"), timezone.now())
+    words = {"queue": MARKUP, "summary": MARKUP, "detail": MARKUP}
+    alert = Alert.objects.create(rule_id=saved.id, status="firing", **times, **words)
+    perform(caller, "create_invitation", arguments={"name": MARKUP, "queues": [MARKUP]})
     with running(MARKUP, lambda job: None) as worker:
         for name, duty in find_duties().items():
             if name in ("samples", "job_types", "memory"):
@@ -84,6 +92,8 @@ def every_page(deck, connection, caller, running):
             link("jobs", queue="mail", q="img"),
             *map(link, ("job_types", "memory")),
             link("job_type", "mail", MARKUP),
+            *map(link, ("alerts", "alert_rules", "team")),
+            link("alert", alert.pk),
             link("queue", "mail"),
             link("groups", "mail"),
             link("job", "mail", failed.id),
