@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import ExitStack
-from functools import partial
+from datetime import timedelta
+from functools import cache, partial
 from typing import Any
 
 from queuecore.errors import InvalidInput
@@ -67,5 +68,7 @@ def add_duties(worker: Worker) -> None:
     # Read-only mode binds operators. What the application itself asked for must still happen.
     duties = due_duties() | {name: find_duties()[name] for name in ("outbox", "retention")}
     running = ExitStack()
-    worker.on_start(lambda: running.enter_context(DutyRunner(duties)))
+    # Once, but not in `on_start`: isolated jobs are forked from the process as that leaves it, and
+    # would wait forever for any lock that a duty's thread held just then.
+    worker.every(timedelta(days=1), cache(lambda: running.enter_context(DutyRunner(duties))))
     worker.on_stop(running.close)

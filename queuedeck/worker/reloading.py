@@ -19,8 +19,9 @@ from typing import Any
 from django.apps import apps
 from django.utils import autoreload
 
+from queuecore.errors import WrongState
+
 CHILD_VARIABLE = "QUEUEDECK_UNDER_RELOADER"
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def is_under_reloader() -> bool:
@@ -29,6 +30,8 @@ def is_under_reloader() -> bool:
 
 def run_reloader(load_modules: Callable[[], object], say: Callable[[str], object]) -> int:
     """Runs this command again, and once more after each change. Returns an exit code."""
+    if not hasattr(os, "fork"):
+        raise WrongState("A worker needs Linux, macOS or another Unix. On Windows, use WSL.")
     child = _Child(say)
     reloader = autoreload.get_reloader()
     reloader.watch_dir(Path.cwd(), "*.py")
@@ -39,7 +42,7 @@ def run_reloader(load_modules: Callable[[], object], say: Callable[[str], object
         child.stop()
         reloader.stop()
 
-    for number in STOP_SIGNALS:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, stop)
     autoreload.file_changed.connect(child.restart)
     with suppress(Exception):  # The child reports it, and an edit may mend it.

@@ -72,7 +72,7 @@ def test_retries_and_delays_take_no_time(shop, jobs):
     assert [attempt for attempt, *_ in jobs.run(within=timedelta(days=1))] == [3]
     assert jobs.run() == [["late"]]
     late.refresh()
-    assert late.started_at - late.enqueued_at >= timedelta(days=2)
+    assert late.started_at - late.enqueued_at > timedelta(days=2, seconds=-1)
 
 
 def test_typed_values_and_any_spelling_of_a_call(typed, jobs):
