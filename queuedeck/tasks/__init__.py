@@ -3,6 +3,7 @@
 from queuecore.worker import current_job
 from queuedeck.tasks.backend import RedisBackend
 from queuedeck.tasks.calls import Call, aenqueue_many, call, cancel, enqueue_many
+from queuedeck.tasks.flows import Flow, chain, fan_out
 from queuedeck.tasks.options import CallOptions, TaskOptions, job_options
 from queuedeck.tasks.signalling import signal
 from queuedeck.tasks.signatures import InvalidCall
@@ -10,14 +11,17 @@ from queuedeck.tasks.signatures import InvalidCall
 __all__ = [
     "Call",
     "CallOptions",
+    "Flow",
     "InvalidCall",
     "RedisBackend",
     "TaskOptions",
     "aenqueue_many",
     "call",
     "cancel",
+    "chain",
     "current_job",
     "enqueue_many",
-    "signal",
+    "fan_out",
     "job_options",
+    "signal",
 ]

@@ -9,7 +9,9 @@ from queuecore.errors import UnreadableJob
 from queuecore.model import error_classes
 from queuecore.model.masking.rules import ARG_NAMES
 from queuedeck.tasks import compat, times
+from queuedeck.tasks.registry import find_task
 from queuedeck.tasks.signatures import signature_of
+from queuedeck.tasks.stages import FLOW_NAME
 
 Status = compat.base.TaskResultStatus
 
@@ -96,8 +98,22 @@ def result_of(task: Any, job: Job, status: Any = None) -> Any:
         worker_ids=[job.worker or ""] * (job.attempts_made + (status == Status.RUNNING)),
     )
     if status == Status.SUCCESSFUL:
-        object.__setattr__(result, "_return_value", signature_of(task).load_result(job.result))
+        object.__setattr__(
+            result, "_return_value", return_value(job.name, task, job.result, job.data)
+        )
     return result
+
+
+def return_value(name: str, task: Any, stored: Any, data: Any) -> Any:
+    """With the type that the task declares. A flow's is that of its last stage."""
+
+    def of_member(member: Any, value: Any) -> Any:
+        return return_value(member["name"], find_task(member["name"]), value, member["data"])
+
+    if name != FLOW_NAME or stored is None:
+        return signature_of(task).load_result(stored) if task else stored
+    last = data["kwargs"]["stages"][-1]
+    return list(map(of_member, last, stored)) if isinstance(last, list) else of_member(last, stored)
 
 
 def _errors(job: Job, status: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from queuedeck.tasks.codecs import PLAIN, SCALARS, Codec, codec_for
 
 Parameter = inspect.Parameter
 MAX_REMEMBERED_SHAPES = 100
+FED: Any = object()  # In place of the argument that a flow will fill in with an earlier result.
 
 
 class InvalidCall(InvalidInput, TypeError):
@@ -56,7 +57,7 @@ class TaskSignature:
         bound = self._signature.bind_partial(*args, **kwargs)
         bound.apply_defaults()
         more = bound.arguments.pop(self._more_kwargs, {})
-        return {**bound.arguments, **more}
+        return {name: one for name, one in (bound.arguments | more).items() if one is not FED}
 
     def dump(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The job's data."""
@@ -118,7 +119,7 @@ class TaskSignature:
 
     def _dump_one(self, name: str, codec: Codec, value: Any) -> Any:
         try:
-            return codec.dump(value)
+            return None if value is FED else codec.dump(value)
         except ValueError as error:
             message = f"The argument {name!r} of {self.path} cannot be stored. {error}"
             raise InvalidCall(message) from None

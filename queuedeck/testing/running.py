@@ -13,7 +13,7 @@ from queuecore.model import error_classes, jsontext
 from queuecore.worker import Worker, attempt_inline
 from queuedeck.connections import split_name
 from queuedeck.tasks.registry import find_task
-from queuedeck.tasks.signatures import signature_of
+from queuedeck.tasks.results import return_value
 from queuedeck.testing.steps import CapturedSteps
 from queuedeck.testing.store import MemoryStore, Record
 from queuedeck.worker.building import build_worker
@@ -38,7 +38,7 @@ class Runner:
             self._announce_endings()
             if job.state == "completed":
                 task = find_task(job.name)
-                results.append(signature_of(task).load_result(job.result) if task else job.result)
+                results.append(return_value(job.name, task, job.result, job.data))
             elif job.state == "failed" and self._raise_errors:
                 raise error or JobFailed(job.error or "")
         raise AssertionError(

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from math import inf
 
 from tests.chaos.unruly import HARMLESS
-from tests.chaos.workflows import signals_kept, steps_once
+from tests.chaos.workflows import callbacks_once, signals_kept, steps_once
 from tests.chaos.workload import (
     ALWAYS,
     CONCURRENCY,
@@ -271,7 +271,7 @@ CHECKS = (
     *(one_final_state, added_once, fenced, cancelled_for_good, flows_whole),
     *(never_beside_itself, only_culprits_charged),
     *(groups_within_limits, groups_in_order, no_slot_leaked),
-    *(steps_once, signals_kept),
+    *(steps_once, signals_kept, callbacks_once),
     *(limits_held, never_early, schedules_live, bulk_resumed),
 )
 

@@ -88,6 +88,12 @@ def run_a_stored_step_again(evidence):
     evidence.ledger["stepped"].append(evidence.ledger["stepped"][0] | {"run": 1000})
 
 
+@forgery(checker.callbacks_once)
+def create_a_callback_twice(evidence):
+    copy = next(job for job in evidence.jobs.values() if str(job.key).endswith("-callback"))
+    evidence.jobs["workflows", "copy"] = copy
+
+
 @forgery(checker.signals_kept)
 def lose_a_signal(evidence):
     evidence.ledger["recalled"] = [

@@ -28,6 +28,8 @@ def register(worker, ledger, begin, end, threads):
             yield f"signal {number}", job.wait_for("go")
         yield "pause", job.wait("pause", 0.05)
         yield "parts", job.wait_for_children("parts", children)
+        callback = {"name": "part", "data": {"key": f"{job.id}-callback"}}
+        yield "callback", job.wait_for_children("callback", [callback])
         yield "last", job.step("last", step, "last")
 
     def note(job, name, value):
@@ -91,6 +93,23 @@ def steps_once(evidence):
     for name, entries in recalled.items():
         if any(entry["value"] != entries[0]["value"] for entry in entries):
             yield f"{name} had different results: {entries}"
+
+
+def callbacks_once(evidence):
+    """Every workflow's callback job was created exactly once, and began after its other children"""
+    ids = defaultdict(list)
+    for (queue, job_id), job in evidence.jobs.items():
+        ids[job.key].append((queue, job_id))
+    for queue, told in evidence.added("stored"):
+        if queue != WORKFLOWS:
+            continue
+        if len(callbacks := ids[f"{told['id']}-callback"]) != 1:
+            yield f"{told['id']} has the callbacks {callbacks}"
+            continue
+        began = min(start["claimed"] for start in evidence.starts[callbacks[0]])
+        parts = (name for part in PARTS for name in ids[f"{told['id']}-{part}"])
+        if any(start["claimed"] > began for name in parts for start in evidence.starts[name]):
+            yield f"the callback of {told['id']} was claimed before another child"
 
 
 def signals_kept(evidence):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from queuecore.model.jsonspans import Span, Walk, decode_string, is_json, splice
 from queuecore.model.masking import names
@@ -142,6 +142,14 @@ class Rules:
         )
 
 
+def _with_arg_name(path: list[Any], arg_names: Mapping[Any, str]) -> list[Any]:
+    """A flow's data holds the data of its tasks, so arguments can be at any depth."""
+    for at in range(1, len(path)):
+        if path[at - 1] == "args" and (name := arg_names.get(tuple(path[: at + 1]))):
+            return [*path[:at], name, *path[at + 1 :]]
+    return path
+
+
 class _Search:
     """One pass over a valid JSON text."""
 
@@ -189,16 +197,16 @@ class _Search:
 
     def _visit_all(self) -> None:
         rules, known = self._rules, self._known
-        arg_names: dict[str | int, str] = {}
+        arg_names: dict[tuple[Any, ...], str] = {}
         walk = Walk(self._text)
         for token in walk:
             path = walk.path
             if known and path and isinstance(path[-1], str):
                 self._check_key(path[-1], walk.key_span, known)
-            if len(path) == 2 and path[0] == ARG_NAMES:
-                arg_names[path[1]] = token[1:-1]
-            elif arg_names and len(path) > 1 and path[0] == "args" and path[1] in arg_names:
-                path = ["args", arg_names[path[1]], *path[2:]]
+            if len(path) > 1 and path[-2] == ARG_NAMES:
+                arg_names[(*path[:-2], "args", path[-1])] = token[1:-1]
+            elif arg_names:
+                path = _with_arg_name(path, arg_names)
             if rules.is_secret(path, token) or (known and known.is_number(token)):
                 self._hidden.append(Hidden(walk.start, walk.skip(), MASK_JSON))
             elif token[0] == '"' and self._needs_a_look(token):

@@ -7,6 +7,7 @@ from typing import Any
 from queuecore.errors import InvalidInput, LimitExceeded, QueueError
 from queuecore.model import jsontext
 from queuecore.model.error_classes import class_path
+from queuecore.model.job import JobRef
 from queuecore.model.keys import Limits
 from queuecore.model.workflow import Step
 from queuecore.worker.exceptions import DoNotRetry
@@ -44,11 +45,12 @@ class SignalTimeout(WaitFailed, TimeoutError):
 class ChildFailed(WaitFailed):
     """Children failed, or were cancelled or deleted. Let through, it fails the job for good.
 
-    `errors` has the reason for each by its position, and `results` has None in those places.
+    By position, `errors` has the reason for each and `jobs` its `JobRef`. `results` has None there.
     """
 
     code = "child_failed"
     errors: dict[int, str]
+    jobs: dict[int, JobRef]
     results: list[Any]
 
 

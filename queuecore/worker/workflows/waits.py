@@ -110,6 +110,7 @@ def for_children(journal: Journal, store: StepStore, step: Step, items: object) 
     if message:
         error = ChildFailed(message, step.name)
         error.errors, error.results = errors, results
+        error.jobs = {index: listed[index].ref for index in errors}
         raise error
     return results
 

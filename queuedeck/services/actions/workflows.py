@@ -67,7 +67,7 @@ class RetryFromStepSerializer(RetryJobSerializer):
 
 
 def _first_step(job: Job, arguments: Mapping[str, Any]) -> str | None:
-    """None is the start."""
+    """None is the start. With no failed step it is empty, and every step stays."""
     name = arguments.get("step")
     if arguments.get("from_start"):
         if name:
@@ -75,9 +75,15 @@ def _first_step(job: Job, arguments: Mapping[str, Any]) -> str | None:
         return None
     if name:
         return str(name)
-    if step := failed_step(job):
-        return step.name
-    raise InvalidInput(f"No step of job {job.id} has failed. Give step or from_start.")
+    return step.name if (step := failed_step(job)) else ""
+
+
+def _affected(job: Job, first: str | None) -> tuple[list[Step], Step | None]:
+    return ([], None) if first == "" else steps_to_repeat(job, first)
+
+
+def _in_words(first: str | None) -> str:
+    return "the start" if first is None else f"“{first}”" if first else "where it stopped"
 
 
 def _children_by_queue(call: Call, steps: list[Step]) -> Counter[str]:
@@ -89,7 +95,7 @@ def _children_by_queue(call: Call, steps: list[Step]) -> Counter[str]:
 
 
 def _check(call: Call, arguments: Mapping[str, Any]) -> None:
-    forgotten, resumed = steps_to_repeat(call.job, _first_step(call.job, arguments))
+    forgotten, resumed = _affected(call.job, _first_step(call.job, arguments))
     deleted = _children_by_queue(call, forgotten)
     _children_by_queue(call, [resumed] if resumed else [])
     take_descendants(call, arguments)
@@ -99,9 +105,8 @@ def _check(call: Call, arguments: Mapping[str, Any]) -> None:
 
 def _question(call: Call) -> str:
     first = _first_step(call.job, call.arguments)
-    forgotten, resumed = steps_to_repeat(call.job, first)
-    start = "the start" if first is None else f"“{first}”"
-    sentences = [f"Retry job {call.target} from {start}?"]
+    forgotten, resumed = _affected(call.job, first)
+    sentences = [f"Retry job {call.target} from {_in_words(first)}?"]
     if resumed:
         sentences.append("Only its children that failed run again.")
     if done := [f"“{step.name}”" for step in forgotten if step.status == "completed"]:
@@ -147,6 +152,8 @@ def _question(call: Call) -> str:
 def retry_from_step(call: Call, step: str | None, from_start: bool, reset_attempts: bool) -> Result:
     """Retry a finished job from its failed step, an earlier one or the start."""
     first = _first_step(call.job, {"step": step, "from_start": from_start})
-    job = call.queue.retry_from_step(call.target, first, reset_attempts)
-    start = "the start" if first is None else f"“{first}”"
-    return changed(call, job, f"Job {call.target} runs again from {start}.")
+    if first == "":
+        job = call.queue.retry_job(call.target, reset_attempts=reset_attempts)
+    else:
+        job = call.queue.retry_from_step(call.target, first, reset_attempts)
+    return changed(call, job, f"Job {call.target} runs again from {_in_words(first)}.")

@@ -41,19 +41,19 @@ class SendSignal(ActionForm):
 
 
 class RetryFromStep(ActionForm):
-    step = forms.ChoiceField(label="From")
+    step = forms.ChoiceField(label="From", required=False)
 
     def adjust(self) -> None:
         steps = job.steps if (job := _job(self)) else []
         choices = [(s.name, s.name + " (failed)" * (s.status == "failed")) for s in steps]
-        self.fields["step"].choices = [(START, "The start"), *choices]  # type: ignore[attr-defined]
+        self.fields["step"].choices = [(START, "The start"), *choices, ("", "Where it stopped")]  # type: ignore[attr-defined]
 
     def current_values(self) -> dict[str, Any]:
         if chosen := self.subject.request.GET.get("from"):
             return {"step": chosen}
         job = _job(self)
-        step = job and (failed_step(job) or next(reversed(job.steps), None))
-        return {"step": step.name if step else START}
+        step = job and failed_step(job)
+        return {"step": step.name if step else ""}
 
     def arguments(self) -> dict[str, Any]:
         given = super().arguments()

@@ -51,7 +51,9 @@ def test_the_admin(session_client, operator, queue, work, job):
     assert "Waits for the signal “approved”" in page.content.decode()
     answer(client, act(client, "job", "signal_job", place, from_page=1))
     work()
-    answer(client, act(client, "job", "retry_from_step", place, from_page=1))
+    asked = act(client, "job", "retry_from_step", place, from_page=1)
+    assert "from where it stopped? No completed step runs again" in asked.content.decode()
+    answer(client, answer(client, asked, step="approved"))  # It asks again, about that step.
     assert [step.name for step in queue.get_job(job.id).steps] == ["reserve"]
     done = AuditEntry.objects.filter(outcome="done").values_list("action", flat=True)
     assert {"signal_job", "retry_from_step"} <= set(done)
