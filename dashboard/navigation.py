@@ -15,7 +15,7 @@ SECTIONS = {
     "Jobs": [
         Page("jobs", "Jobs", "j"),
         Page("outbox", "Outbox", "x"),
-        Page("waits", "Waits"),
+        Page("waits", "Waits", "i"),
     ],
     "Failures": [Page("failures", "Failures", "f")],
     "Metrics": [
