@@ -34,6 +34,7 @@ ACTIONS: dict[str, tuple[str, ...]] = {
 }
 # A move involves a second queue, so it is none of change_jobs' actions.
 BULK_ACTIONS = {**ACTIONS, "move": ACTIONS["reschedule"]}
+BULK_ACTIONS["delete"] = BULK_ACTIONS.pop("delete")  # Menus have this order, and end with it.
 
 
 def check_state(state: object, allowed: tuple[str, ...] = STATES) -> str:

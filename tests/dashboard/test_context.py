@@ -61,9 +61,9 @@ def test_the_selection_bar_offers_what_suits_the_ticked_rows(console, queue):
     console.goto("/jobs")
     offered = console.locator(".picked [data-states]:visible")
     row(console, "broken").get_by_role("checkbox").check()
-    expect(offered).to_have_text(["Retry", "Reschedule", "Delete"])
+    expect(offered).to_have_text(["Retry", "Reschedule", "Move", "Delete"])
     row(console, "later").get_by_role("checkbox").check()
-    expect(offered).to_have_count(6)
+    expect(offered).to_have_count(7)
 
 
 def test_the_keys_move_between_causes_and_retry_the_focused_one(console, queue):
