@@ -33,7 +33,16 @@ from queuecore.ops.inspect.groups import (
 )
 from queuecore.ops.inspect.listing import Page
 from queuecore.ops.inspect.status import QueueStatus
-from queuecore.ops.manage import cleaning, editing, groups, jobs, limits, retention, teardown
+from queuecore.ops.manage import (
+    cleaning,
+    deduplication,
+    editing,
+    groups,
+    jobs,
+    limits,
+    retention,
+    teardown,
+)
 from queuecore.ops.manage.cleaning import Selection
 from queuecore.ops.manage.jobs import Changes
 from queuecore.ops.manage.priorities import (
@@ -274,7 +283,7 @@ class AsyncQueue(Handle[AsyncClient, QueueRef]):
     async def get_deduplication_job_id(self, deduplication_id: str) -> str | None:
         """Return the id of the job that owns a deduplication id, or None if it is free."""
         return await self._client.run(
-            job_logs.get_deduplication_job_id(self._ref, deduplication_id)
+            deduplication.get_deduplication_job_id(self._ref, deduplication_id)
         )
 
     # How the queue stands
@@ -483,7 +492,7 @@ class AsyncQueue(Handle[AsyncClient, QueueRef]):
     async def remove_deduplication_key(self, deduplication_id: str) -> bool:
         """Free a deduplication id for the next job. Return False if it was free already."""
         return await self._client.run(
-            job_logs.remove_deduplication_key(self._ref, deduplication_id)
+            deduplication.remove_deduplication_key(self._ref, deduplication_id)
         )
 
     # Groups and job names

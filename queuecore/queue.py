@@ -33,7 +33,16 @@ from queuecore.ops.inspect.groups import (
 )
 from queuecore.ops.inspect.listing import Page
 from queuecore.ops.inspect.status import QueueStatus
-from queuecore.ops.manage import cleaning, editing, groups, jobs, limits, retention, teardown
+from queuecore.ops.manage import (
+    cleaning,
+    deduplication,
+    editing,
+    groups,
+    jobs,
+    limits,
+    retention,
+    teardown,
+)
 from queuecore.ops.manage.cleaning import Selection
 from queuecore.ops.manage.jobs import Changes
 from queuecore.ops.manage.priorities import (
@@ -269,7 +278,7 @@ class Queue(Handle[Client, QueueRef]):
 
     def get_deduplication_job_id(self, deduplication_id: str) -> str | None:
         """Return the id of the job that owns a deduplication id, or None if it is free."""
-        return self._client.run(job_logs.get_deduplication_job_id(self._ref, deduplication_id))
+        return self._client.run(deduplication.get_deduplication_job_id(self._ref, deduplication_id))
 
     # How the queue stands
 
@@ -466,7 +475,7 @@ class Queue(Handle[Client, QueueRef]):
 
     def remove_deduplication_key(self, deduplication_id: str) -> bool:
         """Free a deduplication id for the next job. Return False if it was free already."""
-        return self._client.run(job_logs.remove_deduplication_key(self._ref, deduplication_id))
+        return self._client.run(deduplication.remove_deduplication_key(self._ref, deduplication_id))
 
     # Groups and job names
 

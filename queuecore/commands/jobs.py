@@ -12,7 +12,7 @@ from queuecore.model.keys import QueueRef
 from queuecore.model.states import STATE_NAMES, STATES, check_state
 from queuecore.ops.consume import job_logs
 from queuecore.ops.inspect import listing, reading
-from queuecore.ops.manage import jobs, priorities
+from queuecore.ops.manage import deduplication, jobs, priorities
 from queuecore.ops.produce import adding
 from queuecore.ops.produce.plans import at_item
 from queuecore.transport.steps import Steps
@@ -149,13 +149,13 @@ def change_priority(queue: QueueRef, message: Arguments) -> Steps[Job]:
 
 @command("getDeduplicationJobId", "view", "deduplicationId")
 def get_deduplication_job_id(queue: QueueRef, message: Arguments) -> Steps[str | None]:
-    return job_logs.get_deduplication_job_id(queue, message.text("deduplicationId"))
+    return deduplication.get_deduplication_job_id(queue, message.text("deduplicationId"))
 
 
 @command("removeDeduplicationKey", "edit", "deduplicationId")
 def remove_deduplication_key(queue: QueueRef, message: Arguments) -> Steps[int]:
     key = message.text("deduplicationId")
-    return int((yield from job_logs.remove_deduplication_key(queue, key)))
+    return int((yield from deduplication.remove_deduplication_key(queue, key)))
 
 
 @command("addJobLog", "edit", "jobId", "logRow", "keepLogs")

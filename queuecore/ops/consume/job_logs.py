@@ -1,4 +1,4 @@
-"""A job's log. Also deduplication keys."""
+"""A job's log."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
 from queuecore.model.keys import QueueRef
-from queuecore.model.names import check_job_id, check_text, escape_surrogates
+from queuecore.model.names import check_job_id, escape_surrogates
 from queuecore.ops.inspect.listing import resolve_range
 from queuecore.ops.inspect.reading import no_such_job
-from queuecore.ops.manage.limits import configure
 from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Steps, command
 
@@ -61,18 +60,3 @@ def get_job_logs(queue: QueueRef, job_id: str, start: int = 0, end: int = -1) ->
     for at in range(first, stop, LINES_PER_READ):
         lines += yield from command(queue, "LRANGE", key, at, min(at + LINES_PER_READ, stop) - 1)
     return Logs(lines, count)
-
-
-def _deduplication_key(deduplication_id: str) -> str:
-    return f"de:{check_text(deduplication_id, 'A deduplication id')}"
-
-
-def get_deduplication_job_id(queue: QueueRef, deduplication_id: str) -> Steps[str | None]:
-    key = queue.key(_deduplication_key(deduplication_id))
-    owner: str | None = yield from command(queue, "GET", key)
-    return owner
-
-
-def remove_deduplication_key(queue: QueueRef, deduplication_id: str) -> Steps[bool]:
-    """Lets the next job with this id be added. False if it was free already."""
-    return bool((yield from configure(queue, "DEL", _deduplication_key(deduplication_id))))

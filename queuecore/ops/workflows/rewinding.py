@@ -7,9 +7,9 @@ from queuecore.model.job import Job, JobRef
 from queuecore.model.keys import QueueRef
 from queuecore.model.states import FINISHED
 from queuecore.model.workflow import Step
-from queuecore.ops.consume.job_logs import get_deduplication_job_id
 from queuecore.ops.inspect.families import read_families, read_members
 from queuecore.ops.inspect.reading import get_job, require_job
+from queuecore.ops.manage.deduplication import get_deduplication_job_id
 from queuecore.ops.manage.jobs import change_one
 from queuecore.ops.workflows.children import children_of, delete_children
 from queuecore.transport.steps import Steps
