@@ -44,8 +44,8 @@ held = call(poll, "sport").options(delay=600).enqueue()
 assert poll.enqueue("sport").id == held.id
 assert {one.id for one in get_queue("default").all_job_schedulers()} == {"poll", "nightly"}
 
-assert wait_for(count_and_double.enqueue("abc")) == 6
-assert wait_for(count_all.enqueue(["a", "bc", "def"])) == 6
+assert wait_for(chain(call(count, "abc"), call(double)).enqueue()) == 6
+assert wait_for(count_texts(["a", "bc", "def"])) == 6
 
 limit_mail()
 assert get_queue("mail").get_global_rate_limit().max == 100
