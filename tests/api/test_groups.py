@@ -97,6 +97,15 @@ def test_a_blocked_group_is_shown_and_unblocked(api, queue):
     assert (finish_all(queue), queue.get_job_state(head.id), blockers(api)) == (["1"], "failed", [])
 
 
+@pytest.mark.parametrize("action", ["retry", "cancel"])
+def test_an_action_on_the_failed_job_unblocks_its_group(api, queue, action):
+    queue.set_group_limits(ordered=True)
+    head, _ = fill(queue, 2, group="acme")
+    fail_next(queue)
+    api.post(f"{QUEUE}/jobs/{head.id}/{action}")
+    assert finish_all(queue) == {"retry": ["0", "1"], "cancel": ["1"]}[action]
+
+
 def test_one_job_name_is_paused_and_resumed(api, queue):
     held, _ = fill(queue, 2)
     assert list(api.post(f"{QUEUE}/job-names/pause", {"name": "0"})["paused_job_names"]) == ["0"]
