@@ -25,7 +25,7 @@ publish(
 )
 
 GROUP = f"{QUEUE}/groups/<qname:id>"
-LIMITS = {"concurrency": 2, "rate_max": 100, "rate_duration_ms": 60_000}
+LIMITS = {"concurrency": 2, "max_size": 50_000}
 NAME = {"name": "send_invoice"}
 
 

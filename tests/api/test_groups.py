@@ -62,7 +62,7 @@ def test_a_change_keeps_the_limits_that_it_does_not_name(api, queue):
 
 
 @pytest.mark.parametrize(
-    "body", [{}, {"rate_max": 5}, {"concurrency": 0}, {"ordered": 1.5}, {"max_size": 10**15}]
+    "body", [{"rate_max": 5}, {"concurrency": 0}, {"ordered": 1.5}, {"max_size": 10**15}]
 )
 def test_wrong_limits_change_nothing(api, queue, body):
     queue.set_group_limits("acme", concurrency=2)

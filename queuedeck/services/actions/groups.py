@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, get_args
 
 from queuecore import Group, ops
-from queuecore.errors import InvalidInput, WrongState
+from queuecore.errors import WrongState
 from queuecore.model.groups import GroupFailure
 from queuecore.ops.manage import groups
 from queuedeck.auth.access import Permission
@@ -47,8 +47,6 @@ class GroupLimitsSerializer(StrictSerializer):
 
 
 def _changes(given: dict[str, Any]) -> dict[str, Any]:
-    if not given:
-        raise InvalidInput("Give at least one limit to change.")
     changes = dict(given)
     most, ms = changes.pop("rate_max", None), changes.pop("rate_duration_ms", None)
     if (most is None) != (ms is None):

@@ -7,7 +7,6 @@ from django import forms
 from queuecore import GroupLimits
 from queuecore.model.parsing import format_duration
 from queuecore.model.times import to_ms
-from queuedeck.services.actions import Result
 from queuedeck.services.forms.base import ActionForm
 from queuedeck.services.queries.groups import get_group
 from queuedeck.services.queries.queues import get_queue_view
@@ -56,9 +55,6 @@ class DefaultLimits(ActionForm):
         edited = set(self.changed_data)
         edited |= RATE if edited & RATE else set()
         return {name: value for name, value in super().arguments().items() if name in edited}
-
-    def perform(self) -> Result:
-        return super().perform() if self.arguments() else Result("Nothing was changed.")
 
 
 class OwnLimits(DefaultLimits):
