@@ -17,6 +17,7 @@ from tests.queuecore.worker import bad_handlers
 
 options = json.loads(sys.argv[1])
 processes, burst = options.pop("processes", None), options.pop("burst", False)
+batch_size = options.pop("batch", None)
 forked = []
 
 
@@ -103,7 +104,8 @@ def build():
         worker.register("jobs", handler, name=handler.__name__)
     for handler in (hold, spin, kill, fail, describe, *bad_handlers.ISOLATED):
         worker.register("jobs", handler, name=f"isolated {handler.__name__}", isolation="process")
-    worker.register("jobs", batch, name="batch", batch=10)
+    if batch_size:
+        worker.register("jobs", batch, name="batch", batch=batch_size)
     worker.on_fork(lambda: forked.append(True))
     return worker
 

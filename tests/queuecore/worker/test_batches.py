@@ -374,7 +374,7 @@ def test_handlers_of_one_queue_each_get_their_own_jobs_once(make_worker, queue, 
 
 def test_a_crash_is_narrowed_down_to_the_job_that_causes_it(spawn, queue):
     first, bad, last = queue.add_bulk([{"name": "batch", "data": n} for n in (1, "crash", 1)])
-    assert spawn(processes=1, lease=600, max_stalls=0, burst=True).wait(100) == 0
+    assert spawn(batch=10, processes=1, lease=600, max_stalls=0, burst=True).wait(100) == 0
     assert queue.get_job_state(bad.id) == "failed"
     for job in (queue.get_job(first.id), queue.get_job(last.id)):
         assert (job.state, job.attempts_made, job.stalls) == ("completed", 1, 0)
@@ -382,7 +382,7 @@ def test_a_crash_is_narrowed_down_to_the_job_that_causes_it(spawn, queue):
 
 def test_a_stuck_batch_costs_its_process_and_each_job_an_attempt(spawn, queue):
     added = queue.add_bulk([{"name": "batch", "data": "hang", "timeout": 0.05}] * 2)
-    spawn(processes=1, grace=0)
+    spawn(batch=10, processes=1, grace=0)
     for job in added:
         assert wait_for(queue, job, "failed").error == "Timed out after 0.05 s."
 
