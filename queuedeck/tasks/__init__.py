@@ -3,7 +3,7 @@
 from queuecore.worker import current_job
 from queuedeck.tasks.backend import RedisBackend
 from queuedeck.tasks.calls import Call, aenqueue_many, call, cancel, enqueue_many
-from queuedeck.tasks.flows import Flow, chain, fan_out
+from queuedeck.tasks.flows import Flow, FlowOptions, chain, fan_out
 from queuedeck.tasks.options import CallOptions, TaskOptions, job_options
 from queuedeck.tasks.signalling import signal
 from queuedeck.tasks.signatures import InvalidCall
@@ -12,6 +12,7 @@ __all__ = [
     "Call",
     "CallOptions",
     "Flow",
+    "FlowOptions",
     "InvalidCall",
     "RedisBackend",
     "TaskOptions",

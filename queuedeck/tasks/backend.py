@@ -14,6 +14,7 @@ from queuedeck.tasks.batch import TaskBatch
 from queuedeck.tasks.options import check_options, declared_options
 from queuedeck.tasks.registry import declared, find_task
 from queuedeck.tasks.results import result_of
+from queuedeck.tasks.stages import FLOW_NAME, flow_task
 from queuedeck.tasks.template import JobTemplate
 
 RESULT_TTL = timedelta(days=7)
@@ -38,7 +39,8 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
     def validate_task(self, task: Any) -> None:
         super().validate_task(task)
         # Django calls this for every new Task, and the first of a path is the one `@task` made.
-        declared.setdefault(task.module_path, task)
+        if task.module_path != FLOW_NAME:
+            declared.setdefault(task.module_path, task)
 
     def options_of(self, task: Any) -> dict[str, Any]:
         return {**self.defaults, **declared_options(task)}
@@ -81,6 +83,8 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
         try:
             if not self.queues or queue in self.queues:
                 job = find_job(self.full_name(queue), job_id)
+                if job and job.name == FLOW_NAME:
+                    return result_of(flow_task(self.alias, queue), job)
                 if job and (task := find_task(job.name)):
                     return result_of(task.using(queue_name=queue, backend=self.alias), job)
         except (InvalidInput, NotFound, UnreadableJob) as error:

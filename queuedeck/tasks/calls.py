@@ -1,7 +1,7 @@
 """A call of a task as a value: to give it options, or to enqueue many together."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from asgiref.sync import sync_to_async
 
@@ -23,7 +23,34 @@ class Task(Protocol[P, R]):
     def enqueue(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
 
-class Call(Generic[R]):
+class PartialCall(Protocol):
+    """To a type checker, a call that lacks its first argument. Only a flow can supply that."""
+
+    def options(self, **options: Unpack[CallOptions]) -> "PartialCall": ...
+
+
+class BaseCall(Generic[R]):
+    """What can be enqueued: a call of a task, or a flow."""
+
+    __slots__ = ()
+
+    def enqueue(self) -> R:
+        """Add the job, and return its `TaskResult`. A duplicate gets that of the existing job.
+
+        Raises:
+            InvalidInput: An argument is missing or cannot be stored.
+        """
+        return enqueue_many([self])[0]
+
+    async def aenqueue(self) -> R:
+        """Do what `enqueue` does, from async code."""
+        return await sync_to_async(self.enqueue)()
+
+    def _as_call(self) -> "Call[R]":
+        raise NotImplementedError
+
+
+class Call(BaseCall[R]):
     """A task with its arguments, made by `call`. Nothing happens until it is enqueued."""
 
     __slots__ = ("args", "job_options", "kwargs", "task")
@@ -54,20 +81,17 @@ class Call(Generic[R]):
             raise type(error)(message) from None
         return Call(self.task, self.args, self.kwargs, merged)
 
-    def enqueue(self) -> R:
-        """Add the job, and return its `TaskResult`. A duplicate gets that of the existing job.
-
-        Raises:
-            InvalidInput: An argument is missing or cannot be stored.
-        """
-        return enqueue_many([self])[0]
-
-    async def aenqueue(self) -> R:
-        """Do what `enqueue` does, from async code."""
-        return await sync_to_async(self.enqueue)()
+    def _as_call(self) -> "Call[R]":
+        return self
 
 
-def call(task: Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
+@overload
+def call(task: Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
+@overload
+def call(
+    task: Task[Concatenate[Any, P], R], /, *args: P.args, **kwargs: P.kwargs
+) -> PartialCall: ...
+def call(task: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Describe a call of a task. For another queue or priority, give `task.using(...)`.
 
     Raises:
@@ -79,7 +103,7 @@ def call(task: Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
     return Call(task, args, kwargs)
 
 
-def enqueue_many(calls: Iterable[Call[R]]) -> list[R]:
+def enqueue_many(calls: Iterable[BaseCall[R]]) -> list[R]:
     """Add the jobs in bulk, and return their results in order. One bad call adds none.
 
     Raises:
@@ -89,9 +113,10 @@ def enqueue_many(calls: Iterable[Call[R]]) -> list[R]:
     """
     batches: dict[str, TaskBatch | _OneByOne] = {}
     order = []
-    for one in calls:
-        if not isinstance(one, Call):
-            raise InvalidCall(f"enqueue_many() takes what call() returns, not {one!r:.80}.")
+    for given in calls:
+        if not isinstance(given, BaseCall):
+            raise InvalidCall(f"enqueue_many() takes what call() returns, not {given!r:.80}.")
+        one = given._as_call()
         if (alias := one.task.backend) not in batches:
             backend = one.task.get_backend()
             batches[alias] = (
@@ -103,13 +128,13 @@ def enqueue_many(calls: Iterable[Call[R]]) -> list[R]:
     return [next(results[alias]) for alias in order]
 
 
-async def aenqueue_many(calls: Iterable[Call[R]]) -> list[R]:
+async def aenqueue_many(calls: Iterable[BaseCall[R]]) -> list[R]:
     """Do what `enqueue_many` does, from async code."""
     return await sync_to_async(enqueue_many)(calls)
 
 
 def cancel(result: Any) -> bool:
-    """Cancel the task of a `TaskResult`, and stop it if it is running.
+    """Cancel the task of a `TaskResult`, or its whole flow, and stop what is running.
 
     Returns False if it had already ended, or is gone.
 

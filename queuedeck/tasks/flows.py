@@ -2,36 +2,48 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
-from asgiref.sync import sync_to_async
-
-from queuecore import ops
-from queuecore.errors import InvalidInput, LimitExceeded
-from queuecore.model.options import check_options
-from queuecore.model.workflow import MAX_CHILDREN, MAX_STEPS
+from queuecore import Duration, Instant, ops
+from queuecore.errors import LimitExceeded
+from queuecore.model.options import FAILURE_FLAGS, Deduplication, check_options
+from queuecore.model.workflow import MAX_CHILDREN
 from queuecore.ops.produce.flow_adding import check_same_slot
 from queuedeck.enqueue.producer import get_queue
+from queuedeck.services.masking import rules_for
+from queuedeck.tasks import compat
 from queuedeck.tasks.backend import RedisBackend
-from queuedeck.tasks.calls import Call
-from queuedeck.tasks.options import CallOptions
-from queuedeck.tasks.registry import find_task
+from queuedeck.tasks.calls import BaseCall, Call, PartialCall
+from queuedeck.tasks.options import check_call_options
 from queuedeck.tasks.signatures import FED, InvalidCall, signature_of
-from queuedeck.tasks.stages import FLOW_NAME, flow_task
+from queuedeck.tasks.stages import FLOW_NAME, flow_task, run_flow
 from queuedeck.tasks.template import JobTemplate
 
-Member: TypeAlias = "Call[Any] | Flow"
-MAX_STAGES = MAX_STEPS - 1  # One step is kept for on_failure.
+Member: TypeAlias = "Call[Any] | PartialCall | Flow"
+MAX_STAGES = 900  # Of a job's 1,000 steps, the rest are for callbacks and retries.
 MAX_DEPTH = 20
-# Its own job only starts the next stage, which must not wait behind a backlog a second time.
-FLOW_PRIORITY = 1
+
+
+class FlowOptions(TypedDict, total=False):
+    """The options of a flow as a whole. Its tasks get its `headers` too."""
+
+    job_id: str | None
+    deduplication: str | Deduplication | None
+    unique: bool
+    delay: Duration | None
+    run_at: Instant | None
+    expires: Duration | None
+    result_ttl: Duration | None
+    headers: Mapping[str, Any] | None
+    on_failure: Literal["ignore"] | None
 
 
 @dataclass(frozen=True, repr=False)
-class Flow:
+class Flow(BaseCall[Any]):
     """Calls that belong together, made by `chain` or `fan_out`. Each method returns a new one.
 
     A call gets the result before it as its first argument, unless it has no room for one.
+    `enqueue` returns a `TaskResult` that has the last result, and with which to cancel it all.
     """
 
     _stages: tuple[Any, ...]  # Each is a member, or a tuple of them.
@@ -51,25 +63,24 @@ class Flow:
             raise InvalidCall("This flow has an on_failure already. Give a chain or a fan_out.")
         return replace(self, _on_failure=_checked(member, "on_failure"))
 
-    def options(self, **options: Unpack[CallOptions]) -> "Flow":
-        """Give the flow as a whole a `delay`, a `job_id`, `headers` or other job options."""
-        return replace(self, _options={**self._options, **options})
-
-    def enqueue(self) -> Any:
-        """Add the flow, and return a `TaskResult` that has its last result and can cancel it all.
+    def options(self, **options: Unpack[FlowOptions]) -> "Flow":
+        """Give the flow as a whole a `delay`, a `job_id`, `headers` or the like.
 
         Raises:
-            InvalidInput: A call is wrong. Nothing was added.
+            InvalidInput: An option is wrong, or is one for single calls, such as `timeout`.
         """
-        first = next(self._calls(), None)
-        like = first.task if first else find_task(FLOW_NAME)
-        if like is None or not isinstance(like.get_backend(), RedisBackend):
-            raise InvalidCall("A flow needs tasks on Queuedeck's backend. Test with capture_jobs.")
-        return _Planner(like).as_call(self, is_fed=False, depth=0).enqueue()
+        known = tuple(FlowOptions.__annotations__)
+        check_call_options(merged := {**self._options, **options}, run_flow)
+        if unknown := sorted(options.keys() - set(known)):
+            raise InvalidCall(f"{unknown[0]} is for each call. A flow takes {', '.join(known)}.")
+        return replace(self, _options=merged)
 
-    async def aenqueue(self) -> Any:
-        """Do what `enqueue` does, from async code."""
-        return await sync_to_async(self.enqueue)()
+    def _as_call(self) -> Call[Any]:
+        first = next(self._calls(), None)
+        where = (first.task.backend, first.task.queue_name) if first else ("default", "default")
+        if not isinstance(compat.framework.task_backends[where[0]], RedisBackend):
+            raise InvalidCall("A flow needs tasks on Queuedeck's backend. Test with capture_jobs.")
+        return _Planner(flow_task(*where)).as_call(self, is_fed=False, depth=0)
 
     def _calls(self) -> Iterator[Call[Any]]:
         pending = [self._on_failure, *reversed(self._stages)]
@@ -107,7 +118,7 @@ def fan_out(members: Iterable[Member]) -> Flow:
     return Flow((tuple(stage),))
 
 
-def _checked(member: object, where: str) -> Member:
+def _checked(member: object, where: str) -> "Call[Any] | Flow":
     if not isinstance(member, Call | Flow):
         raise InvalidCall(f"{where}() takes what call() returns, or a flow, not {member!r:.80}.")
     return member
@@ -115,18 +126,21 @@ def _checked(member: object, where: str) -> Member:
 
 def _stages_of(member: Member, where: str) -> tuple[Any, ...]:
     """A flow with nothing of its own needs no job of its own."""
-    member = _checked(member, where)
-    is_plain = isinstance(member, Flow) and not (member._on_failure or member._options)
-    return member._stages if is_plain else (member,)  # type: ignore[union-attr]
+    if isinstance(member, Flow) and not (member._on_failure or member._options):
+        return member._stages
+    return (_checked(member, where),)
 
 
 class _Planner:
     """Checks every call now, and writes it as the child that it will be: see stages.py."""
 
-    def __init__(self, like: Any) -> None:
-        self._task, self._backend = flow_task(like), like.get_backend()
-        self._home = ops.ref(get_queue(self._backend.full_name(like.queue_name)))
+    def __init__(self, task: Any) -> None:
+        self._task, self._backend = task, task.get_backend()
+        self._home = ops.ref(get_queue(name := self._backend.full_name(task.queue_name)))
+        self._rules = rules_for(name, FLOW_NAME)
         self._templates: dict[int, JobTemplate] = {}  # By the task's id(). Each holds its task.
+        self._data_keys: dict[JobTemplate, str] = {}
+        self._job_ids: set[tuple[str, str]] = set()
 
     def as_call(self, flow: Flow, is_fed: bool, depth: int) -> Call[Any]:
         if len(flow._stages) > MAX_STAGES or depth > MAX_DEPTH:
@@ -139,38 +153,46 @@ class _Planner:
             else self._member(stage, is_fed or index > 0, depth)
             for index, stage in enumerate(flow._stages)
         ]
-        plan = {
-            "stages": stages,
-            "on_failure": flow._on_failure and self._member(flow._on_failure, True, depth),
-            "connection": self._backend.connection,
-        }
-        own = Call[Any](self._task, (), {name: part for name, part in plan.items() if part})
-        return own.options(**{"priority": FLOW_PRIORITY, **flow._options})
+        plan = {"stages": stages, "backend": self._backend.alias}
+        if flow._on_failure:
+            plan["on_failure"] = self._member(flow._on_failure, True, depth)
+        return Call(self._task, (), plan, flow._options)
 
-    def _member(self, member: Member, is_fed: bool, depth: int) -> dict[str, Any]:
+    def _member(self, member: "Call[Any] | Flow", is_fed: bool, depth: int) -> dict[str, Any]:
         one = self.as_call(member, is_fed, depth + 1) if isinstance(member, Flow) else member
         template = self._template(one.task)
         is_fed = is_fed and _has_room(one)
         args = (FED, *one.args) if is_fed else one.args
-        data = template.data(args, one.kwargs)
-        options = template.with_times(template.options(args, one.kwargs, one.job_options), False)
-        child = {
-            name: value for name in ("job_id", "on_failure") if (value := options.pop(name, None))
-        }
+        child: dict[str, Any] = {"name": template.name, "queue": one.task.queue_name}
+        child[self._data_keys[template]] = template.data(args, one.kwargs)
+        own, declared = dict(one.job_options), self._backend.options_of(one.task)
+        if {**declared, **own}.get("unique"):
+            raise _not_a_member(template)
+        if is_fed:
+            child["fed"] = True
+            if "group" not in own and callable(declared.get("group")):
+                own["group"], child["computes_group"] = None, True
+        options = template.with_times(template.options(args, one.kwargs, own), False)
+        return child | self._options(template, options)
+
+    def _options(self, template: JobTemplate, options: dict[str, Any]) -> dict[str, Any]:
+        """As they are stored, but for those that `wait_for_children` reads by their names."""
         stored = check_options(options)
         if "de" in stored or "parent" in stored:
-            raise InvalidCall(
-                f"{template.name} cannot be unique, or have another parent, inside a flow. "
-                "For a unique task, give its call .options(unique=None)."
-            )
-        if child.get("on_failure", "ignore") != "ignore":
-            raise InvalidInput(
-                f"Inside a flow, on_failure of {template.name} can only be 'ignore'."
-            )
-        if "job_id" in child:
-            check_options({"job_id": child["job_id"]})
-        child |= {"name": template.name, "queue": one.task.queue_name, "data": data, "opts": stored}
-        return child | {"fed": True} if is_fed else child
+            raise _not_a_member(template)
+        named: dict[str, Any] = {"opts": stored}
+        if any(stored.get(flag) for name, flag in FAILURE_FLAGS.items() if name != "ignore"):
+            raise InvalidCall(f"Inside a flow, on_failure of {template.name} can only be 'ignore'.")
+        if stored.get(FAILURE_FLAGS["ignore"]):
+            named["on_failure"] = "ignore"
+        if isinstance(options.get("priority"), str):  # A name sets more than its number.
+            named["priority"] = options["priority"]
+        if job_id := stored.pop("jobId", None):
+            if (template.queue, job_id) in self._job_ids:
+                raise InvalidCall(f"The job_id {job_id!r} is used twice in this flow.")
+            self._job_ids.add((template.queue, job_id))
+            named["job_id"] = job_id
+        return named
 
     def _template(self, task: Any) -> JobTemplate:
         if id(task) not in self._templates:
@@ -179,8 +201,17 @@ class _Planner:
                     f"{task.module_path} is on another backend than the flow's first."
                 )
             check_same_slot(self._home, self._home.sibling(task.queue_name))
-            self._templates[id(task)] = self._backend.template_of(task)
+            template = self._templates[id(task)] = self._backend.template_of(task)
+            is_masked_alike = rules_for(template.queue, template.name) is self._rules
+            self._data_keys[template] = "data" if is_masked_alike else "secrets"
         return self._templates[id(task)]
+
+
+def _not_a_member(template: JobTemplate) -> InvalidCall:
+    return InvalidCall(
+        f"{template.name} cannot be unique, or have another parent, inside a flow. "
+        "For a unique task, give its call .options(unique=None)."
+    )
 
 
 def _has_room(one: Call[Any]) -> bool:

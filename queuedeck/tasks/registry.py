@@ -11,7 +11,6 @@ from django.utils.module_loading import autodiscover_modules
 
 from queuedeck.tasks import compat
 from queuedeck.tasks.options import declared_options
-from queuedeck.tasks.stages import FLOW_NAME, flow_task
 
 MODULES = ("tasks", "jobs")
 
@@ -36,8 +35,6 @@ def aliases_of(task: Any) -> Sequence[str]:
 def by_name() -> dict[str, Any]:
     """Every task, under its path and its aliases. Raises if two have one name."""
     named = dict(declared)
-    if named and FLOW_NAME not in named:
-        named[FLOW_NAME] = flow_task(next(iter(named.values())))
     for task in list(named.values()):
         for alias in aliases_of(task):
             if (other := named.setdefault(alias, task)) is not task:

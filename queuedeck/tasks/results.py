@@ -108,7 +108,7 @@ def return_value(name: str, task: Any, stored: Any, data: Any) -> Any:
     """With the type that the task declares. A flow's is that of its last stage."""
 
     def of_member(member: Any, value: Any) -> Any:
-        return return_value(member["name"], find_task(member["name"]), value, member["data"])
+        return return_value(member["name"], find_task(member["name"]), value, member.get("data"))
 
     if name != FLOW_NAME or stored is None:
         return signature_of(task).load_result(stored) if task else stored

@@ -14,7 +14,7 @@ from queuecore.model import jsontext
 from queuecore.worker import DoNotRetry, RunningJob, format_error
 from queuedeck.database_outages import may_be_outage, postponement_for
 from queuedeck.tasks import compat, endings
-from queuedeck.tasks.results import Status, restored_arguments, result_of
+from queuedeck.tasks.results import Status, restored_arguments, result_of, return_value
 from queuedeck.tasks.signatures import InvalidCall, signature_of
 
 started, finished = compat.signals.task_started, compat.signals.task_finished
@@ -101,7 +101,8 @@ class Attempt:
                 # The work is done. A retry would do it again, and return the same.
                 raise DoNotRetry(f"The result cannot be stored. {error}") from None
         if self.observed:
-            object.__setattr__(self.result, "_return_value", signature.load_result(value))
+            restored = return_value(self.job.name, self.task, value, self.job.data)
+            object.__setattr__(self.result, "_return_value", restored)
             self._end(Status.SUCCESSFUL)
         return value
 

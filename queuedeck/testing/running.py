@@ -10,6 +10,7 @@ from asgiref.sync import async_to_sync
 from queuecore import Job
 from queuecore.errors import JobFailed
 from queuecore.model import error_classes, jsontext
+from queuecore.model.workflow import MAX_CHILDREN
 from queuecore.worker import Worker, attempt_inline
 from queuedeck.connections import split_name
 from queuedeck.tasks.registry import find_task
@@ -19,7 +20,7 @@ from queuedeck.testing.store import MemoryStore, Record
 from queuedeck.worker.building import build_worker
 from queuedeck.worker.declarations import find_handlers
 
-# Beyond one for each job that was there at the start.
+# Beyond one for each job that was there at the start. Children have a far larger allowance.
 MAX_RUNS = 10_000
 
 
@@ -31,9 +32,14 @@ class Runner:
     def run(self, until: float) -> list[Any]:
         results: list[Any] = []
         self._announce_endings()
-        for _ in range(MAX_RUNS + sum(1 for _ in self._store.jobs())):
+        runs_left, child_runs_left = MAX_RUNS + sum(1 for _ in self._store.jobs()), MAX_CHILDREN
+        while runs_left:
             if not (record := self._store.take(until)):
                 return results
+            if record.parent and child_runs_left:
+                child_runs_left -= 1
+            else:
+                runs_left -= 1
             error, job = self._attempt(record), record.job
             self._announce_endings()
             if job.state == "completed":

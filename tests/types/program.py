@@ -8,7 +8,7 @@ from django_tasks import TaskResult, task
 
 from queuecore import AsyncQueue, Connection, Draft, Job, Page, Queue, RunningJob, Worker
 from queuedeck.jobs import get_queue, handler, schedule
-from queuedeck.tasks import call, enqueue_many, job_options
+from queuedeck.tasks import call, chain, enqueue_many, fan_out, job_options
 
 
 @dataclass
@@ -62,6 +62,8 @@ def publish(day: date, copies: int = 1) -> Report:
 def enqueue(today: date) -> None:
     assert_type(call(publish, today).options(job_id="render").enqueue(), TaskResult[Report])
     assert_type(enqueue_many(call(publish, today, copies=n) for n in [1]), list[TaskResult[Report]])
+    editions = fan_out(call(publish, copies=copies).options(delay=1) for copies in [1, 2])
+    chain(call(publish, today), editions).then(call(publish, 3)).on_failure(call(publish)).enqueue()
 
 
 def produce(emails: Queue) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from queuecore.model.job import JobRef
 from queuecore.model.keys import QueueRef
-from queuecore.ops.inspect.flows import child_keys, job_ref, list_keys
+from queuecore.ops.inspect.flows import child_keys, job_ref, list_keys, parents_among
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps, command
 
@@ -116,6 +116,14 @@ def read_families(queue: QueueRef, action: str, members: Iterable[Member]) -> St
                 if child.is_parent and child.ref not in families.children:
                     level.append(child)
     return families
+
+
+def note_new_parents(queue: QueueRef, families: Families, refs: Iterable[JobRef]) -> Steps[None]:
+    """Any job may have been claimed, and have added its first children, since it was read."""
+    for name, ids in by_queue(ref for ref in refs if ref not in families.children).items():
+        for part in slices(ids):
+            found = yield from parents_among(queue.sibling(name), part)
+            families.children |= {JobRef(name, job_id): [] for job_id in found}
 
 
 def late_children(

@@ -20,6 +20,7 @@ from queuecore.ops.inspect.families import (
     SLICE_JOBS,
     by_queue,
     late_children,
+    note_new_parents,
     read_families,
     read_members,
     slices,
@@ -146,7 +147,7 @@ def _apply_to_families(
     parents: list[JobRef] = []
     for part in slices(ids) if action in FAMILY_ACTIONS else ():
         parents += (JobRef(queue.name, i) for i in (yield from parents_among(queue, part)))
-    if not parents:
+    if not parents and action != "cancel":
         return (yield from apply_action(queue, action, ids, options)), Counter()
 
     families = yield from read_families(queue, action, (yield from read_members(queue, parents)))
@@ -170,7 +171,9 @@ def _apply_to_families(
             done = yield from apply_action(queue.sibling(name), follow_action, below, following)
             count(name, done)
             changed += (JobRef(name, job_id) for job_id in below if done[job_id] == "changed")
-        if families.may_grow and action in ("delete", "cancel"):
+        if action == "cancel":
+            yield from note_new_parents(queue, families, changed)
+        if action == "cancel" or orphans:
             late = yield from late_children(queue, families, changed, orphans)
             as_children = {"states": follow_states, "with_parent": True}
             for name, below in by_queue(late).items():

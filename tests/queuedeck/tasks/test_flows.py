@@ -7,11 +7,16 @@ from importlib import import_module
 import pytest
 from django.db import transaction
 
-from queuecore import InvalidInput
+from queuecore import InvalidInput, ops
+from queuecore.ops.consume.claims import exchange
+from queuecore.ops.manage import jobs as job_actions
 from queuedeck.jobs import get_queue
 from queuedeck.services.queries.job_detail import get_job
-from queuedeck.tasks import call, cancel, chain, fan_out
+from queuedeck.tasks import call, cancel, chain, compat, enqueue_many, fan_out
+from queuedeck.tasks.stages import FLOW_NAME
 from queuedeck.testing import capture_jobs
+from queuedeck.worker.building import build_worker, choose
+from queuedeck.worker.declarations import find_handlers
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -107,10 +112,10 @@ def test_a_retry_goes_on_from_what_failed(t, work):
     assert (t.ran, value(result)) == ([200, "total"], Decimal(5))
 
 
-def test_a_large_fan_out_calls_back_once_with_every_result(t, work):
-    result = fan_out(call(t.price, n) for n in range(2500)).then(call(t.total)).enqueue()
-    work()
-    assert (value(result), t.ran.count("total")) == (Decimal(sum(range(2500))) / 100, 1)
+def test_a_large_fan_out_calls_back_once_with_every_result_in_order(t, run):
+    result = fan_out(call(t.echo, n) for n in range(10_000)).then(call(t.keep)).enqueue()
+    run()
+    assert (t.ran, value(result)) == ([list(range(10_000))], None)
 
 
 def test_secrets_of_its_calls_stay_hidden(t, work, caller):
@@ -119,6 +124,149 @@ def test_secrets_of_its_calls_stay_hidden(t, work, caller):
     work()
     assert "hunter2" not in get_job(caller, "default", job_id(result)).data.text
     assert "is wrong" in t.ran[0][0] and "hunter2" not in t.ran[0][0]
+
+
+def mask_labels(queue, job_name):
+    return ["label"] if job_name.endswith(".echo") else []
+
+
+def test_what_only_a_call_s_own_job_masks_stays_hidden(t, work, caller, deck):
+    deck(MASK=f"{__name__}.mask_labels")
+    result = chain(call(t.echo, 1, label="for her eyes"), call(t.keep)).enqueue()
+    work()
+    assert t.ran == [1] and "eyes" not in get_job(caller, "default", job_id(result)).data.text
+
+
+def test_calls_keep_their_own_queues_and_options(t, run):
+    urgent = call(t.place.using(queue_name="slow", priority=5))
+    result = chain(call(t.price, 300), fan_out([urgent, call(t.place).options(group="own")]))
+    result = result.enqueue()
+    run()
+    assert value(result) == [["slow", 96, "tier-3"], ["default", 101, "own"]]
+
+
+def test_a_backend_s_defaults_are_not_for_the_flow_s_own_job(t, work, settings):
+    options = {"GROUP": "all", "UNIQUE": False, "EXPIRES": 60}
+    settings.TASKS = {"default": {**settings.TASKS["default"], "OPTIONS": options}}
+    get_queue("default").set_group_limits(ordered=True)
+    result = chain(call(t.price, 100), call(t.times)).enqueue()
+    work()
+    assert value(result) == Decimal(2)
+
+
+def test_flows_are_enqueued_in_bulk_and_can_be_unique(t, run):
+    flows = [chain(call(t.price, n), call(t.times)).options(unique=True) for n in (100, 100, 200)]
+    results = enqueue_many([*flows, call(t.price, 5)])
+    run()
+    assert list(map(value, results)) == [Decimal(2), Decimal(2), Decimal(4), Decimal("0.05")]
+    assert sorted(t.ran) == [5, 100, 200]
+
+
+def test_task_finished_has_the_flow_s_result_with_its_type(t, work):
+    seen = []
+
+    def note(task_result, **_):
+        seen.append(task_result.return_value)
+
+    compat.signals.task_finished.connect(note)
+    fan_out([call(t.price, 150)]).enqueue()
+    work()
+    assert seen == [Decimal("1.5"), [Decimal("1.5")]]
+
+
+def test_progress_counts_the_calls_of_later_stages(t, work):
+    later = call(t.times).options(delay=60)
+    result = chain(call(t.price, 1), later, call(t.times), call(t.times)).enqueue()
+    work()
+    assert get_queue("default").get_job(job_id(result)).progress == 25
+
+
+def test_on_failure_names_the_task_that_failed_deep_inside(t, run):
+    t.broken.update({1, 2})
+    tolerated = call(t.price, 1).options(on_failure="ignore")
+    inner = fan_out([tolerated, chain(call(t.price, 2), call(t.times))]).then(call(t.total))
+    fan_out([inner, call(t.price, 3)]).then(call(t.total)).on_failure(call(t.undo, 7)).enqueue()
+    run()
+    assert t.ran[3:] == [(f"{t.price.module_path}: No price for 2", 7)]
+
+
+@pytest.mark.parametrize("ending", ["killed", "expired", "stalled", "deleted"])
+def test_on_failure_runs_once_for_an_ending_that_no_handler_saw(t, raw, ending):
+    def serve(*queues):
+        build_worker(choose(find_handlers(), queues), max_stalls=0).run(burst=True)
+
+    doomed = call(t.die.using(queue_name="slow")) if ending == "killed" else None
+    doomed = doomed or call(t.echo.using(queue_name="slow"), 1)
+    doomed = doomed.options(job_id="doomed", expires=0.001 if ending == "expired" else None)
+    flow = fan_out([call(t.echo, 2), doomed]).then(call(t.keep)).on_failure(call(t.undo, 7))
+    result, slow = flow.enqueue(), get_queue("slow")
+    serve("default")
+    if ending == "stalled":
+        ops.run(slow, exchange, [], 1, 60_000, "gone")
+        raw.delete(f"{slow.prefix}:slow:doomed:lock")
+    elif ending == "deleted":
+        slow.remove_job("doomed")
+    serve()
+    result.refresh()
+    [(error, _)] = t.ran
+    assert result.status == "FAILED" and ending[:4] in error.lower()
+
+
+def test_on_failure_runs_when_a_stage_cannot_be_added(t, run):
+    flow = chain(call(t.echo, "no number"), call(t.place)).on_failure(call(t.undo, 7))
+    result = flow.enqueue()
+    run()
+    result.refresh()
+    [(error, _)] = t.ran
+    assert result.status == "FAILED" and "'amount'" in error
+
+
+def test_on_failure_runs_again_each_time_that_a_retried_flow_fails(t, work):
+    t.broken.add(1)
+    result = chain(call(t.price, 1)).on_failure(call(t.undo, 7)).enqueue()
+    work()
+    for _ in range(2):
+        get_queue("default").retry_job(job_id(result))
+        work()
+    assert t.ran == [1, (f"{t.price.module_path}: No price for 1", 7)] * 3
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_a_cancel_takes_the_calls_that_are_added_while_it_looks(t, work, monkeypatch, has_begun):
+    queue, apply_action = get_queue("default"), job_actions.apply_action
+    first = call(t.echo, 1).options(job_id="first", delay=60 * has_begun)
+    result = chain(first, call(t.keep).options(job_id="late", delay=60)).enqueue()
+
+    def after_a_worker(*args):
+        monkeypatch.setattr(job_actions, "apply_action", apply_action)
+        if has_begun:
+            queue.promote_job("first")
+        work()
+        return (yield from apply_action(*args))
+
+    if has_begun:
+        work()
+    monkeypatch.setattr(job_actions, "apply_action", after_a_worker)
+    assert cancel(result)
+    assert queue.get_job_state("late") == "cancelled"
+    queue.retry_job(job_id(result))
+    queue.promote_job("late")
+    work()
+    assert (t.ran, queue.get_job_state(job_id(result))) == ([1], "completed")
+
+
+def test_a_forged_flow_adds_nothing_but_tasks_on_their_own_queues(t, work):
+    def forge(name, queue, **more):
+        stages = [{"name": name, "queue": queue, "data": {}, "opts": {}, **more}]
+        plan = {"stages": stages, "backend": "default"}
+        return get_queue("default").add(FLOW_NAME, {"kwargs": plan}).id
+
+    below = [{"name": "pay", "queue": "payouts"}]
+    ids = [forge(t.headers.module_path, "payouts"), forge("pay", "payouts")]
+    ids.append(forge(t.headers.module_path, "default", children=below))
+    work()
+    assert list(map(get_queue("default").get_job_state, ids)) == ["failed", "delayed", "failed"]
+    assert not any(get_queue("payouts").counts().values())
 
 
 @pytest.mark.parametrize(
@@ -131,8 +279,11 @@ def test_secrets_of_its_calls_stay_hidden(t, work, caller):
         (lambda t: chain(call(t.price, 1), call(t.undo)), "'order'"),
         (lambda t: chain(call(t.price, 1), call(t.times, object())), "cannot be stored"),
         (lambda t: chain(call(t.log_in, "a", "b")), "unique=None"),
-        (lambda t: chain(*[call(t.price, 1)] * 1000), "at most 999 stages"),
+        (lambda t: chain(*[call(t.price, 1)] * 1000), "at most 900 stages"),
         (lambda t: chain(call(t.price, 1)).options(countdown=5), "countdown"),
+        (lambda t: chain(call(t.price, 1)).options(timeout=5), "is for each call"),
+        (lambda t: chain(*[call(t.price, 1).options(job_id="a")] * 2), "used twice"),
+        (lambda t: chain(call(t.price, 1).options(on_failure="fail_parent")), "only be 'ignore'"),
     ],
 )
 def test_a_wrong_flow_is_refused_before_anything_is_added(t, make, message):

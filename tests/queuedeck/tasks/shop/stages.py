@@ -1,3 +1,5 @@
+import os
+import signal
 from decimal import Decimal
 
 from queuedeck.tasks import compat, current_job, job_options
@@ -28,6 +30,29 @@ def total(amounts: list[Decimal]) -> Decimal:
 @task
 def undo(error: str, order: int):
     ran.append((error, order))
+
+
+@task
+def echo(value, label=""):
+    return value
+
+
+@task
+def keep(value):
+    ran.append(value)
+
+
+@task
+@job_options(group=lambda amount: f"tier-{amount}")
+def place(amount: Decimal):
+    job = current_job()
+    return job.queue, job.priority, job.group
+
+
+@task
+@job_options(isolation="process")
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 @task
