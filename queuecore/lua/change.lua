@@ -12,7 +12,7 @@
 --   batch       a name under which `ext:batches` records the changed ids, a line for each call
 --   move        {name, step} of a move to another queue, which adds words: see moving.lua
 -- Returns one word per id: 'changed', 'missing', 'corrupt', 'locked', 'later', 'newer',
---   'lost_child',
+--   'lost_child', 'moving',
 --   'duplicate', the job's state if the action is not valid there, or a request to the client:
 --   'far' (find it in its list) or 'scheduled' (make the next run first).
 --#include receipt
@@ -52,6 +52,7 @@ local function refusal(job, score, readable)
     return 'corrupt'
   end
   if options.move then return step_of_move(job, options.move) end
+  if is_locked_by_move(job.id, job.move_mark) then return 'moving' end
   local ends_run = action == 'delete' or action == 'cancel' or action == 'reschedule'
   if ends_run and not FINISHED[state] and not options.unscheduled and scheduler_waiting_on(job.id) then
     return 'scheduled'
@@ -67,7 +68,7 @@ local words, jobs, positions, leaving, running = {}, {}, {}, {}, {}
 for at = FIRST_ID, #ARGV do
   local id, number = ARGV[at], at - FIRST_ID + 1
   local key = base .. id
-  local fields = try('HMGET', key, 'timestamp', 'priority', 'parentKey', 'deid')
+  local fields = try('HMGET', key, 'timestamp', 'priority', 'parentKey', 'deid', 'ext.moving')
   local state, score, lined_set, list, position
   if options.states[1] == 'waiting' or options.near then list, position = find_waiting(id) end
   if not list then state, score, lined_set = state_outside_wait(id, options.states[1]) end
@@ -75,7 +76,7 @@ for at = FIRST_ID, #ARGV do
   local job = {
     id = id, key = key, state = list and 'waiting' or state or 'unknown', number = number,
     created = fields[1], priority = tonumber(fields[2]) or 0, parent_key = fields[3],
-    dedup_id = fields[4], score = score,
+    dedup_id = fields[4], score = score, move_mark = fields[5],
   }
   local word
   if job.state == 'unknown' and unseen and not options.unlisted then

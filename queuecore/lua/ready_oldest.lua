@@ -4,6 +4,7 @@
 --   slices had to leave. Returns {the ids moved, how many were left, how many it looked for}.
 --#include receipt
 --#include actions
+--#include move_mark
 
 local MAX_GROUPED_JOBS = 200
 local state, highest, count, skipped = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
@@ -18,11 +19,12 @@ local leaving = {}
 for i = 1, #ids do
   local id = ids[i]
   local key = base .. id
-  local fields = try('HMGET', key, 'priority', 'parentKey', 'deid')
+  local fields = try('HMGET', key, 'priority', 'parentKey', 'deid', 'ext.moving')
   -- Ids without a job leave too, or the next slice would pick them again.
   if not (fields[1] or try('HEXISTS', key, 'timestamp') == 1) then
     leaving[#leaving + 1] = id
-  elseif state == 'delayed' or not reserve_revival(id, state, fields[3]) then
+  elseif not is_locked_by_move(id, fields[4])
+    and (state == 'delayed' or not reserve_revival(id, state, fields[3])) then
     if state == 'delayed' then call('HSET', key, 'delay', '0', 'ext.readyOn', now_text) end
     if state == 'delayed' or not revive(q, id, state, fields[2]) then
       push_ready(q, id, fields[1] == '0' and 0 or tonumber(fields[1]) or 0)

@@ -6,7 +6,7 @@
 -- stays where it is. Any other is parked among the delayed jobs, where no worker takes it.
 
 local PARKED_MS = 365 * 86400000
-local PARKED_NOTE = 'It is being moved to another queue. If that move has failed, promote it.'
+local PARKED_NOTE = 'It is being moved to another queue. If that move is stuck for an hour, promote it.'
 
 -- Takes the mark off, and returns it.
 local function unmark(key)
@@ -27,7 +27,12 @@ local function move_refusal(job)
 end
 
 local function hold_for_move(job, mark, name)
-  if is_held_by_move(job.id, mark) then return mark.name == name and 'marked' or 'moving' end
+  if is_held_by_move(job.id, mark) then
+    if mark.name ~= name then return 'moving' end
+    mark.at = now_text  -- A move that resumes locks its jobs again.
+    call('HSET', job.key, 'ext.moving', cjson.encode(mark))
+    return 'marked'
+  end
   local refusal = move_refusal(job)
   if refusal then return refusal end
   if mark.name then unmark(job.key) end

@@ -27,7 +27,7 @@ from queuecore.ops.inspect.families import (
 )
 from queuecore.ops.inspect.flows import parents_among
 from queuecore.ops.inspect.locating import locate, visit_in_one_pass, without_record
-from queuecore.ops.inspect.reading import get_job, no_such_job
+from queuecore.ops.inspect.reading import being_moved, get_job, no_such_job
 from queuecore.ops.manage.changed_jobs import report_changed
 from queuecore.ops.schedulers.running import advance_past
 from queuecore.transport.scripts import Change
@@ -66,6 +66,8 @@ def refusal_for(
         return UnreadableJob(f"Job {job_id} has no readable record in Redis. It can be deleted.")
     if word == "locked":
         return WrongState(f"Job {job_id} is running. Cancel it first.")
+    if word == "moving":
+        return being_moved(job_id)
     if word == "child_running":
         return WrongState(f"A child of job {job_id} is running.")
     if word == "lost_child":

@@ -1,5 +1,6 @@
 """Moving jobs between queues: nothing is lost or doubled, wherever it is interrupted."""
 
+import json
 from contextlib import closing
 
 import pytest
@@ -117,7 +118,13 @@ def test_two_moves_cannot_both_take_a_job(connection, queue, other, mixed, monke
     assert len(Move(queue, other, "first").run(mixed).ids) == 6
 
 
-def test_a_held_job_takes_no_change_that_its_copy_would_miss(queue, other, mixed, monkeypatch):
+def let_an_hour_pass(raw, queue, job_id):
+    key = ops.ref(queue).key(job_id)
+    mark = json.loads(raw.hget(key, moving.MARK))
+    raw.hset(key, moving.MARK, json.dumps({**mark, "at": str(int(mark["at"]) - 3_600_000)}))
+
+
+def test_a_held_job_takes_no_change_that_its_copy_would_miss(queue, other, mixed, monkeypatch, raw):
     with monkeypatch.context() as patch, pytest.raises(Crash):
         crash_at(patch, 6)
         Move(queue, other, "m").run(mixed)
@@ -125,15 +132,34 @@ def test_a_held_job_takes_no_change_that_its_copy_would_miss(queue, other, mixed
         lambda: queue.signal("order-7", "approved"),
         lambda: queue.update_data("order-7", 1),
         lambda: queue.update_data("1", 1),
+        lambda: queue.promote_job("order-7"),
+        lambda: queue.reschedule_job("order-7", delay=1),
+        lambda: queue.cancel_job("order-7"),
+        lambda: queue.remove_job("order-7"),
+        lambda: queue.retry_job("1"),
     ):
         with pytest.raises(WrongState, match="being moved"):
             change()
+    assert (queue.promote_jobs(), queue.retry_jobs(), claim(queue)) == (0, 0, [])
+    let_an_hour_pass(raw, queue, "order-7")
     queue.promote_job("order-7")
     assert queue.update_data("order-7", 1).data == 1
 
 
-def test_a_job_that_is_cancelled_midway_stays(queue, other, monkeypatch):
+def test_a_move_that_resumes_locks_its_jobs_again(queue, other, mixed, monkeypatch, raw):
+    for is_late in (True, False):
+        with monkeypatch.context() as patch, pytest.raises(Crash):
+            crash_at(patch, 6)
+            Move(queue, other, "m").run(mixed)
+        if is_late:
+            let_an_hour_pass(raw, queue, "order-7")
+    with pytest.raises(WrongState, match="being moved"):
+        queue.promote_job("order-7")
+
+
+def test_a_job_that_is_cancelled_midway_stays(queue, other, monkeypatch, raw):
     def cancel_first(*arguments):
+        let_an_hour_pass(raw, queue, "1")
         queue.cancel_job("1")
         return whole_jobs(*arguments)
 
