@@ -1,6 +1,5 @@
 """Enqueuing any number of calls on one backend. All are checked before any is added."""
 
-import gc
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +21,6 @@ from queuedeck.tasks.times import enqueued_at
 
 # Stands in options that many jobs share, until each gets its own id.
 _ID_TO_COME = new_job_id()
-LARGE_BATCH = 1000
 task_log = logging.getLogger(compat.PACKAGE)
 
 
@@ -61,16 +59,6 @@ class TaskBatch:
 
     def enqueue(self) -> list[Any]:
         """Returns each call's `TaskResult`."""
-        # Each call makes objects that all stay alive, which would start collections in vain.
-        if self._count < LARGE_BATCH or not gc.isenabled():
-            return self._enqueue()
-        gc.disable()
-        try:
-            return self._enqueue()
-        finally:
-            gc.enable()
-
-    def _enqueue(self) -> list[Any]:
         queues = [(get_queue(name), calls) for name, calls in self._by_queue.items()]
         checked = [list(_entries(ops.ref(queue), calls)) for queue, calls in queues]
         results: list[Any] = [None] * self._count
