@@ -18,7 +18,7 @@ from queuedeck.worker.sessions import (
     MAX_IDLE_SECONDS,
     SessionBorrower,
     SpareSessions,
-    connects_for_each_job,
+    can_reuse_sessions,
 )
 
 # What a forked child got from its parent. Closing one, or letting it be collected, could end the
@@ -31,7 +31,7 @@ _opened: ContextVar[list[Any] | None] = ContextVar("queuedeck_opened", default=N
 
 
 def manage_connections(worker: Worker) -> None:
-    spares = {one.alias: SpareSessions() for one in connections.all() if connects_for_each_job(one)}
+    spares = {one.alias: SpareSessions() for one in connections.all() if can_reuse_sessions(one)}
     for spare in spares.values():
         worker.on_start(spare.open)
         worker.every(MAX_IDLE_SECONDS, spare.close_idle)

@@ -1,7 +1,8 @@
 """Handing a PostgreSQL session from one job to the next, as good as new.
 
 With `CONN_MAX_AGE = 0` each job gets a new connection, which costs ten times a simple query. A
-session that `DISCARD ALL` has reset cannot be told from a new one, and Django sets it up as one.
+session that `DISCARD ALL` has reset is like a new one, and Django sets it up as one. Where that
+does not hold, the session is closed.
 """
 
 import os
@@ -15,13 +16,24 @@ from typing import Any, NamedTuple
 MAX_IDLE_SECONDS = 1.0
 # So that a busy worker too follows a change of DNS.
 MAX_AGE_SECONDS = 60.0
+# What psycopg 2 or 3 keeps on its side of a connection, out of the reach of `DISCARD ALL`.
+DRIVER_SETTINGS = (
+    *("isolation_level", "read_only", "readonly", "deferrable"),
+    *("cursor_factory", "row_factory", "prepare_threshold"),
+)
 
 
 class Session(NamedTuple):
     connection: Any  # The driver's.
     parameters: dict[str, Any]
     opened_at: float
+    driver_settings: list[Any]
+    isolation_level: Any  # Django notes it on the connection that made the session.
     idle_since: float = 0.0
+
+    @classmethod
+    def of(cls, connection: Any, parameters: dict[str, Any], isolation_level: Any) -> "Session":
+        return cls(connection, parameters, monotonic(), _settings_of(connection), isolation_level)
 
 
 class SpareSessions:
@@ -30,6 +42,7 @@ class SpareSessions:
     def __init__(self) -> None:
         self._idle: deque[Session] = deque()
         self._owner = 0
+        self._is_behind_pooler = False
 
     def open(self) -> None:
         self._owner = os.getpid()  # The process of an isolated job ends with it, so keeps none.
@@ -55,11 +68,21 @@ class SpareSessions:
     def keep(self, session: Session) -> None:
         """Resets it now, so that a job's locks and temporary tables go when the job ends."""
         with suppress(Exception):  # Such as in a transaction that the job left open.
-            if self._owner == os.getpid() and monotonic() - session.opened_at < MAX_AGE_SECONDS:
+            if self._may_keep(session):
                 with session.connection.cursor() as cursor:
                     cursor.execute("DISCARD ALL")
                 return self._idle.append(session._replace(idle_since=monotonic()))
         return _close(session)
+
+    def _may_keep(self, session: Session) -> bool:
+        if self._owner != os.getpid() or monotonic() - session.opened_at >= MAX_AGE_SECONDS:
+            return False
+        if _settings_of(session.connection) != session.driver_settings:
+            return False
+        # There a reset would undo the pooler's own set-up, on a session that other clients share.
+        if not (self._is_behind_pooler or session.idle_since) and _is_pooled(session.connection):
+            self._is_behind_pooler = True
+        return not self._is_behind_pooler
 
 
 class SessionBorrower:
@@ -78,12 +101,16 @@ class SessionBorrower:
         if session and is_ours and wrapper.autocommit and not wrapper.errors_occurred:
             wrapper.connection = None
             self._spare.keep(session)
+            wrapper.close()  # A backend may forget here what it has set, such as a tenant's schema.
 
     def _borrow(self, parameters: dict[str, Any]) -> Any:
-        self._session = self._spare.take(parameters) or Session(
-            self._connect(parameters), parameters, monotonic()
-        )
-        return self._session.connection
+        if session := self._spare.take(parameters):
+            self._wrapper.isolation_level = session.isolation_level
+        else:
+            connection = self._connect(parameters)
+            session = Session.of(connection, parameters, self._wrapper.isolation_level)
+        self._session = session
+        return session.connection
 
     def _chunked_cursor(self) -> Any:
         cursor = self._open_cursor()
@@ -92,10 +119,28 @@ class SessionBorrower:
         return cursor
 
 
-def connects_for_each_job(wrapper: Any) -> bool:
-    settings = wrapper.settings_dict
-    is_pooled = settings["OPTIONS"].get("pool")
-    return wrapper.vendor == "postgresql" and settings["CONN_MAX_AGE"] == 0 and not is_pooled
+def can_reuse_sessions(wrapper: Any) -> bool:
+    settings, options = wrapper.settings_dict, wrapper.settings_dict["OPTIONS"]
+    return (
+        wrapper.vendor == "postgresql"
+        and settings["CONN_MAX_AGE"] == 0
+        and not options.get("pool")
+        # Before 3.3.5, psycopg goes on using the prepared statements that a reset has dropped.
+        and options.get("prepare_threshold") is None
+        # Another backend may set a session up as it connects, which a reset would undo.
+        and type(wrapper).get_new_connection.__module__.startswith("django.")
+    )
+
+
+def _settings_of(connection: Any) -> list[Any]:
+    return [getattr(connection, name, None) for name in DRIVER_SETTINGS]
+
+
+def _is_pooled(connection: Any) -> bool:
+    """A pooler such as PgBouncer greets its clients with a process id of its own making."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        return bool(cursor.fetchone()[0] != connection.info.backend_pid)
 
 
 def _has_ended(connection: Any) -> bool:

@@ -7,11 +7,12 @@ import psycopg
 import pytest
 from django.contrib.auth.models import Group
 from django.db import connection
+from django.db.backends.postgresql.base import DatabaseWrapper
 
 from queuecore import Worker
 from queuedeck.database_outages import OutageWatch
 from queuedeck.jobs import get_queue
-from queuedeck.worker.sessions import Session, SpareSessions
+from queuedeck.worker.sessions import Session, SessionBorrower, SpareSessions, can_reuse_sessions
 from tests.queuecore.worker.helpers import workers_of
 from tests.support import wait_until
 
@@ -86,14 +87,79 @@ def test_a_spare_session_that_the_server_has_ended_is_not_used():
     parameters, spare = connection.get_connection_params(), SpareSessions()
     spare.open()
     for is_ended in (False, True):
-        session = Session(
-            psycopg.connect(**parameters, autocommit=True), parameters, time.monotonic()
-        )
+        session = Session.of(psycopg.connect(**parameters, autocommit=True), parameters, None)
         spare.keep(session)
         if is_ended:
             other_sessions("pg_terminate_backend(pid, 30000)")
         assert (spare.take(parameters) is None) == is_ended
         session.connection.close()
+
+
+class TenantWrapper(DatabaseWrapper):
+    """As in packages with a schema for each tenant, it sets the path once until it is closed."""
+
+    has_path = False
+
+    def cursor(self):
+        cursor = super().cursor()
+        if not self.has_path:
+            cursor.execute("SET search_path = acme")
+            self.has_path = True
+        return cursor
+
+    def close(self):
+        self.has_path = False
+        super().close()
+
+
+@pytest.fixture
+def jobs_in_turn():
+    """Runs a job on each of the connections, and yields what its session was like."""
+    spare = SpareSessions()
+    spare.open()
+
+    def run(*wrappers, job=lambda wrapper: None):
+        borrowers = {wrapper: SessionBorrower(wrapper, spare) for wrapper in set(wrappers)}
+        for wrapper in wrappers:
+            with wrapper.cursor() as cursor:
+                names = ("role", "TimeZone", "search_path")
+                cursor.execute("SELECT pg_backend_pid()" + ", current_setting(%s)" * 3, names)
+                yield (*cursor.fetchone(), wrapper.isolation_level.name)
+            job(wrapper)
+            borrowers[wrapper].give_back()
+
+    yield run
+    spare.close()
+
+
+def test_a_reused_session_is_set_up_as_a_new_one_is(jobs_in_turn):
+    options = {"assume_role": "pg_monitor", "isolation_level": psycopg.IsolationLevel.SERIALIZABLE}
+    settings = connection.settings_dict | {"TIME_ZONE": "Asia/Tokyo", "OPTIONS": options}
+    one, other = TenantWrapper(settings), TenantWrapper(settings)
+    ((_, *found),) = set(jobs_in_turn(one, other, one))
+    assert found == ["pg_monitor", "Asia/Tokyo", "acme", "SERIALIZABLE"]
+
+
+def test_a_session_that_a_job_made_read_only_is_not_reused(jobs_in_turn):
+    def job(wrapper):
+        wrapper.connection.read_only = True
+
+    assert len(set(jobs_in_turn(*[connection.copy()] * 2, job=job))) == 2
+
+
+def test_a_session_behind_a_pooler_is_not_reset(jobs_in_turn, monkeypatch):
+    monkeypatch.setattr(psycopg.ConnectionInfo, "backend_pid", 1)  # What PgBouncer makes up.
+    assert len(set(jobs_in_turn(*[connection.copy()] * 3))) == 3
+
+
+def test_sessions_are_not_reused_where_a_reset_would_undo_their_set_up():
+    class Connecting(DatabaseWrapper):
+        def get_new_connection(self, parameters): ...
+
+    plain = connection.settings_dict
+    assert can_reuse_sessions(TenantWrapper(plain))
+    assert not can_reuse_sessions(Connecting(plain))
+    assert not can_reuse_sessions(DatabaseWrapper(plain | {"OPTIONS": {"prepare_threshold": 0}}))
 
 
 @contextmanager
