@@ -28,22 +28,27 @@ class Aborted(Exception):
 class Process:
     """A program that can be started again and again, with its children."""
 
-    def __init__(self, log, *command):
+    def __init__(self, log, *command, cwd=ROOT, **variables):
         self._log, self._command = log, list(map(str, command))
+        self._cwd, self._variables = cwd, variables
         self._process = None
 
     def start(self):
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 self._command,
-                cwd=ROOT,
-                env=environment(),
+                cwd=self._cwd,
+                env=environment(**self._variables),
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
         return self
+
+    @property
+    def pid(self):
+        return self._process.pid
 
     @property
     def has_ended(self):
@@ -78,8 +83,8 @@ class Stage(ExitStack):
     def dice(self, name):
         return Random(f"{self._seed} {name}")
 
-    def start(self, name, *command):
-        process = Process(self.directory / f"{name}.log", *command).start()
+    def start(self, name, *command, **options):
+        process = Process(self.directory / f"{name}.log", *command, **options).start()
         self.callback(process.end)
         return process
 
