@@ -6,13 +6,14 @@ import time
 from contextlib import suppress
 
 from queuecore import AsyncConnection, ops
-from queuecore.errors import PartlyAdded, RedisUnavailable
+from queuecore.errors import PartlyAdded, QueueFull, RedisUnavailable
 from queuecore.model.states import READY
 from queuecore.ops.inspect.listing import list_ids
 from tests.chaos.unruly import unruly_job
 from tests.chaos.workload import (
     CONCURRENCY,
     GROUP_LIMITS,
+    MAX_SIZE,
     PREFIX,
     RATE_MAX,
     RATE_WINDOW_MS,
@@ -20,6 +21,7 @@ from tests.chaos.workload import (
     TENANT_QUEUES,
     UNRULY,
     main_job,
+    now_ms,
     tenant_job,
 )
 
@@ -30,6 +32,7 @@ MAX_BACKLOG = 5000
 def set_up_queues(connection):
     connection.queue("capped").set_global_concurrency(CONCURRENCY)
     connection.queue("limited").set_global_rate_limit(RATE_MAX, RATE_WINDOW_MS / 1000)
+    connection.queue("limited").set_max_size(MAX_SIZE)
     for name, (group, limits) in itertools.product(TENANT_QUEUES, GROUP_LIMITS.items()):
         connection.queue(name).set_group_limits(group, **limits)
     for name in SCHEDULES:
@@ -59,6 +62,8 @@ class Producer:
             jobs, doubtful = error.stored, error.uncertain
         except RedisUnavailable as error:
             jobs, doubtful = [], len(items) * error.may_have_run
+        except QueueFull:
+            jobs, doubtful = [], 0
         told = [item["data"] for item in items]
         shares = {
             "stored": [{**data, "id": job.id} for data, job in zip(told, jobs, strict=False)],
@@ -86,7 +91,7 @@ class Producer:
             self.stage.rest(BEAT)
 
     def flood_with_asyncio(self, count, seconds, calm):
-        queue = AsyncConnection(self.stage.proxy.url, PREFIX).queue("main")
+        queue = AsyncConnection(self.stage.url, PREFIX).queue("main")
 
         with asyncio.Runner() as runner:
             try:
@@ -169,10 +174,21 @@ class Operator:
                 with suppress(RedisUnavailable):
                     move()
                 self.stage.rest(BEAT)
+        self.stage.until(self.resume_everything)
+
+    def resume_everything(self):
+        """A failover may have undone a resume."""
+        self.queue("main").resume()
+        for queue in map(self.queue, TENANT_QUEUES):
+            queue.resume_job_name("job")
+            for group in GROUP_LIMITS:
+                queue.resume_group(group)
+        return True
 
     def clean_a_child(self):
         chosen = self.queue("trees").select_clean("delayed", limit=1)
         entry = {"action": "clean", "queue": "trees", "ids": list(chosen), "outcome": "in doubt"}
+        entry["began"] = now_ms()
         try:
             if self.queue("trees").clean("delayed", only=chosen):
                 entry["outcome"] = "done"
@@ -200,6 +216,7 @@ class Operator:
         listed = ops.run(self.queue(queue), list_ids, among, limit=100).items
         ids = self.random.sample(listed, min(most, len(listed)))
         entry = {"action": action, "queue": queue, "ids": ids, "outcome": "in doubt"}
+        entry["began"] = now_ms()
         try:
             changed = self.queue(queue).change_jobs(action, ids, **options).changed
             entry |= {"ids": changed, "outcome": "done"}

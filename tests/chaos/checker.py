@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from math import inf
 
+from tests.chaos.endings import endings_heard
 from tests.chaos.unruly import HARMLESS
 from tests.chaos.workflows import callbacks_once, signals_kept, steps_once
 from tests.chaos.workload import (
@@ -88,12 +89,13 @@ def one_final_state(evidence):
         job, right = evidence.jobs.get(name), ["completed"]
         if told.get("failures") == ALWAYS:
             right = ["failed"]
+        may_be_cancelled = name in cancelled or told.get("may_expire")
         if job is None:
             if name not in deleted:
                 yield f"{name} is lost"
         elif name in surely_deleted or job.key != told["key"]:
             yield f"{name} was deleted or replaced, and is {job}"
-        elif job.states != right and not (name in cancelled and job.states == ["cancelled"]):
+        elif job.states != right and not (may_be_cancelled and job.states == ["cancelled"]):
             yield f"{name} should be {right}, and is {job}"
     for name, job in evidence.jobs.items():
         if len(job.states) != 1 or (name[0] != "ticks" and job.states[0] not in FINAL):
@@ -271,7 +273,7 @@ CHECKS = (
     *(one_final_state, added_once, fenced, cancelled_for_good, flows_whole),
     *(never_beside_itself, only_culprits_charged),
     *(groups_within_limits, groups_in_order, no_slot_leaked),
-    *(steps_once, signals_kept, callbacks_once),
+    *(steps_once, signals_kept, callbacks_once, endings_heard),
     *(limits_held, never_early, schedules_live, bulk_resumed),
 )
 

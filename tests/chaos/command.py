@@ -26,3 +26,12 @@ def run_in_scratch(has_held, **options):
         return "Stopped."
     shutil.rmtree(directory)
     return 0
+
+
+def report(check, violations):
+    """Prints a check's verdict, and returns whether it held."""
+    verdict = f"FAILED {len(violations):,} times" if violations else "held"
+    print(verdict, check.__doc__, sep="  ", flush=True)
+    for violation in violations[:5]:
+        print(f"    {violation}")
+    return not violations

@@ -39,19 +39,19 @@ class Faults:
         worker.send(signal.SIGCONT)
 
     def kill_redis(self):
-        self.stage.redis.kill()
+        self.stage.redis.primary.kill()
         # Sometimes for longer than a client resends.
         self.stage.rest(self.random.uniform(0, 3))
-        self.stage.redis.start()
+        self.stage.redis.primary.start()
 
     def fill_redis(self):
-        with self._admin() as client:
+        with self.stage.redis.client() as client:
             client.config_set("maxmemory", client.info("memory")["used_memory"] // 2)
             self.stage.rest(1.5)
             client.config_set("maxmemory", 0)
 
     def flush_scripts(self):
-        with self._admin() as client:
+        with self.stage.redis.client() as client:
             client.script_flush()
 
     def drop_replies(self):
@@ -64,11 +64,12 @@ class Faults:
         self.stage.rest(2)
         self.stage.proxy.drop_reply = lambda command: False
 
-    def _admin(self):
-        return self.stage.redis.client(socket_timeout=60)
+    def kill_clients(self):
+        with self.stage.redis.client() as client:
+            client.client_kill_filter(_type="normal")
 
 
-TRACKS = {
+WORKER_TRACKS = {
     "our workers": {
         "worker killed": lambda f: f.restart(f.stage.ours, signal.SIGKILL),
         "worker terminated": lambda f: f.restart(f.stage.ours, signal.SIGTERM),
@@ -82,6 +83,17 @@ TRACKS = {
         "Node worker killed": lambda f: f.restart(f.stage.nodes, signal.SIGKILL),
         "Node worker frozen": lambda f: f.freeze(f.stage.nodes),
     },
+}
+_FAILOVER = {
+    "primary killed ahead of its replica": lambda f: f.stage.redis.crash(),
+    "Redis full": Faults.fill_redis,
+    "scripts flushed": Faults.flush_scripts,
+    "connections cut": Faults.kill_clients,
+}
+TRACKS = {
+    **WORKER_TRACKS,
+    "Sentinel": _FAILOVER,
+    "cluster": {**_FAILOVER, "planned failover": lambda f: f.stage.redis.hand_over()},
     "Redis": {
         "Redis killed": Faults.kill_redis,
         "Redis full": Faults.fill_redis,

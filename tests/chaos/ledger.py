@@ -4,13 +4,13 @@ added      queue, jobs [{key, id, ...}], outcome "stored", "in doubt" or "refuse
 started    queue, id, run (the claim's number), claimed, worker, and for tenants the group
 ended      queue, id, run                       (on the capped and tenants queues)
 overlapped queue, id, run                       (a run that found its job's lock taken)
-acted      action, queue, ids, outcome "done" or "in doubt"
+acted      action, queue, ids, began, outcome "done" or "in doubt"
 operation  what the web server said of its bulk retry in the end
 groups     queue, jobs: the ids that its groups still count in the end
 fault      name
 calm       the faults are over
 
-Workflows add the kinds in workflows.py. Each has its time as `at`, in ms.
+workflows.py, endings.py and failovers.py add kinds of their own. Each has its time as `at`, in ms.
 """
 
 import json

@@ -10,19 +10,24 @@ from queuecore.ops.inspect.listing import list_ids
 from tests.chaos import workflows
 from tests.chaos.actors import Operator, Producer, set_up_queues
 from tests.chaos.checker import Evidence
-from tests.chaos.faults import ROUND_SECONDS, TRACKS, Faults
+from tests.chaos.endings import HEARD_QUEUES
+from tests.chaos.failovers import without_undone
+from tests.chaos.faults import ROUND_SECONDS, WORKER_TRACKS, Faults
 from tests.chaos.ledger import read_ledger
 from tests.chaos.plants import planted
 from tests.chaos.snapshot import counted_by_groups, take_snapshot
 from tests.chaos.stage import Aborted, Stage
 from tests.chaos.web import FEWEST_JOBS, BulkRetry
-from tests.chaos.workload import QUEUES, SCHEDULES, TENANT_QUEUES, now_ms
+from tests.chaos.workload import PREFIX, QUEUES, SCHEDULES, TENANT_QUEUES, now_ms
 
 
-def run_chaos(directory, jobs, rounds, seed, time_limit, plant=None, tracks=TRACKS, web=True):
+def run_chaos(
+    directory, jobs, rounds, seed, time_limit, plant=None, topology="single", tracks=None, web=True
+):
     """The seed fixes the order and length of the faults, though not every race."""
     with Stage(directory, seed, time_limit, plant) as stage, planted(plant):
-        stage.build()
+        stage.build(topology)
+        tracks = tracks or (*WORKER_TRACKS, *stage.redis.tracks)
         set_up_queues(stage.connection)
         stage.start_workers()
         with ThreadPoolExecutor(16) as pool:
@@ -38,10 +43,10 @@ def run_chaos(directory, jobs, rounds, seed, time_limit, plant=None, tracks=TRAC
             worker.end()
         for worker in stage.supervisors:
             worker.end(signal.SIGTERM)
-        with stage.redis.client(socket_timeout=60) as client:
+        with stage.redis.client() as client:
             for queue in TENANT_QUEUES:
                 stage.ledger.write("groups", queue=queue, jobs=counted_by_groups(client, queue))
-            return Evidence(read_ledger(directory), take_snapshot(client))
+            return without_undone(Evidence(read_ledger(directory), take_snapshot(client)))
 
 
 def _play(stage, pool, jobs, rounds, tracks, web):
@@ -56,7 +61,7 @@ def _play(stage, pool, jobs, rounds, tracks, web):
         pool.submit(workflows.produce, stage, calm),
         pool.submit(Operator(stage).work, calm),
     ]
-    if web:
+    if web and stage.proxy:
         count = max(jobs // 10, FEWEST_JOBS)
         load.append(pool.submit(BulkRetry(stage).play, Producer(stage, "refunds"), count))
 
@@ -67,7 +72,7 @@ def _play(stage, pool, jobs, rounds, tracks, web):
         return sync.stored + awaited.stored >= jobs
 
     _finish([pool.submit(Faults(stage, track).play, rounds, is_all_added) for track in tracks])
-    stage.ledger.write("calm", dropped=stage.proxy.dropped)
+    stage.ledger.write("calm", dropped=stage.proxy.dropped if stage.proxy else 0)
     calm.set()
     _finish(load)
 
@@ -88,5 +93,7 @@ def _settle(stage):
     # A heartbeat tells the groups what Node's workers have done.
     shared = stage.connection.queue("shared-tenants")
     stage.until(lambda: not any(group.running or group.deferred for group in shared.get_groups()))
+    with stage.redis.client() as client:
+        stage.until(lambda: not client.exists(*(f"{PREFIX}:{q}:ext:endings" for q in HEARD_QUEUES)))
     stage.until(lambda: all(map(has_fired, SCHEDULES)))
     stage.until(lambda: ticks.pause() or not ticks.counts()["active"])

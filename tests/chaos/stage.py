@@ -1,4 +1,4 @@
-"""The servers and processes of a run. Everything reaches Redis through a proxy."""
+"""The servers and processes of a run."""
 
 import json
 import os
@@ -13,12 +13,12 @@ from random import Random
 from queuecore import Connection
 from queuecore.errors import RedisUnavailable
 from queuecore.model.states import FINISHED
+from tests.chaos.endings import Stamp
 from tests.chaos.ledger import Ledger
+from tests.chaos.servers import TOPOLOGIES
 from tests.chaos.workload import LEASE_MS, NODE_SLOTS, PREFIX
 from tests.queuedeck.site.programs import environment
 from tests.support import ROOT, find_program
-from tests.support.proxy import Proxy
-from tests.support.redis_server import RedisServer
 
 
 class Aborted(Exception):
@@ -74,11 +74,11 @@ class Stage(ExitStack):
         self.aborted = threading.Event()
         self.ours, self.nodes, self.supervisors = [], [], []
 
-    def build(self):
+    def build(self, topology):
         self.ledger = self.enter_context(closing(Ledger(self.directory)))
-        self.redis = self.enter_context(RedisServer(appendonly="yes", appendfsync="always"))
-        self.proxy = self.enter_context(Proxy(self.redis.port))
-        self.connection = self.enter_context(Connection(self.proxy.url, PREFIX))
+        self.redis = TOPOLOGIES[topology](self)
+        self.url, self.proxy = self.redis.url, self.redis.proxy
+        self.connection = self.enter_context(Connection(self.url, PREFIX, middleware=[Stamp]))
 
     def dice(self, name):
         return Random(f"{self._seed} {name}")
@@ -93,15 +93,15 @@ class Stage(ExitStack):
         kinds = {"asyncio": {}, "threads": {"threads": True}, "hour-ahead": {"skew": 3600}}
         kinds["batches"] = {"batch": True}
         for name, options in kinds.items():
-            given = {**shared, **options, "name": name, "url": self.proxy.url, "plant": self._plant}
+            given = {**shared, **options, "name": name, "url": self.url, "plant": self._plant}
             command = (sys.executable, "-m", "tests.chaos.worker", json.dumps(given))
             self.ours.append(self.start(name, *command))
         for name in ("unruly-1", "unruly-2"):
-            given = json.dumps({**shared, "name": name, "url": self.proxy.url})
+            given = json.dumps({**shared, "name": name, "url": self.url})
             self.supervisors.append(
                 self.start(name, sys.executable, "-m", "tests.chaos.unruly", given)
             )
-        shared |= {"port": self.proxy.port, "prefix": PREFIX, "slots": NODE_SLOTS}
+        shared |= {"redis": self.redis.node_options, "prefix": PREFIX, "slots": NODE_SLOTS}
         shared["lease"] = LEASE_MS
         for name in ("node-1", "node-2"):
             script, given = ROOT / "tests/chaos/worker.js", json.dumps({**shared, "name": name})

@@ -7,9 +7,10 @@ import pytest
 
 from tests.chaos import checker
 from tests.chaos.checker import Evidence, check
-from tests.chaos.faults import TRACKS
+from tests.chaos.faults import TRACKS, WORKER_TRACKS
 from tests.chaos.report import figures
 from tests.chaos.run import run_chaos
+from tests.chaos.servers import Single
 from tests.chaos.workload import CONCURRENCY, RATE_MAX
 from tests.queuedeck.site.programs import processes
 
@@ -22,7 +23,10 @@ def test_every_guarantee_holds_under_every_fault(tmp_path):
     assert {one.__name__: found[:3] for one, found in check(evidence).items()} == {}
     seen = figures(evidence)
     assert seen["Adds"]["acknowledged"] > 4000
-    assert len(seen["Faults"]) == sum(map(len, TRACKS.values())) + 1
+    assert (
+        len(seen["Faults"])
+        == sum(len(TRACKS[name]) for name in (*WORKER_TRACKS, *Single.tracks)) + 1
+    )
     assert not [command for _, command in processes().values() if str(tmp_path) in command]
     # Here and not in a test of their own, so that one run is enough for both.
     caught = set()
@@ -86,6 +90,11 @@ def leave_a_job_active(evidence):
 @forgery(checker.steps_once)
 def run_a_stored_step_again(evidence):
     evidence.ledger["stepped"].append(evidence.ledger["stepped"][0] | {"run": 1000})
+
+
+@forgery(checker.endings_heard)
+def miss_an_ending(evidence):
+    evidence.ledger["heard"] = [one for one in evidence.ledger["heard"] if one["id"] != "flow-0"]
 
 
 @forgery(checker.callbacks_once)

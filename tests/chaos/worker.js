@@ -4,7 +4,7 @@ const { setTimeout: sleep } = require("node:timers/promises");
 const need = require("node:module").createRequire(`${__dirname}/../node/`);
 const { Worker } = need("bullmq");
 
-const { port, directory, name, prefix, slots, lease } = JSON.parse(process.argv[2]);
+const { redis, directory, name, prefix, slots, lease } = JSON.parse(process.argv[2]);
 const ledger = fs.openSync(`${directory}/${process.pid}.jsonl`, "a");
 
 function write(kind, job, more) {
@@ -20,9 +20,17 @@ async function handle(job) {
   return `run ${job.attemptsStarted}`;
 }
 
+function connect() {
+  const host = "127.0.0.1";
+  const soon = () => 100;
+  if (!redis.cluster) return { host, ...redis, retryStrategy: soon, sentinelRetryStrategy: soon };
+  const nodes = redis.cluster.map((port) => ({ host, port }));
+  return new (need("ioredis").Cluster)(nodes, { clusterRetryStrategy: soon });
+}
+
 for (const [queue, concurrency] of Object.entries(slots)) {
   const worker = new Worker(queue, handle, {
-    connection: { host: "127.0.0.1", port, retryStrategy: () => 100 },
+    connection: connect(),
     prefix,
     name,
     concurrency,

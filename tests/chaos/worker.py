@@ -38,6 +38,7 @@ def main(url, directory, name, threads=False, batch=False, skew=0, plant=None):
         set_clock_ahead(skew)
     from queuecore import Worker
     from tests.chaos import workflows
+    from tests.chaos.endings import Listener
     from tests.chaos.plants import planted
 
     ledger = Ledger(Path(directory))
@@ -81,7 +82,8 @@ def main(url, directory, name, threads=False, batch=False, skew=0, plant=None):
         await asyncio.sleep(max(map(begin, jobs)))
         return end_each(jobs)
 
-    worker = Worker(url, prefix=PREFIX, name=name, lease=LEASE_MS / 1000, grace=1, max_stalls=1000)
+    patience = {"lease": LEASE_MS / 1000, "grace": 1, "max_stalls": 1000}
+    worker = Worker(url, prefix=PREFIX, name=name, middleware=[Listener(ledger)], **patience)
     for number, (queue, slots) in enumerate(SLOTS.items()):
         if batch:
             function = handle_batch if number % 2 else handle_batch_async

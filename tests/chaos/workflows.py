@@ -1,7 +1,7 @@
 """Jobs with steps, signals, a wait and children: their handler, their producer and their checks.
 
 stepped    id, step, run             (a step's function began)
-recalled   id, step, run, value      (the handler was given this value, so it was stored)
+recalled   id, step, run, claimed, value (the handler was given this value, so it was stored)
 signalled  id, value                 (Redis acknowledged a signal)
 """
 
@@ -33,7 +33,8 @@ def register(worker, ledger, begin, end, threads):
         yield "last", job.step("last", step, "last")
 
     def note(job, name, value):
-        ledger.write("recalled", id=job.id, step=name, run=job.attempts_started, value=value)
+        claim = {"run": job.attempts_started, "claimed": int(job.fields["processedOn"])}
+        ledger.write("recalled", id=job.id, step=name, value=value, **claim)
 
     def flow(job):
         begin(job)

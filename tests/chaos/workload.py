@@ -1,12 +1,12 @@
 """The queues of a chaos run, and what their jobs do.
 
 A job's data has a `key` that no other job has, and may have `sleep` (ms), `failures` (how many
-attempts fail), `not_before` (ms since 1970) and `children` (their keys).
+attempts fail), `not_before` (ms since 1970), `children` (their keys) and `may_expire`.
 """
 
 import time
 
-PREFIX = "chaos"
+PREFIX = "{chaos}"  # On a cluster, all queues are then on the node that fails.
 LEASE_MS = 2000
 ALWAYS = 1_000_000
 
@@ -29,6 +29,7 @@ UNRULY = "unruly"  # Its handlers misbehave. It has workers of its own: see unru
 WORKFLOWS = "workflows"  # Only our workers serve it: see workflows.py.
 QUEUES = (*SLOTS, WORKFLOWS, UNRULY)
 CONCURRENCY = 4
+MAX_SIZE = 200  # Of the limited queue.
 RATE_MAX, RATE_WINDOW_MS = 10, 200
 GROUP_LIMITS = {
     "ordered-1": {"ordered": True},
@@ -66,4 +67,6 @@ def main_job(random):
         return {"attempts": 3, "backoff": 0.05, "data": {"failures": 2}}
     if roll < 0.27:
         return {"attempts": 2, "data": {"failures": ALWAYS}}
-    return {"lifo": True} if roll < 0.29 else {}
+    if roll < 0.29:
+        return {"expires": 0.05, "data": {"may_expire": True}}
+    return {"lifo": True} if roll < 0.31 else {}
