@@ -57,6 +57,7 @@ class Migration(migrations.Migration):
             model_name="operation",
             name="descendants",
             field=models.JSONField(
+                db_default={},
                 default=dict,
                 help_text="How many of the changed jobs went with an ancestor, by queue.",
             ),
@@ -64,13 +65,15 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="operationchunk",
             name="members",
-            field=models.TextField(default="", help_text="Those of the ids that are in flows."),
+            field=models.TextField(
+                db_default="", default="", help_text="Those of the ids that are in flows."
+            ),
         ),
         migrations.AddField(
             model_name="operationchunk",
             name="trees",
             field=models.TextField(
-                default="", help_text="The descendants that go with each, by its id."
+                db_default="", default="", help_text="The descendants that go with each, by its id."
             ),
         ),
         migrations.AlterField(

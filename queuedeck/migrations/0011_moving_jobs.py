@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db import migrations, models, router
+from django.db.models.functions import Lower
 
 import queuedeck.models.fields
 
@@ -61,17 +62,11 @@ class Migration(migrations.Migration):
                 ),
             },
         ),
-        # In two steps: with a collation in its type, Django gives it a default that MySQL refuses.
         migrations.AddField(
             model_name="operation",
             name="destination",
-            field=models.TextField(blank=True, default=""),
-        ),
-        migrations.AlterField(
-            model_name="operation",
-            name="destination",
             field=queuedeck.models.fields.QueueNameField(
-                blank=True, default="", help_text="Of a move."
+                blank=True, db_default=Lower(models.Value("")), default="", help_text="Of a move."
             ),
         ),
         migrations.RunPython(grant, migrations.RunPython.noop),

@@ -2,6 +2,7 @@
 
 from django.conf import settings
 from django.db import models
+from django.db.models.functions import Lower
 from django.utils import timezone
 
 from queuedeck.models.base import PrimaryModel
@@ -37,7 +38,11 @@ class Operation(PrimaryModel):
     run_at = UtcInstantField(null=True)
     spread_ms = models.BigIntegerField(default=0)
     priority = models.JSONField(null=True)
-    destination = QueueNameField(blank=True, default="", help_text="Of a move.")
+    # A column that is added later has a `db_default`, or the last release could insert no row.
+    # This one is an expression, because MySQL takes no plain default for text.
+    destination = QueueNameField(
+        blank=True, default="", db_default=Lower(models.Value("")), help_text="Of a move."
+    )
 
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, null=True, on_delete=models.SET_NULL, related_name="+"
@@ -56,7 +61,9 @@ class Operation(PrimaryModel):
     skipped = models.BigIntegerField(default=0)
     reasons = models.JSONField(default=dict, help_text="How many were skipped, by reason.")
     descendants = models.JSONField(
-        default=dict, help_text="How many of the changed jobs went with an ancestor, by queue."
+        default=dict,
+        db_default={},
+        help_text="How many of the changed jobs went with an ancestor, by queue.",
     )
     error = models.TextField(blank=True)
     created_at = InstantField(default=timezone.now)
@@ -119,8 +126,12 @@ class OperationChunk(PrimaryModel):
     queue = QueueNameField()
     state = models.CharField(max_length=20, blank=True)
     ids = models.TextField(help_text="A JSON array, as text: jsonb refuses some ids.")
-    members = models.TextField(default="", help_text="Those of the ids that are in flows.")
-    trees = models.TextField(default="", help_text="The descendants that go with each, by its id.")
+    members = models.TextField(
+        default="", db_default="", help_text="Those of the ids that are in flows."
+    )
+    trees = models.TextField(
+        default="", db_default="", help_text="The descendants that go with each, by its id."
+    )
     latest_ms = models.BigIntegerField(help_text="None of these jobs finished later.")
     # Set before Redis is asked. If it is found set, some of the jobs may have been changed.
     begun = models.BooleanField(default=False)

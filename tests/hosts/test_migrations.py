@@ -12,11 +12,13 @@ from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import OperationalError, ProgrammingError, connection, transaction
 from django.db.migrations.loader import MigrationLoader
+from django.db.models import NOT_PROVIDED
 from django.test import Client
 
 from queuedeck.duties import Turn, samples
 from queuedeck.enqueue import outbox
 from queuedeck.jobs import get_queue
+from queuedeck.models.operations import OperationChunk
 from queuedeck.models.outbox import OutboxEntry
 from queuedeck.models.samples import SampleMark
 from tests.api.client import Api
@@ -46,6 +48,23 @@ def copy_released_rows():
     with connection.cursor() as cursor:
         for statement in connection.ops.sequence_reset_sql(no_style(), released_models()):
             cursor.execute(statement)
+
+
+def insert_as_the_first_release():
+    """Its processes run on after `migrate`, and know nothing of new columns."""
+    for old in released_models():
+        known = {field.attname for field in old._meta.fields}
+        for field in apps.get_model(old._meta.label)._meta.fields:
+            assert field.attname in known or field.null or field.db_default is not NOT_PROVIDED, (
+                field
+            )
+    models = {model._meta.model_name: model for model in released_models()}
+    operation = models["operation"].objects.using("released").first()
+    operation.pk = None
+    operation.save_base(using="default", raw=True)
+    models["operationchunk"].objects.create(operation=operation, position=0, latest_ms=0)
+    chunk = OperationChunk.objects.get(operation=operation.pk)
+    assert (chunk.trees, chunk.operation.destination, chunk.operation.descendants) == ("", "", {})
 
 
 def upgrade():
@@ -81,6 +100,7 @@ def upgrade():
     outbox.sweep()
     assert queue.get_job("promised-1").data == {"order": 7}
     wait_until(lambda: samples.run(Turn()) or SampleMark.objects.filter(queue="hidden").exists())
+    insert_as_the_first_release()
     call_command("makemigrations", "queuedeck", check=True, dry_run=True)
 
 
