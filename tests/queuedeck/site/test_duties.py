@@ -40,6 +40,21 @@ def test_a_dead_holder_is_replaced_and_cannot_come_back():
     assert dead.take() == set()
 
 
+@pytest.mark.parametrize(
+    ("holder", "is_taken"),
+    [("10.0.0.9:41:ab", True), ("0.0.9 web:41:ab", True), ("10.0.0 web:41:ab", False)],
+)
+def test_the_newest_release_holds_a_duty_once_the_former_lease_has_run_out(holder, is_taken):
+    DutyLease.objects.create(name="sweep", holder=holder, held_until=Now() + timedelta(days=1))
+    leases = Leases(["sweep"], 3600)
+    assert [leases.take() for _ in range(3)] == [set()] * 3
+    assert DutyLease.objects.get().holder == (leases.holder if is_taken else holder)
+
+    DutyLease.objects.update(holder=holder)
+    brief = Leases(["sweep"], 0)
+    assert [brief.take() for _ in range(3)][-1] == ({"sweep"} if is_taken else set())
+
+
 def test_a_long_run_learns_that_it_has_lost_the_duty():
     steps = []
 
