@@ -51,8 +51,24 @@ def running(redis_url, prefix):
     return run
 
 
+def _suspend_a_job(queue, redis_url):
+    def order(job):
+        job.step(MARKUP, dict, note=MARKUP, password="hunter2-secret")
+        job.wait_for(MARKUP, timeout=3600)
+
+    job, worker = queue.add("order"), Worker(redis_url, prefix=queue.prefix)
+    queue.signal(job.id, "unread", MARKUP)
+    worker.register(queue.name, order)
+    thread = threading.Thread(
+        target=worker.run, kwargs={"burst": True}
+    )  # Not on Playwright's loop.
+    thread.start()
+    thread.join()
+    return job
+
+
 @pytest.fixture
-def every_page(deck, connection, caller, running):
+def every_page(deck, connection, caller, redis_url, running):
     """The address of each kind of page, with something on it. Markup is wherever users write."""
     queue = connection.queue("mail")
     data = RawJson('{"id":9007199254740993,"auth":{"password":"hunter2-secret"},"a":"<img src=x>"}')
@@ -75,6 +91,7 @@ def every_page(deck, connection, caller, running):
     perform(caller, "bulk_promote", "mail", arguments={"q": MARKUP})
     perform(caller, "create_token", arguments={"name": MARKUP})
     connection.queue(MARKUP).add("other", delay=3600)
+    suspended = _suspend_a_job(connection.queue("orders"), redis_url)
     queue.set_group_limits(MARKUP, concurrency=2, rate=(100, 60), max_size=1000)
     rule = {"name": MARKUP, "when": "expired_leases", "above": 0, "exclude": [MARKUP]}
     saved = perform(caller, "create_alert_rule", arguments=rule).value
@@ -98,6 +115,8 @@ def every_page(deck, connection, caller, running):
             link("groups", "mail"),
             link("job", "mail", failed.id),
             link("job", "mail", flow.job.id),
+            link("job", "orders", suspended.id),
+            link("waits"),
             link("scheduler", "mail", MARKUP),
             link("worker", worker.id),
         ]
