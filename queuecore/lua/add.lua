@@ -174,7 +174,7 @@ local function add_run(plan, first, last)
       priority = shared_priority or choose_priority(q, plan)
       write_hash(prefix .. id, at, staged, created_text, delay_text, priority > 0 and text(priority) or '0')
       if dedup then call('HSET', prefix .. id, 'deid', dedup.id) end
-      if groups then groups.expect(id, plan.group, not own_id) end
+      if groups then groups.expect(id, plan.group, not own_id, parent) end
       state = has_children and await_children(q, id, args[at], plan.seed)
         or place_new(q, id, args[at], due, priority, lifo)
       if parent then adopt(q, id, parent, false) end

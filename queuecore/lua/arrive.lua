@@ -59,7 +59,7 @@ local function take(job)
   else
     call('HSET', key, 'delay', text(due and math.max(due - now, 0) or 0), 'ext.readyOn', now_text)
     if job.dedup_id then retake_deduplication(id, job.dedup_id) end
-    if q.groups then q.groups.expect(id, job.group, not job.keeps_id) end
+    if q.groups then q.groups.expect(id, job.group, not job.keeps_id, nil, mark.place) end
     place_new(q, id, fields[1] or '', due, priority, false)
   end
   return id

@@ -16,9 +16,11 @@ local function forget_groups(groups)
     call('HDEL', groups.deferred, deferred[i])
   end
   if #left == SLICE_GROUPS or #deferred == 2 * SLICE_GROUPS then return false end
-  for name in pairs(groups.settings.names or {}) do call('UNLINK', lines.name_key(name)) end
+  for name in pairs(groups.settings.names or {}) do
+    call('UNLINK', lines.name_key(name), lines.name_key(name, true))
+  end
   for _, key in pairs(records.keys) do call('UNLINK', key) end
-  call('UNLINK', groups.slots, groups.heads)
+  call('UNLINK', groups.slots, groups.heads, base .. 'de')
   return true
 end
 

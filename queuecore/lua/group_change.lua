@@ -49,7 +49,7 @@ local function set_own_limits(g)
   local others, limits, differs = (settings.sized or 0) - count_sized(), merge(g.own)
   records.set_own_limits(g, limits)
   settings.sized = others + count_sized() > 0 and others + count_sized() or nil
-  settings.used = true
+  groups.use()
   groups.save_settings()
   review_group(groups, g)
   return differs

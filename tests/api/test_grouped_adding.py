@@ -4,6 +4,8 @@ import pytest
 
 from queuedeck.services.transfer.export import export_jobs
 from tests.dashboard.helpers import submit
+from tests.queuecore.ops.helpers import finish_all
+from tests.support.groups import add_in_every_state
 
 Q = "/queues/jobs"
 JOB = {"name": "sync", "group": "acme"}
@@ -43,3 +45,15 @@ def test_a_full_group_is_a_429(api, queue):
     queue.set_group_limits("acme", max_size=1)
     api.post(f"{Q}/jobs", JOB, 201)
     assert "The group 'acme'" in str(api.post(f"{Q}/jobs", JOB, 429))
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_an_import_keeps_the_order_of_an_ordered_group(api, queue, connection, caller, format):
+    copy = connection.queue("copy")
+    for each in (queue, copy):
+        each.set_group_limits(ordered=True)
+    expected = add_in_every_state(queue)
+    content = b"".join(export_jobs(caller, format, queue="jobs").chunks)
+    api.post("/queues/copy/import", content, 201)
+    copy.promote_jobs()
+    assert finish_all(copy) == expected

@@ -88,10 +88,28 @@ def test_an_id_that_node_removes_and_uses_again_runs_once(queue, theirs):
     assert nonzero_counts(queue) == {"active": 1}
 
 
-def test_remove_orphaned_jobs_takes_ready_ones_as_the_manual_warns(queue, theirs, raw):
+def test_remove_orphaned_jobs_spares_ready_and_parked_ones(queue, theirs, raw):
+    queue.pause_job_name("b1")
+    add(queue, "b1")
+    queue.add("b1")
+    assert claim(queue) == []
     add(queue, "a1")
-    theirs.removeOrphanedJobs()
-    assert (claim(queue), nonzero_counts(queue), group_keys(raw, queue)) == ([], {}, set())
+    add(queue, "a2", priority=1)
+    assert theirs.removeOrphanedJobs() == 0
+    queue.resume_job_name("b1")
+    assert sorted(finish_all(queue)) == ["a1", "a2", "b1", "b1"]
+    assert group_keys(raw, queue) == set()
+
+
+@pytest.mark.parametrize("again", ["a", "b"])
+def test_ids_that_come_again_after_nodes_obliterate_hold_nothing(queue, theirs, raw, again):
+    add(queue, "a1")
+    fail_next(queue, retry_in_ms=60_000)
+    theirs.obliterate()
+    queue.set_group_limits(ordered=True)
+    add(queue, f"{again}2 a3")
+    assert sorted(finish_all(queue)) == sorted([f"{again}2", "a3"])
+    assert group_keys(raw, queue) == set()
 
 
 def test_what_nodes_obliterate_leaves_goes_with_ours(queue, theirs, raw):

@@ -3,13 +3,17 @@
 -- The order in which a group's ready jobs are served, and the jobs of a paused name.
 --
 -- A group's line is up to three sorted sets: the jobs with no priority by place, and the others by
--- rank and also by place, for a group that is ordered or becomes so. A paused name's line is one.
+-- rank and also by place, for a group that is ordered or becomes so. A paused name has two
+-- lines, of which one is for the jobs of groups.
 -- Each such job is also in one of ready.lua's two sets, which is how it is counted and listed.
 -- Its hash has `ext.line`, its group's name or ''. An entry without that is stale, because BullMQ
 -- has removed the job.
+--
+-- BullMQ's removeOrphanedJobs deletes every job that none of its own keys lists. It counts `de`
+-- among those but stores nothing there, so these jobs are in a set of that name too.
 
 local function group_lines(prefix, records)
-  local lines, arrivals, departures = {}, {}, {}
+  local lines, arrivals, departures, arrived, departed = {}, {}, {}, {}, {}
   local waiting, prioritized = lined_sets(prefix)
 
   -- Our keys have exactly one colon.
@@ -29,8 +33,8 @@ local function group_lines(prefix, records)
     return g.ranks_key, g.places_key
   end
 
-  function lines.name_key(name)
-    return key_of('ext:name-', name)
+  function lines.name_key(name, is_grouped)
+    return key_of(is_grouped and 'ext:group-name-' or 'ext:name-', name)
   end
 
   function lines.keys(g)
@@ -47,17 +51,26 @@ local function group_lines(prefix, records)
   function lines.list(id, group_name, place, rank)
     call('HSET', prefix .. id, 'ext.line', group_name)
     append(arrivals, rank and prioritized or waiting, rank or place, id)
+    arrived[#arrived + 1] = id
   end
 
   function lines.unlist(id, is_ranked)
     append(departures, is_ranked and prioritized or waiting, id)
+    departed[#departed + 1] = id
+  end
+
+  -- BullMQ lets a job be called "de", so the key may be of another type.
+  function lines.guard(command, ids)
+    if ids[1] then pcall(call_many, command, prefix .. 'de', ids) end
   end
 
   function lines.save()
-    if not (next(arrivals) or next(departures)) then return end
+    if not (arrived[1] or departed[1]) then return end
     for key, list in pairs(arrivals) do call_many('ZADD', key, list) end
     for key, list in pairs(departures) do call_many('ZREM', key, list) end
-    arrivals, departures = {}, {}
+    lines.guard('SADD', arrived)
+    lines.guard('SREM', departed)
+    arrivals, departures, arrived, departed = {}, {}, {}, {}
   end
 
   function lines.ranks_of(ids)
@@ -114,6 +127,10 @@ local function group_lines(prefix, records)
       g.kept_id, g.kept_place = first[1] or false, tonumber(first[2]) or false
     end
     return place
+  end
+
+  function lines.kept_place_of(g, id)
+    return g.kept_id and call('ZSCORE', key_of('ext:kept-', g.name), id)
   end
 
   function lines.place_of(g, id)

@@ -14,10 +14,8 @@ local function pop_in_turns(q, count)
   if settings.limits and settings.limits.rate then
     records.refile_due(keys.expiry, text(math.min(2 * count, MAX_JOBS)))
   end
-  -- Until all of a resumed name's jobs are back, a claim would take them out of order.
   q.has_more = settings.names and unpark_slice(q)
   groups.save()
-  if q.has_more then return {} end
   local is_cut = count > MAX_JOBS
   count = math.min(count, MAX_JOBS)
 
@@ -25,8 +23,29 @@ local function pop_in_turns(q, count)
   local has_paused_names = next(paused_names)
   local ids, slots, taken = {}, {}, 0
 
+  -- While a resumed name's jobs return, the oldest of those with no group are served from its line.
+  local returning = {}
+  for name, paused_at in pairs(paused_names) do
+    if not paused_at then returning[#returning + 1] = lines.name_key(name) end
+  end
+
+  local function unpark_oldest()
+    while returning[1] and unpark(q, call('ZPOPMIN', returning[#returning])) == 0 do
+      returning[#returning] = nil
+    end
+    lines.save()
+  end
+
+  -- Whether a job with a resumed name may have older ones of its group that are still parked.
+  local function would_overtake(g, name, place)
+    if paused_names[name] ~= false or g.deferred == 0 or g.limits.ordered then return false end
+    local first = call('ZRANGE', lines.name_key(name, true), '0', '0', 'WITHSCORES')[2]
+    return first and tonumber(first) < tonumber(place)
+  end
+
   -- Each of these two takes one job out of a line, and returns whether the line may have another.
   local function serve_ungrouped()
+    if returning[1] then unpark_oldest() end
     local id, rank = pop_ungrouped()
     if not id then return false end
     local fields = try('HMGET', base .. id, 'name', 'opts', 'priority')
@@ -53,10 +72,10 @@ local function pop_in_turns(q, count)
     end
     -- A counted id is never used again, so the mark that it has is this line's.
     local key, line, name = base .. id, g.name, nil
-    if has_paused_names or not id:find('^%d+$') then
+    if has_paused_names or settings.reuses_ids or not id:find('^%d+$') then
       line, name = unpack(try('HMGET', key, 'ext.line', 'name'))
     end
-    if line == g.name and paused_names[name] then
+    if line == g.name and (paused_names[name] or would_overtake(g, name, place)) then
       park(groups, id, name, g, place)
     elseif line ~= g.name or try('HDEL', key, 'ext.line') ~= 1 then
       if not line or line == g.name then lines.unlist(id, is_ranked) end
@@ -72,7 +91,9 @@ local function pop_in_turns(q, count)
     return g.ready > 0 and not hold(g)
   end
 
-  if has_ungrouped() then call('ZADD', keys.turns, 'NX', text(records.next_place()), UNGROUPED) end
+  if returning[1] or has_ungrouped() then
+    call('ZADD', keys.turns, 'NX', text(records.next_place()), UNGROUPED)
+  end
   local circle = call('ZRANGE', keys.turns, '0', text(count))
   if not circle[1] then return ids end
   local shared, is_everyone = records.state(), #circle <= count

@@ -1,15 +1,14 @@
---#include group_lines
+--#include group_order
 -- Following each unfinished job of a group through its moves. `q.groups` is nil on a queue that
 -- has no groups and no paused names, and such a queue runs none of this.
 --
 -- A job is in its group's line, or has a slot, or is deferred. For the last two a hash maps its id
 -- to its group, so the counts can be put right even if BullMQ has deleted the job.
--- `ext.groups` in `meta` is JSON: `used` (a job has had a group), the default `limits`, how many
--- groups have a maximum size of their own (`sized`), and the paused `names`, each with the time of
--- its pause, or with false while its jobs return to their lines.
+-- `ext.groups` in `meta` is JSON: `used` (a job has had a group), `reuses_ids` (see groups.use), the
+-- default `limits`, how many groups have a maximum size of their own (`sized`), and the paused
+-- `names`, each with the time of its pause, or with false while its jobs return to their lines.
 
 local function open_groups(q, settings)
-  local MAX_ANCESTORS = 10
   local prefix = q.base
   local records = group_records(prefix, settings)
   local lines = group_lines(prefix, records)
@@ -19,7 +18,7 @@ local function open_groups(q, settings)
     settings = settings, records = records, lines = lines, slots = slots, deferred = deferred, heads = heads,
   }
   local edit = records.edit
-  local new_id, new_group, is_unused_id
+  local new_id, new_group, is_unused_id, has_parent, given_place
   local former_places, followers = {}, {}
 
   function groups.save_settings()
@@ -30,13 +29,16 @@ local function open_groups(q, settings)
 
   function groups.use()
     if settings.used then return end
-    settings.used = true
+    -- BullMQ's obliterate resets the id counter, and leaves the groups with ids that will come again.
+    settings.used, settings.reuses_ids = true, call('EXISTS', records.keys.records) == 1 or nil
     groups.save_settings()
   end
 
-  -- Spares the lookups for the job that is being added.
-  function groups.expect(id, name, has_counted_id)
-    new_id, new_group, is_unused_id = id, name, has_counted_id
+  -- Spares the lookups for the job that is being added. `place` is the one that it had in an
+  -- ordered group of another queue.
+  function groups.expect(id, name, has_counted_id, parent, place)
+    new_id, new_group, has_parent, given_place = id, name, parent, place
+    is_unused_id = has_counted_id and not settings.reuses_ids
   end
 
   function groups.named_in(opts)
@@ -62,7 +64,7 @@ local function open_groups(q, settings)
     g.head, g.is_head_away, g.blocked_at = false, false, false
   end
 
-  -- Takes jobs out of `slots` or `deferred`, and calls `visit` with the group and index of each.
+  -- Takes jobs out of `slots` or `deferred`, and calls `visit` with each one's group, id and index.
   local function leave(key, count_name, ids, visit)
     for first = 1, #ids, MAX_UNPACK do
       local names, found = call('HMGET', key, unpack(ids, first, math.min(first + MAX_UNPACK - 1, #ids))), {}
@@ -75,7 +77,7 @@ local function open_groups(q, settings)
         if names[i] then
           local g, id = edit(names[i]), ids[first + i - 1]
           g[count_name] = g[count_name] - 1
-          if g.kept_id and key == deferred then former_places[id] = lines.take_place(g, id) end
+          if g.kept_id then former_places[id] = lines.take_place(g, id) end
           if g.is_head_away and g.head == id then
             g.is_head_away, g.blocked_at = false, false
             call('HDEL', heads, id)
@@ -91,14 +93,26 @@ local function open_groups(q, settings)
     leave(slots, 'running', ids, visit)
   end
 
-  groups.vacate = vacate
+  -- For parked jobs that return to their lines. Each is {id, group, place, rank}.
+  function groups.reline(jobs)
+    local ids = {}
+    for i, job in ipairs(jobs) do ids[i] = job[1] end
+    vacate(ids)
+    for _, job in ipairs(jobs) do
+      lines.insert(edit(job[2]), job[1], former_places[job[1]] or job[3], job[4])
+    end
+  end
 
   -- The group of a job that is on the move, or nil.
   local function take(id)
     local name = groups.name_of(id)
     if not name then return nil end
-    if not (id == new_id and is_unused_id) then vacate({id}) end
-    if id == new_id then former_places[id] = nil end
+    if id ~= new_id then
+      vacate({id})
+    else
+      if not is_unused_id then groups.finish({id}) end  -- BullMQ may have deleted a job with this id.
+      former_places[id] = given_place
+    end
     new_id = nil
     return edit(name)
   end
@@ -111,32 +125,34 @@ local function open_groups(q, settings)
     if not g then return end
     groups.defer_in(g, id)
     if not (is_delayed and g.limits.ordered) or g.head == id then return end
-    local place = is_new and text(records.next_place()) or former_places[id]
+    local place = former_places[id] or is_new and text(records.next_place())
     if place then lines.keep_place(g, id, place) end
   end
 
   -- Returns false for a job that has no group.
   function groups.push(id, priority, front)
+    local may_have_parent = id ~= new_id or has_parent
     local g = take(id)
     if not g then return false end
     local place
     if g.limits.ordered then
       front, place = g.head == id, former_places[id]
-      if g.head and not front and not id:find('^%d+$') then followers[id] = g end
     end
     place = front and g.ready > 0 and text((lines.oldest(g) or 1) - 1) or place or text(records.next_place())
     local rank = priority > 0 and (front and text(priority * PRIORITY_STEP) or lines.next_rank(priority))
     lines.insert(g, id, place, rank)
     lines.list(id, g.name, place, rank)
+    if may_have_parent and g.limits.ordered and not front then followers[#followers + 1] = {g, id, rank} end
     return true
   end
 
   -- Takes a job out of its line. The caller has taken it out of the ready jobs, and moves it on.
   function groups.unline(id)
+    lines.guard('SREM', {id})
     local fields = try('HMGET', prefix .. id, 'ext.line', 'name')
     if not fields[1] then return end
     call('HDEL', prefix .. id, 'ext.line')
-    local is_parked = settings.names and call('ZREM', lines.name_key(fields[2] or ''), id) == 1
+    local is_parked = settings.names and call('ZREM', lines.name_key(fields[2] or '', fields[1] ~= ''), id) == 1
     if is_parked or fields[1] == '' then return end
     local g = edit(fields[1])
     if g.limits.ordered then former_places[id] = lines.place_of(g, id) end
@@ -149,6 +165,7 @@ local function open_groups(q, settings)
     leave(slots, 'running', ids, function(g, id, index)
       if not completed(index) then
         groups.defer_in(g, id)
+        if former_places[id] then lines.keep_place(g, id, former_places[id]) end
       elseif g.head == id then
         g.head = false
       end
@@ -184,23 +201,11 @@ local function open_groups(q, settings)
     if g then g.held_until = math.max(g.held_until, now + ms) end
   end
 
-  -- A head and a descendant behind it would wait for each other, so the head gives up its place.
-  local function make_way(id, g)
-    local key = prefix .. id
-    for _ = 1, MAX_ANCESTORS do
-      key = try('HGET', key, 'parentKey')
-      if type(key) ~= 'string' or not g.head then return end
-      if key == prefix .. g.head then
-        local head = g.head
-        if g.blocked_at then return groups.finish({head}) end
-        return groups.drop_head(edit(g.name))
-      end
-    end
-  end
-
   function groups.save()
-    for id, g in pairs(followers) do make_way(id, g) end
-    followers = {}
+    if followers[1] then
+      for _, follower in ipairs(followers) do pass_ancestors(groups, prefix, unpack(follower)) end
+      followers = {}
+    end
     lines.save()
     if records.save(lines.oldest) then q.wake = true end
   end

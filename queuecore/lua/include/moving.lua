@@ -1,5 +1,6 @@
 --#include state
 --#include move_mark
+--#include queue
 -- The source's side of a move to another queue: see ops/manage/moving.py.
 --
 -- A job that is being moved has a mark, `ext.moving`, which says how to put it back. A finished one
@@ -38,11 +39,13 @@ local function hold_for_move(job, mark, name)
   if mark.name then unmark(job.key) end
   local fields = call('HMGET', job.key, 'ats', 'ext.note', 'ext.notedOn', 'finishedOn')
   local is_finished = job.state == 'failed' or job.state == 'cancelled'
+  local groups = open_queue(base).groups
   -- Numbers are kept as text, since cjson would round them.
   call('HSET', job.key, 'ext.moving', cjson.encode({
     name = name, at = now_text, state = job.state, score = job.score, claims = fields[1],
     note = fields[2], noted_on = fields[3], finished_on = fields[4],
     parked = not is_finished and text(now + PARKED_MS),
+    place = groups and not is_finished and place_in_order(groups, job.id),
   }))
   if is_finished then return 'marked' end
   call('HSET', job.key, 'ext.note', PARKED_NOTE, 'ext.notedOn', now_text)

@@ -1,6 +1,6 @@
 --#include groups
 -- The jobs of a paused name. A claim that meets one parks it in the name's line, where it stays a
--- ready job. After the resume they return to the places that they had.
+-- ready job. After the resume they return to the places that they had, in slices, while claims go on.
 
 -- `g` is the job's group, if it has one, and then the job has left that line but is still listed.
 local function park(groups, id, name, g, place, rank)
@@ -11,25 +11,16 @@ local function park(groups, id, name, g, place, rank)
     place = text(groups.records.next_place())
     groups.lines.list(id, '', place, rank)
   end
-  call('ZADD', groups.lines.name_key(name), place, id)
+  call('ZADD', groups.lines.name_key(name, g), place, id)
 end
 
--- Returns a slice of the jobs of a resumed name, newest first, to the front.
--- Returns whether any name has more of them.
-local function unpark_slice(q)
-  local SLICE_JOBS = 250
-  local groups, name = q.groups, nil
-  local names, lines = groups.settings.names or {}, groups.lines
-  for candidate, paused_at in pairs(names) do
-    if not paused_at then name = candidate end
-  end
-  if not name then return false end
-  local parked = call('ZPOPMAX', lines.name_key(name), text(SLICE_JOBS))
-  local ids, grouped = {}, {}
+-- Puts back the jobs of a ZPOPMIN or ZPOPMAX on one of a name's lines. Returns their number.
+local function unpark(q, parked)
+  local lines, ids, grouped = q.groups.lines, {}, {}
   for i = 1, #parked / 2 do ids[i] = parked[2 * i - 1] end
   local ranks = lines.ranks_of(ids)
   for i, id in ipairs(ids) do
-    local group_name, place, rank = try('HGET', base .. id, 'ext.line'), parked[2 * i], ranks[i]
+    local group_name, rank = try('HGET', base .. id, 'ext.line'), ranks[i]
     if type(group_name) ~= 'string' then
       lines.unlist(id, rank)
     elseif group_name == '' then
@@ -37,13 +28,26 @@ local function unpark_slice(q)
       lines.unlist(id, rank)
       restore_ready(q, id, rank)
     else
-      grouped[#grouped + 1] = id
-      lines.insert(groups.records.edit(group_name), id, place, rank)
+      grouped[#grouped + 1] = {id, group_name, parked[2 * i], rank}
     end
   end
-  groups.vacate(grouped)
+  q.groups.reline(grouped)
+  return #ids
+end
+
+-- Returns a slice of the jobs of a resumed name, and whether any name has more of them.
+-- Those with no group go to the front of a list, so the newest must go first.
+local function unpark_slice(q)
+  local SLICE_JOBS = 250
+  local groups, name = q.groups, nil
+  local names, name_key = groups.settings.names or {}, groups.lines.name_key
+  for candidate, paused_at in pairs(names) do
+    if not paused_at then name = candidate end
+  end
+  if not name then return false end
   q.wake = true
-  if #parked == 2 * SLICE_JOBS then return true end
+  local left = SLICE_JOBS - unpark(q, call('ZPOPMIN', name_key(name, true), text(SLICE_JOBS)))
+  if left == 0 or unpark(q, call('ZPOPMAX', name_key(name), text(left))) == left then return true end
   names[name] = nil
   groups.save_settings()
   groups.records.state()  -- So that the save deletes it, if nothing else needs it.

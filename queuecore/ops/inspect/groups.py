@@ -1,5 +1,6 @@
 """Reading a queue's groups, their limits, and its paused job names."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, get_args
 
@@ -14,6 +15,7 @@ from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps, command
 
 GROUP_READ = Script("group_read")
+GROUP_PLACES = Script("group_places")
 
 
 def _group(defaults: dict[str, Any], row: list[Any]) -> Group:
@@ -54,6 +56,12 @@ def get_groups(
 def get_group(queue: QueueRef, group: GroupName) -> Steps[Group]:
     """A group that has no jobs is empty, and has the default limits."""
     return (yield from _read(queue, "one", check_group(group)))[0]
+
+
+def places_in_order(queue: QueueRef, ids: Sequence[str]) -> Steps[dict[str, int]]:
+    """Of those jobs that have a place in an ordered group. A lower place runs sooner."""
+    places = (yield from GROUP_PLACES(queue, *ids)) if ids else []
+    return {job_id: int(place) for job_id, place in zip(ids, places, strict=True) if place}
 
 
 def _settings(queue: QueueRef) -> Steps[tuple[GroupLimits, dict[str, datetime]]]:

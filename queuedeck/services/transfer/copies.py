@@ -38,6 +38,7 @@ class Origin:
     parent: tuple[str, str] | None  # Its queue, without an alias, and its id.
     children: int  # At least so many.
     is_in_line: bool  # It had yet to run, and the file lists such jobs in their serving order.
+    place: int | None  # In an ordered group, where it decides instead of the file's order.
     times: tuple[int, ...]  # When it was created, started and finished. 0 if that is not known.
 
 
@@ -89,6 +90,7 @@ def _origin(job: dict[str, Any], opts: dict[str, Any]) -> Origin:
         parent=link,
         children=validate(fields.named(fields.IntegerField, "children"), children),
         is_in_line=job["state"] not in (*FINISHED, "active", None),
+        place=stored_number(str(job.get("place"))),
         times=tuple(_ms(job.get(f"{event}_at")) for event in ("created", "started", "finished")),
     )
 

@@ -14,7 +14,9 @@ from django.utils.http import content_disposition_header
 
 from queuecore import Job, ops
 from queuecore.errors import InvalidInput
+from queuecore.model.states import FINISHED
 from queuecore.ops.inspect.flows import parents_among
+from queuecore.ops.inspect.groups import places_in_order
 from queuecore.ops.inspect.search.fetching import whole_jobs
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue
@@ -73,23 +75,25 @@ def make_export(
     if format not in FORMATS:
         raise InvalidInput(f"format must be one of {', '.join(FORMATS)}.")
     jobs = _matching(caller, wanted) if ticked is None else _ticked(caller, wanted, ticked)
-    records = (
-        record_of(caller, *entry, reveal) for entry in _counted(_with_children(jobs), on_end)
-    )
+    records = (record_of(caller, *entry, reveal) for entry in _counted(_with_ties(jobs), on_end))
     subject = re.sub(r"[^A-Za-z0-9]+", "-", wanted.queue or "").strip("-")[:60] or "jobs"
     filename = f"{subject}-{timezone.now():%Y%m%d-%H%M%S}.{format}"
     return Export(filename, FORMATS[format].content_type, FORMATS[format].chunks(records))
 
 
-def _with_children(jobs: Iterator[tuple[str, Job]]) -> Iterator[tuple[str, Job, int]]:
-    """Each job with the number of its children, by which an import knows that it has them all."""
+def _with_ties(jobs: Iterator[tuple[str, Job]]) -> Iterator[tuple[str, Job, int, int | None]]:
+    """Each job with the number of its children, by which an import knows that it has them all,
+    and its place in an ordered group, whose jobs are listed apart if their states differ.
+    """
     for name, own in groupby(jobs, itemgetter(0)):
         queue = get_queue(name)
         for batch in _batches(job for _, job in own):
             parents = ops.run(queue, parents_among, [job.id for job in batch])
+            grouped = [job.id for job in batch if job.group and job.state not in FINISHED]
+            places = ops.run(queue, places_in_order, grouped)
             for job in batch:
                 counts = queue.get_children(job.id, 0).counts if job.id in parents else {}
-                yield name, job, sum(counts.values())
+                yield name, job, sum(counts.values()), places.get(job.id)
 
 
 def _batches(jobs: Iterator[Job]) -> Iterator[list[Job]]:

@@ -222,7 +222,8 @@ def _without_existing(lines: list[Line]) -> list[Line]:
 def _in_order(lines: list[Line]) -> list[Line]:
     """Jobs that have run come first, in the order in which they were added.
 
-    An export lists those newest first. The others are in their serving order already.
+    An export lists those newest first. The others are in their serving order already, but for
+    those of ordered groups.
     """
     past = [(line.origin, line) for line in reversed(lines) if _has_run(line) and line.origin]
     past.sort(key=lambda pair: pair[0].times)
@@ -233,7 +234,13 @@ def _in_order(lines: list[Line]) -> list[Line]:
         if all(origin.id.isdecimal() for origin, _ in together):
             together.sort(key=lambda pair: (len(pair[0].id), pair[0].id))
         ordered += [line for _, line in together]
-    return ordered + [line for line in lines if not _has_run(line)]
+    rest = [line for line in lines if not _has_run(line)]
+    placed = iter(sorted(filter(_place, rest), key=_place))
+    return ordered + [next(placed) if _place(line) else line for line in rest]
+
+
+def _place(line: Line) -> int:
+    return (line.origin and line.origin.place) or 0
 
 
 def _has_run(line: Line) -> bool:

@@ -19,7 +19,7 @@ from queuedeck.services.transfer.cells import guard
 FIELDS = (
     *("queue", "id", "name", "state", "data", "opts", "priority", "attempts_made"),
     *("created_at", "run_at", "started_at", "finished_at", "worker", "result", "error", "masked"),
-    "children",
+    *("children", "place"),
 )
 UNREADABLE = "unreadable"  # Holds, as text, the fields that are not valid JSON.
 CHUNK_BYTES = 64 * 1024
@@ -27,7 +27,9 @@ CHUNK_BYTES = 64 * 1024
 Record = dict[str, Any]
 
 
-def record_of(caller: Caller, queue: str, job: Job, children: int, reveal: bool) -> Record:
+def record_of(
+    caller: Caller, queue: str, job: Job, children: int, place: int | None, reveal: bool
+) -> Record:
     mask = JobMask(queue, job, reveal=reveal and caller.may(Permission.REVEAL, queue, job))
     record: Record = {
         "queue": queue,
@@ -48,6 +50,7 @@ def record_of(caller: Caller, queue: str, job: Job, children: int, reveal: bool)
         "error": job.problem or (job.error and safe_text(caller, queue, mask, job.error)),
         "masked": mask.hides_something,
         "children": children,
+        "place": place,
     }
     for name in ("data", "opts", "result"):
         text = record[name]

@@ -24,9 +24,19 @@ def claim_ids(queue):
             return ids
 
 
-@pytest.mark.parametrize(
+def begin_resume(queue, name):
+    def first_call_only():
+        yield next(resume_job_name(ops.ref(queue), name))
+
+    ops.client(queue).run(first_call_only())
+
+
+every_kind = pytest.mark.parametrize(
     "options", [{}, {"priority": 3}, {"group": "a"}, {"group": "a", "priority": 3}]
 )
+
+
+@every_kind
 def test_its_jobs_wait_in_order_without_a_bounce(queue, raw, options):
     add(queue, "xyxy", **options)
     assert queue.pause_job_name("x")
@@ -67,12 +77,22 @@ def test_a_long_backlog_is_passed_and_returns_in_order_even_if_the_client_dies(q
     assert claim_ids(queue) == [1701]
     add(queue, "y")
 
-    def first_call_only():
-        yield next(resume_job_name(ops.ref(queue), "x"))
-
-    ops.client(queue).run(first_call_only())
+    begin_resume(queue, "x")
     assert queue.get_paused_job_names() == {}
     assert claim_ids(queue) == [*range(1, 1701), 1702]
+
+
+@every_kind
+def test_jobs_start_in_order_while_a_backlog_returns(queue, raw, options):
+    queue.pause_job_name("x")
+    add(queue, "x" * 1100, **options)
+    assert claim_ids(queue) == []
+    add(queue, "x", **options)
+    other = queue.add("x", group="other")
+    begin_resume(queue, "x")
+    first = [int(job.id) for job in claim(queue, 4)]
+    assert sorted(first) == [1, 2, 3, int(other.id)]
+    assert claim_ids(queue) == [*range(4, 1102)]
 
 
 def test_it_holds_an_ordered_group_at_that_job(queue):

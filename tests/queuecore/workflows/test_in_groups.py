@@ -32,13 +32,17 @@ def test_a_head_keeps_its_place_while_it_waits_for_a_signal_and_children(queue, 
     assert ended == ["b1", "part", "a1", "a2"]
 
 
-def test_a_head_makes_way_for_its_children_in_the_same_group(queue, worker, start):
+def test_children_in_the_same_group_and_then_their_head_run_before_later_jobs(queue, worker, start):
+    ended = []
+
     def handle(job):
         if job.name == "a1":
-            job.wait_for_children("parts", [{"name": "part", "group": "a"}] * 2)
+            job.wait_for_children("parts", [{"name": name, "group": "a"} for name in "xy"])
+        ended.append(job.name)
 
     queue.set_group_limits(ordered=True)
-    add(queue, "a1")
-    worker.register("jobs", handle)
+    add(queue, "a1 a2")
+    worker.register("jobs", handle, concurrency=5)
     start(worker)
-    wait_until(lambda: nonzero_counts(queue) == {"completed": 3})
+    wait_until(lambda: len(ended) == 4)
+    assert ended == ["x", "y", "a1", "a2"]
