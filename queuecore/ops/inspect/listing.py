@@ -156,8 +156,13 @@ def cursor_at(state: str, score: str, job_id: str, inclusive: bool) -> str:
     return _pack([state, score, job_id])
 
 
-def cursor_after(queue: QueueRef, state: str, page: Page[str], count: int) -> Steps[str]:
-    """The cursor that goes on after the first `count` ids of a page. "" means from the start."""
+def cursor_after(
+    queue: QueueRef, state: str, page: Page[str], count: int, anchors: int = MAX_IDS
+) -> Steps[str]:
+    """The cursor that goes on after the first `count` ids of a page. "" means from the start.
+
+    With few `anchors` a list's cursor is short, but starts again if those jobs have all left.
+    """
     if isinstance(page.origin, _Parts):
         page, lined = page.origin
         if count > len(page.items):
@@ -165,7 +170,8 @@ def cursor_after(queue: QueueRef, state: str, page: Page[str], count: int) -> St
             return _LINED + after
     if is_list(state):
         now, start = page.origin
-        return _list_cursor(state, now, start, page.items[:count])
+        first = max(count - anchors, 0)
+        return _list_cursor(state, now, start + first, page.items[first:count])
     return (yield from _sorted_cursor(queue, state, page, count, 0))
 
 

@@ -1,7 +1,8 @@
 """The next jobs of many queues with their times, for a list that interleaves them."""
 
+import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from queuecore.errors import InvalidInput, QueueError, RedisUnavailable
 from queuecore.model.integers import stored_number
@@ -10,8 +11,10 @@ from queuecore.model.states import FINISHED
 from queuecore.ops.inspect.listing import Page, list_ids
 from queuecore.ops.inspect.state_keys import keys_of
 from queuecore.transport.pipelining import in_step
-from queuecore.transport.steps import Request, Steps, command
+from queuecore.transport.scripts import Script
+from queuecore.transport.steps import Steps, command
 
+READ_TIMES = Script("read_times")
 # Sorted sets whose scores are times, and so compare between queues.
 SORTED_BY_TIME = (*FINISHED, "delayed", "waiting-children")
 
@@ -47,6 +50,5 @@ def _timed_page(queue: QueueRef, wanted: Wanted) -> Steps[Timed]:
         scores = yield from command(queue, "ZMSCORE", queue.key(key), *page.items)
         return Timed(page, [score and float(score) for score in scores])
     name = "processedOn" if wanted.state == "active" else "timestamp"
-    reads = [("HGET", queue.key(job_id), name) for job_id in page.items]
-    times: list[Any] = yield Request(reads, queue.base, keep_errors=True)
-    return Timed(page, [isinstance(time, str) and stored_number(time) or 0 for time in times])
+    times = yield from READ_TIMES(queue, name, json.dumps(page.items))
+    return Timed(page, [stored_number(time) or 0 for time in json.loads(times)])

@@ -122,7 +122,7 @@ class Scan:
         self._redis_now_ms = 0
         found = gather(caller, wanted.queue, self._find_sections)
         self.problems, self.discovering = found.problems, found.discovering
-        self._sections = sorted((section for section, _ in found.items), key=lambda s: s.place)
+        self._sections = self._arrange([section for section, _ in found.items], resume_at)
         if resume_at:
             self._sections = [s for s in self._sections if s.place >= resume_at.place]
             self._inner = self._inner if self._sections[:1] == [resume_at] else ""
@@ -177,6 +177,9 @@ class Scan:
                 if job and job.state in self._states and self._is_hit(name, job):
                     yield job
 
+    def _arrange(self, sections: list[Section], resume_at: Section | None) -> list[Section]:
+        return sorted(sections, key=lambda section: section.place)
+
     def _find_sections(
         self, alias: str, connection: Connection, names: list[str]
     ) -> Iterator[tuple[Section, int]]:
@@ -224,8 +227,7 @@ class Scan:
             yield Hits(name, state, ids, None, latest)
         else:
             for job_id, job in whole_jobs(queue, ids, state):
-                is_new = job_id not in self._ids
-                if job and job.state == state and is_new and self._is_hit(name, job):
+                if self._is_new_hit(name, state, job):
                     self.matched += 1
                     yield Hits(name, state, [job_id], job, latest)
                 if self.matched >= enough or time.monotonic() > deadline:
@@ -237,6 +239,12 @@ class Scan:
                     break
         self.scanned += done
         self._inner = following
+
+    def _is_new_hit(self, queue: str, state: str, job: Job | None) -> bool:
+        """A job that was looked up by its id has been given already."""
+        if not job or job.state != state or job.id in self._ids:
+            return False
+        return self._is_hit(queue, job)
 
     def _is_hit(self, queue: str, job: Job) -> bool:
         caller = self._caller

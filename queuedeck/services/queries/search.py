@@ -10,6 +10,7 @@ from queuecore.model.times import from_ms
 from queuedeck.auth.access import Caller
 from queuedeck.services.queries.listing import page_rows
 from queuedeck.services.queries.matching import Filter, Scan, states_of
+from queuedeck.services.queries.ordered_scan import OrderedScan
 from queuedeck.services.queries.selection import filter_for
 from queuedeck.services.queries.summaries import JobSummary, summarize
 
@@ -57,7 +58,7 @@ def search_jobs(
     seconds: float = STEP_SECONDS,
 ) -> Found:
     """The next hits. There may be none yet: only `next` says whether the search is over."""
-    scan = Scan(caller, Filter(q, queue, states_of(state), zone), cursor, with_jobs=True)
+    scan = OrderedScan(caller, Filter(q, queue, states_of(state), zone), cursor, with_jobs=True)
     rows = []
     for hits in scan.run(seconds, page_rows(limit, 50)):
         rows += summarize(caller, hits.queue, [hits.job] if hits.job else [])
@@ -71,11 +72,12 @@ def recheck_hits(
 
     `cursor` is where that search stands, or None if it is complete.
     """
-    scan = Scan(caller, wanted, cursor, with_jobs=True)
-    rows = []
-    for queue, own in groupby(dict.fromkeys(hits), itemgetter(0)):
+    scan = OrderedScan(caller, wanted, cursor, with_jobs=True)
+    found = {}
+    for queue, own in groupby(sorted(set(hits)), itemgetter(0)):
         for job in scan.recheck(queue, [job_id for _, job_id in own]):
-            rows += summarize(caller, queue, [job])
+            found[queue, job.id] = summarize(caller, queue, [job])
+    rows = [row for hit in dict.fromkeys(hits) for row in found.get(hit, ())]
     return Found(jobs=rows, **vars(replace(progress_of(scan), next=cursor and scan.cursor)))
 
 

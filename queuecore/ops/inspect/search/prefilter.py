@@ -3,19 +3,21 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 from unicodedata import combining, is_normalized, normalize
 
+from queuecore.errors import QueueError
 from queuecore.model import error_classes
-from queuecore.model.keys import QueueRef
+from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.model.workflow import WAITING_FOR
 from queuecore.ops.inspect.search import terms
 from queuecore.ops.inspect.search.causes import constant_texts
 from queuecore.ops.inspect.search.folding import fold
 from queuecore.ops.inspect.search.grouping import alternatives
 from queuecore.ops.inspect.search.query import Query
+from queuecore.transport.pipelining import in_step
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps
 
@@ -94,6 +96,16 @@ class Prefilter:
             passed += [ids[position - 1] for position in positions]
             ids, latest = ids[done:], max(latest, newest)
         return Candidates(passed, latest)
+
+    def across(
+        self, keyspace: Keyspace, ids: Mapping[str, Sequence[str]]
+    ) -> Steps[list[Candidates]]:
+        """For the ids of each of several queues, which share round trips."""
+        found = yield from in_step([self(keyspace.ref(name), own) for name, own in ids.items()])
+        for outcome in found:
+            if isinstance(outcome, QueueError):
+                raise outcome
+        return found
 
 
 def _needles(required: Sequence[_Needle], mask: str) -> list[_Needle]:
