@@ -23,6 +23,12 @@ class Limits:
             whole(getattr(self, name), name, 1)
 
 
+def hash_tag(key: str) -> str:
+    """The part of a key that decides its slot on a cluster, or "" if the whole key does."""
+    tag, closed, _ = key.partition("{")[2].partition("}")
+    return tag if closed else ""
+
+
 class QueueRef:
     middleware: tuple[object, ...] = ()  # Only those that have a part in adding.
 
@@ -33,8 +39,7 @@ class QueueRef:
         self.limits = limits
         self.base = f"{prefix}:{name}:"
         self.meta = self.base + "meta"
-        tag, closed, _ = self.base.partition("{")[2].partition("}")
-        if is_clustered and not (tag and closed):
+        if is_clustered and not hash_tag(self.base):
             raise InvalidInput(
                 f"On a cluster the keys of a queue must share a slot. Name it '{{{name}}}', "
                 "or put a hash tag in the prefix."
@@ -73,6 +78,6 @@ class Keyspace:
         self.limits = limits
         self.is_cluster = is_cluster
         # An overview of all queues asks for each of them several times a request.
-        self.ref: Callable[[str], QueueRef] = lru_cache(maxsize=4096)(
+        self.ref: Callable[[str], QueueRef] = lru_cache(maxsize=16_384)(
             partial(QueueRef, prefix=prefix, limits=limits, is_clustered=is_cluster)
         )

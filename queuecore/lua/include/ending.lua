@@ -37,7 +37,7 @@ local function free_deduplication(q, id, dedup_id, always)
   if call('EXISTS', key) == 0 then start_held_job(q, dedup_id) end
 end
 
--- `value` is the result or the reason. A result too large for Lua comes as nil.
+-- `value` is the result or the reason. For a result too large for Lua, see child_completed.
 -- A job that is cancelled `with_parent` leaves that parent as it is, ready for a retry of both.
 local function settle(q, id, state, value, with_parent)
   local key = q.base .. id

@@ -9,6 +9,7 @@
 local FINISH_ARGS, TOKEN, VALUE, PLAN = 4, 1, 2, 3
 
 -- A result over 1 MiB is written just before this script, in one transaction with it.
+-- The plan's `written` is then true, or the key of the parent that it was also written to.
 -- A full Redis refuses transactions, and only then does such a result come as an argument.
 local function withdraw_result(id, plan)
   if plan.written and not call('ZSCORE', base .. 'completed', id) then

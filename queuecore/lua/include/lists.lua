@@ -4,7 +4,7 @@
 local GAP = '0:gap'  -- no job can have this id
 local ACTIVE_PAGE = 500
 -- From so many ids in a list of this length on, one pass is cheaper than a search for each.
-local MANY_IDS, LONG_LIST = 32, 1000
+local MANY_IDS, LONG_LIST = 12, 1000
 
 -- Positions count from the left. One LREM from the nearer end closes all the gaps.
 local function remove_positions(list, positions)
@@ -25,9 +25,13 @@ end
 local function leave_in_one_pass(active, length, ids, first)
   local absent, positions = {}, {}
   for i = first, #ids do absent[ids[i]] = true end
-  for last = length - 1, 0, -ACTIVE_PAGE do
-    local start = math.max(last - ACTIVE_PAGE + 1, 0)
-    for i, id in ipairs(call('LRANGE', active, text(start), text(last))) do
+  -- From both ends inwards, since short jobs finish at the new end while long ones fill the rest.
+  local pages = math.ceil(length / ACTIVE_PAGE)
+  for turn = 0, pages - 1 do
+    local start = ACTIVE_PAGE * (turn % 2 == 0 and pages - 1 - turn / 2 or (turn - 1) / 2)
+    local page = call('LRANGE', active, text(start), text(start + ACTIVE_PAGE - 1))
+    for i = 1, #page do
+      local id = page[i]
       if absent[id] then absent[id], positions[#positions + 1] = nil, start + i - 1 end
     end
     if not next(absent) then break end

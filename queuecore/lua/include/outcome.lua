@@ -7,7 +7,12 @@ local function complete(q, id, result, plan)
   if plan.written then
     if result ~= '' then call('HSET', base .. id, 'returnvalue', result) end
     call('HSET', base .. id, 'finishedOn', now_text, 'atm', plan.atm)
-    settle(q, id, 'completed', nil)
+    -- The job may have got another parent since its claim: see large_result.lua.
+    if plan.written == call('HGET', base .. id, 'parentKey') then
+      settle(q, id, 'completed', false)
+    else
+      settle(q, id, 'completed', nil)
+    end
     return emit(q, 'completed', 'jobId', id, 'returnvalue', 'null', 'prev', 'active', 'omitted', '1')
   end
   local is_heard = q.listeners and wants_ending(q, 'completed')

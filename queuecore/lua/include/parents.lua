@@ -67,10 +67,13 @@ local function report_progress(prefix, id, total)
   end
 end
 
+-- A `result` of nil is read from the child. One of false is with the parent already.
 local function child_completed(key, parent_key, parent_json, result)
   local prefix, id, flags = parent_of(parent_key, parent_json)
   if prefix and try('SREM', parent_key .. ':dependencies', key) == 1 then
-    try('HSET', parent_key .. ':processed', key, result or call('HGET', key, 'returnvalue'))
+    if result ~= false then
+      try('HSET', parent_key .. ':processed', key, result or call('HGET', key, 'returnvalue'))
+    end
     if tonumber(flags.progressOf) then report_progress(prefix, id, flags.progressOf) end
     release_if_free(prefix, id)
   end

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from queuecore.errors import RedisFull, RedisUnavailable
+from queuecore.errors import RedisFull, RedisRefused, RedisUnavailable
 from queuecore.model.backoff import backoff_ms
 from queuecore.model.job import Job
 from queuecore.model.jsontext import byte_size
-from queuecore.model.keys import QueueRef
+from queuecore.model.keys import QueueRef, hash_tag
 from queuecore.model.run_options import run_options
 from queuecore.ops.consume import outcomes
 from queuecore.ops.consume.outcomes import Finish
@@ -18,6 +18,7 @@ from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Script, Ticke
 from queuecore.transport.steps import Command, Request, Steps, command, pairs
 
 EXCHANGE = Script("exchange")
+LARGE_RESULT = Script("large_result")
 MAX_JOBS = 500
 
 # Calls that Redis may have run without our hearing of it, by token, for the caller to repeat.
@@ -138,30 +139,45 @@ def _call(
     ticket: Ticket,
     token: str = "",
     writes: str = "",
-    is_full: bool = False,
+    through_lua: bool = False,
 ) -> Steps[list[Any]]:
     wanted = min(claim, MAX_JOBS)
     arguments = [ticket.sender, ticket.number, token, lease_ms, worker, wanted, writes]
-    commands: list[Command] = []
+    before: list[Command] = []
+    after: list[Command] = []
     for job, value, plan in finishes:
         if len(value) > LUA_CHARACTERS and byte_size(value) > LUA_BYTES:
-            plan = f'{plan[:-1]},"written":true}}'
-            if not is_full:
+            key, parent = queue.key(job.id), None if through_lua else _reachable_parent(queue, job)
+            plan = f'{plan[:-1]},"written":{json.dumps(parent or True, ensure_ascii=False)}}}'
+            if parent:
+                before.append(LARGE_RESULT.command(queue, "before", key, parent))
+                before.append(("HSETNX", f"{parent}:processed", key, value))
+                after.append(LARGE_RESULT.command(queue, "after", key, parent))
+            if not through_lua:
                 # Only a result is this large. It cannot replace one that another worker stored.
-                commands.append(("HSETNX", queue.key(job.id), "returnvalue", value))
+                before.append(("HSETNX", key, "returnvalue", value))
                 value = ""
         arguments += (job.id, job.token, value, plan)
-    commands.append(EXCHANGE.command(queue, *arguments))
+    commands = [*before, EXCHANGE.command(queue, *arguments), *after]
     try:
-        reply: list[Any] = (yield Request(commands, queue.base, len(commands) > 1))[-1]
-    except RedisFull:
-        if len(commands) == 1:
+        reply: list[Any] = (yield Request(commands, queue.base, bool(before)))[len(before)]
+    except (RedisFull, RedisRefused):
+        if not before:
             raise
-        # Slower for Redis, but the script is let through, and the queue must keep moving.
+        # Slower for Redis, but the script is let through when Redis is full or the parent's key
+        # is barred or corrupt, and the queue must keep moving.
         return (
             yield from _call(queue, finishes, claim, lease_ms, worker, ticket, token, writes, True)
         )
     return reply
+
+
+def _reachable_parent(queue: QueueRef, job: Job) -> str | None:
+    """The key of the job's parent, unless a cluster keeps that out of the job's transaction."""
+    key = job.fields.get("parentKey")
+    if key and queue.is_clustered and hash_tag(key) != hash_tag(queue.base):
+        return None
+    return key
 
 
 def _split_rows(joined: list[Any], partial: list[int]) -> tuple[list[list[str]], list[int]]:
