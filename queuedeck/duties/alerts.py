@@ -6,12 +6,15 @@ from datetime import UTC, datetime
 from http.client import HTTPException
 from urllib.request import urlopen
 
+from queuecore.errors import QueueError
 from queuedeck.auth.access import Caller
 from queuedeck.conf import get_config
+from queuedeck.connections import all_connections, join_name
 from queuedeck.duties import Duty, Turn
+from queuedeck.duties.surveys import survey
 from queuedeck.services.alerts import causes, checking, delivery
 from queuedeck.services.alerts.rules import create_default_rules
-from queuedeck.services.alerts.snapshot import Snapshot
+from queuedeck.services.alerts.snapshot import Resting, Snapshot
 
 logger = logging.getLogger("queuedeck.alerts")
 
@@ -24,13 +27,30 @@ def run(turn: Turn) -> None:
     if "causes" not in turn.memory:
         create_default_rules()  # A release may bring a new one without a migration.
         turn.memory["causes"] = causes.read_so_far()
-    checking.check(Snapshot(Caller.system("alerts"), now), turn.memory["causes"])
+    checking.check(Snapshot(Caller.system("alerts"), now, _resting(turn)), turn.memory["causes"])
     if _is_due(turn, "prune", PRUNE_SECONDS):
         checking.prune(now)
     url = get_config().alert_watchdog_url
     # The ping says that an alert would reach someone, so a channel that stays down stops it too.
     if url and _is_due(turn, "ping", PING_SECONDS) and not delivery.stuck(now).exists():
         _ping(url)
+
+
+def _resting(turn: Turn) -> dict[str, Resting]:
+    earlier, resting = turn.memory.get("resting", {}), {}
+    for alias in all_connections():
+        try:
+            glances = survey(turn, alias).queues
+        except QueueError:
+            continue  # The check itself meets the error, and knows what it means for each alert.
+        for own, glance in glances.items():
+            if not glance.is_under_way:
+                rest = earlier.get(name := join_name(alias, own))
+                resting[name] = (
+                    rest if rest and rest.stamp == glance.stamp else Resting(glance.stamp)
+                )
+    turn.memory["resting"] = resting
+    return resting
 
 
 def _is_due(turn: Turn, chore: str, seconds: float) -> bool:

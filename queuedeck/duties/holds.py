@@ -8,7 +8,7 @@ from queuecore.errors import RedisUnavailable, UnsupportedQueue
 from queuecore.ops.manage.tidying import tidy_queues
 from queuedeck.connections import all_connections
 from queuedeck.duties import Duty, Turn
-from queuedeck.services.known_queues import queue_names
+from queuedeck.duties.surveys import survey
 
 EVERY = 5
 
@@ -27,7 +27,8 @@ def run(turn: Turn) -> None:
 
     for alias in all_connections():
         try:
-            tidy(alias, queue_names(alias))
+            glances = survey(turn, alias).queues
+            tidy(alias, [name for name, glance in glances.items() if glance.needs_tidying])
         except RedisUnavailable as error:
             outage = error  # The other connections still get their turn.
     while due and turn.held():

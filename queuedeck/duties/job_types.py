@@ -3,16 +3,16 @@
 import json
 import logging
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from queuecore import Queue, ops
 from queuecore.errors import RedisRefused, RedisUnavailable
-from queuecore.ops.inspect.attempts import Position, Streams, read_attempts, read_streams
+from queuecore.ops.inspect.attempts import Position, read_attempts, read_streams
+from queuecore.ops.inspect.glance import Glance
 from queuedeck.connections import all_connections, join_name
 from queuedeck.duties import Duty, Turn
-from queuedeck.models.job_types import AttemptMark, AttemptWindow
-from queuedeck.services import known_queues
+from queuedeck.duties.surveys import survey
+from queuedeck.models.job_types import AttemptMark
 from queuedeck.services.charts.points import PERIODS
 from queuedeck.services.job_types import store
 from queuedeck.sql import storable
@@ -22,6 +22,8 @@ logger = logging.getLogger("queuedeck.charts")
 # Duties run in workers too. Past a little CPU time, only queues that are overdue are counted: one
 # later look costs far less than several. Those that have waited longest go first.
 USUAL_CPU_SECONDS, MAX_SECONDS, OVERDUE_MS = 0.1, 3, 30_000
+# The periods of idle queues move on in the same way, those that are furthest behind first.
+MOVING_CPU_SECONDS, MOVING_BATCH = 0.05, 25
 WEEK = PERIODS["week"]
 
 
@@ -29,42 +31,67 @@ class Look(NamedTuple):
     queue: Queue
     mark: AttemptMark
     position: Position
-    streams: Streams
 
 
 def run(turn: Turn) -> None:
     now_ms = round(time.time() * 1000)
-    marks = {mark.queue: mark for mark in AttemptMark.objects.defer("totals")}
     looks: list[Look] = []
-    outage = None
+    surveyed, outage = {}, None
     for alias in all_connections():
         try:
-            looks += _looks(alias, marks)
+            surveyed[alias] = glances = survey(turn, alias).queues
+            looks += _looks(alias, glances, turn)
         except RedisUnavailable as error:
             outage = error  # The other connections are still counted.
 
-    starts = {period.step: period.starts(now_ms).start for period in PERIODS.values()}
-    windows = AttemptWindow.objects.values_list("queue", "step", "start")
-    outdated = {queue for queue, step, start in windows if start < starts[step]}
     deadline, enough = time.monotonic() + MAX_SECONDS, time.thread_time() + USUAL_CPU_SECONDS
     for look in sorted(looks, key=lambda look: look.mark.time):
         may_wait = look.mark.time > now_ms - OVERDUE_MS and time.thread_time() > enough
         if may_wait or not turn.held() or time.monotonic() > deadline:
             break
-        if look.position.is_behind(look.streams) or look.mark.queue in outdated:
-            _count(look)
+        _count(look)
+
+    known = {_row_name(alias, name) for alias, glances in surveyed.items() for name in glances}
+    _move_on(known - {look.mark.queue for look in looks}, now_ms, turn)
     if outage:
         raise outage
-    gone = marks.keys() - {look.mark.queue for look in looks}
-    store.forget([name for name in gone if marks[name].time < starts[WEEK.step] * 1000])
+    old = AttemptMark.objects.filter(time__lt=WEEK.starts(now_ms).start * 1000)
+    store.forget([name for name in old.values_list("queue", flat=True) if name not in known])
 
 
-def _looks(alias: str, marks: dict[str, AttemptMark]) -> Iterator[Look]:
-    connection, names = all_connections()[alias], known_queues.queue_names(alias)
-    for name, streams in ops.run(connection, read_streams, names).items():
-        row_name = storable(join_name(alias, name))
-        mark = marks.get(row_name) or AttemptMark(queue=row_name)
-        yield Look(connection.queue(name), mark, Position(**json.loads(mark.position)), streams)
+def _row_name(alias: str, name: str) -> str:
+    return storable(join_name(alias, name))
+
+
+def _looks(alias: str, glances: dict[str, Glance], turn: Turn) -> list[Look]:
+    """For the queues that have something to count."""
+    # The stamp that each queue had when it was last found to have nothing.
+    stamps: dict[str, str | None] = {
+        name: stamp
+        for name, stamp in turn.memory.get(f"stamps {alias}", {}).items()
+        if name in glances and glances[name].is_unchanged(stamp)
+    }
+    turn.memory[f"stamps {alias}"] = stamps
+    rows = {name: _row_name(alias, name) for name in glances if name not in stamps}
+    stored = AttemptMark.objects.filter(queue__in=rows.values()).defer("totals")
+    marks, connection, looks = {mark.queue: mark for mark in stored}, all_connections()[alias], []
+    for name, streams in ops.run(connection, read_streams, rows).items():
+        mark = marks.get(rows[name]) or AttemptMark(queue=rows[name])
+        position = Position(**json.loads(mark.position))
+        if position.is_behind(streams):
+            looks.append(Look(connection.queue(name), mark, position))
+        else:
+            stamps[name] = glances[name].stamp
+    return looks
+
+
+def _move_on(idle: set[str], now_ms: int, turn: Turn) -> None:
+    enough = time.thread_time() + MOVING_CPU_SECONDS
+    queues = [queue for queue in store.outdated(now_ms) if queue in idle]
+    for first in range(0, len(queues), MOVING_BATCH):
+        if not turn.held() or (first and time.thread_time() > enough):
+            break
+        store.move_on(queues[first : first + MOVING_BATCH], now_ms)
 
 
 def _count(look: Look) -> None:

@@ -10,14 +10,14 @@ from queuecore.ops.inspect.server import server_info
 from queuecore.ops.inspect.status import queue_statuses
 from queuedeck.connections import all_connections, join_name
 from queuedeck.duties import Duty, Turn
+from queuedeck.duties.surveys import survey
 from queuedeck.models.memory import QueueMemory, RedisMemory
-from queuedeck.services import known_queues
 from queuedeck.sql import storable, upsert
 
 logger = logging.getLogger("queuedeck.charts")
 
 HISTORY_SECONDS = 3600
-RESAMPLE_MS = 300_000
+RESAMPLE_MS, RESAMPLE_UNCHANGED_MS = 300_000, 21_600_000
 FORGET_MS = 86_400_000
 WORK_SECONDS = 2
 
@@ -48,11 +48,19 @@ def _note_use(alias: str, connection: Connection) -> None:
 
 def _sample_queues(alias: str, connection: Connection, turn: Turn) -> None:
     now_ms, deadline = round(time.time() * 1000), time.monotonic() + WORK_SECONDS
-    stored = {row.queue: row for row in QueueMemory.objects.all()}
+    glances = survey(turn, alias).queues
+    # Each queue's stamp at the last check, and until when that check holds if it stays so.
+    checks: dict[str, tuple[str | None, int]] = {
+        name: (stamp, until)
+        for name, (stamp, until) in turn.memory.get(f"checks {alias}", {}).items()
+        if until > now_ms and name in glances and glances[name].is_unchanged(stamp)
+    }
+    turn.memory[f"checks {alias}"] = checks
+    names = [name for name in glances if name not in checks]
+    unchecked = QueueMemory.objects.filter(queue__in=[storable(join_name(alias, n)) for n in names])
+    stored = {row.queue: row for row in unchecked}
     due = []
-    for name, status in ops.run(
-        connection, queue_statuses, known_queues.queue_names(alias)
-    ).items():
+    for name, status in ops.run(connection, queue_statuses, names).items():
         row_name = storable(join_name(alias, name))
         row = stored.get(row_name) or QueueMemory(queue=row_name, time=0, states={})
         counts = {state: count for state, count in status.counts.items() if count}
@@ -60,8 +68,10 @@ def _sample_queues(alias: str, connection: Connection, turn: Turn) -> None:
         has_grown = any(n > 2 * row.states.get(state, [0])[0] for state, n in counts.items())
         if has_grown or now_ms - row.time > RESAMPLE_MS:
             due.append((name, counts, row))
+        else:
+            checks[name] = glances[name].stamp, row.time + RESAMPLE_MS
 
-    rows = []
+    rows = {}
     for name, counts, row in sorted(due, key=lambda item: item[2].time):
         if not turn.held() or time.monotonic() > deadline:
             break
@@ -73,10 +83,11 @@ def _sample_queues(alias: str, connection: Connection, turn: Turn) -> None:
             turn.memory[row.queue] = True
             continue
         states = row.states | {state: [counts[state], n] for state, n in sample.job_bytes.items()}
-        rows.append(
-            QueueMemory(queue=row.queue, time=now_ms, states=states, other_bytes=sample.other_bytes)
+        rows[name] = QueueMemory(
+            queue=row.queue, time=now_ms, states=states, other_bytes=sample.other_bytes
         )
-    upsert(QueueMemory, rows, ["queue"], ["time", "states", "other_bytes"])
+    upsert(QueueMemory, rows.values(), ["queue"], ["time", "states", "other_bytes"])
+    checks |= {name: (glances[name].stamp, now_ms + RESAMPLE_UNCHANGED_MS) for name in rows}
 
 
 DUTY = Duty(run, every=20, missed="Redis's memory is not being sampled.")

@@ -1,15 +1,21 @@
 """Deletes the finished jobs that a queue's retention policy, or their own expiry, gives up."""
 
 from queuecore.errors import QueueError, UnsupportedQueue
-from queuedeck.auth.access import Caller
-from queuedeck.connections import get_queue
+from queuedeck.connections import all_connections, get_queue, join_name
 from queuedeck.duties import Duty, Turn
-from queuedeck.services.queries.scope import visible_queues
+from queuedeck.duties.surveys import survey
 
 
 def run(turn: Turn) -> None:
-    first_error = None
-    for name in visible_queues(Caller.system("duty")):
+    due, errors = [], []  # After an error, the other connections and queues still get their turn.
+    for alias in all_connections():
+        try:
+            glances = survey(turn, alias).queues
+        except QueueError as error:
+            errors.append(error)
+        else:
+            due += [join_name(alias, name) for name, one in glances.items() if one.is_retention_due]
+    for name in due:
         if not turn.held():
             return
         try:
@@ -17,9 +23,9 @@ def run(turn: Turn) -> None:
         except UnsupportedQueue:
             continue
         except QueueError as error:
-            first_error = first_error or error  # The other queues still get their turn.
-    if first_error:
-        raise first_error
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 DUTY = Duty(run, every=30, missed="Retention policies are not being applied.", changes_queues=True)

@@ -115,7 +115,9 @@ class DutyThread(threading.Thread):
             self._run_duty(turn)
             if self.once:
                 break
-            self.ended.wait(self.duty.every - (time.monotonic() - began))
+            # Duties keep to one clock, so that they wake together and can share a survey.
+            due = (began // self.duty.every + 1) * self.duty.every
+            self.ended.wait(due - time.monotonic())
         db.connections.close_all()
 
     def _run_duty(self, turn: Turn) -> None:

@@ -3,18 +3,20 @@
 import json
 import logging
 import time
+from dataclasses import dataclass, field
 
 from queuecore import Connection, ops
 from queuecore.errors import RedisRefused, RedisUnavailable
 from queuecore.model.times import instant_ms
 from queuecore.ops.inspect.activity import Mark, observe
+from queuecore.ops.inspect.glance import Glance, Survey
 from queuecore.ops.inspect.status import QueueStatus, queue_statuses
-from queuedeck.connections import all_connections, join_name
+from queuedeck.connections import all_connections, get_connection, join_name
 from queuedeck.duties import Duty, Turn
+from queuedeck.duties.surveys import survey
 from queuedeck.models.samples import SampleMark
-from queuedeck.services import known_queues
-from queuedeck.services.charts import store
-from queuedeck.services.charts.points import MINUTE_MS, PERIODS
+from queuedeck.services.charts import idle, store
+from queuedeck.services.charts.points import MINUTE_MS, edges_between
 from queuedeck.sql import storable
 
 logger = logging.getLogger("queuedeck.charts")
@@ -24,32 +26,73 @@ BATCH = 20  # Queues per transaction.
 BACKFILL_SECONDS = 4
 
 
+@dataclass
+class Progress:
+    """What one connection's last run found, by the queues' own names."""
+
+    glances: dict[str, Glance] = field(default_factory=dict)
+    # Those that need no look until their stamp changes.
+    resting: dict[str, idle.Idle] = field(default_factory=dict)
+
+
 def run(turn: Turn) -> None:
-    deadline = time.monotonic() + BACKFILL_SECONDS
-    marks = {row.queue: row for row in SampleMark.objects.all()}
-    touched: set[store.Bucket] = set()
+    touched: set[store.Bucket] = turn.memory.setdefault("touched", set())
     outage = None
-    for alias, connection in all_connections().items():
+    for alias in all_connections():
         try:
-            names = known_queues.queue_names(alias)
-            for first in range(0, len(names), BATCH):
-                batch = [
-                    name
-                    for name in names[first : first + BATCH]
-                    if _row_name(alias, name) in marks or time.monotonic() < deadline
-                ]
-                looks = _look_at(alias, connection, batch, marks)
-                if not turn.held():
-                    return
-                if looks:
-                    touched |= store.record(looks)
+            _sample(turn, alias, touched)
         except RedisUnavailable as error:
             outage = error  # The other connections still get their samples.
-    if touched:
+    if touched and turn.held():
         store.sum_up(touched)
         store.prune(max(start for _, start in touched) * 1000)
+        touched.clear()
     if outage:
         raise outage
+
+
+def _sample(turn: Turn, alias: str, touched: set[store.Bucket]) -> None:
+    found, progress = survey(turn, alias), turn.memory.setdefault(f"queues {alias}", Progress())
+    unchanged = {
+        name
+        for name, earlier in progress.glances.items()
+        if name in found.queues and found.queues[name].is_unchanged(earlier.stamp)
+    }
+    resting = {name: rest for name, rest in progress.resting.items() if name in unchanged}
+    progress.glances, progress.resting = found.queues, resting
+    touched |= _extend(alias, resting, found)
+
+    # Those that have just changed go first, ahead of the many that a new process has yet to see.
+    names = sorted(
+        (name for name in found.queues if name not in resting), key=unchanged.__contains__
+    )
+    backfill = 0.0
+    for first in range(0, len(names), BATCH):
+        began = time.monotonic()
+        rows = {name: _row_name(alias, name) for name in names[first : first + BATCH]}
+        marks = {row.queue: row for row in SampleMark.objects.filter(queue__in=rows.values())}
+        if backfill > BACKFILL_SECONDS:
+            rows = {name: row for name, row in rows.items() if row in marks}
+        looks, rests = _look_at(get_connection(alias), rows, marks)
+        if not turn.held():
+            return
+        if looks:
+            touched |= store.record(looks)
+        if len(marks) < len(rows):
+            backfill += time.monotonic() - began
+        resting |= {name: rest for name, rest in rests.items() if name in unchanged}
+
+
+def _extend(alias: str, resting: dict[str, idle.Idle], found: Survey) -> set[store.Bucket]:
+    """An idle queue is written once a minute."""
+    minute = found.time // MINUTE_MS * MINUTE_MS
+    due = {_row_name(alias, name): name for name, rest in resting.items() if rest.time < minute}
+    # One that cannot be extended gets a look again.
+    rests = {row: resting.pop(name) for row, name in due.items()}
+    done, touched = idle.extend(rests, found.time)
+    for row in done:
+        resting[due[row]] = idle.Idle(found.time, *rests[row][1:])
+    return touched
 
 
 def _row_name(alias: str, name: str) -> str:
@@ -57,37 +100,49 @@ def _row_name(alias: str, name: str) -> str:
 
 
 def _look_at(
-    alias: str, connection: Connection, names: list[str], marks: dict[str, SampleMark]
-) -> list[store.Look]:
-    looks = []
-    for name, status in ops.run(connection, queue_statuses, names).items():
-        row_name = _row_name(alias, name)
+    connection: Connection, rows: dict[str, str], marks: dict[str, SampleMark]
+) -> tuple[list[store.Look], dict[str, idle.Idle]]:
+    """The looks to store, and the queues that are idle once those are stored."""
+    looks, rests = [], {}
+    for name, status in ops.run(connection, queue_statuses, rows).items():
+        last = marks.get(rows[name])
+        if last and instant_ms(status.now) <= last.time:
+            continue
+        earlier = Mark(**json.loads(last.mark)) if last else None
         try:
-            if look := _look(connection, status, row_name, marks.get(row_name)):
-                looks.append(look)
+            look = _look(connection, status, rows[name], last, earlier)
         except RedisRefused as error:
-            logger.warning("Queue %r cannot be sampled: %s", row_name, error)
-    return looks
+            logger.warning("Queue %r cannot be sampled: %s", rows[name], error)
+            continue
+        backlogs = [count for _, count in look.earlier_backlogs]
+        if not last or look.mark != earlier or backlogs[-2:] != [look.backlog] * 2:
+            looks.append(look)
+            continue
+        # Within its minute, the next look covers the time between.
+        if is_due := look.time // MINUTE_MS != last.time // MINUTE_MS:
+            looks.append(look)
+        # While an earlier backlog still counts towards its time to drain, it needs its looks.
+        counts = {count for span in look.spans for count in span.counts.values()}
+        if counts in ({0}, {None}) and (not look.backlog or len(set(backlogs)) == 1):
+            rests[name] = idle.Idle(look.time if is_due else last.time, look.backlog, 0 in counts)
+    return looks, rests
 
 
 def _look(
-    connection: Connection, status: QueueStatus, row_name: str, last: SampleMark | None
-) -> store.Look | None:
+    connection: Connection,
+    status: QueueStatus,
+    row_name: str,
+    last: SampleMark | None,
+    earlier: Mark | None,
+) -> store.Look:
     now = instant_ms(status.now)
-    if last and now <= last.time:
-        return None
-    starts = sorted({start * 1000 for period in PERIODS.values() for start in period.starts(now)})
-    since = max(last.time, starts[0]) if last else starts[0]
-    edges = [since, *(start for start in starts if since < start < now), now]
+    edges = edges_between(last.time if last else 0, now)
     totals = {"completed": status.completed_total, "failed": status.failed_total}
-    earlier = Mark(**json.loads(last.mark)) if last else None
     spans, mark = ops.run(connection.queue(status.name), observe, edges, totals, earlier)
     backlog = status.counts["waiting"] + status.counts["prioritized"]
-    # An idle queue is written once a minute. Its next look then covers the time between.
     backlogs = last.backlogs if last else []
-    is_idle = mark == earlier and [count for _, count in backlogs[-2:]] == [backlog, backlog]
-    if is_idle and now // MINUTE_MS == since // MINUTE_MS:
-        return None
+    if last and backlogs and backlogs[-1][0] < last.time:  # It has been idle since.
+        backlogs = [*backlogs, [last.time, backlogs[-1][1]]]
     return store.Look(row_name, now, spans, mark, backlog, backlogs)
 
 

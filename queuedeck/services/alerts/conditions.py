@@ -22,6 +22,7 @@ from queuedeck.services.job_types.attempts import recent_attempts
 from queuedeck.services.queries.health import NEARLY_FULL
 from queuedeck.services.queries.leases import list_leases
 from queuedeck.services.queries.queues import QueueView
+from queuedeck.sql import storable
 
 MINUTE_MS = 60_000
 MAX_LATE_SCHEDULERS = 200  # In each queue.
@@ -104,8 +105,10 @@ def oldest_age(snapshot: Snapshot) -> Iterator[Reading]:
     link_label="Open the failures",
 )
 def failure_rate(snapshot: Snapshot) -> Iterator[Reading]:
-    for name, attempts in recent_attempts(snapshot.queues, history.RATE_MINUTES).items():
-        if rate := history.rate_of(attempts):
+    # Few of many queues have any, so it is quicker to read them all than to name each.
+    recent = recent_attempts(None, history.RATE_MINUTES)
+    for name in snapshot.queues if recent else ():
+        if (attempts := recent.get(storable(name))) and (rate := history.rate_of(attempts)):
             summary = (
                 f"{rate:.0%} of {attempts.total:,} attempts failed "
                 f"in the last {history.RATE_MINUTES} minutes."

@@ -1,7 +1,7 @@
 """What conditions are read from. Each part is fetched once, and only if a rule asks for it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -16,16 +16,34 @@ from queuedeck.services.queries.queues import QueueView, list_queues
 
 
 @dataclass
+class Resting:
+    """What is known of a queue in which nothing changes, and nothing gets worse with time."""
+
+    stamp: str | None
+    view: QueueView | None = None
+    # The operations of `look_into` that have found nothing in it.
+    clear: set[Callable[..., Any]] = field(default_factory=set)
+
+
+@dataclass
 class Snapshot:
     caller: Caller
     now: datetime
+    # By full name. These are read once, and kept here for the next check.
+    resting: Mapping[str, Resting] = field(default_factory=dict)
 
     @cached_property
     def _listing(self) -> Listing[QueueView]:
+        kept = {name: rest.view for name, rest in self.resting.items() if rest.view}
         try:
-            return list_queues(self.caller)
+            listing = list_queues(self.caller, skip=kept)
         except QueueError as error:
             return Listing([], problems=dict.fromkeys(all_connections(), str(error)))
+        for view in listing.items:
+            # A group can be unblocked without any job moving.
+            if view.name in self.resting and not view.blocked_groups:
+                self.resting[view.name].view = view
+        return replace(listing, items=[*listing.items, *kept.values()])
 
     @cached_property
     def queues(self) -> dict[str, QueueView]:
@@ -54,8 +72,13 @@ class Snapshot:
         """Runs one of `score_ranges` for queues that may be on several connections."""
         by_alias: dict[str, dict[str, int]] = {}
         for name, ms in times.items():
-            alias, own = split_name(name)
-            by_alias.setdefault(alias, {})[own] = ms
+            if name not in self.resting or operation not in self.resting[name].clear:
+                alias, own = split_name(name)
+                by_alias.setdefault(alias, {})[own] = ms
         for alias, own_times in by_alias.items():
-            for own, ids in ops.run(all_connections()[alias], operation, own_times, limit).items():
+            found = ops.run(all_connections()[alias], operation, own_times, limit)
+            for own in own_times.keys() - found.keys():
+                if rest := self.resting.get(join_name(alias, own)):
+                    rest.clear.add(operation)
+            for own, ids in found.items():
                 yield join_name(alias, own), ids

@@ -29,6 +29,37 @@ class Period(NamedTuple):
 PERIODS = {"hour": Period(60, 60), "day": Period(900, 96), "week": Period(7200, 84)}
 
 
+def edges_between(since_ms: int, now_ms: int) -> list[int]:
+    """These two times, and the start of each bucket between. It reaches back a week at most."""
+    since = max(since_ms, PERIODS["week"].starts(now_ms).start * 1000)
+    starts = {
+        start * 1000
+        for period in PERIODS.values()
+        for start in range(
+            max(period.start_of(since), period.starts(now_ms).start),
+            now_ms // 1000 + 1,
+            period.step,
+        )
+    }
+    return [since, *sorted(start for start in starts if since < start < now_ms), now_ms]
+
+
+class Figures(NamedTuple):
+    """The columns of a Sample. Thousands of these are read far more quickly than the model."""
+
+    queue: str
+    step: int
+    start: int
+    completed: float | None
+    completed_ms: int
+    failed: float | None
+    failed_ms: int
+    backlog: int | None
+    waits: str
+    runs: str
+    partial: bool
+
+
 @dataclass(frozen=True)
 class Point:
     """One bucket. None is a gap."""
@@ -85,20 +116,21 @@ def rates(sample: Sample, sampled_ms: int) -> tuple[float | None, float | None]:
 
 
 def _joint_count(
-    samples: Sequence[Sample], sampled: Mapping[str, int], outcome: str
+    samples: Sequence[Sample | Figures], sampled: Mapping[str, int], outcome: str
 ) -> float | None:
     """What the whole bucket would hold at the queues' joint rate.
 
     Their rates cannot be added: a queue that is new has its own from other minutes than the rest.
     """
-    total, minutes = 0, set[int]()
+    total, ranges = 0, set[range]()
     for sample in samples:
         count, known_ms = getattr(sample, outcome), getattr(sample, f"{outcome}_ms")
         last_look = sampled.get(sample.queue, 0)
         known = _known_minutes(known_ms, sample.start, sample.step, last_look, sample.partial)
         if count is not None and known:
             total += count
-            minutes.update(known)
+            ranges.add(known)
+    minutes = set[int]().union(*ranges)
     return total / len(minutes) * samples[0].step / 60 if minutes else None
 
 
@@ -119,7 +151,7 @@ def point_of(start: int, sample: Sample | None, sampled_ms: int) -> Point:
     )
 
 
-def add_up(samples: Sequence[Sample], sampled: Mapping[str, int]) -> Sample:
+def add_up(samples: Sequence[Sample | Figures], sampled: Mapping[str, int]) -> Sample:
     """Several queues' samples of one bucket as one. `sampled` has each queue's last look."""
     total = Sample(queue=OVERALL, step=samples[0].step, start=samples[0].start)
     waits, runs = Histogram(), Histogram()

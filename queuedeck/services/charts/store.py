@@ -9,7 +9,7 @@ from typing import NamedTuple
 from queuecore.model.histogram import Histogram
 from queuecore.ops.inspect.activity import Mark, Span
 from queuedeck.models.samples import Sample, SampleMark
-from queuedeck.services.charts.points import OVERALL, PERIODS, add_up
+from queuedeck.services.charts.points import OVERALL, PERIODS, Figures, add_up
 from queuedeck.sql import atomic, upsert
 
 DRAIN_WINDOW_MS = 300_000
@@ -74,8 +74,8 @@ def record(looks: Sequence[Look]) -> set[Bucket]:
 def sum_up(buckets: set[Bucket]) -> None:
     """Renew the rows for all queues together, which spare a page from reading each queue's."""
     sampled = dict(SampleMark.objects.values_list("queue", "time"))
-    rows = Sample.objects.exclude(queue=OVERALL)
-    groups = (list(rows.filter(step=step, start=start)) for step, start in buckets)
+    rows = Sample.objects.exclude(queue=OVERALL).values_list(*Figures._fields)
+    groups = ([*map(Figures._make, rows.filter(step=step, start=start))] for step, start in buckets)
     _save([add_up(samples, sampled) for samples in groups if samples])
 
 

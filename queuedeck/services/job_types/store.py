@@ -1,8 +1,12 @@
 """Adds what a look at a queue found to its buckets, its windows and its totals."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import NamedTuple
+
+from django.db.models import F
+from django.db.models.functions import Greatest
 
 from queuecore.model.attempt_stats import OUTCOMES, AttemptStats, ByName, cap_names
 from queuecore.ops.inspect.attempts import ByMinute, Position
@@ -49,6 +53,41 @@ def record(mark: AttemptMark, found: ByMinute, position: Position, now_ms: int) 
     return True
 
 
+def outdated(now_ms: int) -> list[str]:
+    """The queues with a window that its period has moved on from, longest ago first."""
+    ends = [
+        (start + period.buckets * period.step, queue)
+        for period in PERIODS.values()
+        for queue, start in AttemptWindow.objects.filter(
+            step=period.step, start__lt=period.starts(now_ms).start
+        ).values_list("queue", "start")
+    ]
+    return list(dict.fromkeys(queue for _, queue in sorted(ends)))
+
+
+def move_on(queues: list[str], now_ms: int) -> None:
+    """Brings the windows of queues with no new attempts up to date, all in one transaction."""
+    marks = AttemptMark.objects.filter(queue__in=queues)
+    read = {row[0]: row[1:] for row in marks.values_list("queue", "revision", "since")}
+    changes = []
+    for period in PERIODS.values():
+        old = {"queue__in": read, "step": period.step, "start__lt": period.starts(now_ms).start}
+        if not (rows := list(AttemptWindow.objects.filter(**old))):
+            continue
+        expired = defaultdict(list)
+        for queue, text in AttemptBucket.objects.filter(**old).values_list("queue", "stats"):
+            expired[queue].append(text)
+        for row in rows:
+            window = _moved(row, period, now_ms, expired[row.queue])
+            moved = window.finish(read[row.queue][1] or 0)
+            changes.append(_Change(moved, not window.names, True, []))
+    with atomic():
+        marks.update(revision=F("revision") + 1, time=Greatest("time", now_ms))
+        revisions = dict(marks.values_list("queue", "revision"))
+        unmoved = {queue for queue, (old, _) in read.items() if revisions.get(queue) == old + 1}
+        _write([change for change in changes if change.window.queue in unmoved])
+
+
 def forget(queues: list[str]) -> None:
     for queue in queues:
         for model in (AttemptBucket, AttemptWindow, AttemptMark):
@@ -73,13 +112,19 @@ def _sum(parts: list[ByName]) -> ByName:
     return total
 
 
+def _moved(row: AttemptWindow, period: Period, now_ms: int, expired: Iterable[str]) -> Window:
+    window = Window(row, period, now_ms)
+    for text in expired:
+        window.remove(StoredStats(text).all())
+    return window
+
+
 def _change_of(queue: str, period: Period, found: ByMinute, now_ms: int, since: int) -> _Change:
     key, starts = {"queue": queue, "step": period.step}, period.starts(now_ms)
     row = AttemptWindow.objects.filter(**key).first() or AttemptWindow(**key, start=starts.start)
-    buckets, window = AttemptBucket.objects.filter(**key), Window(row, period, now_ms)
-    if has_moved := row.start < starts.start:
-        for text in buckets.filter(start__lt=starts.start).values_list("stats", flat=True):
-            window.remove(StoredStats(text).all())
+    buckets, has_moved = AttemptBucket.objects.filter(**key), row.start < starts.start
+    expired = buckets.filter(start__lt=starts.start).values_list("stats", flat=True)
+    window = _moved(row, period, now_ms, expired if has_moved else ())
 
     parts = defaultdict(list)
     for minute, stats in found.items():
@@ -97,12 +142,16 @@ def _change_of(queue: str, period: Period, found: ByMinute, now_ms: int, since: 
 
 
 def _write(changes: list[_Change]) -> None:
-    for window, is_empty, has_moved, _ in changes:
-        key, window.pk = {"queue": window.queue, "step": window.step}, None
-        if has_moved:
-            AttemptBucket.objects.filter(**key, start__lt=window.start).delete()
-        if has_moved and is_empty:
-            AttemptWindow.objects.filter(**key).delete()
+    moved = defaultdict(list)
+    for change in changes:
+        change.window.pk = None  # The row is found by its step and queue.
+        if change.has_moved:
+            moved[change.window.step, change.window.start].append(change)
+    for (step, start), alike in moved.items():
+        queues = [change.window.queue for change in alike]
+        AttemptBucket.objects.filter(queue__in=queues, step=step, start__lt=start).delete()
+        if empty := [change.window.queue for change in alike if change.is_empty]:
+            AttemptWindow.objects.filter(queue__in=empty, step=step).delete()
     buckets = [bucket for change in changes for bucket in change.buckets]
     upsert(AttemptBucket, buckets, ["queue", "step", "start"], [*OUTCOMES, "stats"])
     windows = [change.window for change in changes if not change.is_empty]

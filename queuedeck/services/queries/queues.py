@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -71,12 +71,13 @@ class QueueView:
 
 
 def list_queues(
-    caller: Caller, queue: str | None = None, workers: bool = True
+    caller: Caller, queue: str | None = None, workers: bool = True, skip: Container[str] = ()
 ) -> Listing[QueueView]:
-    """All queues, by name. Leaving out the `workers` saves a call to Redis."""
+    """All queues but those to `skip`, by name. Leaving out the `workers` saves a call to Redis."""
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[QueueView]:
-        statuses = ops.run(connection, queue_statuses, names)
+        wanted = [name for name in names if join_name(alias, name) not in skip] if skip else names
+        statuses = ops.run(connection, queue_statuses, wanted)
         surveyed = statuses if workers else ()
         counts, problems = ops.run(connection, worker_records.survey_workers, surveyed)
         blockers = _blockers(connection, statuses, counts, problems)
