@@ -1,7 +1,9 @@
-"""Gives a task a `current_job()` under Django's immediate backend too."""
+"""Django's immediate backend, with a `current_job()` and with typed arguments."""
 
 import json
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import wraps
 from importlib import import_module
 from typing import Any
 
@@ -13,9 +15,32 @@ from django.utils.module_loading import import_string
 from queuecore import Job
 from queuecore.worker import as_current_job
 from queuedeck.tasks import compat
+from queuedeck.tasks.signatures import signature_of
 
-ImmediateBackend = import_module(f"{compat.PACKAGE}.backends.immediate").ImmediateBackend
+DjangoBackend: Any = import_module(f"{compat.PACKAGE}.backends.immediate").ImmediateBackend
 _running: dict[str, ExitStack] = {}  # By the result's id.
+
+
+class ImmediateBackend(DjangoBackend):  # type: ignore[misc]
+    """Runs a task as it is enqueued. Its values are checked and restored as a worker's are."""
+
+    def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+        signature = signature_of(task)
+        signature.check(args, kwargs)
+        stored = signature.dump(args, kwargs)
+        restored = signature.load(stored)
+
+        @wraps(task.func)
+        def run(*given: Any, **_: Any) -> Any:
+            context = given[: task.takes_context]
+            value = task.call(*context, *restored["args"], **restored["kwargs"])
+            return None if value is None else signature.dump_result(value)
+
+        result = super().enqueue(replace(task, func=run), stored["args"], stored["kwargs"])
+        object.__setattr__(result, "task", task)
+        if result.status == compat.base.TaskResultStatus.SUCCESSFUL:
+            object.__setattr__(result, "_return_value", signature.load_result(result.return_value))
+        return result
 
 
 @receiver(setting_changed)
@@ -35,11 +60,11 @@ def _is_in_use() -> bool:
         classes = [import_string(one["BACKEND"]) for one in backends.values()]
     except (ImportError, KeyError):
         return False  # Django reports that.
-    return any(issubclass(one, ImmediateBackend) for one in classes)
+    return any(issubclass(one, DjangoBackend) for one in classes)
 
 
 def _enter(sender: type, task_result: Any, **_: Any) -> None:
-    if issubclass(sender, ImmediateBackend):
+    if issubclass(sender, DjangoBackend):
         task, started = task_result.task, str(int(task_result.started_at.timestamp() * 1000))
         data = json.dumps({"args": task_result.args, "kwargs": task_result.kwargs})
         fields = {"name": task.module_path, "data": data, "ats": "1"}

@@ -2,12 +2,14 @@
 
 import os
 import time
+from decimal import Decimal
+from uuid import UUID, uuid4
 
 import pytest
 
 from queuecore import Queue
 from queuecore.worker import current_job
-from queuedeck.tasks import call, cancel, compat, enqueue_many
+from queuedeck.tasks import InvalidCall, call, cancel, compat, enqueue_many
 from tests.queuedeck.site.programs import QUEUEDECK, Program, processes
 from tests.support import wait_until
 
@@ -69,6 +71,19 @@ def test_calls_work_under_the_immediate_backend(typed, immediate):
     results = enqueue_many(call(typed.sync, n, "why").options(delay=60) for n in range(2))
     assert [result.return_value for result in results] == ["why", "why"]
     assert cancel(results[0]) is False
+
+
+def test_our_immediate_backend_takes_and_returns_typed_values(typed, settings):
+    settings.TASKS = {"default": {"BACKEND": "queuedeck.tasks.immediate.ImmediateBackend"}}
+    order = uuid4()
+    result = typed.total.enqueue(str(order), [typed.Line(Decimal("2.50"))])
+    assert (result.task, result.return_value) == (typed.total, Decimal("2.50"))
+    assert (result.args[0], typed.received[0][0]) == (str(order), order)
+    assert call(typed.spread, typed.Size.LARGE).enqueue().return_value == [typed.Size.LARGE]
+    assert typed.report.enqueue(0).return_value == [[], "report", 0, 50]
+    assert typed.charge.enqueue(UUID(int=0)).errors[0].exception_class is KeyError
+    with pytest.raises(InvalidCall, match="'order_id' of .*typed.charge"):
+        typed.charge.enqueue("seven")
 
 
 def test_a_worker_pays_nothing_for_the_immediate_backend(shop):
