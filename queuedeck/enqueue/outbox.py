@@ -14,16 +14,25 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from django import db
+from django.db import transaction
 from django.db.models import Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Length, Now
 
 from queuecore import Job, ops
+from queuecore.errors import WrongState
 from queuecore.model import jsontext
 from queuecore.model.names import check_text
 from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.plans import Entry
-from queuecore.ops.produce.saved_calls import as_in_call, dump_call, dump_signal, load_call
+from queuecore.ops.produce.saved_calls import (
+    as_in_call,
+    dump_call,
+    dump_cancel,
+    dump_signal,
+    load_call,
+    with_cancelled,
+)
 from queuecore.ops.workflows.signals import send_signal
 from queuedeck.connections import get_queue, split_name
 from queuedeck.enqueue import databases
@@ -154,12 +163,39 @@ def _total(parts: list[Backlog]) -> Backlog:
 
 
 def find(queue: str, job_id: str) -> Job | None:
+    found = _find_with_row(queue, job_id)
+    return found[0] if found else None
+
+
+def cancel(queue: str, job_id: str) -> Job | None:
+    """Returns None if the job is not here. It still goes to Redis, to end as any cancelled job."""
+    if not (found := _find_with_row(queue, job_id)):
+        return None
+    job, row = found
+    if job.state:
+        raise WrongState(f"Job {job_id} is cancelled already.")
+    alias = str(row._state.db)
+    stored = OutboxEntry.objects.using(alias).filter(pk=row.pk)
+    with transaction.atomic(alias):
+        # A write locks the row on every database, so that two cancels keep each other's marks.
+        if not stored.update(retry_at=None):
+            return None
+        stored.update(call=with_cancelled(stored.get().call, job_id))
+        # An entry of its own, since a relay may have read the job's before it was marked.
+        write(db.connections[alias], queue, dump_cancel(job_id))
+    job.state = "cancelled"
+    return job
+
+
+def _find_with_row(queue: str, job_id: str) -> tuple[Job, OutboxEntry] | None:
     needle = as_in_call(job_id)
     for rows in tables():
         for row in rows.filter(queue=queue, call__contains=needle).iterator(10):
-            jobs = (job_of(split_name(queue)[1], entry) for entry in load_call(row.call).entries)
+            call = load_call(row.call)
+            jobs = (job_of(split_name(queue)[1], entry) for entry in call.entries)
             if job := next((job for job in jobs if job.id == job_id), None):
-                return job
+                job.state = "cancelled" if job_id in call.cancelled else None
+                return job, row
     return None
 
 
@@ -195,10 +231,11 @@ def _relay_commit(promises: list[_Promise]) -> None:
     first, now = promises[0], time.monotonic()
     rows = [p.row for p in promises if now >= _resting_until.get(split_name(p.row.queue)[0], 0)]
     relay = Relay(str(first.row._state.db))
+    may_have_changed = any(not row.jobs for row in rows)  # A cancel marks its job's row.
     try:
         for start in range(0, len(rows), MAX_ROWS):
             part = rows[start : start + MAX_ROWS]
-            relay.send(part if len(promises) == 1 else _committed(part))
+            relay.send(part if len(promises) == 1 else _committed(part, may_have_changed))
     except db.Error as error:
         report(logging.WARNING, first.row.queue, error)
     else:
@@ -210,8 +247,11 @@ def _relay_commit(promises: list[_Promise]) -> None:
         job.id = relay.stand_ins.get(job.id, job.id)
 
 
-def _committed(rows: list[OutboxEntry]) -> list[OutboxEntry]:
+def _committed(rows: list[OutboxEntry], read_again: bool) -> list[OutboxEntry]:
     """A rolled-back row's callback can outlive it, and its id can be used again."""
     stored = OutboxEntry.objects.using(rows[0]._state.db).filter(pk__in=[row.pk for row in rows])
+    if read_again:
+        ours = {row.key for row in rows}
+        return [row for row in stored.order_by("pk") if row.key in ours]
     keys = set(stored.values_list("key", flat=True))
     return [row for row in rows if row.key in keys]

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Unpack
 from asgiref.sync import sync_to_async
 
 from queuecore import Draft, FlowJob, FlowNode, Job, JobOptions, NewJob, Queue
+from queuecore.errors import JobNotFound, RedisUnavailable
 from queuecore.model import jsontext
 from queuecore.model.keys import QueueRef
 from queuecore.model.workflow import CheckedSignal
@@ -66,7 +67,17 @@ class TransactionalQueue(Queue):
     def __init__(self, full_name: str) -> None:
         alias, name = split_name(full_name)
         super().__init__(name, get_connection(alias))
+        self._full_name = full_name
         self._ref = _TransactionalRef(full_name, self._ref)
+
+    def cancel_job(self, job_id: str) -> Job:
+        """Do what `Queue.cancel_job` does, also to a job that the open transaction has added."""
+        try:
+            return super().cancel_job(job_id)
+        except JobNotFound:
+            if outbox.open_transaction() and (job := outbox.cancel(self._full_name, str(job_id))):
+                return job
+            raise
 
     async def aadd(self, /, name: str, data: Any = None, **options: Unpack[JobOptions]) -> Job:
         """Do what `add` does, from async code."""
@@ -109,6 +120,19 @@ def find_job(full_name: str, job_id: str) -> Job | None:
         return stand_in.find(full_name, job_id)
     # Redis again at the end: the job may have left the outbox since the first look.
     return queue.get_job(job_id) or outbox.find(full_name, job_id) or queue.get_job(job_id)
+
+
+def cancel_job(full_name: str, job_id: str) -> Job:
+    """As the queue's method, for any job that is still in the outbox, even if Redis is down."""
+    queue = get_queue(full_name)
+    try:
+        return queue.cancel_job(job_id)
+    except (JobNotFound, RedisUnavailable) as error:
+        if stand_in is None and (job := outbox.cancel(full_name, job_id)):
+            return job
+        if isinstance(error, RedisUnavailable):
+            raise
+    return queue.cancel_job(job_id)  # It may have left the outbox since the first try.
 
 
 def with_id(entry: Entry) -> Entry:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -22,6 +21,7 @@ from queuecore.errors import (
 )
 from queuecore.model import jsontext
 from queuecore.model.workflow import CheckedSignal
+from queuecore.ops.manage.jobs import change_one
 from queuecore.ops.produce.replaying import can_share, forget_keys, replay
 from queuecore.ops.produce.saved_calls import SavedCall, as_in_call, load_call
 from queuecore.ops.workflows.signals import send_signal
@@ -42,7 +42,7 @@ class _Item(NamedTuple):
 
 
 class _JobIsLate(QueueError):
-    """A signal's job is still in the outbox itself."""
+    """The job of a signal or of a cancel is still in the outbox itself."""
 
 
 class Relay:
@@ -94,7 +94,7 @@ class Relay:
     def _send(self, items: list[_Item]) -> None:
         queue = items[0].row.queue
         # A signal takes no room, and may be just what the jobs that fill the queue wait for.
-        blocked = None if items[0].call.signal else self.blocked.get(queue)
+        blocked = self.blocked.get(queue) if items[0].call.entries else None
         if obstacle := self.unreachable.get(split_name(queue)[0]) or blocked:
             self.blocked[queue] = obstacle
             return self._held[obstacle].extend(item.row for item in items)
@@ -132,6 +132,9 @@ class Relay:
         try:
             if signal := items[0].call.signal:
                 self._send_signal(rows[0], signal)
+            elif job_id := items[0].call.cancel:
+                with suppress(JobNotFound, WrongState):  # It was discarded, or has ended.
+                    self._act_on(queue, job_id, change_one, "cancel", job_id)
             else:
                 self.stand_ins |= ops.run(get_queue(queue), replay, calls)
         except RedisUnavailable as error:
@@ -150,17 +153,19 @@ class Relay:
     def _send_signal(self, row: OutboxEntry, signal: CheckedSignal) -> None:
         """One that no job can ever take is logged and dropped, or it would be stuck for good."""
         signal = signal._replace(idempotency_key=signal.idempotency_key or str(row.key))
-        send: Callable[[], None] = partial(ops.run, get_queue(row.queue), send_signal, signal)
         try:
-            try:
-                return send()
-            except JobNotFound:
-                if self._is_promised(signal.job_id):
-                    raise _JobIsLate(f"A signal waits for job {signal.job_id}.") from None
-            return send()  # The job may have left the outbox since the first try.
+            self._act_on(row.queue, signal.job_id, send_signal, signal)
         except (JobNotFound, WrongState) as error:
             extra = {"action": "signal_dropped", "queue": row.queue}
             logger.warning("The signal %r was not sent: %s", signal.name, error, extra=extra)
+
+    def _act_on(self, queue: str, job_id: str, operation: Callable[..., Any], *args: Any) -> None:
+        try:
+            ops.run(get_queue(queue), operation, *args)
+        except JobNotFound:
+            if self._is_promised(job_id):
+                raise _JobIsLate(f"This entry waits for job {job_id}.") from None
+            ops.run(get_queue(queue), operation, *args)  # It may have left the outbox since.
 
     def _is_promised(self, job_id: str) -> bool:
         """Whether an entry that has yet to be relayed adds this job, under any queue's name."""

@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from queuecore.errors import InvalidInput, NotFound, UnreadableJob, WrongState
 from queuedeck.connections import join_name
-from queuedeck.enqueue.producer import find_job, get_queue
+from queuedeck.enqueue.producer import cancel_job, find_job
 from queuedeck.tasks import compat
 from queuedeck.tasks.batch import TaskBatch
 from queuedeck.tasks.options import check_options, declared_options
@@ -67,13 +67,8 @@ class RedisBackend(compat.BaseTaskBackend):  # type: ignore[misc]
 
     def cancel(self, result_id: str) -> bool:
         queue, _, job_id = result_id.partition(":")
-        # A duplicate that went through the outbox is found under the id of its original.
-        if (job := find_job(self.full_name(queue), job_id)) is None:
-            return False
-        if job.state is None:
-            raise WrongState(f"{job.name} is still in the outbox. Cancel it after the commit.")
         try:
-            get_queue(self.full_name(queue)).cancel_job(job.id)
+            cancel_job(self.full_name(queue), job_id)
         except (NotFound, WrongState):
             return False
         return True

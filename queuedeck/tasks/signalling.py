@@ -1,10 +1,8 @@
 """Sending a signal to a task that waits for one, or is going to."""
 
-from contextlib import suppress
 from typing import Any
 
-from queuecore.errors import RedisUnavailable
-from queuedeck.enqueue.producer import find_job, get_queue
+from queuedeck.enqueue.producer import get_queue
 from queuedeck.tasks import compat
 from queuedeck.tasks.backend import RedisBackend
 from queuedeck.tasks.signatures import InvalidCall
@@ -25,8 +23,4 @@ def signal(result: Any, name: str, data: Any = None, idempotency_key: str | None
     if not isinstance(backend, RedisBackend):
         raise InvalidCall(f"The backend {alias!r} cannot send signals.")
     queue, _, job_id = result_id.partition(":")
-    queue = backend.full_name(queue)
-    # A duplicate that went through the outbox is found under the id of its original.
-    with suppress(RedisUnavailable):
-        job_id = job.id if (job := find_job(queue, job_id)) else job_id
-    get_queue(queue).signal(job_id, name, data, idempotency_key)
+    get_queue(backend.full_name(queue)).signal(job_id, name, data, idempotency_key)

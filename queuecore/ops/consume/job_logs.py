@@ -8,7 +8,7 @@ from queuecore.model.integers import whole
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_job_id, escape_surrogates
 from queuecore.ops.inspect.listing import resolve_range
-from queuecore.ops.inspect.reading import no_such_job
+from queuecore.ops.inspect.reading import no_such_job, on_job_or_stand_in, stand_in_for
 from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Steps, command
 
@@ -42,6 +42,10 @@ def add_job_log(
     if not isinstance(lines, Sequence) or not lines or not all(isinstance(t, str) for t in lines):
         raise InvalidInput("A log line must be text.")
     job_id, most = check_job_id(job_id), "" if keep is None else whole(keep, "keep")
+    return (yield from on_job_or_stand_in(queue, job_id, lambda to: _add(queue, to, lines, most)))
+
+
+def _add(queue: QueueRef, job_id: str, lines: Sequence[str], most: int | str) -> Steps[int]:
     count = 0
     for start in range(0, len(lines), LINES_PER_CALL):
         part = [cut_middle(text, MAX_LOG_LINE) for text in lines[start : start + LINES_PER_CALL]]
@@ -55,6 +59,10 @@ def get_job_logs(queue: QueueRef, job_id: str, start: int = 0, end: int = -1) ->
     """An inclusive range of the log, oldest first, and its whole length."""
     key = queue.key(f"{check_job_id(job_id)}:logs")
     count = yield from command(queue, "LLEN", key)
+    is_missing = not count and not (yield from command(queue, "EXISTS", queue.key(job_id)))
+    if is_missing and (other := (yield from stand_in_for(queue, job_id))):
+        key = queue.key(f"{other}:logs")
+        count = yield from command(queue, "LLEN", key)
     first, stop = resolve_range(queue, start, end, count)
     lines: list[str] = []
     for at in range(first, stop, LINES_PER_READ):

@@ -1,7 +1,7 @@
 """Reading jobs by id."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from queuecore.errors import JobNotFound, WrongState
 from queuecore.model import workflow
@@ -13,6 +13,7 @@ from queuecore.model.names import RESERVED_IDS, check_job_id, check_list
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps, command, pairs
 
+T = TypeVar("T")
 READ = Script("read")
 SLICE_JOBS = 250
 # A whole job is read in one atomic step unless a field is larger than this.
@@ -104,8 +105,18 @@ def stand_in_for(queue: QueueRef, job_id: str) -> Steps[str | None]:
     return noted.partition(" ")[2] if noted else None
 
 
+def on_job_or_stand_in(queue: QueueRef, job_id: str, act: Callable[[str], Steps[T]]) -> Steps[T]:
+    """Acts on the job that `get_job` finds. It costs nothing unless the id itself has no job."""
+    try:
+        return (yield from act(job_id))
+    except JobNotFound:
+        if not (other := (yield from stand_in_for(queue, job_id))):
+            raise
+    return (yield from act(other))
+
+
 def require_job(queue: QueueRef, job_id: str) -> Steps[Job]:
-    [job] = yield from read_jobs(queue, [check_job_id(job_id)])
+    job = yield from get_job(queue, job_id)
     if job is None:
         raise no_such_job(queue.name, job_id)
     return job

@@ -1,6 +1,7 @@
 """Replacing a job's data, and refusing an edit that was made on stale data."""
 
 from collections.abc import Mapping
+from functools import partial
 from hashlib import sha1
 from itertools import chain
 from typing import Any
@@ -10,7 +11,7 @@ from queuecore.model import jsontext
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_job_id, check_text
-from queuecore.ops.inspect.reading import being_moved, no_such_job, require_job
+from queuecore.ops.inspect.reading import being_moved, no_such_job, on_job_or_stand_in, require_job
 from queuecore.transport.scripts import LUA_BYTES, Change
 from queuecore.transport.steps import Steps
 
@@ -37,6 +38,13 @@ def update_data(
     of the job as it was read, this raises Conflict if the data has changed since.
     """
     job_id, text = check_job_id(job_id), jsontext.dump_text(data, "The data", queue.limits)
+    edit = partial(_edit, queue, text, fields, version)
+    return (yield from on_job_or_stand_in(queue, job_id, edit))
+
+
+def _edit(
+    queue: QueueRef, text: str, fields: Mapping[str, str] | None, version: str | None, job_id: str
+) -> Steps[Job]:
     seen = {}
     if version is not None:
         job = yield from require_job(queue, job_id)

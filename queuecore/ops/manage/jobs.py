@@ -27,7 +27,7 @@ from queuecore.ops.inspect.families import (
 )
 from queuecore.ops.inspect.flows import parents_among
 from queuecore.ops.inspect.locating import locate, visit_in_one_pass, without_record
-from queuecore.ops.inspect.reading import being_moved, get_job, no_such_job
+from queuecore.ops.inspect.reading import being_moved, get_job, no_such_job, on_job_or_stand_in
 from queuecore.ops.manage.changed_jobs import report_changed
 from queuecore.ops.schedulers.running import advance_past
 from queuecore.transport.scripts import Change
@@ -276,10 +276,14 @@ def change_jobs(
 def change_one(queue: QueueRef, action: str, job_id: str, **options: Any) -> Steps[dict[str, int]]:
     """Raises if the job is skipped. Returns how many descendants went along, by queue."""
     options = {"states": list(ACTIONS[action]), "single": True, **options}
-    changes = yield from _change(queue, action, [job_id], options)
-    for error in changes.skipped.values():
-        raise error
-    return changes.descendants
+
+    def change(job_id: str) -> Steps[dict[str, int]]:
+        changes = yield from _change(queue, action, [job_id], options)
+        for error in changes.skipped.values():
+            raise error
+        return changes.descendants
+
+    return (yield from on_job_or_stand_in(queue, job_id, change))
 
 
 def _changed_job(queue: QueueRef, action: str, job_id: str, **options: Any) -> Steps[Job]:

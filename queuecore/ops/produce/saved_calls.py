@@ -7,9 +7,12 @@ Format 2 is an object with `format`, `idempotency_key`, `fingerprint` and `jobs`
     queue           "<prefix>:<queue>", for a job of a flow that goes to another queue
     has_children    true for a parent, whose children follow in the same call
     in_flow         true for such a child
+    cancelled       true if a call of format 4 is to cancel it. It is added so that it cannot start.
 
 Format 3 is a signal, and has `format` and `signal`: the job's id, the signal's name, its data as
 JSON text, and its idempotency key or null.
+
+Format 4 has `format` and `cancel`, the id of a job that was cancelled before it reached Redis.
 
 Format 1 was `[entries, idempotency key]`, with add.lua's own arguments for each job. A process of
 that release can write it during a deploy, so it is converted when it is read.
@@ -27,6 +30,8 @@ from queuecore.ops.produce.plans import Entry, plan_for
 
 FORMAT = 2
 SIGNAL_FORMAT = 3
+CANCEL_FORMAT = 4
+CANCELLED_DELAY_MS = 10 * 365 * 86_400_000
 
 
 class SavedCall(NamedTuple):
@@ -35,6 +40,8 @@ class SavedCall(NamedTuple):
     # Redis may know the key already, from a release that planned the same jobs in other words.
     fingerprint: str
     signal: CheckedSignal | None = None
+    cancel: str | None = None  # The id of the job that this call cancels.
+    cancelled: frozenset[str] = frozenset()  # The ids of its own jobs that another call cancels.
 
 
 def dump_call(entries: list[Entry], idempotency_key: str | None) -> str:
@@ -43,6 +50,21 @@ def dump_call(entries: list[Entry], idempotency_key: str | None) -> str:
 
 def dump_signal(signal: CheckedSignal) -> str:
     return json.dumps({"format": SIGNAL_FORMAT, "signal": signal})
+
+
+def dump_cancel(job_id: str) -> str:
+    return json.dumps({"format": CANCEL_FORMAT, "cancel": job_id})
+
+
+def with_cancelled(text: str, job_id: str) -> str:
+    """The call with this job, and its descendants, marked as cancelled."""
+    record, parents = _load_record(text), set[str]()
+    for job in record["jobs"]:
+        opts = jsontext.load_object(job["opts"])
+        if opts.get("jobId") == job_id or ("in_flow" in job and opts["parent"]["id"] in parents):
+            job["cancelled"] = True
+            parents.add(opts["jobId"])
+    return json.dumps(record)
 
 
 def as_in_call(job_id: str) -> str:
@@ -57,10 +79,15 @@ def load_call(text: str) -> SavedCall:
         raise UnreadableJob(f"This entry is corrupt: {error!r}") from None
 
 
-def _load_call(text: str) -> SavedCall:
+def _load_record(text: str) -> Any:
     record = json.loads(text)
-    if isinstance(record, list):
-        record = _record(*record)
+    return _record(*record) if isinstance(record, list) else record
+
+
+def _load_call(text: str) -> SavedCall:
+    record = _load_record(text)
+    if record["format"] == CANCEL_FORMAT and "cancel" in record:
+        return SavedCall([], None, "", cancel=record["cancel"])
     if record["format"] == SIGNAL_FORMAT and "signal" in record:
         return SavedCall([], None, "", CheckedSignal(*record["signal"]))
     if record["format"] > FORMAT:
@@ -76,7 +103,10 @@ def _load_call(text: str) -> SavedCall:
         (job["name"], job["data"], job["opts"], dump_text(plan) if plan else "")
         for job, plan in zip(record["jobs"], plans, strict=True)
     ]
-    return SavedCall(entries, record["idempotency_key"], record["fingerprint"])
+    cancelled = frozenset(
+        plan["id"] for job, plan in zip(record["jobs"], plans, strict=True) if "cancelled" in job
+    )
+    return SavedCall(entries, record["idempotency_key"], record["fingerprint"], cancelled=cancelled)
 
 
 def _record(entries: list[Entry], idempotency_key: str | None) -> dict[str, Any]:
@@ -108,6 +138,9 @@ def _plan(job: dict[str, Any]) -> dict[str, Any]:
         plan["parent"] |= {"in_flow": True, "last_child": False}
     if "has_children" in job:
         plan["has_children"] = True
+    elif "cancelled" in job:
+        plan.pop("at", None)
+        plan["delay"] = CANCELLED_DELAY_MS
     if "queue" in job:
         plan["queue"] = f"{job['queue']}:"
     return plan

@@ -8,7 +8,7 @@ from queuecore.model import jsontext, workflow
 from queuecore.model.keys import Limits, QueueRef
 from queuecore.model.names import check_job_id, check_text
 from queuecore.model.workflow import CheckedSignal
-from queuecore.ops.inspect.reading import being_moved, no_such_job
+from queuecore.ops.inspect.reading import being_moved, no_such_job, on_job_or_stand_in
 from queuecore.transport.scripts import Change
 from queuecore.transport.steps import Steps
 
@@ -36,7 +36,11 @@ def signal(
 
 
 def send_signal(queue: QueueRef, checked: CheckedSignal) -> Steps[None]:
-    job_id, name, data, key = checked
+    yield from on_job_or_stand_in(queue, checked.job_id, lambda to: _send(queue, to, checked))
+
+
+def _send(queue: QueueRef, job_id: str, checked: CheckedSignal) -> Steps[None]:
+    _, name, data, key = checked
     once = f"ext.signalKey.{sha256(key.encode()).hexdigest()[:24]}" if key else ""
     most = workflow.MAX_UNREAD_SIGNALS, workflow.MAX_UNREAD_BYTES
     quoted = jsontext.dump_text(name)

@@ -29,7 +29,7 @@ def _entry(call: Call, permission: Permission) -> tuple[OutboxEntry, QuerySet[Ou
 
 
 def _content(row: OutboxEntry) -> str:
-    return wording.jobs(row.jobs) if row.jobs else "a signal"
+    return wording.jobs(row.jobs) if row.jobs else "a signal or a cancel"
 
 
 def _queue(call: Call) -> str:

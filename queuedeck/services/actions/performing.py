@@ -15,7 +15,7 @@ from queuedeck.models import AuditEntry
 from queuedeck.services import audit
 from queuedeck.services.actions import confirming
 from queuedeck.services.catalogue import Action, Call, Question, Result, get_action
-from queuedeck.services.queries.scope import open_job, open_queue
+from queuedeck.services.queries.scope import open_job_or_stand_in, open_queue
 from queuedeck.services.serializers import validate
 from queuedeck.sql import storable
 
@@ -140,7 +140,8 @@ def _prepare(action: Action, call: Call, given: Mapping[str, Any]) -> str | None
         caller.require(permission, queue)
 
     if action.subject == "job":
-        call.job = open_job(caller, call.queue_name, call.target)
+        call.job = open_job_or_stand_in(caller, call.queue_name, call.target)
+        call.target = call.job.id
         caller.require(permission, queue, call.job)
     elif action.subject in IN_A_QUEUE and not action.creates:
         open_queue(caller, call.queue_name)

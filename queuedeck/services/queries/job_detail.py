@@ -7,15 +7,14 @@ from datetime import datetime, timedelta
 
 from django.utils.crypto import salted_hmac
 
-from queuecore import Job, RawJson, ops
-from queuecore.errors import InvalidInput, JobNotFound, RedisRefused
+from queuecore import Job, RawJson
+from queuecore.errors import InvalidInput, RedisRefused
 from queuecore.model import jsontext
 from queuecore.model.job import HEADERS
 from queuecore.model.jsonspans import Walk, is_json, splice
 from queuecore.model.masking.rules import MASK_JSON
 from queuecore.model.names import escape_surrogates
 from queuecore.model.traces import trace_of
-from queuecore.ops.inspect.reading import stand_in_for
 from queuecore.ops.inspect.search.traces import read_traces
 from queuedeck.auth.access import Caller
 from queuedeck.conf import get_config
@@ -24,7 +23,7 @@ from queuedeck.services.masking import JobMask
 from queuedeck.services.queries.audit import AuditView, job_history
 from queuedeck.services.queries.flows import JobLink, child_counts, parent_of
 from queuedeck.services.queries.listing import page_rows
-from queuedeck.services.queries.scope import open_job
+from queuedeck.services.queries.scope import open_job_or_stand_in
 from queuedeck.services.queries.steps import (
     StepView,
     UnreadSignal,
@@ -100,14 +99,7 @@ class JobDetail(JobSummary):
 
 
 def get_job(caller: Caller, queue: str, job_id: str, whole: bool = True) -> JobDetail:
-    """An id that the outbox gave out, and that was deduplicated, leads to the other job."""
-    try:
-        job = open_job(caller, queue, job_id)
-    except JobNotFound:
-        if not (other := ops.run(get_queue(queue), stand_in_for, job_id)):
-            raise
-        job = open_job(caller, queue, other)
-    return describe_job(caller, queue, job, whole=whole)
+    return describe_job(caller, queue, open_job_or_stand_in(caller, queue, job_id), whole=whole)
 
 
 def describe_job(
@@ -175,7 +167,7 @@ def job_logs(
     caller: Caller, queue: str, job_id: str, start: int = 0, limit: int | None = None
 ) -> JobLogs:
     """Oldest first. A negative `start` counts from the end."""
-    job = open_job(caller, queue, job_id)
+    job = open_job_or_stand_in(caller, queue, job_id)
     return _logs(caller, queue, job, JobMask(queue, job), start, page_rows(limit, LOG_TAIL))
 
 

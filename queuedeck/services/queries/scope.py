@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from queuecore import Connection, Job, Queue, ops
-from queuecore.errors import RedisUnavailable
+from queuecore.errors import JobNotFound, RedisUnavailable
 from queuecore.model.names import check_job_id
-from queuecore.ops.inspect.reading import no_such_job, read_jobs
+from queuecore.ops.inspect.reading import no_such_job, read_jobs, stand_in_for
 from queuecore.ops.inspect.status import exists
 from queuedeck.auth.access import Caller, Permission, no_such_queue
 from queuedeck.connections import all_connections, get_queue, join_name, split_name
@@ -36,6 +36,16 @@ def open_job(caller: Caller, queue: str, job_id: str, field_bytes: int | None = 
     if job is None or not caller.sees(queue, job):
         raise no_such_job(queue, job_id)
     return job
+
+
+def open_job_or_stand_in(caller: Caller, queue: str, job_id: str) -> Job:
+    """An id that the outbox gave out, and that was deduplicated, leads to the other job."""
+    try:
+        return open_job(caller, queue, job_id)
+    except JobNotFound:
+        if not (other := ops.run(get_queue(queue), stand_in_for, job_id)):
+            raise
+    return open_job(caller, queue, other)
 
 
 def gather(

@@ -39,4 +39,4 @@ def test_it_is_still_the_same_call_under_its_idempotency_key(queue):
     items = [{"name": "job", "delay": 5, "job_id": "own", "priority": "high"}]
     queue.add_bulk(items, idempotency_key="key")
     call = load_call(dump_call(make_entries(ops.ref(queue), items), "key"))
-    assert [job.state for job in ops.run(queue, add_entries, *call)] == ["delayed"]
+    assert [job.state for job in ops.run(queue, add_entries, *call[:3])] == ["delayed"]

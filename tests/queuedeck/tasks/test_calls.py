@@ -6,7 +6,7 @@ from asgiref.sync import async_to_sync
 from django.db import transaction
 from django.utils import timezone
 
-from queuecore.errors import InvalidInput, LimitExceeded, QueueFull, WrongState
+from queuecore.errors import InvalidInput, LimitExceeded, QueueFull
 from queuedeck import jobs
 from queuedeck.checks import check_declarations
 from queuedeck.jobs import get_queue
@@ -158,11 +158,6 @@ def test_a_schedule_checks_its_call_and_keeps_a_unique_task_from_overlapping(typ
             jobs.schedule("sum", typed.add, every=60, **mistake)
     jobs.schedule("index", typed.index, every=60, args=[uuid4()])
     assert jobs.schedules["default", "index"].definition.opts["overlap"] == "skip"
-
-
-def test_a_task_that_waits_for_the_commit_is_not_said_to_have_ended(shop):
-    with transaction.atomic(), pytest.raises(WrongState, match="note is still in the outbox"):
-        cancel(shop.note.enqueue("uncommitted"))
 
 
 def test_a_unique_key_is_freed_however_its_task_ends(shop, work):

@@ -8,11 +8,13 @@ from django.db import transaction
 from django.test.utils import CaptureQueriesContext
 
 from queuecore import ops
+from queuecore.model import workflow
 from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.saved_calls import load_call
 from queuedeck.enqueue import outbox
 from queuedeck.jobs import get_queue
 from queuedeck.models.outbox import OutboxEntry
+from queuedeck.services.actions import perform
 from tests.queuedeck.tasks.test_outbox import Undo, commit_without_relay, sweep, total
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -154,6 +156,21 @@ def test_the_id_of_a_deduplicated_add_leads_to_the_job_that_stands_for_it(queue)
     assert [job.id for job in jobs] == [first.id, given[1], given[1]]
     assert [queue.get_job(job_id).id for job_id in given] == [job.id for job in jobs]
     assert queue.get_job_state(given[0]) == "waiting"
+
+
+def test_every_action_on_that_id_reaches_the_job_that_stands_for_it(queue, caller):
+    first = queue.add("job", deduplication="d")
+    with transaction.atomic():
+        given = queue.add("job", deduplication="d").id
+        queue.signal(given, "go")
+    assert any(name.startswith(workflow.SIGNAL) for name in queue.get_job(first.id).fields)
+    assert queue.update_data(given, 5).data == 5
+    assert queue.add_job_log(given, "line") == queue.get_job_logs(given).count == 1
+    assert queue.cancel_job(given).state == "cancelled"
+    perform(caller, "retry_job", "default", given)
+    assert queue.get_job_state(first.id) == "waiting"
+    queue.remove_job(given)
+    assert queue.get_job(first.id) is None
 
 
 def test_it_does_so_after_a_sweep_too_and_goes_with_the_queue(queue, raw):
