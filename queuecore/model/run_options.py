@@ -29,6 +29,7 @@ class RunOptions(NamedTuple):
 
 
 _KEEP_ALL = Removal()
+_MAX_CACHED_TEXT = 4096
 _DEFAULTS = RunOptions(0, 0, None, _KEEP_ALL)
 _NAMES = frozenset(("timeout", "kl", "resultTtl", "removeOnComplete", "expires"))
 
@@ -54,6 +55,8 @@ def _not_negative(stored: object) -> int | None:
 
 @lru_cache(maxsize=2048)  # A custom id makes a text unique, so it must outlast the jobs in hand.
 def run_options(text: str | None) -> RunOptions:
+    if text and len(text) > _MAX_CACHED_TEXT:
+        run_options.cache_clear()  # Headers can fill 64 KiB, and the cache would keep every text.
     opts = jsontext.load_object(text)
     if _NAMES.isdisjoint(opts):
         return _DEFAULTS
