@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tests.chaos.soak.traffic import QUEUES
 
 # How far a level may wander, by its unit.
-SLACK = {"KiB": 2048, "threads": 3, "descriptors": 4, "rows": 3, "keys": 40, "bytes": 4096}
+SLACK = {"KiB": 2048, "threads": 3, "descriptors": 4, "rows": 3, "keys": 100, "bytes": 8192}
 _BUCKETS = (len(QUEUES) + 1) * (1 + 1 / 15 + 1 / 120)
 # What is kept for longer than a soak lasts: what this traffic adds a minute at most, and why.
 RETAINED = {

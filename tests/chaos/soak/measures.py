@@ -54,8 +54,9 @@ def of_redis(client):
     for key in client.scan_iter("*:ext:*", count=1000):
         kind = re.sub(r"^(once|staged|ended|line|ranks|places|kept|name)-.*", r"\1", _tail(key))
         sizes[f"bytes of ext:{kind}"] += client.memory_usage(key, samples=0) or 0
-    for key in client.scan_iter("*:meta", count=1000):
-        sizes["bytes of meta"] += client.memory_usage(key, samples=0)
+    for kind in ("meta", "de"):
+        for key in client.scan_iter(f"*:{kind}", count=1000):
+            sizes[f"bytes of {kind}"] += client.memory_usage(key, samples=0) or 0
     return sizes
 
 

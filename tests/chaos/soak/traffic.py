@@ -9,7 +9,7 @@ import django
 
 QUEUES = ("default", "events", "tenants", "flows", "unserved")
 KEEP_SECONDS = 60
-BEAT = 2
+BEAT = 0.5  # Fast enough to fill the bounded caches within the first third of 30 minutes.
 
 
 def main():
@@ -46,16 +46,16 @@ def main():
                 waiting = project.fulfil.enqueue()
                 if beat % 2:
                     signal(waiting, "approved", idempotency_key=str(beat))
-        if beat % 10 == 0:
+        if beat % 20 == 0:
             project.overdue.enqueue()
             project.isolated.enqueue()
             tenants.pause_job_name("name-1")
-        elif beat % 10 == 3:
+        elif beat % 20 == 6:
             tenants.resume_job_name("name-1")
         # Its alert fires and resolves, again and again.
-        if beat % 60 == 0:
+        if beat % 240 == 0:
             unserved.add("stranded")
-        elif beat % 60 == 15:
+        elif beat % 240 == 60:
             unserved.drain()
         time.sleep(max(began + (beat + 1) * BEAT - time.monotonic(), 0))
 
