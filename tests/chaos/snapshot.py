@@ -54,7 +54,9 @@ def counted_by_groups(client, queue):
     ids = [
         i for kind in ("slots", "deferred", "heads") for i in client.hkeys(f"{base}group-{kind}")
     ]
-    for kind in ("line-*", "ranks-*", "places-*", "kept-*", "name-*", "waiting", "prioritized"):
+    ids += client.smembers(f"{PREFIX}:{queue}:de")
+    lines = ("line-*", "ranks-*", "places-*", "kept-*", "name-*", "group-name-*")
+    for kind in (*lines, "waiting", "prioritized"):
         for key in client.scan_iter(base + kind, count=10_000):
             ids += client.zrange(key, 0, -1)
     return ids
