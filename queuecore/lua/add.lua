@@ -19,6 +19,8 @@
 --#include adopt
 --#include room
 --#include stand_ins
+--#lazy deduplicate child_deleted keep_for_listeners take_room adoption_refusal await_children adopt note_last_child
+--#lazy open_groups
 
 local args, mode = ARGV, ARGV[3]
 -- A job is four arguments: the name, and at these offsets its data, opts and plan.

@@ -11,6 +11,8 @@
 --#include finish
 --#include claim
 --#include writes
+--#lazy settle requeue store_failure store_cancel child_deleted keep_for_listeners wants_ending
+--#lazy open_groups pop_in_turns
 
 local token, lease, worker, wanted, writes = ARGV[3], ARGV[4], ARGV[5], tonumber(ARGV[6]), ARGV[7]
 local FIRST_FINISH = 8

@@ -11,9 +11,10 @@ from queuecore.model.version import VERSION
 
 LUA = Path(__file__).parents[1] / "lua"
 _RESERVED_TABLE = "{" + ", ".join(f"['{name}'] = true" for name in sorted(RESERVED_IDS)) + "}"
-# An include, a whole function at the top level, or any other line of code.
+# An include, a whole function at the top level, or any other line of code, such as `--#lazy`.
 _PART = re.compile(
-    r"^--#include (?P<include>\w+)\n|^local function (?P<function>\w+)(?s:.*?)^end\n|^(?!--).+\n",
+    r"^--#include (?P<include>\w+)\n|^local function (?P<function>\w+)(?s:.*?)^end\n"
+    r"|^(?!--(?!#)).+\n",
     re.MULTILINE,
 )
 
@@ -60,6 +61,48 @@ def _without_unused(parts: list[Part]) -> list[Part]:
     return kept[::-1]
 
 
+def _reached(parts: list[Part], without: frozenset[str], roots: set[str]) -> set[str]:
+    """The names that a script can use if it never calls the functions `without`."""
+    functions = {part.function: part for part in parts if part.function}
+    reached: set[str] = set()
+    words = roots.union(*(part.words for part in parts if not part.function))
+    while words := words - reached - without:
+        reached |= words
+        words = {word for name in words & functions.keys() for word in functions[name].words}
+    return reached
+
+
+def _with_lazy_blocks(parts: list[Part]) -> list[Part]:
+    """`--#lazy a b`, after the includes, builds those functions only when one of them is called,
+    together with the functions that only they use.
+    """
+    lines = [part for part in parts if part.text.startswith("--#lazy ")]
+    entries = {word for line in lines for word in line.words - {"lazy"}}
+    homes: dict[str | None, int] = {}
+    for number, line in enumerate(lines):
+        reached = _reached(parts, line.words, entries)
+        homes |= {p.function: number for p in parts if p.function and p.function not in reached}
+    blocks: list[list[Part]] = [[] for _ in lines]
+    kept = [line._replace(text=f"local build_{n}\n") for n, line in enumerate(lines)]
+    for part in parts:
+        if part in lines:
+            number = lines.index(part)
+            start = f"function build_{number}() build_{number} = nil\n"
+            kept += [part._replace(text=start), *blocks[number], part._replace(text="end\n")]
+        elif (name := part.function) not in homes:
+            kept.append(part)
+        elif name in entries:
+            build = f"build_{homes[name]}"
+            stub = (
+                f"local function {name}(...) if {build} then {build}() end return {name}(...) end\n"
+            )
+            kept.append(part._replace(text=stub))
+            blocks[homes[name]].append(part._replace(text=part.text.removeprefix("local ")))
+        else:
+            blocks[homes[name]].append(part)
+    return kept
+
+
 def _nested_after_base(parts: list[Part]) -> list[Part]:
     """To build a function, Lua searches the enclosing locals for each one that it uses, newest
     first. Those of base.lua are the oldest and the most used, and one level up they need no search.
@@ -77,7 +120,8 @@ class Source:
         self.writes = "no-writes" not in header.text
         if self.writes and not any(part.include == "classic" for part in body):
             body = [*_read("include/refuse_classic.lua"), *body]
-        self.parts = [header, *_nested_after_base(_without_unused(list(_expand(body, set()))))]
+        parts = _with_lazy_blocks(_without_unused(list(_expand(body, set()))))
+        self.parts = [header, *_nested_after_base(parts)]
         self.text = "".join(part.text for part in self.parts)
 
     def place(self, line: int) -> str:

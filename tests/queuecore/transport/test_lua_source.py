@@ -35,6 +35,13 @@ def test_a_script_has_only_the_functions_that_it_needs():
     assert "function pop_ready" not in Source("add").text
 
 
+def test_a_lazy_function_takes_along_those_that_only_it_uses():
+    eager, _, lazy = Source("add").text.partition("function build_0()")
+    assert "function group_records" in lazy
+    assert "function group_records" not in eager
+    assert "function push_ready" in eager
+
+
 def test_an_error_names_the_line_that_raised_it(queue, raw, prefix):
     raw.set(f"{prefix}:{queue.name}:wait", "not a list")
     with pytest.raises(RedisRefused, match=r"wrong type.*include/ready\.lua") as raised:
