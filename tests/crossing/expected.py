@@ -10,6 +10,7 @@ complete            completed  completed, priority 7    completed, pro    comple
 fail                failed     failed, priority 7       failed, pro       failed
 back off            delayed    delayed, priority 7      delayed, pro      delayed, in 2 h
 time out            failed     failed, priority 7       failed, pro       failed
+expire              cancelled  cancelled, priority 7    cancelled, pro    cancelled
 retry failed        waiting    prioritized, priority 7  prioritized, pro  waiting
 retry all           waiting    prioritized, priority 7  prioritized, pro  waiting
 retry cancelled     waiting    prioritized, priority 7  prioritized, pro  waiting
@@ -45,6 +46,7 @@ complete            completed, id free  completed, next made  completed, child c
 fail                failed, id free     failed, next made     failed, child completed
 back off            delayed, id held    delayed, next made    delayed, child completed
 time out            failed, id free     failed, next made     failed, child completed
+expire              cancelled, id free  cancelled, next made  cancelled, child completed
 retry failed        waiting, id held    waiting, next made    waiting, child completed
 retry all           waiting, id held    waiting, next made    waiting, child completed
 retry cancelled     waiting, id held    waiting, next made    waiting-children, child waiting
@@ -80,6 +82,7 @@ complete            completed, parent runs   completed, parent runs  completed, 
 fail                failed, parent waits     failed, parent runs     failed, parent to fail
 back off            delayed, parent waits    delayed, parent waits   delayed, parent waits
 time out            failed, parent waits     failed, parent runs     failed, parent to fail
+expire              cancelled, parent waits  cancelled, parent runs  cancelled, parent to fail
 retry failed        waiting, parent waits    waiting, parent waits   waiting, parent waits
 retry all           waiting, parent waits    waiting, parent waits   waiting, parent waits
 retry cancelled     waiting, parent waits    waiting, parent waits   waiting, parent waits
@@ -115,6 +118,7 @@ complete            completed, no group  completed, follower runs  completed
 fail                failed, no group     failed, held: blocked     failed
 back off            delayed, 1 deferred  delayed, held: order      delayed
 time out            failed, no group     failed, held: blocked     failed
+expire              cancelled, no group  completed, follower runs  cancelled
 retry failed        waiting, 1 backlog   waiting, subject runs     waiting, runs
 retry all           waiting, 1 backlog   waiting, subject runs     waiting, runs
 retry cancelled     waiting, 1 backlog   waiting, subject runs     waiting, held
@@ -145,38 +149,39 @@ Node completes      completed, no group  completed, follower runs  completed
 Node fails          failed, no group     failed, held: blocked     failed
 """,
     """
-move                suspended             parent by handler
-complete            completed, step kept  completed, child completed
-fail                failed, step kept     failed, child completed
-back off            delayed, step kept    delayed, child completed
-time out            failed, step kept     failed, child completed
-retry failed        waiting, step kept    waiting, child completed
-retry all           waiting, step kept    waiting, child completed
-retry cancelled     waiting, step kept    waiting-children, child waiting
-stall               waiting, step kept    waiting, child completed
-stall out           failed, step kept     failed, child completed
-stall out, removed  gone                  gone, child completed
-cancel              cancelled, step kept  cancelled, child cancelled
-cancel running      cancelled, step kept  cancelled, child completed
-reschedule          delayed, waits        refused, child waiting
-reschedule failed   delayed, step kept    delayed, child completed
-remove              gone                  gone, child gone
-remove failed       gone                  gone, child gone
-clean               gone                  gone, child waiting
-clean failed        gone                  gone, child completed
-drain               gone                  waiting-children, child waiting
-remove_on_complete  gone                  gone, child completed
-remove_on_fail      gone                  gone, child completed
-keep a count        gone                  gone, child completed
-keep failed an age  gone                  gone, child completed
-result_ttl          gone                  gone, child completed
-policy: completed   gone                  gone, child completed
-policy: failed      gone                  gone, child completed
-policy: cancelled   gone                  gone, child cancelled
-obliterate          gone                  gone, child waiting
-export and import   waiting, no step      waiting-children, child waiting
-to another queue    refused, waits        refused, child waiting
-Node completes      completed, step kept  completed, child completed
-Node fails          failed, step kept     failed, child completed
+move                suspended             parent by handler                no overlap
+complete            completed, step kept  completed, child completed       completed, next runs
+fail                failed, step kept     failed, child completed          failed, next runs
+back off            delayed, step kept    delayed, child completed         delayed, next skipped
+time out            failed, step kept     failed, child completed          failed, next runs
+expire              completed, step kept  completed, child completed       cancelled, next runs
+retry failed        waiting, step kept    waiting, child completed         waiting, next skipped
+retry all           waiting, step kept    waiting, child completed         waiting, next skipped
+retry cancelled     waiting, step kept    waiting-children, child waiting  waiting, next skipped
+stall               waiting, step kept    waiting, child completed         waiting, next skipped
+stall out           failed, step kept     failed, child completed          failed, next runs
+stall out, removed  gone                  gone, child completed            gone, next runs
+cancel              cancelled, step kept  cancelled, child cancelled       cancelled, next runs
+cancel running      cancelled, step kept  cancelled, child completed       cancelled, next runs
+reschedule          delayed, waits        refused, child waiting           delayed, next runs
+reschedule failed   delayed, step kept    delayed, child completed         delayed, next skipped
+remove              gone                  gone, child gone                 refused, still next
+remove failed       gone                  gone, child gone                 gone, next runs
+clean               gone                  gone, child waiting              delayed, still next
+clean failed        gone                  gone, child completed            gone, next runs
+drain               gone                  waiting-children, child waiting  delayed, still next
+remove_on_complete  gone                  gone, child completed            gone, next runs
+remove_on_fail      gone                  gone, child completed            gone, next runs
+keep a count        gone                  gone, child completed            gone, next runs
+keep failed an age  gone                  gone, child completed            gone, next runs
+result_ttl          gone                  gone, child completed            gone, next runs
+policy: completed   gone                  gone, child completed            gone, next runs
+policy: failed      gone                  gone, child completed            gone, next runs
+policy: cancelled   gone                  gone, child cancelled            gone, next runs
+obliterate          gone                  gone, child waiting              gone, no schedule
+export and import   waiting, no step      waiting-children, child waiting  delayed, no schedule
+to another queue    refused, waits        refused, child waiting           refused, still next
+Node completes      completed, step kept  completed, child completed       completed, next runs
+Node fails          failed, step kept     failed, child completed          failed, next runs
 """,
 )

@@ -6,6 +6,7 @@ from queuecore import Step, ops
 from queuecore.model import workflow
 from queuecore.ops.consume import outcomes
 from queuecore.ops.inspect.listing import list_ids
+from queuecore.ops.schedulers.running import OVERLAPS
 from queuecore.ops.workflows import children, storing
 from tests.queuecore.ops.helpers import claim, complete_next, finish
 from tests.support.groups import beat, group_keys
@@ -98,6 +99,22 @@ class Scheduled(Delayed):
         if self.queue.get_job_state(run) != "delayed":
             return "schedule lost"
         return "still next" if run == self.id else "next made"
+
+
+class WithoutOverlap(Scheduled):
+    """Its tie is whether the schedule's next run would be skipped, were it due now."""
+
+    def add(self, **options):
+        super().add(overlap="skip", **options)
+
+    def ties(self):
+        if (schedule := super().ties()) != "next made":
+            return schedule
+        ref = ops.ref(self.queue)
+        run = f"repeat:s:{self.raw.zscore(ref.key('repeat'), 's'):.0f}"
+        self.raw.zadd(ref.key("delayed"), {run: 4096}, xx=True)
+        (job,) = (job for job in claim(self.queue, 2) if job.id == run)
+        return "next skipped" if job.fields.get(OVERLAPS) else "next runs"
 
 
 class Parent(Plain):
@@ -238,6 +255,7 @@ KINDS = {
     "delayed": Delayed,
     "deduplicated": Deduplicated,
     "scheduled": Scheduled,
+    "no overlap": WithoutOverlap,
     "parent": Parent,
     "child": Child,
     "child:ignore": IgnoredChild,

@@ -4,6 +4,7 @@ A move gets the kind, whose job has been added with the move's options, and any 
 """
 
 import asyncio
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +62,16 @@ def time_out(kind, redis_url):
 
     work(kind, redis_url, hang)
     assert "Timed out" in kind.job.error
+
+
+@move("expire", "redis_url", expires=0.001)
+def start_too_late(kind, redis_url):
+    """A kind that has been started before does not expire."""
+    kind.make_ready()
+    time.sleep(0.003)
+    kind.make_ready = lambda: None
+    complete(kind, redis_url)
+    assert kind.job.state == "completed" or kind.job.error.startswith("Expired")
 
 
 def end(kind, state):
