@@ -11,7 +11,7 @@ help: ## List the targets. Each installs what it needs, and takes options in ARG
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
 
 setup: ## Install everything: .venv, Redis, BullMQ for Node and Python, Chromium, databases, Django 6.
-	@$(SETUP) dev redis bullmq pybullmq chromium postgres mysql django6 sentry2 promtool luacheck
+	@$(SETUP) dev redis bullmq pybullmq chromium postgres mysql django6 sentry2 celery promtool luacheck
 
 demo: ## Run the console on live demo traffic.
 	@$(SETUP) app redis

@@ -1,7 +1,7 @@
 """Installs what a checkout needs, and skips what is already there. The Makefile calls it.
 
 Usage: setup.py STEP..., from: app, dev, redis, bullmq, pybullmq, chromium, postgres, mysql,
-django6, sentry2, promtool, luacheck.
+django6, sentry2, celery, promtool, luacheck.
 
 Python packages go to .venv. A missing program comes from conda-forge, into .tools, or from the
 system's package manager. Uses only the standard library.
@@ -174,10 +174,10 @@ def install_python_bullmq() -> None:
                 pip_install(venv, "-r", pins)
 
 
-def install_sentry2() -> None:
+def install_apart(name: str) -> None:
     """Into a folder that a test puts first on its import path."""
-    target, pins = TOOLS / "sentry2", ROOT / "requirements" / "sentry2.txt"
-    with if_changed(target / "sentry2.stamp", pins) as changed:
+    target, pins = TOOLS / name, ROOT / "requirements" / f"{name}.txt"
+    with if_changed(target / f"{name}.stamp", pins) as changed:
         if changed:
             pip_install(VENV, "--no-deps", "--upgrade", "--target", target, "-r", pins)
 
@@ -273,7 +273,8 @@ STEPS: dict[str, Callable[[], None]] = {
     "postgres": lambda: provide(POSTGRES),
     "mysql": lambda: provide(MYSQL),
     "django6": install_django6,
-    "sentry2": install_sentry2,
+    "sentry2": lambda: install_apart("sentry2"),
+    "celery": lambda: install_apart("celery"),
     "promtool": lambda: provide(PROMTOOL),
     "luacheck": lambda: provide(LUACHECK),
 }

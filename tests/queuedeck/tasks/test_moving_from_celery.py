@@ -1,13 +1,18 @@
-"""Every pattern of docs/how-to/celery.md, in a new project with a real worker."""
+"""Both forms of every pattern of docs/how-to/celery.md, in one project with real workers."""
 
+import os
 import sys
 
+import pytest
 from django.core.management import call_command
 
 from tests.queuedeck.site.programs import Program, run
 from tests.support import ROOT
+from tests.support.redis_server import RedisServer
 from tests.test_docs import DOCS, Block, blocks, for_this_django, is_module, save
 
+PAGE = DOCS / "how-to/celery.md"
+CELERY = ROOT / ".tools" / "celery"
 SCRIPT = """
 from uuid import uuid4
 from orders.tasks import *
@@ -56,22 +61,37 @@ assert wait_for(forward(celery_id, order)) == order
 """
 
 
-def test_every_pattern_runs(tmp_path, redis_url, prefix):
+@pytest.fixture
+def own_redis():
+    """Celery's keys take no prefix, so the two share a server of their own."""
+    with RedisServer() as server:
+        yield server.url
+
+
+def test_every_pattern_runs(tmp_path, own_redis):
+    assert CELERY.exists(), "Celery is not installed. Run `make setup`."
     call_command("startproject", "config", str(tmp_path))
     (tmp_path / "orders").mkdir()
-    replacing = {"redis://localhost:6379/0": redis_url, **for_this_django()}
-    for module in filter(is_module, blocks(DOCS / "how-to/celery.md", replacing)):
+    replacing = {"redis://localhost:6379/0": own_redis, **for_this_django()}
+    for module in filter(is_module, blocks(PAGE, replacing)):
         save(module, tmp_path)
-    more = f"INSTALLED_APPS += ['orders', 'queuedeck']\nQUEUEDECK['PREFIX'] = {prefix!r}"
+    more = "INSTALLED_APPS += ['orders', 'queuedeck']"
     save(Block("python", "config/settings.py", more), tmp_path)
     (tmp_path / "orders/__init__.py").touch()
     (tmp_path / "patterns.py").write_text(SCRIPT)
     manage = sys.executable, "manage.py"
     where = {"cwd": tmp_path, "PYTHONPATH": ROOT, "PYTHONUNBUFFERED": 1}
     run(*manage, "migrate", **where)
-    with Program(*manage, "queuedeck_worker", **where) as worker:
+    snippets = [block.text for block in blocks(PAGE) if block.language == "py"]
+    celery_side = f"from {__package__}.celery_patterns import run_all; run_all({snippets!r})"
+    with_celery = {**where, "PYTHONPATH": f"{CELERY}{os.pathsep}{ROOT}"}
+    with (
+        Program(*manage, "queuedeck_worker", **where) as worker,
+        Program(*manage, "shell", "-c", celery_side, **with_celery) as celery,
+    ):
         worker.wait_for("serves")
         run(*manage, "shell", "-c", "import patterns", **where)
         for printed in ("Reconnecting", "Working for acme", r"failed with \S+DoNotRetry"):
             worker.wait_for(printed)
         worker.wait_for("mail:send-7 failed with")
+        celery.wait_for("^Every snippet ran")
