@@ -91,8 +91,10 @@ def call(task: Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
 def call(
     task: Task[Concatenate[Any, P], R], /, *args: P.args, **kwargs: P.kwargs
 ) -> PartialCall: ...
-def call(task: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(task: Task[..., R], /, *args: Any, **kwargs: Any) -> Call[R] | PartialCall:
     """Describe a call of a task. For another queue or priority, give `task.using(...)`.
+
+    In a flow, leave out the first argument, which is the result of the call before it.
 
     Raises:
         InvalidInput: The task does not take these arguments.

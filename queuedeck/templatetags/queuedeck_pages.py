@@ -17,6 +17,7 @@ register.filter("stamp", stamp)
 UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 # Past this, colour would cost more time and bytes than it is worth.
 COLOURED_CHARACTERS = 20_000
+MAX_UNCUT_NAME = 16
 JSON_PART = re.compile(r'("(?:[^"\\]++|\\.)*+")(:?)|[^\s"\[\]{},:]++')
 
 
@@ -28,6 +29,14 @@ def icon(name: str) -> SafeString:
 @register.filter
 def count(number: float | None) -> str:
     return NOTHING if number is None else f"{round(number):,}"
+
+
+@register.filter
+def short_name(name: str) -> str:
+    """A task's path differs from its neighbours' at the end, which a narrow box would cut off."""
+    parts = name.split(".")
+    is_path = len(parts) > 2 and all(part.isidentifier() for part in parts)
+    return parts[-1] if is_path and len(name) > MAX_UNCUT_NAME else name
 
 
 @register.filter

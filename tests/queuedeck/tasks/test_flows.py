@@ -1,11 +1,13 @@
 """chain, fan_out, then and on_failure: on a real worker, and the same under capture_jobs."""
 
+import re
 from contextlib import suppress
 from decimal import Decimal
 from importlib import import_module
 
 import pytest
 from django.db import transaction
+from django.urls import reverse
 
 from queuecore import InvalidInput, ops
 from queuecore.ops.consume.claims import exchange
@@ -17,6 +19,8 @@ from queuedeck.tasks.stages import FLOW_NAME
 from queuedeck.testing import capture_jobs
 from queuedeck.worker.building import build_worker, choose
 from queuedeck.worker.declarations import find_handlers
+from tests.support import wait_until
+from tests.support.topologies import Cluster
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -124,6 +128,68 @@ def test_secrets_of_its_calls_stay_hidden(t, work, caller):
     work()
     assert "hunter2" not in get_job(caller, "default", job_id(result)).data.text
     assert "is wrong" in t.ran[0][0] and "hunter2" not in t.ran[0][0]
+
+
+def test_on_a_cluster_the_queues_of_a_flow_share_a_hash_tag(t, deck, settings):
+    def across(*queues):
+        price, times = t.price.using(queue_name=queues[0]), t.times.using(queue_name=queues[1])
+        return chain(call(price, 100), call(times)).enqueue()
+
+    queues = ["{shop}-a", "{shop}-b", "{other}"]
+    settings.TASKS = {"default": {**settings.TASKS["default"], "QUEUES": queues}}
+    with Cluster() as cluster:
+        deck(REDIS_URL=cluster.url)
+        with pytest.raises(InvalidInput, match="share one hash tag"):
+            across("{shop}-a", "{other}")
+        result = across("{shop}-a", "{shop}-b")
+        build_worker(choose(find_handlers(), queues)).run(burst=True)
+        assert value(result) == Decimal(2)
+
+
+FAILING_SHAPES = {
+    "first of a chain in a fan-out": lambda ok, bad: fan_out([chain(bad, ok)]),
+    "middle of a chain in a fan-out": lambda ok, bad: fan_out([ok, chain(ok, bad, ok)]),
+    "fan-out in a fan-out": lambda ok, bad: fan_out([fan_out([ok, bad]).then(ok), ok]),
+    "callback of an inner fan-out": lambda ok, bad: fan_out([fan_out([ok]).then(bad)]),
+    "first of two fan-outs": lambda ok, bad: chain(fan_out([ok, bad]), fan_out([ok, ok])),
+    "only call of a fan-out": lambda ok, bad: fan_out([bad]),
+}
+
+
+@pytest.mark.parametrize("shape", FAILING_SHAPES)
+def test_a_failure_anywhere_stops_the_flow_and_calls_on_failure_once(t, run, shape):
+    t.broken.add(1)
+    flow = FAILING_SHAPES[shape](call(t.headers), call(t.price, 1))
+    result = flow.then(call(t.keep)).on_failure(call(t.undo, 7)).enqueue()
+    run()
+    result.refresh()
+    assert (result.status, t.ran) == ("FAILED", [1, (f"{t.price.module_path}: No price for 1", 7)])
+
+
+def test_a_fan_out_fills_a_bounded_queue_as_room_comes(t, work):
+    get_queue("slow").set_max_size(5)
+    echo = t.echo.using(queue_name="slow")
+    result = chain(call(t.headers), fan_out(call(echo, value=n) for n in range(8))).enqueue()
+
+    def has_ended():
+        work()
+        result.refresh()
+        return result.is_finished
+
+    wait_until(has_ended)
+    assert value(result) == list(range(8))
+
+
+def test_the_picture_names_each_task_in_order_and_leads_to_the_failure(t, work, client, make_user):
+    t.broken.add(300)
+    prices = fan_out([call(t.price, 200), chain(call(t.price, 300), call(t.times))])
+    result = chain(call(t.echo, 1), call(t.keep), prices).on_failure(call(t.undo, 7)).enqueue()
+    work()
+    client.force_login(make_user("viewer"))
+    page = client.get(reverse("queuedeck:job", args=["default", job_id(result)])).text
+    drawn = re.findall(r'<i class="dot"></i><a class="cut"[^>]*>([^<]*)', page)
+    assert drawn == ["run_flow", "run_flow", "price", "echo", "keep", "price", "undo"]
+    assert "No price for 300" in page.partition('id="flow-failures"')[2].partition("</ul>")[0]
 
 
 def mask_labels(queue, job_name):
