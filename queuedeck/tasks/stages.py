@@ -29,7 +29,7 @@ from queuedeck.tasks.options import job_options
 from queuedeck.tasks.registry import find_task
 from queuedeck.tasks.signatures import signature_of
 
-MAX_NAME = 150  # Of a task, in the name of its stage's step.
+MAX_NAME = 150  # Of the tasks, in the name of their stage's step.
 MAX_REASON = 2000
 UNKNOWN_TASK_SECONDS = 10
 _CALLBACK, _RETRY = "on failure", "retry"  # How the names of those steps begin.
@@ -89,8 +89,9 @@ def _count(members: list[list[Any]]) -> int:
 
 
 def _step_name(number: int, stage: Any) -> str:
-    task = "fan out" if isinstance(stage, list) else stage["name"].rpartition(".")[2]
-    return f"{number}. {task[:MAX_NAME]}"
+    members, size = (stage, f" ({len(stage):,})") if isinstance(stage, list) else ([stage], "")
+    tasks = ", ".join(dict.fromkeys(one["name"].rpartition(".")[2] for one in members))
+    return f"{number}. {tasks[:MAX_NAME] or 'nothing'}{size}"
 
 
 def _callback_name(job: RunningJob) -> str:

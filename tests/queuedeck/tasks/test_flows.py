@@ -21,6 +21,7 @@ from queuedeck.worker.building import build_worker, choose
 from queuedeck.worker.declarations import find_handlers
 from tests.support import wait_until
 from tests.support.topologies import Cluster
+from tests.support.tracing import Telemetry, trace_id
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -180,6 +181,16 @@ def test_a_fan_out_fills_a_bounded_queue_as_room_comes(t, work):
     assert value(result) == list(range(8))
 
 
+def test_a_chain_stays_in_its_trace_and_a_large_fan_out_links_to_it(t, work, deck):
+    deck(MIDDLEWARE=(telemetry := Telemetry(max_jobs_in_trace=10)).middleware)
+    with telemetry.span("request") as request, transaction.atomic():
+        chain(call(t.price, 1), call(t.times), fan_out([call(t.echo)] * 20)).enqueue()
+    work()
+    apart = [span for span in telemetry.spans("process") if trace_id(span) != trace_id(request)]
+    assert len(apart) == len(set(map(trace_id, apart))) == 20
+    assert {span.links[0].context.trace_id for span in apart} == {request.context.trace_id}
+
+
 def test_the_picture_names_each_task_in_order_and_leads_to_the_failure(t, work, client, make_user):
     t.broken.add(300)
     prices = fan_out([call(t.price, 200), chain(call(t.price, 300), call(t.times))])
@@ -189,6 +200,7 @@ def test_the_picture_names_each_task_in_order_and_leads_to_the_failure(t, work, 
     page = client.get(reverse("queuedeck:job", args=["default", job_id(result)])).text
     drawn = re.findall(r'<i class="dot"></i><a class="cut"[^>]*>([^<]*)', page)
     assert drawn == ["run_flow", "run_flow", "price", "echo", "keep", "price", "undo"]
+    assert "3. price, run_flow (2)" in page
     assert "No price for 300" in page.partition('id="flow-failures"')[2].partition("</ul>")[0]
 
 
