@@ -1,5 +1,6 @@
 """The figures by job name in /metrics, and the manual's rules, as promtool reads them."""
 
+import json
 import re
 import subprocess
 
@@ -7,7 +8,9 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from queuecore.model.attempt_stats import AttemptStats
 from queuecore.ops.consume.workers import QueueLoad
+from queuedeck.services.job_types.totals import with_more
 from queuedeck.services.queries import job_types
 from tests.queuecore.worker.helpers import publish_heartbeat
 from tests.queuedeck.services.queries.attempts import count_attempts, work
@@ -68,6 +71,28 @@ def test_names_with_ids_make_a_bounded_number_of_series(scrape, deck, queue, red
         work(redis_url, queue)
         counts = values(scrape(), "queuedeck_run_seconds_count", "name")
     assert len(counts) == 4 and (counts["real",], counts["other",]) == (4, 18)
+
+
+def test_names_with_ids_make_way_for_a_real_one_and_no_counter_falls(
+    scrape, deck, queue, redis_url
+):
+    deck(MAX_METRIC_NAMES=2)
+    seen = []
+    for names in (["id-1", "id-2"], ["real", "id-3"], ["real"], ["id-4"], ["real", "id-5"]):
+        queue.add_bulk([{"name": name} for name in names])
+        work(redis_url, queue)
+        seen.append(values(scrape(), "queuedeck_run_seconds_count", "name"))
+    assert [counts.get(("real",)) for counts in seen] == [None, None, 1, 1, 2]
+    assert [counts.get(("other",)) for counts in seen] == [None, 2, 2, 3, 4]
+    assert max(map(len, seen)) == 3
+
+
+def test_a_busy_name_keeps_its_place_until_it_has_been_idle_for_two_days(deck, db):
+    deck(MAX_METRIC_NAMES=1)
+    totals = with_more("jobs", "{}", {"old": AttemptStats(completed=1000)}, 0)
+    for hours, kept in ((47, "old"), (49, "new")):
+        totals = with_more("jobs", totals, {"new": AttemptStats(completed=1)}, hours * 3600)
+        assert list(json.loads(totals)) == [kept, "other"]
 
 
 def test_a_scrape_has_a_bounded_number_of_names_in_all(scrape, queue, redis_url, monkeypatch):

@@ -10,9 +10,9 @@ from django.db.models.functions import Greatest
 
 from queuecore.model.attempt_stats import OUTCOMES, AttemptStats, ByName, cap_names
 from queuecore.ops.inspect.attempts import ByMinute, Position
-from queuedeck.conf import get_config
 from queuedeck.models.job_types import AttemptBucket, AttemptMark, AttemptWindow
 from queuedeck.services.charts.points import PERIODS, Period
+from queuedeck.services.job_types.totals import with_more
 from queuedeck.services.job_types.window import COLUMNS, StoredStats, Window, dump
 from queuedeck.sql import atomic, upsert
 
@@ -36,7 +36,9 @@ def record(mark: AttemptMark, found: ByMinute, position: Position, now_ms: int) 
     since = mark.since or min(found, default=0)
     values = {"time": now_ms, "since": since or None, "position": dump(asdict(position))}
     if found:
-        values["totals"] = _with_more(mark.totals, found)
+        values["totals"] = with_more(
+            mark.queue, mark.totals, _sum([*found.values()]), now_ms // 1000
+        )
     # Worked out before the transaction, which would keep SQLite's other writers waiting.
     changes = [
         _change_of(mark.queue, period, found, now_ms, since)
@@ -92,14 +94,6 @@ def forget(queues: list[str]) -> None:
     for queue in queues:
         for model in (AttemptBucket, AttemptWindow, AttemptMark):
             model.objects.filter(queue=queue).delete()
-
-
-def _with_more(totals: str, found: ByMinute) -> str:
-    stored = StoredStats(totals)
-    capped = cap_names(_sum(list(found.values())), set(stored.rows), get_config().max_metric_names)
-    for name, stats in capped.items():
-        stored.merge(name, stats)
-    return str(stored)
 
 
 def _sum(parts: list[ByName]) -> ByName:
