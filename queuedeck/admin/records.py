@@ -79,28 +79,28 @@ class AuditAdmin(RecordAdmin):
 
     @admin.display(description="target", ordering="target")
     def about(self, entry: AuditEntry) -> str:
-        return cells.shown(entry_view(entry).target_label)
+        return cells.shown(entry_view(Caller.system("admin"), entry).target_label)
 
     @admin.display(description="outcome", ordering="outcome")
     def result(self, entry: AuditEntry) -> str:
         return cells.badge(entry.outcome)
 
     def detail(self, request: HttpRequest, place: Place) -> Detail:
-        entry = self.record(request, place)
+        entry = entry_view(caller_of(request), self.record(request, place))
         fields = {
             "When": entry.at,
             "Who": entry.actor,
             "Through": entry.interface,
             "Action": entry.action,
             "Queue": entry.queue,
-            "Target": entry_view(entry).target_label,
+            "Target": entry.target_label,
             "Jobs": entry.count,
             "Outcome": cells.badge(entry.outcome),
             "Detail": entry.detail,
             "Reason": entry.reason,
         }
         arguments = entry.arguments and RawJson(exactjson.render(entry.arguments))
-        return Detail(f"Audit entry {entry.pk}", (), fields, {"Arguments": arguments})
+        return Detail(f"Audit entry {entry.id}", (), fields, {"Arguments": arguments})
 
 
 class TokenAdmin(RecordAdmin):

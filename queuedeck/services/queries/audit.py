@@ -137,7 +137,7 @@ def list_audit(
     if before:
         entries = entries.filter(at__lt=before)
     page = newest_first(entries, cursor, limit)
-    return Listing([view_of(entry) for entry in page.items], page.next)
+    return Listing([view_of(caller, entry) for entry in page.items], page.next)
 
 
 def _spellings(rows: QuerySet[Any], column: str, text: str) -> list[str]:
@@ -178,18 +178,21 @@ def job_history(caller: Caller, queue: str, job_id: str) -> list[AuditView]:
     )
     if caller.is_limited:
         entries = entries.exclude(_others_everywhere(caller))
-    return [view_of(entry) for entry in entries[:HISTORY_LENGTH]]
+    return [view_of(caller, entry) for entry in entries[:HISTORY_LENGTH]]
 
 
 def queue_history(caller: Caller, queue: str, limit: int = HISTORY_LENGTH) -> list[AuditView]:
     """What was done to the queue, leaving out what was done to single jobs."""
     caller.require(Permission.VIEW, queue)
     entries = AuditEntry.objects.filter(queue=storable(queue), subject__in=OTHER_THAN_JOBS)
-    return [view_of(entry) for entry in entries[:limit]]
+    return [view_of(caller, entry) for entry in entries[:limit]]
 
 
-def view_of(entry: AuditEntry) -> AuditView:
+def view_of(caller: Caller, entry: AuditEntry) -> AuditView:
     known = all_actions().get(entry.action)
+    arguments = dict(entry.arguments)
+    if known and known.permission == Permission.MOVE and not caller.sees(arguments.get("to", "")):
+        arguments.pop("to", None)
     return AuditView(
         id=entry.pk,
         at=entry.at,
@@ -201,7 +204,7 @@ def view_of(entry: AuditEntry) -> AuditView:
         # A bulk action has no subject of its own, and its target is the operation.
         subject=entry.subject or ("operation" if entry.target else ""),
         target=entry.target,
-        arguments=entry.arguments,
+        arguments=arguments,
         count=entry.count,
         outcome=entry.outcome,
         detail=entry.detail,

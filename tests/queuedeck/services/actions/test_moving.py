@@ -4,6 +4,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
 from queuecore.errors import NotFound, RedisUnavailable, WrongState
@@ -91,6 +92,22 @@ def test_the_destination_must_be_the_callers_too(make_user, caller_for, deck, qu
         with pytest.raises(InvalidArgument, match="another queue"):
             perform(limited, name, "jobs", target, {"to": "jobs"})
     assert names(queue) == ["a"]
+
+
+def test_the_log_names_the_destination_only_to_those_who_see_it(
+    make_user, session_client, administrator, caller, queue
+):
+    queue.add_bulk([{"name": "a"}, {"name": "b"}])
+    perform(caller, "move_job", "jobs", "1", {"to": "payroll"})
+    bulk(caller, "move", to="payroll")
+    limited = make_user("admin", queues=["jobs"])
+    type(limited).objects.update(is_staff=True)
+    entries = AuditEntry.objects.filter(queue="jobs")
+    in_admin = [reverse("admin:queuedeck_auditentry_change", args=[one.pk]) for one in entries]
+    for address in ("/audit", "/api/v1/audit", *in_admin):
+        assert "payroll" in session_client(administrator).get(address).text
+        answer = session_client(limited).get(address)
+        assert answer.status_code == 200 and "payroll" not in answer.text
 
 
 def test_moving_is_no_way_round_a_queues_masking(make_user, caller_for, deck, queue):
