@@ -63,7 +63,7 @@ def _causes(snapshot: Snapshot, queue: str, ids: list[str], since_ms: int) -> It
             cause = MaskedJob(snapshot.caller, queue, job).cause()
             # A worker's clock may be ahead, and must not carry the reading past other failures.
             times.setdefault(cause.key, []).append(instant_ms(min(job.finished_at, snapshot.now)))
-            texts[cause.key] = f"{cause.type} {cause.message}".strip()
+            texts[cause.key] = ": ".join(filter(None, [cause.type, cause.message]))
     for key, failed_ms in times.items():
         yield KnownCause(
             fingerprint=fingerprint(queue, key),

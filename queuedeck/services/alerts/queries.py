@@ -181,11 +181,12 @@ def open_rule(caller: Caller, rule_id: str) -> AlertRule:
 
 def rule_view(caller: Caller, rule: AlertRule) -> RuleView:
     is_silenced = rule.silenced_until and rule.silenced_until > datetime.now(UTC)
+    is_theirs = manages(caller, rule.queue)  # Then their edit must keep its exceptions.
     return RuleView(
         id=rule.pk,
         name=rule.name,
         queue=rule.queue,
-        exclude=list(filter(caller.sees, rule.exclude)),
+        exclude=rule.exclude if is_theirs else list(filter(caller.sees, rule.exclude)),
         when=rule.when,
         above=rule.above,
         for_ms=rule.for_ms,
@@ -193,5 +194,5 @@ def rule_view(caller: Caller, rule: AlertRule) -> RuleView:
         enabled=rule.enabled,
         silenced_until=rule.silenced_until if is_silenced else None,
         description=describe(rule),
-        actions=offered(caller, "rule", None, "saved") if manages(caller, rule.queue) else (),
+        actions=offered(caller, "rule", None, "saved") if is_theirs else (),
     )

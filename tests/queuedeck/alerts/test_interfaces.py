@@ -91,6 +91,8 @@ def test_scopes_hold(rule, jobs, watch, api_for, make_user, session_client):
         api.post("/alert-rules/preview", RULE | {"queue": pattern}, 403)
     api.patch(api.post("/alert-rules", RULE, 201)["url"], {"queue": "*"}, 403)
 
+    assert api.post("/alert-rules", RULE | {"exclude": ["*-test"]}, 201)["exclude"] == ["*-test"]
+
     assert api.post(f"{alert['url']}/silence")["silenced_by"] == user.username
     colleague = api_for(make_user("viewer", ["mail"]))
     assert [entry["action"] for entry in colleague.everything("/audit")] == ["silence_alert"]
