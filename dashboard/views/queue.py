@@ -21,13 +21,14 @@ from queuedeck.services.queries.former_names import aliases_in, list_former_name
 from queuedeck.services.queries.groups import limits_in_words
 from queuedeck.services.queries.health import redis_health
 from queuedeck.services.queries.queues import QueueView, get_queue_view, queue_bands
+from queuedeck.services.queries.workers import count_by_state
 from queuedeck.templatetags.queuedeck_pages import fine_span
 from queuedeck.wording import counted
 
 
 @guarded()
 def queue(request: HttpRequest, caller: Caller, queue: str) -> HttpResponse:
-    view = get_queue_view(caller, queue)
+    view, workers = get_queue_view(caller, queue), count_by_state(caller, queue)
     return page(
         request,
         caller,
@@ -38,6 +39,8 @@ def queue(request: HttpRequest, caller: Caller, queue: str) -> HttpResponse:
         badges=status_badges(view),
         states=state_links(view.counts, queue),
         settings=list(_settings(view)),
+        workers=workers.total(),
+        not_working=sorted(item for item in workers.items() if item[0] != "running"),
         aliases=len(aliases_in(caller, queue)) if view.workers else 0,
         bands=queue_bands(caller, queue) if view.bands else [],
         history=queue_history(caller, queue, 8),

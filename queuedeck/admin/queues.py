@@ -11,6 +11,7 @@ from queuedeck.services.queries.blockers import KINDS
 from queuedeck.services.queries.groups import limits_in_words
 from queuedeck.services.queries.listing import Listing
 from queuedeck.services.queries.queues import QueueView, get_queue_view, list_queues, queue_bands
+from queuedeck.services.queries.workers import count_by_state
 
 
 def _statuses(view: QueueView) -> list[str]:
@@ -74,7 +75,9 @@ class QueueAdmin(RedisAdmin):
                 "Paused by": view.pause and view.pause.origin.removeprefix("by "),
                 "Problem": view.problem,
                 "Oldest ready job": view.oldest_ready_age,
-                "Workers": cells.link(self.url("worker", queue=name), view.workers),
+                "Workers": cells.link(
+                    self.url("worker", queue=name), count_by_state(caller, name).total()
+                ),
                 "Schedulers": cells.link(self.url("scheduler", queue=name), view.schedulers),
                 "Expired leases": view.expired_leases,
                 "Concurrency cap": view.concurrency,

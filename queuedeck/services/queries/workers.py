@@ -1,5 +1,6 @@
 """Live workers, ours and BullMQ's. Of each, only its part in visible queues is shown."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,6 +38,11 @@ def get_worker(caller: Caller, worker_id: str) -> WorkerView:
             return worker
     require_first_scan()
     raise workers.WorkerNotFound(f"There is no live worker {worker_id!r}.")
+
+
+def count_by_state(caller: Caller, queue: str) -> Counter[str]:
+    """All of a queue's workers. `QueueView.workers` has only those that would take a job."""
+    return Counter(worker.state for worker in gather(caller, queue, partial(_read, caller)).items)
 
 
 def handlers_of(caller: Caller, queue: str) -> dict[str, list[workers.HandlerInfo]]:
