@@ -115,11 +115,11 @@ def _os_user() -> str:
 
 
 def _list_commands() -> str:
-    lines = []
+    lines, width = [], max(map(len, all_commands())) + 2
     for title, writes in (("commands that read", False), ("commands that act", True)):
         lines += ["", f"{title}:"]
         for name, command in sorted(all_commands().items()):
             if command.writes == writes:
-                summary = textwrap.shorten(command.description.split(". ")[0], 74, placeholder="…")
-                lines.append(f"  {name:24}{summary.rstrip('.')}")
+                summary = textwrap.shorten(command.description.split(". ")[0], 72, placeholder="…")
+                lines.append(f"  {name:{width}}{summary.rstrip('.')}")
     return "\n".join(lines).replace("%", "%%")

@@ -23,6 +23,10 @@ MIN_WIDTH = 20
 LOG_SECONDS = 5.0  # Between lines of progress, where they cannot be overwritten.
 
 
+class Figure(str):
+    """A number with its unit, which a table aligns as it does a number."""
+
+
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
@@ -106,7 +110,7 @@ class Output:
     def table(self, headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """Only the last column is cut, so that ids and names can be copied."""
         is_number = [
-            any(type(row[column]) in (int, float) for row in rows)
+            any(type(row[column]) in (int, float, Figure) for row in rows)
             for column in range(len(headings))
         ]
         lines = [[heading.upper() for heading in headings], *([*map(cell, row)] for row in rows)]
@@ -133,6 +137,8 @@ class Output:
             if isinstance(lines, list) and len(lines) == 1 and isinstance(lines[0], str):
                 lines = lines[0]
             if not isinstance(lines, list | Mapping):
+                if name.endswith("_ms") and type(value) is int:  # Its label has lost the unit.
+                    value = f"{value:,} ms"
                 text = str(value) if name == "id" else cell(value)
                 self._write(f"{label:{len(indent) + width}} {printable(text)}")
                 continue

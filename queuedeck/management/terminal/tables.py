@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from queuedeck.management.terminal.output import heading_of
+from queuedeck.management.terminal.output import Figure, heading_of
+from queuedeck.templatetags.queuedeck_pages import fine_span, percent, rate, size
 
 Row = Mapping[str, Any]
 # A field's name, or a heading with the function that gives the cell. The last column may be cut.
@@ -25,14 +26,23 @@ def _held_back(queue: Row) -> str:
     return queue["problem"] or " ".join(blocker["message"] for blocker in queue["blockers"])
 
 
-def _milliseconds(name: str) -> Column:
-    return heading_of(name), lambda row: row[name] and timedelta(milliseconds=row[name])
+def _written(name: str, write: Callable[[Any], str], heading: str = "") -> Column:
+    """A figure as the pages write it."""
+
+    def figure(row: Row) -> Figure | None:
+        return None if row[name] is None else Figure(write(row[name]))
+
+    return heading or heading_of(name), figure
+
+
+def _growth(number: int) -> str:
+    return f"{'-' if number < 0 else '+'}{size(abs(number))}"
 
 
 def _memory_by_state(queue: Row) -> list[str]:
     sampled = (state for state in queue["states"] if state["bytes"])
     return [
-        f"{state['state']} {state['bytes']:,}{' (piling up)' * state['piling_up']}"
+        f"{state['state']} {size(state['bytes'])}{' (piling up)' * state['piling_up']}"
         for state in sampled
     ]
 
@@ -75,18 +85,35 @@ TABLES: dict[str, Sequence[Column]] = {
         *("next_run_at", "description"),
     ),
     "list_job_types": (
-        *("queue", "rate", "failure_rate", "completed", "failed", "retried"),
-        *(_milliseconds(name) for name in ("wait_p50", "wait_p95", "run_p50", "run_p95")),
+        *("queue", _written("rate", rate, "per minute"), _written("failure_rate", percent)),
+        *("completed", "failed", "retried"),
+        *(_written(name, fine_span) for name in ("wait_p50", "wait_p95", "run_p50", "run_p95")),
         "name",
     ),
-    "get_memory": ("queue", "bytes", "sampled_at", ("by state", _memory_by_state)),
+    "get_memory": (
+        *("queue", _written("bytes", size, "memory"), "sampled_at"),
+        ("by state", _memory_by_state),
+    ),
+    "forecasts": (
+        ("connection", lambda redis: redis["connection"] or "default"),
+        *(_written("used_bytes", size, "used"), _written("max_bytes", size, "limit")),
+        *(_written("bytes_per_hour", _growth, "per hour"), "full_in_ms"),
+    ),
     "list_workers": (ID, "name", "kind", "state", "running", "concurrency", "queues"),
     "list_leases": ("queue", "job_id", "name", "worker", "running_for_ms", "expired"),
     "list_outbox": ("queue", ID, "job_count", "created_at", "error"),
     "list_operations": (ID, "action", "queue", "status", "changed", "total", "actor", "q"),
     "list_audit": ("at", "actor", "interface", "action", "queue", "target", "outcome", "detail"),
     "list_connections": ("alias", "address", "prefix", "up", "error", "warnings"),
-    "list_alerts": (ID, "status", "rule", "queue", "since", "silenced_until", "summary"),
+    "list_alerts": (
+        ID,
+        "status",
+        "rule",
+        "queue",
+        "since",
+        "silenced_until",
+        ("summary", lambda alert: alert["detail"] or alert["summary"]),
+    ),
     "list_alert_rules": (ID, "name", "queue", "enabled", "silenced_until", "description"),
     "list_members": ("name", "role", "superuser", "status", "last_login", "queues"),
     "list_invitations": (ID, "name", "role", "invited_by", "expires_at", "queues"),

@@ -56,7 +56,7 @@ def test_json_is_what_rest_answers(cli, busy, administrator, token_client, line,
 
 def test_memory_has_a_second_table_for_each_redis(cli, busy):
     queues, forecasts = cli("memory").out.split("Each Redis:")
-    assert "jobs" in queues and "USED BYTES" in forecasts
+    assert "jobs" in queues and re.search(r"FULL IN\ndefault +[\d.,]+ [KMG]iB", forecasts)
 
 
 def test_secrets_are_masked_until_an_audited_reveal(cli, busy):
