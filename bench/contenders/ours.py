@@ -15,9 +15,9 @@ def timed(work):
     def run():
         queue = Queue(QUEUE, URL)
         queue.is_paused()  # Connects.
-        start = time.monotonic()
+        start, cpu = time.monotonic(), time.process_time()
         work(queue)
-        report(seconds=time.monotonic() - start)
+        report(seconds=time.monotonic() - start, cpu=time.process_time() - cpu)
 
     return run
 

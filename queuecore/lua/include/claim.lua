@@ -3,7 +3,7 @@
 --#include receipt
 -- The second half of an exchange: claiming jobs for a worker's free slots.
 
-local MAX_PROMOTED = '500'
+local MAX_PROMOTED, MAX_PROMOTED_IN_GROUPS = '500', '150'
 local DEFAULT_WINDOW_MS = 1000
 
 -- Makes the delayed jobs that are due ready. Returns the next due time, if there is one.
@@ -13,7 +13,7 @@ local function promote_due(q)
   local first = next_due(base)
   if not first or first > now then return first end
   local due = call('ZRANGEBYSCORE', delayed, '-inf', '(' .. text((now + 1) * DUE_STEP),
-    'WITHSCORES', 'LIMIT', '0', MAX_PROMOTED)
+    'WITHSCORES', 'LIMIT', '0', q.groups and MAX_PROMOTED_IN_GROUPS or MAX_PROMOTED)
   call('ZREMRANGEBYRANK', delayed, '0', text(#due / 2 - 1))
   for i = 1, #due, 2 do
     local id = due[i]

@@ -20,6 +20,7 @@ from queuecore.transport.steps import Command, Request, Steps, command, pairs
 EXCHANGE = Script("exchange")
 LARGE_RESULT = Script("large_result")
 MAX_JOBS = 500
+MAX_GROUPED_JOBS = 150  # Each costs Redis about three times as much.
 
 # Calls that Redis may have run without our hearing of it, by token, for the caller to repeat.
 _unanswered: dict[str, tuple[Ticket, list[Finish]]] = {}

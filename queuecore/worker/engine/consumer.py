@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from queuecore.model.keys import QueueRef
-from queuecore.ops.consume.claims import MAX_JOBS
+from queuecore.ops.consume.claims import MAX_GROUPED_JOBS, MAX_JOBS
 from queuecore.ops.consume.outcomes import Finish
 from queuecore.transport.scripts import LUA_CHARACTERS
 from queuecore.worker.controls import Controls
@@ -151,7 +151,8 @@ class QueueConsumer:
         if self.writes:
             self._take_with_writes(call)
         else:
-            call.attempts, self._settled = self._settled[:MAX_JOBS], self._settled[MAX_JOBS:]
+            count = _call_size(self._settled)
+            call.attempts, self._settled = self._settled[:count], self._settled[count:]
             self.has_news = bool(self._settled)
         return call
 
@@ -163,7 +164,7 @@ class QueueConsumer:
             beside = {batch.job for batch in call.batches}
             more = [one for one in self._settled if self.writes.may_finish(one.job, beside)]
             ready = more if sum(map(_size, more)) <= LUA_CHARACTERS else ready
-        call.attempts = ready[:MAX_JOBS]
+        call.attempts = ready[: _call_size(ready)]
         taken = set(call.attempts)
         self._settled = [one for one in self._settled if one not in taken]
 
@@ -211,6 +212,13 @@ class QueueConsumer:
     def _end_rest(self) -> None:
         self.is_resting = False
         self.wake()
+
+
+def _call_size(attempts: list[Attempt]) -> int:
+    """How many outcomes one call may carry. Groups take turns, so a sample finds their jobs."""
+    if len(attempts) > MAX_GROUPED_JOBS and any(one.job.group for one in attempts[:2]):
+        return MAX_GROUPED_JOBS
+    return MAX_JOBS
 
 
 def _size(attempt: Attempt) -> int:

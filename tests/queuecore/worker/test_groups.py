@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from contextlib import closing
 
 from queuecore import Connection, RateLimited, Worker
+from queuecore.ops.consume.claims import MAX_GROUPED_JOBS
+from queuecore.worker.engine.consumer import QueueConsumer
 from tests.queuecore.ops.helpers import nonzero_counts
 from tests.support import wait_until
 from tests.support.groups import add, group_keys
@@ -31,6 +33,22 @@ def test_two_workers_share_each_groups_concurrency(queue, make_worker, start):
     wait_until(lambda: nonzero_counts(queue) == {"completed": 300})
     assert set(peaks.values()) == {2}
     assert {job.attempts_started for job in queue.get_jobs("completed")} == {1}
+
+
+def test_a_large_batchs_outcomes_go_in_short_calls(queue, worker, monkeypatch):
+    batches, sizes, take_call = [], [], QueueConsumer.take_call
+
+    def counted(consumer, token):
+        call = take_call(consumer, token)
+        sizes.append(len(call.attempts))
+        return call
+
+    monkeypatch.setattr(QueueConsumer, "take_call", counted)
+    queue.add_bulk([{"name": "job", "group": n} for n in range(400)])
+    worker.handler(queue.name, batch=400)(lambda jobs: batches.append(len(jobs)))
+    worker.run(burst=True)
+    assert nonzero_counts(queue) == {"completed": 400}
+    assert (batches, max(sizes)) == ([400], MAX_GROUPED_JOBS)
 
 
 def test_a_burst_waits_out_a_rate_but_not_a_pause(queue, worker):
