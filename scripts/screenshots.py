@@ -11,28 +11,20 @@ from tests.support import ROOT
 from tests.support.browser import launch, watch
 
 IMAGES = ROOT / "docs" / "images"
-# A name, its theme, an address, and the link to follow from there.
+# A name, its theme and its address.
 SHOTS = (
-    ("overview", "light", "", None),
-    ("jobs", "light", "jobs", None),
-    ("failures", "light", "failures", None),
-    ("job", "dark", "jobs?queue=emails&state=failed&q=attempts:3", "[data-row]"),
+    ("overview", "light", ""),
+    ("failures", "light", "failures"),
+    ("job-types", "light", "job-types"),
+    ("workflow", "dark", "queues/orders/jobs/order-600005"),
 )
-# Traces name the checkout's directory, which is of no use to a reader.
-SHORTEN_PATHS = """root => {
-  for (const trace of document.querySelectorAll("#errors pre")) {
-    trace.textContent = trace.textContent.replaceAll(root, "");
-  }
-}"""
 
 
 def shoot(page: Page, site: str) -> None:
-    for name, theme, address, follow in SHOTS:
+    for name, theme, address in SHOTS:
         page.emulate_media(color_scheme="dark" if theme == "dark" else "light")
         page.goto(site + address)
-        if follow:
-            page.goto(page.locator(follow).first.evaluate("link => link.href"))
-        page.evaluate(SHORTEN_PATHS, f"{ROOT}/")
+        page.wait_for_selector("text=Still grouping", state="detached")
         # A page has few colours, so a palette saves most of the bytes.
         picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
         # k-means moves each entry to the colour that most of its pixels have.
