@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from math import inf
 
 from tests.chaos.endings import endings_heard
+from tests.chaos.task_flows import task_callbacks_once
 from tests.chaos.unruly import HARMLESS
 from tests.chaos.workflows import callbacks_once, signals_kept, steps_once
 from tests.chaos.workload import (
@@ -273,7 +274,7 @@ CHECKS = (
     *(one_final_state, added_once, fenced, cancelled_for_good, flows_whole),
     *(never_beside_itself, only_culprits_charged),
     *(groups_within_limits, groups_in_order, no_slot_leaked),
-    *(steps_once, signals_kept, callbacks_once, endings_heard),
+    *(steps_once, signals_kept, callbacks_once, task_callbacks_once, endings_heard),
     *(limits_held, never_early, schedules_live, bulk_resumed),
 )
 

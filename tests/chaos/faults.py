@@ -94,6 +94,10 @@ TRACKS = {
     **WORKER_TRACKS,
     "Sentinel": _FAILOVER,
     "cluster": {**_FAILOVER, "planned failover": lambda f: f.stage.redis.hand_over()},
+    "task workers": {
+        "task worker killed": lambda f: f.restart(f.stage.task_workers, signal.SIGKILL),
+        "task worker frozen": lambda f: f.freeze(f.stage.task_workers),
+    },
     "Redis": {
         "Redis killed": Faults.kill_redis,
         "Redis full": Faults.fill_redis,

@@ -10,7 +10,8 @@ groups     queue, jobs: the ids that its groups still count in the end
 fault      name
 calm       the faults are over
 
-workflows.py, endings.py and failovers.py add kinds of their own. Each has its time as `at`, in ms.
+workflows.py, task_flows.py, endings.py and failovers.py add kinds of their own.
+Each has its time as `at`, in ms.
 """
 
 import json

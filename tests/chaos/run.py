@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from queuecore import ops
 from queuecore.ops.inspect.listing import list_ids
-from tests.chaos import workflows
+from tests.chaos import task_flows, workflows
 from tests.chaos.actors import Operator, Producer, set_up_queues
 from tests.chaos.checker import Evidence
 from tests.chaos.endings import HEARD_QUEUES
@@ -30,6 +30,8 @@ def run_chaos(
         tracks = tracks or (*WORKER_TRACKS, *stage.redis.tracks)
         set_up_queues(stage.connection)
         stage.start_workers()
+        if "task workers" in tracks:
+            task_flows.start_workers(stage)
         with ThreadPoolExecutor(16) as pool:
             try:
                 _play(stage, pool, jobs, rounds, tracks, web)
@@ -39,13 +41,14 @@ def run_chaos(
         # What has not settled in time is for the checker to name.
         with suppress(Aborted):
             _settle(stage)
-        for worker in stage.ours + stage.nodes:
+        for worker in stage.ours + stage.nodes + stage.task_workers:
             worker.end()
         for worker in stage.supervisors:
             worker.end(signal.SIGTERM)
         with stage.redis.client() as client:
             for queue in TENANT_QUEUES:
                 stage.ledger.write("groups", queue=queue, jobs=counted_by_groups(client, queue))
+            task_flows.record_jobs(client, stage.ledger)
             return without_undone(Evidence(read_ledger(directory), take_snapshot(client)))
 
 
@@ -61,6 +64,8 @@ def _play(stage, pool, jobs, rounds, tracks, web):
         pool.submit(workflows.produce, stage, calm),
         pool.submit(Operator(stage).work, calm),
     ]
+    if stage.task_workers:
+        load.append(pool.submit(task_flows.produce, stage, calm))
     if web and stage.proxy:
         count = max(jobs // 10, FEWEST_JOBS)
         load.append(pool.submit(BulkRetry(stage).play, Producer(stage, "refunds"), count))
@@ -90,6 +95,7 @@ def _settle(stage):
         return any(i.startswith(f"repeat:{name}:") and int(i.split(":")[2]) > since for i in ids)
 
     stage.until(lambda: not any(map(stage.is_busy, set(QUEUES) - {"ticks"})))
+    task_flows.settle(stage)
     # A heartbeat tells the groups what Node's workers have done.
     shared = stage.connection.queue("shared-tenants")
     stage.until(lambda: not any(group.running or group.deferred for group in shared.get_groups()))

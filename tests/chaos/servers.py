@@ -24,7 +24,7 @@ class Servers:
 
 
 class Single(Servers):
-    tracks = ("Redis", "network")
+    tracks = ("Redis", "network", "task workers")
 
     def __init__(self, stage):
         self.primary = stage.enter_context(RedisServer(appendonly="yes", appendfsync="always"))

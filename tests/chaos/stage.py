@@ -72,7 +72,7 @@ class Stage(ExitStack):
         self.directory, self._seed, self._plant = directory, seed, plant
         self._deadline = time.monotonic() + time_limit
         self.aborted = threading.Event()
-        self.ours, self.nodes, self.supervisors = [], [], []
+        self.ours, self.nodes, self.supervisors, self.task_workers = [], [], [], []
 
     def build(self, topology):
         self.ledger = self.enter_context(closing(Ledger(self.directory)))

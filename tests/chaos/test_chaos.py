@@ -103,6 +103,26 @@ def create_a_callback_twice(evidence):
     evidence.jobs["workflows", "copy"] = copy
 
 
+def task_job(evidence, task):
+    return next(job for job in evidence.ledger["task_job"] if job["task"] == task)
+
+
+@forgery(checker.task_callbacks_once)
+def create_then_twice(evidence):
+    evidence.ledger["task_job"].append(task_job(evidence, "then"))
+
+
+@forgery(checker.task_callbacks_once)
+def never_create_on_failure(evidence):
+    evidence.ledger["task_job"].remove(task_job(evidence, "on_failure"))
+
+
+@forgery(checker.task_callbacks_once)
+def create_then_early(evidence):
+    evidence.ledger["task_job"].remove(then := task_job(evidence, "then"))
+    evidence.ledger["task_job"].append(then | {"added": 0})
+
+
 @forgery(checker.signals_kept)
 def lose_a_signal(evidence):
     evidence.ledger["recalled"] = [
