@@ -139,9 +139,6 @@ def cancel(result: Any) -> bool:
     """Cancel the task of a `TaskResult`, or its whole flow, and stop what is running.
 
     Returns False if it had already ended, or is gone.
-
-    Raises:
-        WrongState: It is still in the outbox, as before its transaction has committed.
     """
     if not isinstance(result, compat.base.TaskResult):
         raise InvalidCall(
