@@ -11,6 +11,7 @@ from typing import Any
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
 from django.db import connections
 from django.db.backends.signals import connection_created
+from django.db.transaction import TransactionManagementError
 
 from queuecore.worker import RunningJob, Worker, current_job
 from queuedeck.database_outages import job_began, may_be_outage, postponement_for, watch_for_outages
@@ -106,15 +107,30 @@ class _ThreadConnections(threading.local):
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if (job := current_job()) and job.should_stop:
-            return _discard(self.wrappers)
+            _discard(self.wrappers)
+            self._replace_if_in_transaction()
+            return
         postponement = None if error is None else postponement_for(error)
+        if (alias := self._replace_if_in_transaction()) and error is None:
+            raise TransactionManagementError(
+                f"The job left an atomic() block open on {alias!r}, so it was rolled back."
+            )
         with suppress(Exception):  # The job's work is done, whatever becomes of its connection.
             for borrower in self.borrowers:
                 borrower.give_back()
             _refresh(self.wrappers)
         if postponement:
             raise postponement
-        return None
+
+    def _replace_if_in_transaction(self) -> str | None:
+        """Django never reconnects inside an atomic block, so every later job would fail."""
+        alias = next((one.alias for one in self.wrappers if one.in_atomic_block), None)
+        if alias:
+            _discard(self.wrappers)
+            for one in self.wrappers:
+                del connections[one.alias]
+            self.wrappers = self.borrowers = ()
+        return alias
 
 
 @asynccontextmanager
