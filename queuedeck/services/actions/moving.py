@@ -12,6 +12,12 @@ from queuedeck.auth.access import Permission
 from queuedeck.connections import get_queue
 from queuedeck.services import audit, fields
 from queuedeck.services.actions import bulk
+from queuedeck.services.actions.bulk_selection import (
+    new_operation,
+    question_for,
+    redis_now,
+    start_operation,
+)
 from queuedeck.services.bulk import runner
 from queuedeck.services.bulk.changing import move_of
 from queuedeck.services.bulk.moving import require_destination
@@ -58,7 +64,7 @@ def destination_in_words(call: Call) -> str:
 )
 def move_job(call: Call, to: str) -> Result:
     """Move a job to another queue, with its state, attempts and log. A counted id changes."""
-    operation = bulk.new_operation(call, "move", [call.queue_name], bulk.redis_now(call.queue_name))
+    operation = new_operation(call, "move", [call.queue_name], redis_now(call.queue_name))
     operation.destination, operation.held_until = to, Now() + runner.LEASE
     [chunk] = chunks_of_ticked(operation, {call.queue_name: [call.target]})
     chunk.begun = True
@@ -89,7 +95,7 @@ def move_job(call: Call, to: str) -> Result:
 
 
 def _question(call: Call) -> str:
-    return bulk.question_for(call, "move", f" to {destination_in_words(call)}")
+    return question_for(call, "move", f" to {destination_in_words(call)}")
 
 
 @bulk.declare(
@@ -104,4 +110,4 @@ def _question(call: Call) -> str:
 )
 def bulk_move(call: Call, to: str, **_: Any) -> Result:
     """Move many jobs to another queue. With no state, the delayed and ready ones."""
-    return bulk.start_operation(call, "move", destination=to)
+    return start_operation(call, "move", destination=to)
