@@ -8,7 +8,7 @@
 --#include fields
 --#include group_records
 
-local most_bytes, likely = tonumber(ARGV[1]), ARGV[2] ~= '' and ARGV[2] or nil
+local max_bytes, likely = tonumber(ARGV[1]), ARGV[2] ~= '' and ARGV[2] or nil
 local FIRST_ID = 3
 local rows, budget = {}, MAX_BYTES
 local settings, records
@@ -31,10 +31,10 @@ end
 for at = FIRST_ID, #ARGV do
   local id = ARGV[at]
   local fields, omitted, bytes = {}, {}, 0
-  if most_bytes >= 0 then fields, omitted, bytes = read_fields(base .. id, most_bytes) end
+  if max_bytes >= 0 then fields, omitted, bytes = read_fields(base .. id, max_bytes) end
   local state, score = state_of(id, likely)
   local lease = state == 'active' and call('PTTL', base .. id .. ':lock') or -2
-  local held = most_bytes >= 0 and (state == 'waiting' or state == 'prioritized') and hold_on(id)
+  local held = max_bytes >= 0 and (state == 'waiting' or state == 'prioritized') and hold_on(id)
   rows[#rows + 1] = {state, score or '', lease, fields or 0, omitted or {}, held}
   budget = budget - (bytes or 0)
   if budget <= 0 then break end

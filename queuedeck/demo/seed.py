@@ -88,15 +88,15 @@ def _add_backlogs(connection: Connection, random: Random) -> None:
 
 
 def _add_delayed(connection: Connection, random: Random) -> None:
-    def later(queue: str, name: str, count: int, most_hours: int) -> list[Any]:
+    def later(queue: str, name: str, count: int, max_hours: int) -> list[Any]:
         items: list[FlowJob] = [
-            {**item, "name": name, "delay": random.randint(300, most_hours * 3600)}
+            {**item, "name": name, "delay": random.randint(300, max_hours * 3600)}
             for item in _items(queue, count, random)
         ]
         return connection.queue(queue).add_bulk(items)
 
-    later("payments", "renew", 45, most_hours=24 * 14)
-    for job in later("emails", "trial-ending", 60, most_hours=72)[:2]:
+    later("payments", "renew", 45, max_hours=24 * 14)
+    for job in later("emails", "trial-ending", 60, max_hours=72)[:2]:
         _operate("cancel_job", "emails", target=job.id, reason="The customer has upgraded.")
 
 

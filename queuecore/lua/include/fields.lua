@@ -5,12 +5,12 @@ local UNBOUNDED = {'data', 'returnvalue', 'stacktrace', 'progress', 'failedReaso
 
 -- Returns the fields as a flat list, the names and sizes of those left out, and the bytes read.
 -- Returns nothing for a key of the wrong type.
-local function read_fields(key, most_bytes)
+local function read_fields(key, max_bytes)
   local omitted, skip, bytes = {}, nil, 0
   for _, name in ipairs(UNBOUNDED) do
     local size = try('HSTRLEN', key, name)
     if type(size) ~= 'number' then return nil end
-    if size > most_bytes then
+    if size > max_bytes then
       skip = skip or {}
       skip[name] = true
       omitted[#omitted + 1] = name
@@ -21,7 +21,7 @@ local function read_fields(key, most_bytes)
   end
   local sizes = call('HMGET', key, 'ext.stepBytes', 'ext.unreadBytes')
   local step_bytes = (tonumber(sizes[1]) or 0) + (tonumber(sizes[2]) or 0)
-  local skips_steps = step_bytes > most_bytes
+  local skips_steps = step_bytes > max_bytes
   if skips_steps then
     skip, omitted[#omitted + 1], omitted[#omitted + 2] = skip or {}, 'steps', step_bytes
   else

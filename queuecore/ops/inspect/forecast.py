@@ -72,12 +72,6 @@ def forecast(queue: QueueRef, action: str, ids: Iterable[str | JobRef]) -> Steps
     return result
 
 
-def in_flows(queue: QueueRef, ids: Iterable[str]) -> Steps[list[str]]:
-    """Those of the jobs that have a parent or children. A forecast needs no others."""
-    members = yield from read_members(queue, (JobRef(queue.name, job_id) for job_id in ids))
-    return [member.ref.id for member in members]
-
-
 def _fates(queue: QueueRef, leaving: list[Member], taken: set[JobRef]) -> Steps[dict[JobRef, Fate]]:
     """A parent that fails is a failed child in its turn, so this climbs a level at a time."""
     lost: dict[JobRef, list[Member]] = defaultdict(list)

@@ -53,10 +53,10 @@ class FailureIndex:
                 self._sum = combine([part.tallies for part in self._parts])
             return Summary(self._sum, sum(part.counted for part in self._parts), grouped, total)
 
-    def _step(self, caller: Caller, deadline: float, most_ids: int) -> int:
+    def _step(self, caller: Caller, deadline: float, max_ids: int) -> int:
         queue = get_queue(self.queue)
         known = [part.time_range for part in self._parts]
-        size, ranks, gaps = ops.run(queue, survey_failed, known, most_ids)
+        size, ranks, gaps = ops.run(queue, survey_failed, known, max_ids)
         parts = [
             part._replace(rank=rank)
             for part, rank in zip(self._parts, ranks, strict=True)
@@ -98,14 +98,14 @@ def _pieces(gaps: list[tuple[int, list[Entry]]]) -> Iterator[tuple[int, list[Ent
             yield rank + first, entries[first : first + MAX_CAUSES]
 
 
-def _joined(parts: list[Part], most_jobs: int) -> list[Part]:
+def _joined(parts: list[Part], max_jobs: int) -> list[Part]:
     """Neighbours are joined, so that the number of parts does not grow with the set."""
     joined: list[Part] = []
     for part in parts:
         if joined:
             newer = joined[-1]
             size = newer.time_range.size + part.time_range.size
-            if newer.rank + newer.time_range.size == part.rank and size <= most_jobs:
+            if newer.rank + newer.time_range.size == part.rank and size <= max_jobs:
                 time_range = TimeRange(newer.time_range.newest, part.time_range.oldest, size)
                 tallies = combine([newer.tallies, part.tallies])
                 joined[-1] = Part(newer.rank, time_range, tallies, newer.counted + part.counted)

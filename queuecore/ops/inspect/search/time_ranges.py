@@ -31,10 +31,10 @@ class Survey(NamedTuple):
     gaps: list[tuple[int, list[Entry]]]  # By rank, entries that no unchanged range holds.
 
 
-def survey_failed(queue: QueueRef, known: Sequence[TimeRange], most_ids: int) -> Steps[Survey]:
+def survey_failed(queue: QueueRef, known: Sequence[TimeRange], max_ids: int) -> Steps[Survey]:
     """`known` must be newest first."""
     ends = [item for newest, oldest, size in known for item in (*newest, *oldest, size)]
-    size, ranks, gaps = yield from _SCRIPT(queue, most_ids, *ends)
+    size, ranks, gaps = yield from _SCRIPT(queue, max_ids, *ends)
     return Survey(
         size,
         [None if rank < 0 else rank for rank in ranks],
