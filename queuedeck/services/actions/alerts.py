@@ -159,7 +159,12 @@ def create_alert_rule(call: Call, **values: Any) -> Result:
         raise LimitExceeded(
             f"There can be at most {MAX_RULES} rules. A pattern covers many queues."
         )
-    return _save(call, apply(call.caller, AlertRule(), values), "Created")
+    rule = apply(call.caller, AlertRule(), values)
+    # As after a request that was sent twice. Each copy would page everyone.
+    for other in all_rules().filter(name=rule.name, queue=rule.queue):
+        if all(getattr(other, name) == getattr(rule, name) for name in RULE_FORM.shown or ()):
+            raise WrongState(f"The rule “{other}” exists already, just like this.")
+    return _save(call, rule, "Created")
 
 
 @action(
