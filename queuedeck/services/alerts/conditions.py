@@ -125,7 +125,7 @@ def new_cause(snapshot: Snapshot) -> Iterator[Reading]:
     for cause in causes.new_causes(snapshot.now):
         if cause.queue in snapshot.queues:
             path = page_path("jobs", queue=cause.queue, state="failed", q=f"cause:{cause.key}")
-            summary = "Jobs have failed for a cause that it has not had lately."
+            summary = "Jobs have failed for a cause that the queue has not had lately."
             yield Reading(cause.queue, summary, path, key=cause.key, detail=cause.text)
 
 

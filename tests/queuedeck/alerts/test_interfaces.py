@@ -10,7 +10,7 @@ from queuedeck.models.alerts import Alert, AlertRule
 from queuedeck.models.job_types import AttemptBucket
 from queuedeck.models.samples import Sample
 from tests.dashboard.conftest import MARKUP
-from tests.dashboard.helpers import button, confirm, expect_toast, row, said, submit
+from tests.dashboard.helpers import button, confirm, row, said, submit
 from tests.queuecore.ops.helpers import fail_next
 from tests.queuedeck.alerts.conftest import CONSOLE, HOOK_SECRET
 from tests.queuedeck.terminal.conftest import cli  # noqa: F401
@@ -68,6 +68,18 @@ def test_a_new_condition_needs_its_own_threshold(rule, api):
     made = api.post("/alert-rules", RULE, 201)
     api.patch(made["url"], {"when": "oldest_age"}, 400)
     assert api.patch(made["url"], {"when": "no_workers"})["above"] is None
+
+
+def test_a_rule_that_is_sent_twice_is_made_once(rule, api):
+    api.post("/alert-rules", RULE, 201)
+    assert "exists already" in api.post("/alert-rules", RULE, 409)["detail"]
+    api.post("/alert-rules", RULE | {"above": 500}, 201)
+
+
+def test_the_jobs_of_a_queue_with_no_worker_lead_to_its_workers(jobs, session_client, viewer):
+    jobs("mail")
+    notice = session_client(viewer).get("/jobs?queue=mail").text.partition("blocker-no_workers")[2]
+    assert 'href="/workers?queue=mail"' in notice.partition("</div>")[0]
 
 
 def test_scopes_hold(rule, jobs, watch, api_for, make_user, session_client):
@@ -192,6 +204,6 @@ def test_from_the_message_to_the_fix_in_three_clicks(console, rule, jobs, watch,
     console.goto("/" + receiver.messages[0]["message"].rpartition(CONSOLE)[2])
     console.click("#cause")
     expect(console.locator("main tbody")).to_contain_text("The mail server is away")
-    button(console.locator("main tbody"), "Retry").click()
-    expect_toast(console, "1")
+    button(console, "Retry these").click()
+    confirm(console, "Retry 1 failed job", "Retried 1 job")
     assert queue.get_job_state("1") == "waiting"
