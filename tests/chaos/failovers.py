@@ -23,7 +23,9 @@ def without_undone(evidence):
         """The job's later history shows that Redis forgot this claim."""
         job, others = evidence.jobs.get(name), evidence.starts[name]
         repeated = any(o["claimed"] > start["claimed"] and o["run"] <= start["run"] for o in others)
-        is_forgotten = repeated or job is None or job.claims < start["run"]
+        # The id of a job whose add was undone is given out again.
+        is_gone = job is None or job.key != start.get("key", job.key)
+        is_forgotten = repeated or is_gone or job.claims < start["run"]
         return is_forgotten and is_at_risk(start["claimed"], start["at"])
 
     ledger["started"], ledger["undone"] = [], []

@@ -1,7 +1,7 @@
 """What everyone did and was told, in files: one for each process, one JSON object a line.
 
 added      queue, jobs [{key, id, ...}], outcome "stored", "in doubt" or "refused"
-started    queue, id, run (the claim's number), claimed, worker, and for tenants the group
+started    queue, id, run (the claim's number), claimed, worker, key, and for tenants the group
 ended      queue, id, run                       (on the capped and tenants queues)
 overlapped queue, id, run                       (a run that found its job's lock taken)
 acted      action, queue, ids, began, outcome "done" or "in doubt"

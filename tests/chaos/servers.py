@@ -74,7 +74,7 @@ class UnderSentinel(Replicated):
 
     def __init__(self, stage):
         super().__init__(stage)
-        servers = stage.enter_context(Sentinels(DOWN_AFTER_MS))
+        self._servers = servers = stage.enter_context(Sentinels(DOWN_AFTER_MS))
         self.primary, self.replica = servers.primary, servers.replica
         self.url = f"{servers.url}&wait_replicas=1"
         self.node_options = {
@@ -83,6 +83,11 @@ class UnderSentinel(Replicated):
             "password": self.password,
             "sentinelPassword": servers.OWN_PASSWORD,
         }
+
+    def _await_promotion(self):
+        """Sentinel names the old primary a little longer, which must not be back by then."""
+        super()._await_promotion()
+        self._stage.until(lambda: self._servers.primary_port() == self.primary.port)
 
     def _rejoin(self):
         """Sentinel would do this too, some ten seconds later."""

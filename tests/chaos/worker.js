@@ -13,7 +13,7 @@ function write(kind, job, more) {
 }
 
 async function handle(job) {
-  write("started", job, { claimed: job.processedOn, worker: name });
+  write("started", job, { claimed: job.processedOn, worker: name, key: job.data.key });
   if (job.data.sleep) await sleep(job.data.sleep);
   if (job.queueName === "capped") write("ended", job);
   if (job.attemptsMade < (job.data.failures ?? 0)) throw new Error(`run ${job.attemptsStarted}`);

@@ -45,6 +45,7 @@ def main(url, directory, name, threads=False, batch=False, skew=0, plant=None):
 
     def begin(job):
         claim = {"run": job.attempts_started, "claimed": int(job.fields["processedOn"])}
+        claim["key"] = job.data.get("key")
         if job.queue == "tenants":
             claim["group"] = job.group
         ledger.write("started", queue=job.queue, id=job.id, worker=name, **claim)
