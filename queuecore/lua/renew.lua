@@ -2,7 +2,7 @@
 -- Renews leases. Safe to resend: it only moves their expiry.
 -- ARGV: lease ms ('' to only check), then id and token for each job.
 -- Returns a flat list of the ids that are no longer held, each with 'cancelled' or 'lost'.
---#include base
+--#include stopping
 
 local lease, asked, tokens, locks = ARGV[1], {}, {}, {}
 for at = 2, #ARGV, 2 do
@@ -16,6 +16,7 @@ for i, token in ipairs(call('MGET', unpack(locks))) do
   if token ~= tokens[i] then
     gone[#gone + 1] = id
     gone[#gone + 1] = call('ZSCORE', base .. 'ext:cancelled', id) and 'cancelled' or 'lost'
+    call('PEXPIRE', stopping_key(base, id), STOPPING_MS)
   elseif lease ~= '' then
     call('PEXPIRE', locks[i], lease)
     ids[#ids + 1] = id

@@ -114,7 +114,7 @@ end
 
 function actions.cancel(q, job, options)
   if job.state == 'active' then
-    call('DEL', job.key .. ':lock')
+    if call('DEL', job.key .. ':lock') == 1 and q.groups then q.groups.await_stop(job.id) end
     try('SREM', base .. 'stalled', job.id)
   end
   if options.with_parent then

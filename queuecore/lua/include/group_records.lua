@@ -1,4 +1,4 @@
---#include base
+--#include stopping
 -- What is stored of each group, what holds one back, and the indexes that follow from both.
 -- Like the other parts of groups, it is one function, so other queues never pay to build it.
 
@@ -26,14 +26,16 @@ local function group_records(prefix, settings)
   -- deferred          jobs that wait for a time, children or a paused name, and a failed head
   -- head              of an ordered group, from its first claim. It `is_head_away` while deferred.
   -- kept_id, kept_place   the first of the delayed jobs whose place in the order is kept for them
+  -- stopping          a cancelled head whose handler may still be running: see stopping.lua
   -- window_at, used   of the rate limit               held_until   after RateLimited
   -- oldest            the first place in its line     has_turn, timer, expiry   where it is filed
   local function decode(name, packed)
     local ready, ranked, running, deferred, head, is_head_away, blocked_at, is_paused, window_at,
-      used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place
+      used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place, stopping
     if packed then
       ready, ranked, running, deferred, head, is_head_away, blocked_at, is_paused, window_at,
-        used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place = cmsgpack.unpack(packed)
+        used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place,
+        stopping = cmsgpack.unpack(packed)
     end
     local g = {
       name = name, ready = ready or 0, ranked = ranked or 0, running = running or 0,
@@ -42,7 +44,7 @@ local function group_records(prefix, settings)
       used = used or 0, held_until = held_until or 0, own = false, limits = defaults,
       oldest = oldest or false, has_turn = has_turn or false, timer = timer or false,
       expiry = expiry or false, kept_id = kept_id or false, kept_place = kept_place or false,
-      stored_ready = ready, stored_running = running,
+      stopping = stopping or false, stored_ready = ready, stored_running = running,
       stored_oldest = oldest, stored_blocked = blocked_at or false, is_changed = false, turn = false,
     }
     if own then set_own_limits(g, own) end
@@ -53,7 +55,7 @@ local function group_records(prefix, settings)
   local function encode(g)
     return cmsgpack.pack(g.ready, g.ranked, g.running, g.deferred, g.head, g.is_head_away,
       g.blocked_at, g.is_paused, g.window_at, g.used, g.held_until, g.own, g.oldest, g.has_turn,
-      g.timer, g.expiry, g.kept_id, g.kept_place)
+      g.timer, g.expiry, g.kept_id, g.kept_place, g.stopping)
   end
 
   records.set_own_limits = set_own_limits
@@ -121,9 +123,16 @@ local function group_records(prefix, settings)
     g.used = g.used + 1
   end
 
+  local function stop_end(g)
+    local ms = g.stopping and call('PTTL', stopping_key(prefix, g.stopping)) or -1
+    if ms < 0 then g.stopping = false end
+    return g.stopping and now + ms + 1 or 0
+  end
+
   -- The job that an ordered group is at: its head, or a delayed one that is next in its order.
   local function awaited(g)
-    return g.head or g.kept_id and g.limits.ordered and g.kept_place < (g.oldest or math.huge) and g.kept_id
+    return g.stopping or g.head
+      or g.kept_id and g.limits.ordered and g.kept_place < (g.oldest or math.huge) and g.kept_id
   end
 
   records.awaited = awaited
@@ -133,6 +142,8 @@ local function group_records(prefix, settings)
     local limits = g.limits
     if g.is_paused then return 'paused' end
     if g.blocked_at then return 'blocked' end
+    local stop_ends = g.stopping and stop_end(g)
+    if limits.ordered and g.stopping then return 'order', stop_ends end
     if limits.ordered and (g.is_head_away or g.running > 0 or not g.head and awaited(g)) then return 'order' end
     if g.held_until > now then return 'rate_limited', g.held_until end
     if limits.rate and g.used >= limits.rate[1] and window_end(g) > now then return 'rate', window_end(g) end
@@ -167,7 +178,7 @@ local function group_records(prefix, settings)
         has_turn, timer = not cause, ends or false
       elseif not stays then
         -- An open window outlasts the jobs, or jobs that come one by one would never meet the limit.
-        expiry = math.max(window_end(g), g.held_until)
+        expiry = math.max(window_end(g), g.held_until, stop_end(g))
         expiry = expiry > now and expiry
         stays = expiry
       end

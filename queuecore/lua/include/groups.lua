@@ -188,6 +188,14 @@ local function open_groups(q, settings)
     end)
   end
 
+  -- For a running job that is being cancelled.
+  function groups.await_stop(id)
+    local name = call('HGET', slots, id)
+    if not (name and records.get(name).limits.ordered) then return end
+    call('SET', stopping_key(prefix, id), '', 'PX', STOPPING_MS)
+    edit(name).stopping = id
+  end
+
   function groups.is_blocking(id)
     local name = call('HGET', heads, id)
     return name and records.get(name).blocked_at

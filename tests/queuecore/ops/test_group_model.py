@@ -136,6 +136,9 @@ class Model:
         if job := self.pick("ready", "delayed", "failed", "active"):
             if job.state == "active" or (job.state != "failed" and self.random.random() < 0.5):
                 self.queue.cancel_job(job.id)
+                if job.state == "active" and job.group:  # Ends the wait for its handler to stop.
+                    self.queue.resume_group(job.group)
+                    self.paused.discard(job.group)
                 self.end(job, "cancelled")
             else:
                 self.queue.remove_job(job.id)

@@ -62,4 +62,6 @@ def test_a_head_that_ends_after_it_made_way_holds_nothing(queue, raw, ending):
         assert finish(queue, outcomes.completed(head, None)) == {}
     else:
         queue.cancel_job(head.id)
+        assert queue.get_job("2").held_reason == "The group 'a' is ordered, and waits for job 1."
+        queue.resume_group("a")
     assert (finish_all(queue), group_keys(raw, queue)) == (["a2"], set())
