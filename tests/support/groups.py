@@ -38,5 +38,5 @@ def beat(queue):
 def group_keys(raw, queue):
     base = ops.ref(queue).base
     keys = {key.removeprefix(base) for key in raw.scan_iter(f"{base}ext:*", count=10_000)}
-    guard = {"de"} if raw.exists(f"{base}de") else set()
+    guard = {"de" for _ in raw.scan_iter(f"{base}de", count=10_000)}
     return guard | {key for key in keys if key.removeprefix("ext:").startswith(_TAILS)}
