@@ -24,6 +24,7 @@ PARTS = {
     "operating": "The command line, moves, and lists over many queues",
     "workflows": "Workflows, beside DBOS",
     "kinds": "Other kinds of job",
+    "scale": "Many queues, keys, schedulers and running jobs, and a cluster",
     "sizes": "Every interface at three sizes",
 }
 

@@ -16,6 +16,11 @@ QUEUE = "bench"
 TEXT = "x" * 79
 
 
+def cpu_seconds(client):
+    info = client.info("cpu")
+    return info["used_cpu_user"] + info["used_cpu_sys"]
+
+
 class Stage:
     def __init__(self, server):
         self.server = server
@@ -68,8 +73,7 @@ class Stage:
         wait_until(holds, timeout=300, message=f"The queue never came to hold {counts}")
 
     def cpu_seconds(self):
-        info = self.redis.info("cpu")
-        return info["used_cpu_user"] + info["used_cpu_sys"]
+        return cpu_seconds(self.redis)
 
     def memory(self):
         return self.redis.info("memory")["used_memory"]

@@ -12,8 +12,8 @@ _LOG_GROWTH = math.log(_GROWTH)
 
 class Histogram:
     def __init__(self, text: str = "") -> None:
-        pairs = (pair.split(":") for pair in text.split())
-        self._bins = {int(index): int(count) for index, count in pairs}
+        numbers = map(int, text.replace(":", " ").split())
+        self._bins = dict(zip(numbers, numbers, strict=True))
 
     def __str__(self) -> str:
         return " ".join(f"{index}:{count}" for index, count in self._bins.items())

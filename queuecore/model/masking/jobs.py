@@ -33,7 +33,8 @@ class JobMask:
     @property
     def complete(self) -> bool:
         """If a field was too large to read, its secrets are unknown and cannot be scrubbed."""
-        return self.job.omitted.keys().isdisjoint((*SOURCES, workflow.OMITTED))
+        omitted = self.job.omitted
+        return not omitted or omitted.keys().isdisjoint((*SOURCES, workflow.OMITTED))
 
     @property
     def data(self) -> str | None:

@@ -10,7 +10,7 @@ from queuecore.model.names import check_job_id, escape_surrogates
 from queuecore.ops.inspect.listing import resolve_range
 from queuecore.ops.inspect.reading import no_such_job, on_job_or_stand_in, stand_in_for
 from queuecore.transport.scripts import Change
-from queuecore.transport.steps import Steps, command
+from queuecore.transport.steps import Request, Steps, command
 
 ADD_LOG = Change("add_log")
 MAX_LOG_LINE = 32_000
@@ -58,9 +58,8 @@ def _add(queue: QueueRef, job_id: str, lines: Sequence[str], most: int | str) ->
 def get_job_logs(queue: QueueRef, job_id: str, start: int = 0, end: int = -1) -> Steps[Logs]:
     """An inclusive range of the log, oldest first, and its whole length."""
     key = queue.key(f"{check_job_id(job_id)}:logs")
-    count = yield from command(queue, "LLEN", key)
-    is_missing = not count and not (yield from command(queue, "EXISTS", queue.key(job_id)))
-    if is_missing and (other := (yield from stand_in_for(queue, job_id))):
+    count, is_stored = yield Request([("LLEN", key), ("EXISTS", queue.key(job_id))], queue.base)
+    if not (count or is_stored) and (other := (yield from stand_in_for(queue, job_id))):
         key = queue.key(f"{other}:logs")
         count = yield from command(queue, "LLEN", key)
     first, stop = resolve_range(queue, start, end, count)

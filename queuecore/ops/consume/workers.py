@@ -22,10 +22,10 @@ from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.model.names import check_list, check_queue_name, check_text
 from queuecore.model.times import from_ms
 from queuecore.ops.consume.bullmq_workers import worker_clients
-from queuecore.ops.inspect.clock import now_ms
+from queuecore.ops.inspect.clock import now_ms, parse_time
 from queuecore.transport.pipelining import call_each
 from queuecore.transport.scripts import Script
-from queuecore.transport.steps import Request, Steps, pairs
+from queuecore.transport.steps import Command, Request, Steps, pairs
 
 KEY = "ext:workers"
 WorkerCommand: TypeAlias = Literal["pause", "resume", "stop", "concurrency"]
@@ -243,11 +243,15 @@ def _read_beats(keyspace: Keyspace, names: list[str]) -> Steps[tuple[int, list[_
     if not names:
         return 0, []
     keys = [keyspace.ref(name).key(KEY) for name in names]
-    now = yield from now_ms(keyspace.ref(names[0]))
     # Where all workers are BullMQ's, one command can tell that there is nothing to read.
-    if not keyspace.is_cluster and (yield Request([("EXISTS", *keys)], keep_errors=True)) == [0]:
-        return now, []
-    hashes = yield Request([("HGETALL", key) for key in keys], route=keys, keep_errors=True)
+    is_worth_asking = len(keys) > 1 and not keyspace.is_cluster
+    if is_worth_asking and (yield Request([("EXISTS", *keys)], keep_errors=True)) == [0]:
+        return (yield from now_ms(keyspace.ref(names[0]))), []
+    commands: list[Command] = [("TIME",), *(("HGETALL", key) for key in keys)]
+    clock, *hashes = yield Request(commands, route=[keys[0], *keys], keep_errors=True)
+    if isinstance(clock, QueueError):
+        raise clock
+    now = parse_time(clock)
     beats: list[_Beat] = []
     for name, flat in zip(names, hashes, strict=True):
         if isinstance(flat, list):

@@ -5,5 +5,9 @@ from queuecore.transport.steps import Steps, command
 
 
 def now_ms(queue: QueueRef) -> Steps[int]:
-    seconds, micros = yield from command(queue, "TIME")
+    return parse_time((yield from command(queue, "TIME")))
+
+
+def parse_time(reply: list[str]) -> int:
+    seconds, micros = reply
     return int(seconds) * 1000 + int(micros) // 1000

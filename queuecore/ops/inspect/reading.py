@@ -1,15 +1,16 @@
 """Reading jobs by id."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from queuecore.errors import JobNotFound, WrongState
+from queuecore.errors import JobNotFound, QueueError, WrongState
 from queuecore.model import workflow
 from queuecore.model.groups import hold_in_words
 from queuecore.model.integers import whole
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import RESERVED_IDS, check_job_id, check_list
+from queuecore.transport.pipelining import in_step
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps, command, pairs
 
@@ -48,6 +49,19 @@ def read_jobs(
         if job and job.omitted:
             yield from _read_omitted(queue, job, field_bytes)
     return jobs
+
+
+def read_in_siblings(
+    queue: QueueRef, ids: Mapping[str, Sequence[str]], field_bytes: int
+) -> Steps[dict[str, list[Job | None]]]:
+    """As `read_jobs`, by the names of queues under the same prefix, which share round trips."""
+    found = yield from in_step(
+        [read_jobs(queue.sibling(own), ids[own], field_bytes) for own in ids]
+    )
+    for jobs in found:
+        if isinstance(jobs, QueueError):
+            raise jobs
+    return dict(zip(ids, found, strict=True))
 
 
 def _job(queue: QueueRef, job_id: str, now: int, row: list[Any]) -> Job | None:

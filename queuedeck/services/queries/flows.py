@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from queuecore import Job, JobRef, ops
 from queuecore.ops.inspect.outline import Outline, read_outline
-from queuecore.ops.inspect.reading import read_jobs
+from queuecore.ops.inspect.reading import read_in_siblings
 from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue
 from queuedeck.services.queries.scope import open_job
@@ -183,9 +183,8 @@ def _read(caller: Caller, queue: str, refs: list[JobRef]) -> dict[JobRef, JobSum
     for ref in dict.fromkeys(refs):
         ids[ref.queue].append(ref.id)
     rows: dict[JobRef, JobSummary] = {}
-    for own, job_ids in ids.items():
+    for own, jobs in ops.run(get_queue(queue), read_in_siblings, ids, FIELD_BYTES).items():
         name = sibling_name(queue, own)
-        jobs = ops.run(get_queue(name), read_jobs, job_ids, field_bytes=FIELD_BYTES)
         rows |= {JobRef(own, row.id): row for row in summarize(caller, name, filter(None, jobs))}
     return rows
 

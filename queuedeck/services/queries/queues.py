@@ -12,9 +12,10 @@ from queuecore.model.states import STATES
 from queuecore.ops.consume import workers as worker_records
 from queuecore.ops.consume.bullmq_workers import lists_every_worker
 from queuecore.ops.inspect.status import QueueStatus, queue_statuses
-from queuedeck.auth.access import Caller, no_such_queue
-from queuedeck.connections import join_name
+from queuedeck.auth.access import Caller, Permission, no_such_queue
+from queuedeck.connections import get_connection, join_name, split_name
 from queuedeck.services.catalogue import offered
+from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.blockers import (
     Blocker,
     are_all_held,
@@ -77,18 +78,27 @@ def list_queues(
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[QueueView]:
         wanted = [name for name in names if join_name(alias, name) not in skip] if skip else names
-        statuses = ops.run(connection, queue_statuses, wanted)
-        surveyed = statuses if workers else ()
-        counts, problems = ops.run(connection, worker_records.survey_workers, surveyed)
-        blockers = _blockers(connection, statuses, counts, problems)
-        for name, status in statuses.items():
-            yield _view(caller, alias, status, counts.get(name), blockers[name])
+        return _read_views(caller, alias, connection, wanted, workers)
 
     return gather(caller, queue, read)
 
 
+def _read_views(
+    caller: Caller, alias: str, connection: Connection, names: list[str], workers: bool
+) -> Iterator[QueueView]:
+    statuses = ops.run(connection, queue_statuses, names)
+    surveyed = statuses if workers else ()
+    counts, problems = ops.run(connection, worker_records.survey_workers, surveyed)
+    blockers = _blockers(connection, statuses, counts, problems)
+    for name, status in statuses.items():
+        yield _view(caller, alias, status, counts.get(name), blockers[name])
+
+
 def get_queue_view(caller: Caller, name: str) -> QueueView:
-    for view in list_queues(caller, name).items:
+    caller.require(Permission.VIEW, name)
+    alias, own = split_name(name)
+    for view in _read_views(caller, alias, get_connection(alias), [own], workers=True):
+        remember(name)
         add_pauses(caller, [view])
         return view
     raise no_such_queue(name)

@@ -89,7 +89,7 @@ def _with_ties(jobs: Iterator[tuple[str, Job]]) -> Iterator[tuple[str, Job, int,
         queue = get_queue(name)
         for batch in _batches(job for _, job in own):
             parents = ops.run(queue, parents_among, [job.id for job in batch])
-            grouped = [job.id for job in batch if job.group and job.state not in FINISHED]
+            grouped = [job.id for job in batch if job.state not in FINISHED and job.group]
             places = ops.run(queue, places_in_order, grouped)
             for job in batch:
                 counts = queue.get_children(job.id, 0).counts if job.id in parents else {}

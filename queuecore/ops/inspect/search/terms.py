@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 from unicodedata import normalize
 
+from queuecore.model import error_classes
 from queuecore.model.integers import stored_number
 from queuecore.model.job import Job, JobRef
 from queuecore.model.workflow import without_count
@@ -70,7 +71,10 @@ class Subject:
     def cause(self) -> Cause:
         traces = self.job.traces
         trace = self.scrub(traces[-1]) if traces else ""
-        return find_cause(self.error, trace, self.job.error_class)
+        error_class = (
+            error_classes.find(self.job.fields, traces[-1]) if traces else self.job.error_class
+        )
+        return find_cause(self.error, trace, error_class)
 
     def texts(self, field: str) -> Iterator[str]:
         """Folded, and with JSON escapes undone."""

@@ -143,4 +143,8 @@ def test_the_page_of_a_parent_of_ten_thousand_takes_few_round_trips(
     monkeypatch.setattr(ConnectionPool, "_obey", lambda *args: trips.append(1) or send(*args))
     page = client.get(path).content.decode()
     assert f"/queues/pages/jobs/{culprit.id}" in page and "9,995 more" in page
-    assert len(trips) <= 12
+    assert len(trips) <= 10
+    ready = connection.queue("pages").get_jobs("waiting", 0, 0)[0]
+    trips.clear()
+    assert client.get(f"/queues/pages/jobs/{ready.id}").status_code == 200
+    assert len(trips) <= 10
