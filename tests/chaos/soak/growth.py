@@ -13,7 +13,7 @@ RETAINED = {
     "rows of queuedeck_sample": (_BUCKETS, "a row a queue and bucket, for its chart's period"),
     "rows of queuedeck_attemptbucket": (_BUCKETS, "the same"),
     "rows of queuedeck_auditentry": (4.5, "three for each round of actions, for a year"),
-    "rows of queuedeck_auditedjob": (15, "with their audit entries"),
+    "rows of queuedeck_auditedjob": (30, "with their audit entries"),
     "rows of queuedeck_auditedjobbatch": (2, "with their audit entries"),
     "rows of queuedeck_operation": (2, "one for each round of actions, for 30 days"),
     "rows of queuedeck_confirmation": (2, "one for each round of actions, for an hour"),
