@@ -7,7 +7,8 @@ from tests.chaos.soak.traffic import QUEUES
 
 # How far a level may wander, by its unit.
 SLACK = {"KiB": 2048, "threads": 3, "descriptors": 4, "rows": 3, "keys": 100, "bytes": 8192}
-_BUCKETS = (len(QUEUES) + 1) * (1 + 1 / 15 + 1 / 120)
+# For each queue and their sum: a bucket a minute, and in ten minutes one more of each period.
+_BUCKETS = (len(QUEUES) + 1) * 1.3
 # What is kept for longer than a soak lasts: what this traffic adds a minute at most, and why.
 RETAINED = {
     "rows of queuedeck_sample": (_BUCKETS, "a row a queue and bucket, for its chart's period"),
