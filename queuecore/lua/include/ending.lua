@@ -27,6 +27,7 @@ local function start_held_job(q, dedup_id)
   call('HSET', q.base .. id, 'timestamp', now_text, 'delay', text(delay),
     'priority', text(priority), 'deid', dedup_id)
   call('SET', q.base .. 'de:' .. dedup_id, id)
+  if q.groups then q.groups.expect(id, q.groups.named_in(fields[3])) end
   place_new(q, id, fields[2] or '', delay > 0 and now + delay, priority, opts.lifo == true)
 end
 

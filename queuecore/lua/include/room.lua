@@ -52,11 +52,24 @@ local function count_new(q, plan, count)
   return 1
 end
 
+-- A running job that adds children takes room itself. If all the room went to such jobs, or to those
+-- behind them in an ordered group, none could ever end. So each may have one unfinished child.
+local function is_owed_room(q, parent, limit)
+  if not (parent and parent.resumed) or call('EXISTS', parent.key .. ':lock') == 0 then return false end
+  local prefix, id = parent_of(parent.key, parent.json)
+  if prefix ~= q.base or limit.group and q.groups.name_of(id) ~= limit.group then return false end
+  local dependencies = parent.key .. ':dependencies'
+  return call('SCARD', dependencies) == call('SISMEMBER', dependencies, hold_of(parent.key))
+end
+
 -- Counts jobs against their limits. If not all fit, returns the tightest limit and how many do.
 local function take_room(q, plan, count)
   local new, full, fitting = count_new(q, plan, count), nil, count
   for _, limit in ipairs(new > 0 and size_limits(q, plan) or {}) do
-    local room = math.max(limit.max - limit.size - limit.needed, 0)
+    if limit.needed == 0 and is_owed_room(q, plan.parent, limit) then
+      limit.owed = plan.has_children and math.huge or 1  -- A child needs its own children.
+    end
+    local room = math.max(math.max(limit.max - limit.size, limit.owed or 0) - limit.needed, 0)
     if room < math.min(new, fitting) then full, fitting = limit, room end
     limit.needed = limit.needed + new
   end

@@ -65,3 +65,15 @@ def test_a_head_that_ends_after_it_made_way_holds_nothing(queue, raw, ending):
         assert queue.get_job("2").held_reason == "The group 'a' is ordered, and waits for job 1."
         queue.resume_group("a")
     assert (finish_all(queue), group_keys(raw, queue)) == (["a2"], set())
+
+
+def test_a_delayed_job_that_waited_for_its_duplicate_keeps_its_place(queue):
+    rule = {"id": "sync", "keep_last_if_active": True}
+    add(queue, "a1", deduplication=rule)
+    (running,) = claim(queue)
+    add(queue, "a2", deduplication=rule, delay=60)
+    finish(queue, outcomes.completed(running, None))
+    add(queue, "a3")
+    assert claim(queue) == []
+    queue.promote_jobs()
+    assert finish_all(queue) == ["a2", "a3"]

@@ -1,5 +1,7 @@
 """A suspended job of a group holds no slot, and keeps its place in an ordered one."""
 
+import pytest
+
 from tests.queuecore.ops.helpers import nonzero_counts
 from tests.support import wait_until
 from tests.support.groups import add
@@ -46,3 +48,25 @@ def test_children_in_the_same_group_and_then_their_head_run_before_later_jobs(qu
     start(worker)
     wait_until(lambda: len(ended) == 4)
     assert ended == ["x", "y", "a1", "a2"]
+
+
+@pytest.mark.parametrize("limited", ["group", "queue"])
+@pytest.mark.parametrize("is_tree", [False, True])
+def test_parents_that_fill_a_maximum_size_still_get_their_children(queue, worker, limited, is_tree):
+    leaf = {"name": "part", "group": "a"}
+    parts, sizes = [leaf, {**leaf, "children": [leaf]} if is_tree else leaf, leaf], []
+
+    def handle(job):
+        if job.name != "part":
+            job.wait_for_children("parts", parts)
+        sizes.append(sum(n for state, n in queue.counts().items() if state != "completed"))
+
+    queue.set_group_limits(ordered=True, max_size=2 if limited == "group" else None)
+    queue.set_max_size(2 if limited == "queue" else None)
+    add(queue, "a1 a2")
+    worker.register("jobs", handle)
+    for _ in range(8):
+        worker.run(burst=True)
+        queue.promote_jobs()
+    assert nonzero_counts(queue) == {"completed": 10 if is_tree else 8}
+    assert max(sizes) == (5 if is_tree else 3)
