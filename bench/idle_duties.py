@@ -4,6 +4,8 @@ import json
 import time
 from dataclasses import replace
 from functools import partial
+from math import inf
+from unittest.mock import patch
 
 import redis
 from django.core.management import call_command
@@ -12,11 +14,11 @@ from django.db.models import Min
 from bench.stage import cpu_seconds
 from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
-from queuedeck.duties import Turn, find_duties
+from queuedeck.duties import Turn, find_duties, memory, samples
 from queuedeck.duties.runner import DutyRunner
 from queuedeck.duties.status import neglected_duties
 from queuedeck.models.alerts import Alert
-from queuedeck.models.memory import QueueMemory
+from queuedeck.models.job_types import AttemptMark
 from queuedeck.models.samples import Sample, SampleMark
 from queuedeck.services.known_queues import queue_names
 from tests.support import wait_until
@@ -36,10 +38,12 @@ def _warmed(queues):
         for name in duties:
             resume(name, Turn())
 
-    while min(SampleMark.objects.count(), QueueMemory.objects.count()) < queues:
-        run_all()
-    for _ in range(3):
-        run_all()
+    with patch.object(samples, "BACKFILL_SECONDS", inf), patch.object(memory, "WORK_SECONDS", inf):
+        for _ in range(3):  # It takes three looks to find a queue idle.
+            run_all()
+    while AttemptMark.objects.count() < queues:
+        resume("job_types", Turn())
+    run_all()
     return {name: replace(duty, run=partial(resume, name)) for name, duty in duties.items()}
 
 

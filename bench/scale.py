@@ -5,8 +5,9 @@ minute of idling passes while the other rows are measured.
 """
 
 import json
+import re
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from random import Random
 
 from bench.report import Row
@@ -14,6 +15,7 @@ from bench.stage import Stage, cpu_seconds
 from queuecore import Connection, ops
 from queuecore.ops.consume import outcomes
 from queuecore.ops.consume.claims import exchange
+from queuecore.transport.steps import Request
 from queuecore.worker import Worker
 from tests.queuedeck.site.programs import QUEUEDECK, Program
 from tests.support import ROOT, wait_until
@@ -74,20 +76,29 @@ def site_rows(stage, size):
     stage.fill(size(100_000), "failed")
     pages = [{"name": "page", "queue": "pages", "job_id": f"page-{n}"} for n in range(1000)]
     stage.connection.queue("books").add_flow({"name": "book", "job_id": "book", "children": pages})
-    stage.fill(0, "failed", stage.connection.queue("pages"))
+    stage.connection.queue("pages").cancel_job("page-0")
     with in_a_site(stage, "site_reads", f"measure({size(20_000)}, {size(1_000_000)})") as line:
         return [row_of(*figures) for figures in json.loads(line("[["))]
 
 
 def finishing_ms(stage, finishes):
-    """From Redis's figures by command, since its slow log leaves out a whole transaction."""
-    stage.redis.config_resetstat()
-    assert not ops.run(stage.queue, exchange, finishes, 0, 60_000, "bench").refused
-    spent = stage.redis.info("commandstats")
-    return (
-        max(spent.get(f"cmdstat_{name}", {"usec": 0})["usec"] for name in ("exec", "evalsha"))
-        / 1000
-    )
+    """Redis's CPU time for the call, read inside its transaction. The slow log leaves those out."""
+
+    def timed(queue):
+        steps = exchange(queue, finishes, 0, 60_000, "bench")
+        commands = [("INFO", "cpu"), *next(steps).commands, ("INFO", "cpu")]
+        before, *replies, after = yield Request(commands, queue.base, atomic=True)
+        with suppress(StopIteration):
+            steps.send(replies)
+        return 1000 * (_cpu_in(after) - _cpu_in(before))
+
+    ms = ops.run(stage.queue, timed)
+    assert stage.queue.get_job_state(finishes[-1].job.id) == "completed"
+    return ms
+
+
+def _cpu_in(info):
+    return sum(map(float, re.findall(r"used_cpu_(?:sys|user):([\d.]+)", info)))
 
 
 def claim(stage, jobs):

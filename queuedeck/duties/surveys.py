@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from queuecore import Connection, ops
+from queuecore.errors import QueueError
 from queuecore.ops.inspect.glance import Survey, survey_queues
 from queuedeck.connections import get_connection
 from queuedeck.duties import Turn
@@ -17,7 +18,7 @@ SHARED_SECONDS = 1
 @dataclass
 class _Latest:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    survey: Survey | None = None
+    found: Survey | QueueError | None = None
     began: float = 0
 
 
@@ -30,16 +31,15 @@ def survey(turn: Turn, alias: str) -> Survey:
     key, names = f"surveyed {alias}", queue_names(alias)
     newer_than = max(turn.memory.get(key, asked), asked - SHARED_SECONDS)
     latest = _latest.setdefault(connection, _Latest())
-    # Behind a Redis that does not answer, each duty would otherwise wait for all the others.
-    is_locked = latest.lock.acquire(timeout=SHARED_SECONDS * 2)
-    try:
-        found, began = latest.survey, latest.began
-        if found is None or began <= newer_than:
+    with latest.lock:
+        if latest.found is None or latest.began <= newer_than:
             began = time.monotonic()
-            found = ops.run(connection, survey_queues, names)
-            latest.survey, latest.began = found, began
-    finally:
-        if is_locked:
-            latest.lock.release()
-    turn.memory[key] = began
+            try:
+                latest.found = ops.run(connection, survey_queues, names)
+            except QueueError as error:
+                latest.found = error  # Or each duty would wait for a silent Redis in turn.
+            latest.began = began
+        found, turn.memory[key] = latest.found, latest.began
+    if isinstance(found, QueueError):
+        raise found
     return found
