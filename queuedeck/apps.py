@@ -7,6 +7,7 @@ from django.db.models.signals import post_migrate
 
 from queuecore.model.masking.logs import set_log_rules
 from queuecore.worker import mask_secrets
+from queuecore.worker.workflows.store import set_step_check
 from queuedeck.conf import hide_urls
 
 
@@ -21,9 +22,11 @@ class QueuedeckConfig(AppConfig):
         from queuedeck.services.access_log import signals
         from queuedeck.services.masking.project import rules_for_logs
         from queuedeck.tasks import immediate
+        from queuedeck.worker.transactions import refuse_step_in_transaction
 
         hide_urls()
         set_log_rules(rules_for_logs)
+        set_step_check(refuse_step_in_transaction)
         for name in ("django.tasks", "django_tasks"):  # They log a failed task's exception.
             logging.getLogger(name).addFilter(mask_secrets)
         signals.connect(self)

@@ -10,6 +10,7 @@ from queuecore.worker import MemoryStepStore
 from queuedeck.connections import join_name, split_name
 from queuedeck.enqueue.producer import get_queue
 from queuedeck.testing.store import MemoryStore, Record
+from queuedeck.worker.transactions import refuse_step_in_transaction, transaction_depth
 
 
 class CapturedSteps(MemoryStepStore):
@@ -19,6 +20,10 @@ class CapturedSteps(MemoryStepStore):
         super().__init__(ops.ref(get_queue(record.job.queue)))
         self.ahead_ms = store.ahead_ms
         self._store, self._record = store, record
+        self._test_depth = transaction_depth()
+
+    def check_step(self, name: str) -> None:
+        refuse_step_in_transaction(name, self._test_depth)
 
     def add_children(self, job: Job, entries: list[Entry]) -> None:
         with Outgoing(self.queue) as outgoing:

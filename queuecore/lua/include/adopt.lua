@@ -63,6 +63,9 @@ local function adopt(q, id, parent, existed)
     try('ZREM', parent.key .. ':unsuccessful', key)  -- It may replace a child that was lost.
     if existed and call('ZSCORE', q.base .. 'completed', id) then
       child_completed(key, parent.key, parent.json)
+    elseif existed and decode_object(parent.json).progressOf and call('HEXISTS', key, 'finishedOn') == 1 then
+      -- A running job hears of every ending, and this one has had its last.
+      child_failed(key, parent.key, parent.json, call('HGET', key, 'failedReason') or 'cancelled')
     end
   end
   note_last_child(parent)

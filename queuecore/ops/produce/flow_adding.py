@@ -130,7 +130,7 @@ def plan_children(
 def _plan_levels(queue: QueueRef, nodes: list[_Node], seed: str, resumed: bool) -> list[Entry]:
     """Appends their descendants to `nodes`."""
     entries: list[Entry] = []
-    keys: set[str] = set()
+    keys = {node.parent.key for node in nodes[:1] if node.parent}  # It would wait for itself.
     for node in nodes:
         try:
             entry, children = _plan_node(queue, node, keys, seed, resumed)

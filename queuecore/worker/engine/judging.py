@@ -77,6 +77,8 @@ def _judge_workflow(
     if replay.refusal:
         report(logging.WARNING, "step_refused", f"had a step refused: {replay.refusal}.", job)
         return Setback(None)
+    for write in replay.close(None if replay.is_suspended else error):
+        attempt.writer.write_field(job, write.field, write.record)
     if replay.is_suspended:
         report(logging.DEBUG, "job_suspended", "is suspended.", job)
         return Setback(replay.suspension())

@@ -13,6 +13,7 @@ from queuecore.worker.engine.outcome import Outcome
 from queuecore.worker.exceptions import JobStopped
 from queuecore.worker.job import CURRENT
 from queuecore.worker.stacks import is_ours
+from queuecore.worker.workflows.branches import tracking_branches
 
 
 def call_handler(attempt: Attempt, run_async: Callable[[Any], Any] = asyncio.run) -> Any:
@@ -25,7 +26,8 @@ def call_handler(attempt: Attempt, run_async: Callable[[Any], Any] = asyncio.run
 
 async def _as_task(attempt: Attempt, work: Awaitable[Any]) -> Any:
     attempt.task = asyncio.current_task()
-    return await work
+    with tracking_branches():
+        return await work
 
 
 def run_attempt(attempt: Attempt, check_deadline: Callable[[Attempt], None]) -> Outcome:

@@ -17,6 +17,7 @@ from queuecore.worker.exceptions import RetryLater, TaskExited
 from queuecore.worker.executors.timeouts import Timeouts
 from queuecore.worker.job import CURRENT, RunningJob, attempt_of
 from queuecore.worker.logs import release_logging_locks
+from queuecore.worker.workflows.branches import start_branch
 
 _LONG_STEP = 0.02  # A step that takes longer has kept the other jobs waiting.
 _EXITS = (SystemExit, KeyboardInterrupt)
@@ -117,6 +118,8 @@ class TaskExecutor:
         job = CURRENT.get() if context is None else context.get(CURRENT)
         if job is not None and asyncio.iscoroutine(work):
             work = _Steps(work, attempt_of(job), self)
+            if job is CURRENT.get():
+                return start_branch(loop, work, self._host_factory, **options)
         if self._host_factory:
             return self._host_factory(loop, work, **options)  # type: ignore[no-any-return]
         return asyncio.Task(work, loop=loop, **options)

@@ -55,8 +55,11 @@ class Journal:
                     raise UnreadableJob(f"The step {name!r} of job {self.job.id} cannot be read.")
                 self.stored[name], self._sizes[name] = step, jsontext.byte_size(text)
 
-    def open(self, name: str, kind: StepKind) -> Step:
-        """The record for this use of a name: the stored one, or a new one."""
+    def open(self, name: str, kind: StepKind, signals: Sequence[str] = ()) -> Step:
+        """The record for this use of a name: the stored one, or a new one.
+
+        A wait for `signals` is named after them, so a deploy that changes them renames it.
+        """
         user = asyncio.current_task() if on_a_loop() else threading.get_ident()
         with self._lock:
             repeat, first_user = self._repeats.get(name, (0, user))
@@ -74,7 +77,8 @@ class Journal:
                     break
             self._repeats[name] = repeat, user
             self._opened.add(key)
-            if step:
+            if step := step or (self._earlier_wait(signals) if signals else None):
+                self._opened.add(step.name)
                 return step
             if self._count >= workflow.MAX_STEPS:
                 raise StepLimitExceeded(
@@ -84,6 +88,16 @@ class Journal:
             self._count += 1
             self._last_number += 1
             return Step(key, kind, self._last_number, clock_ms())
+
+    def _earlier_wait(self, signals: Sequence[str]) -> Step | None:
+        """The first unopened wait that took one of these signals, or that took none but could."""
+
+        def fits(step: Step) -> bool:
+            taken = step.details.get("signal")
+            names = [taken] if taken else step.details.get("signals", ())
+            return step.name not in self._opened and any(name in signals for name in names)
+
+        return min(filter(fits, self.stored.values()), key=lambda one: one.number, default=None)
 
     def write_of(self, step: Step, uses_up: str = "") -> StepWrite:
         record = workflow.dump_step(step)

@@ -26,6 +26,9 @@ class MemoryStepStore:
         job.fields[workflow.LAST_SIGNAL] = str(number)
         job.fields[f"{workflow.SIGNAL}{number}"] = f"{head}\n{data_text}"
 
+    def check_step(self, name: str) -> None:
+        """Any step may run."""
+
     def send(self, reply: Reply) -> None:
         write = reply.write
         reply.job.fields.pop(write.uses_up, None)  # The journal has put the step itself there.

@@ -3,7 +3,8 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn, Protocol
 
@@ -20,7 +21,8 @@ from queuecore.ops.workflows.storing import StepWrite, suspended
 from queuecore.worker.exceptions import JobStopped, JobSuspended, RateLimited, RetryLater
 from queuecore.worker.job import on_a_loop
 from queuecore.worker.stacks import reason_of
-from queuecore.worker.workflows import waits
+from queuecore.worker.workflows import branches, waits
+from queuecore.worker.workflows.caught import CaughtErrors
 from queuecore.worker.workflows.errors import (
     InvalidStep,
     as_step_error,
@@ -35,6 +37,9 @@ MAX_ERROR = 1000
 MAX_SIGNAL_NAMES = 20
 _RESULT_LIMITS = Limits(data_bytes=workflow.MAX_RESULT_BYTES)
 _QUIET_TURNS = 5  # Of the event loop, in which a task that has ended a step can begin its next.
+# For a task to get to its next step or wait. One that never ends, such as a heartbeat, costs this.
+BRANCH_SECONDS = 3.0
+_BRANCH_POLL_SECONDS = 0.005
 _INSIDE: ContextVar[tuple["Replay", str] | None] = ContextVar("queuecore_step", default=None)
 
 
@@ -54,10 +59,10 @@ class Replay:
         self._store = store
         self._journal = Journal(attempt.job, view)
         self._open_waits: list[Step] = []
-        self._failed: list[
-            Step
-        ] = []  # Whose errors the handler has been given since its last wait.
+        self._caught = CaughtErrors()
+        self._waiting_tasks: set[asyncio.Task[Any] | None] = set()
         self._busy = 0  # Coroutines that are in a step, or are looking whether a wait is over.
+        self._left_at = 0.0  # When the last of them was done.
         self._quiet: asyncio.Event | None = None
 
     def suspension(self) -> Finish:
@@ -65,6 +70,10 @@ class Replay:
         # One wait may have fetched the signal that another has looked for in vain.
         is_due = any(journal.has_signal(one.details.get("signals", ())) for one in open_waits)
         return suspended(journal.job, open_waits, -1 if is_due else journal.last_signal)
+
+    def close(self, error: BaseException | None) -> list[StepWrite]:
+        """What to store before the outcome, given the error that ends the run."""
+        return [self._journal.write_of(step) for step in self._caught.close(error)]
 
     # Steps
 
@@ -75,8 +84,9 @@ class Replay:
         if on_a_loop():
             self.unawaited.add(step.name)
             return self._step_async(step, function, args, kwargs)
-        if _is_stored(step):
+        if self._is_stored(step):
             return step.result
+        self._store.check_step(step.name)
         inside = self._begin(step)
         try:
             value = function(*args, **kwargs)
@@ -84,14 +94,15 @@ class Replay:
         except Exception as error:
             if write := self._failure(step, error):
                 self._write(write)
-                self._failed.append(step)
+            self._caught.add(step, error)
             raise
         finally:
             _INSIDE.reset(inside)
         write, invalid = self._success(step, value)
-        self._write(write)
+        for one in self._with_passed(step, write):
+            self._write(one)
         if invalid:
-            self._failed.append(step)
+            self._caught.add(step, invalid)
             raise invalid
         return None if value is None else step.result
 
@@ -99,7 +110,7 @@ class Replay:
         self, step: Step, function: Callable[..., Any], args: Any, kwargs: Any
     ) -> Any:
         self.unawaited.discard(step.name)
-        if _is_stored(step):
+        if self._is_stored(step):
             return step.result
         inside = self._begin(step)
         self._busy += 1
@@ -113,8 +124,8 @@ class Replay:
                 write, failure = self._failure(step, error), error
             else:
                 write, failure = self._success(step, value)
-            if write:
-                await self._write_async(write)
+            for one in self._with_passed(step, write) if write else ():
+                await self._write_async(one)
         finally:
             self._leave()
             _INSIDE.reset(inside)
@@ -122,11 +133,25 @@ class Replay:
             # The error may end the attempt, after which the steps beside it could not be stored.
             while self._busy and self._outer_step() is None:
                 await self._until_quiet()
-            self._failed += [step] if write else []
+            self._caught.add(step, failure)
             raise failure
         return None if value is None else step.result
 
-    def _open(self, name: str, kind: StepKind) -> Step:
+    def _is_stored(self, step: Step) -> bool:
+        if step.details.get("handled"):
+            raise restore_error(step)
+        if step.details.get("passed"):
+            self._caught.add(step, error := restore_error(step))
+            raise error
+        return step.status == "completed"
+
+    def _with_passed(self, step: Step, write: StepWrite) -> list[StepWrite]:
+        """The errors that the handler caught on its way to a result are stored before it."""
+        if step.status == "completed" and (passed := self._caught.pass_over()):
+            return [self._journal.write_of(one) for one in (*passed, step)]
+        return [write]
+
+    def _open(self, name: str, kind: StepKind, signals: Sequence[str] = ()) -> Step:
         self._check_running()
         try:
             name = workflow.check_name(name, "A step's name")
@@ -137,7 +162,7 @@ class Replay:
                 raise InvalidStep(f"The wait {name!r} is inside the step {outer!r}. Move it out.")
             # A replay skips the outer step, which must not shift the count of this name.
             name = f"{outer}/{name}"
-        return self._journal.open(name, kind)
+        return self._journal.open(name, kind, signals)
 
     def _outer_step(self) -> str | None:
         inside = _INSIDE.get()
@@ -153,7 +178,7 @@ class Replay:
         self._check_running()
         if step.status == "failed":
             step.details = {"tries": step.details.get("tries", 1) + 1}
-        step.started_ms, step.error = clock_ms(), None
+        step.status, step.started_ms, step.error = "waiting", clock_ms(), None
         return _INSIDE.set((self, step.name))
 
     def _success(self, step: Step, value: Any) -> tuple[StepWrite, InvalidStep | None]:
@@ -192,7 +217,9 @@ class Replay:
         is_single = len(given) == 1 and isinstance(given[0], str)
         names = _checked(_signal_names, given)
         timeout_ms = None if timeout is None else _checked(to_ms, timeout, "timeout")
-        step = self._open("|".join(sorted(names))[: workflow.MAX_NAME], "signal")
+        # With several branches, a record that this run has not opened may be another's.
+        alike = () if branches.has_branches() else names
+        step = self._open("|".join(sorted(names))[: workflow.MAX_NAME], "signal", alike)
         wait = waits.for_signal(self._journal, step, names, timeout_ms, not is_single)
         return self._wait(step, wait)
 
@@ -201,8 +228,8 @@ class Replay:
         return self._wait(step, waits.for_children(self._journal, self._store, step, items))
 
     def _wait(self, step: Step, wait: Wait) -> Any:
-        if self._failed:
-            wait, self._failed = self._noting_handled(self._failed, wait), []
+        if handled := self._caught.reach_wait():
+            wait = self._noting_handled(handled, wait)
         if on_a_loop():
             self.unawaited.add(step.name)
             return self._wait_async(step, wait)
@@ -237,9 +264,11 @@ class Replay:
             self._leave()
         if value is OPEN:
             self._open_waits.append(step)
+            self._waiting_tasks.add(task := asyncio.current_task())
             try:
                 await self._let_others_finish()
             except asyncio.CancelledError:
+                self._waiting_tasks.discard(task)
                 if not self.is_suspended:
                     self._open_waits.remove(step)
                 raise
@@ -247,14 +276,13 @@ class Replay:
         return value
 
     def _noting_handled(self, failed: list[Step], wait: Wait) -> Wait:
-        """The handler caught those errors to get here, so a replay must raise them to follow it."""
         for step in failed:
-            step.details["handled"] = True
             yield self._journal.write_of(step)
         return (yield from wait)
 
     def _leave(self) -> None:
         self._busy -= 1
+        self._left_at = time.monotonic()
         if self._quiet and not self._busy:
             self._quiet.set()
 
@@ -267,6 +295,13 @@ class Replay:
                 await self._until_quiet()
             await asyncio.sleep(0)
             turns += 1
+            if turns == _QUIET_TURNS and self._has_branch_under_way():
+                turns = 0
+                await asyncio.sleep(_BRANCH_POLL_SECONDS)
+
+    def _has_branch_under_way(self) -> bool:
+        is_patient = not self.is_suspended and time.monotonic() < self._left_at + BRANCH_SECONDS
+        return is_patient and branches.running_beside(self._waiting_tasks)
 
     async def _until_quiet(self) -> None:
         self._quiet = self._quiet or asyncio.Event()
@@ -305,12 +340,6 @@ class Replay:
         if isinstance(reply.answer, Exception):
             raise reply.answer
         return reply
-
-
-def _is_stored(step: Step) -> bool:
-    if step.details.get("handled"):
-        raise restore_error(step)
-    return step.status == "completed"
 
 
 def _checked(check: Callable[..., Any], *args: Any) -> Any:

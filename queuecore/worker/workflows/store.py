@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 from weakref import WeakSet
@@ -26,6 +26,13 @@ from queuecore.worker.logs import RedisErrors
 
 _IDLE_SECONDS = 5
 _RETRY_SECONDS = 0.25
+_step_check: Callable[[str], None] | None = None
+
+
+def set_step_check(check: Callable[[str], None] | None) -> None:
+    """It gets the name of each step that is about to run outside an event loop, and may raise."""
+    global _step_check
+    _step_check = check
 
 
 class Reply:
@@ -46,6 +53,7 @@ class StepStore(Protocol):
 
     @property
     def queue(self) -> QueueRef: ...
+    def check_step(self, name: str) -> None: ...
     def send(self, reply: Reply) -> None: ...
     def add_children(self, job: Job, entries: list[Entry]) -> None: ...
     def needs_children(self, job: Job) -> bool: ...
@@ -71,6 +79,10 @@ class RedisStepStore:
         self._unsent: deque[Reply] = deque()
         self._changed = threading.Condition()
         self._has_thread = self._is_sending = False
+
+    def check_step(self, name: str) -> None:
+        if _step_check:
+            _step_check(name)
 
     def send(self, reply: Reply) -> None:
         self._unsent.append(reply)

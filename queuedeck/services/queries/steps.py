@@ -73,7 +73,9 @@ def describe_signals(job: Job, mask: JobMask, whole: bool) -> Iterator[UnreadSig
 def failed_step(job: Job) -> Step | None:
     """The last one to have failed, unless the handler dealt with that and went on."""
     steps = job.steps
-    failed = [s for s in steps if s.status == "failed" and not s.details.get("handled")]
+    failed = [
+        s for s in steps if s.status == "failed" and not {"handled", "passed"} & s.details.keys()
+    ]
     blamed = (s for s in failed if s.kind == "step" or workflow.REDO + s.name in job.fields)
     return max(blamed, key=lambda step: step.ended_ms or 0, default=None)
 

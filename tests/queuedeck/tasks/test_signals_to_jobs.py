@@ -70,3 +70,12 @@ def test_a_signal_that_no_job_can_take_is_logged_and_holds_nothing_up(shop, capl
         queue.signal(job.id, "go")
     assert "The signal 'go' was not sent: There is no job 'gone'" in caplog.text
     assert (unread(job.id), OutboxEntry.objects.count()) == ("1", 0)
+
+
+def test_a_step_may_hold_a_transaction_but_not_be_inside_one(flows, work):
+    outside, inside = flows.reserve.enqueue(False), flows.reserve.enqueue(True)
+    work()
+    outside.refresh()
+    inside.refresh()
+    assert outside.return_value == "reserved"
+    assert "'reserve' is inside atomic()" in inside.errors[0].traceback

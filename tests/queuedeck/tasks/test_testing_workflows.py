@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 from django.db import transaction
 
-from queuecore import SignalTimeout
+from queuecore import InvalidStep, SignalTimeout
 from queuedeck.tasks import signal
 from queuedeck.testing import capture_jobs
 
@@ -44,3 +44,12 @@ def test_children_and_waits_run_in_memory(flows):
     with capture_jobs() as jobs:
         flows.gather.enqueue()
         assert jobs.run()[-1] == [["a"], ["b"]]
+
+
+def test_a_step_inside_the_task_s_own_transaction_is_refused_as_on_a_worker(flows):
+    with capture_jobs() as jobs:
+        flows.reserve.enqueue(False)
+        assert jobs.run() == ["reserved"]
+        flows.reserve.enqueue(True)
+        with pytest.raises(InvalidStep, match="inside atomic"):
+            jobs.run()

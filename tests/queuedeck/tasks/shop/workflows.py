@@ -1,3 +1,5 @@
+from django.db import transaction
+
 from queuedeck.tasks import compat, current_job
 
 task = compat.framework.task
@@ -24,3 +26,12 @@ def gather():
     note = "tests.queuedeck.tasks.shop.tasks.note"
     children = [{"name": note, "data": {"args": [text], "kwargs": {}}} for text in "ab"]
     return job.wait_for_children("notes", children)
+
+
+@task
+def reserve(is_step_inside: bool):
+    job = current_job()
+    if not is_step_inside:
+        return job.step("reserve", transaction.atomic(lambda: "reserved"))
+    with transaction.atomic():
+        return job.step("reserve", lambda: "reserved")
