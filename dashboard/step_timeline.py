@@ -34,7 +34,9 @@ def step_timeline(job: JobDetail, whole: bool) -> dict[str, Any]:
                     "left": round(min((step.started_at - first) / percent, 100 - width), 2),
                     "width": round(width, 2),
                     "is_running": is_waiting and not is_over,
-                    "is_open": step.status == "failed" and job.state == "failed",
+                    "is_open": step.status == "failed"
+                    and job.state == "failed"
+                    and not step.caught,
                 }
             )
     return {"rows": rows, "hidden": len(job.steps) - len(rows)}
@@ -42,7 +44,7 @@ def step_timeline(job: JobDetail, whole: bool) -> dict[str, Any]:
 
 def _gist(step: StepView) -> str:
     if step.error:
-        return step.error
+        return f"caught: {step.error}" if step.caught else step.error
     if step.kind == "children":
         return counted(step.children or 0, "child job")
     if step.kind == "time":

@@ -62,7 +62,7 @@ class Step:
     status: StepStatus = "waiting"
     ended_ms: int | None = None
     error: str | None = None
-    # Of some kinds only: tries, error_class, handled, until, signals, signal, children, seed.
+    # By kind: tries, error_class, handled, passed, until, signals, signal, children, seed.
     details: dict[str, Any] = field(default_factory=dict)
     payload: str = "null"
 
@@ -78,6 +78,11 @@ class Step:
     def until(self) -> datetime | None:
         """When a wait ends at the latest."""
         return _time(self.details.get("until"))
+
+    @property
+    def was_caught(self) -> bool:
+        """Whether the handler caught its error and went on."""
+        return "handled" in self.details or "passed" in self.details
 
     @property
     def has_result(self) -> bool:
@@ -197,16 +202,24 @@ def read_signals(fields: Mapping[str, str]) -> list[StoredSignal]:
     return sorted(signals)
 
 
-def named_payloads(fields: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    """For masking, by field: the start of a JSON object with the name as its key, and the value."""
+def named_payloads(fields: Mapping[str, str]) -> dict[str, tuple[str, str, str]]:
+    """For masking, by field: each value between the two ends of an object with its name as the key.
+
+    The parts of a name such as "login/token" are nested keys, so that any of them can hide it.
+    """
     if STEP_BYTES not in fields and LAST_SIGNAL not in fields:
         return {}
-    found = {signal.field: (signal.name, signal.payload) for signal in read_signals(fields)}
+    found = {one.field: _under_name(one.name, one.payload) for one in read_signals(fields)}
     for step in read_steps(fields):
         if step.kind in ("step", "signal"):
-            name = step.details.get("signal") or without_count(step.name.rpartition("/")[2])
-            found[STEP + step.name] = str(name), step.payload
-    return {key: (f"{{{jsontext.dump_text(name)}:", text) for key, (name, text) in found.items()}
+            name = str(step.details.get("signal") or step.name)
+            found[STEP + step.name] = _under_name(name, step.payload)
+    return found
+
+
+def _under_name(name: str, text: str) -> tuple[str, str, str]:
+    keys = [jsontext.dump_text(without_count(part)) for part in name.split("/")]
+    return "".join(f"{{{key}:" for key in keys), text, "}" * len(keys)
 
 
 def dump_wait(waits: list[Step], claims: int) -> str:

@@ -78,8 +78,8 @@ class JobMask:
         """A step's result or a signal's data, by its field, masked as the value of its name."""
         if not (text := self.masked(field)):
             return None
-        start = self._payloads[field][0]
-        return text[len(start) : -1] if text.startswith(start) else MASK_JSON
+        start, _, end = self._payloads[field]
+        return text[len(start) : -len(end)] if text.startswith(start) else MASK_JSON
 
     def scrub(self, text: str) -> str:
         """For errors, traces and logs. Shorten the text after this, never before."""
@@ -91,12 +91,12 @@ class JobMask:
         return splice(text, (Span(*place, MASK) for place in places)) if places else text
 
     @cached_property
-    def _payloads(self) -> dict[str, tuple[str, str]]:
+    def _payloads(self) -> dict[str, tuple[str, str, str]]:
         return workflow.named_payloads(self.job.fields)
 
     @cached_property
     def _texts(self) -> dict[str, str]:
-        payloads = {field: f"{start}{text}}}" for field, (start, text) in self._payloads.items()}
+        payloads = {field: "".join(parts) for field, parts in self._payloads.items()}
         return self.job.fields | payloads if payloads else self.job.fields
 
     @cached_property

@@ -9,8 +9,11 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any, TypeAlias
 
+from queuecore.errors import WrongState
 from queuecore.model import workflow
+from queuecore.model.job import Job
 from queuecore.model.workflow import Signal, Step
+from queuecore.ops.produce.plans import Entry
 from queuecore.ops.workflows import children
 from queuecore.ops.workflows.children import Child, Ending
 from queuecore.ops.workflows.storing import StepWrite
@@ -142,9 +145,16 @@ def _add_children(journal: Journal, store: StepStore, step: Step, items: object)
         step
     )  # The seed is safe, and the lease is ours, before any child exists.
     if entries:
-        yield partial(store.add_children, journal.job, entries)
+        yield partial(_add_entries, store, journal.job, entries)
     step.details["added"] = True
     yield journal.write_of(step)
+
+
+def _add_entries(store: StepStore, job: Job, entries: list[Entry]) -> None:
+    try:
+        store.add_children(job, entries)
+    except WrongState as error:  # A child's own id is taken, as it would be at every attempt.
+        raise InvalidStep(str(error)) from None
 
 
 def _retry_failed_children(journal: Journal, store: StepStore, step: Step) -> Wait:

@@ -32,6 +32,7 @@ class StepView:
     result: RawJson | None
     omitted: int | None  # The size of a result that was left out.
     error: str | None
+    caught: bool  # Whether the handler caught the error and went on.
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def describe_steps(
             stored_number(step.details.get("children")),
             *_shown(text, whole),
             step.error and safe_text(caller, queue, mask, step.error),
+            step.was_caught,
         )
 
 
@@ -72,10 +74,7 @@ def describe_signals(job: Job, mask: JobMask, whole: bool) -> Iterator[UnreadSig
 
 def failed_step(job: Job) -> Step | None:
     """The last one to have failed, unless the handler dealt with that and went on."""
-    steps = job.steps
-    failed = [
-        s for s in steps if s.status == "failed" and not {"handled", "passed"} & s.details.keys()
-    ]
+    failed = [s for s in job.steps if s.status == "failed" and not s.was_caught]
     blamed = (s for s in failed if s.kind == "step" or workflow.REDO + s.name in job.fields)
     return max(blamed, key=lambda step: step.ended_ms or 0, default=None)
 

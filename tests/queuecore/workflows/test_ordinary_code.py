@@ -132,3 +132,12 @@ def test_a_job_cannot_be_its_own_child(queue, worker):
     queue.add("order", job_id="order-7")
     worker.run(burst=True)
     assert "'order-7' is used twice" in queue.get_job("order-7").error
+
+
+def test_a_child_that_another_job_has_fails_the_job_at_once(queue, worker):
+    children = [{"name": "mail", "job_id": "mail-7", "queue": "other"}]
+    worker.register("jobs", lambda job: job.wait_for_children("mail", children), attempts=5)
+    assert run_to_end(queue, worker).state == "waiting-children"
+    job = run_to_end(queue, worker)
+    assert (job.state, job.attempts_made) == ("failed", 1)
+    assert "has another parent" in job.error
