@@ -6,8 +6,7 @@ from django.apps import AppConfig, apps
 from django.db.models.signals import post_migrate
 
 from queuecore.model.masking.logs import set_log_rules
-from queuecore.worker import mask_secrets
-from queuecore.worker.workflows.store import set_step_check
+from queuecore.worker import mask_secrets, set_step_check
 from queuedeck.conf import hide_urls
 
 

@@ -24,6 +24,7 @@ from queuecore.worker.stacks import format_error
 from queuecore.worker.worker import Worker, supervise
 from queuecore.worker.workflows.errors import ChildFailed, InvalidStep, SignalTimeout, StepFailed
 from queuecore.worker.workflows.memory import MemoryStepStore
+from queuecore.worker.workflows.store import set_step_check
 
 __all__ = [
     "BatchFunction",
@@ -53,5 +54,6 @@ __all__ = [
     "format_error",
     "mask_secrets",
     "report",
+    "set_step_check",
     "supervise",
 ]

@@ -30,7 +30,7 @@ _step_check: Callable[[str], None] | None = None
 
 
 def set_step_check(check: Callable[[str], None] | None) -> None:
-    """It gets the name of each step that is about to run outside an event loop, and may raise."""
+    """Call this with the name of each step before it runs outside an event loop. It may raise."""
     global _step_check
     _step_check = check
 
