@@ -60,7 +60,7 @@ Kind = Literal[
     "retention",
     "text",
 ]
-Function = TypeVar("Function")
+BackoffFunction = TypeVar("BackoffFunction")
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,8 @@ class PriorityOptions(TypedDict, total=False):
     band: Annotated[str | None, Option("text", "band", "One of the queue's priority bands.")]
 
 
-class AttemptOptions(TypedDict, Generic[Function], total=False):
-    """Options that handlers and tasks take too. For those, the backoff can be a `Function`."""
+class AttemptOptions(TypedDict, Generic[BackoffFunction], total=False):
+    """Options that handlers and tasks take too. For those, the backoff can be a function."""
 
     attempts: Annotated[
         int | None, Option("count", "attempts", "How often to try it in all.", minimum=1)
@@ -144,7 +144,7 @@ class AttemptOptions(TypedDict, Generic[Function], total=False):
         Duration | None, Option("duration", "timeout", "How long an attempt may run.", minimum=1)
     ]
     backoff: Annotated[
-        Duration | Backoff | Function | None,
+        Duration | Backoff | BackoffFunction | None,
         Option("backoff", "backoff", "The wait before a further attempt."),
     ]
 

@@ -13,7 +13,10 @@ from queuecore.worker.workflows.store import Reply, release
 
 
 class MemoryStepStore:
-    """Its clock is `ahead_ms` fast. A subclass that can run other jobs provides the children."""
+    """Keeps steps in memory, for `run_inline`.
+
+    Its clock is `ahead_ms` fast. A subclass that can run other jobs provides the children.
+    """
 
     def __init__(self, queue: QueueRef) -> None:
         self.queue = queue
