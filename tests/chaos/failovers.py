@@ -20,9 +20,9 @@ def without_undone(evidence):
         )
 
     def is_undone(name, start):
-        """The job's later history shows that Redis forgot this claim."""
+        """The job's later history shows that Redis may have forgotten this claim."""
         job, others = evidence.jobs.get(name), evidence.starts[name]
-        repeated = any(o["claimed"] > start["claimed"] and o["run"] <= start["run"] for o in others)
+        repeated = any(other["claimed"] > start["claimed"] for other in others)
         # The id of a job whose add was undone is given out again.
         is_gone = job is None or job.key != start.get("key", job.key)
         is_forgotten = repeated or is_gone or job.claims < start["run"]

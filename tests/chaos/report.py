@@ -37,7 +37,7 @@ def figures(evidence):
         "Runs by worker": Counter(start["worker"] for start in ledger["started"]),
         "Runs": {
             "started while the faults lasted": sum(s["at"] < calm for s in ledger["started"]),
-            "whose claim a failover undid": len(ledger["undone"]),
+            "that a failover may have undone": len(ledger["undone"]),
             "scheduled": sum(name[0] == "ticks" for name in starts),
             "repeated after a lost lease": sum(
                 max(len(starts.get(name, ())) - job.attempts, 0) for name, job in ended
