@@ -103,6 +103,8 @@ class Resources:
                     raise
                 self.errors.failed(first, "connect", error)
                 time.sleep(0.5)
+                if self.supervisor and self.supervisor.is_orphaned:  # No loop hears of that yet.
+                    self.controls.stop("stopped")
             else:
                 return self.errors.worked(first)
         return None

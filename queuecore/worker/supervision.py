@@ -30,6 +30,11 @@ class SupervisorLink:
     crashed_at: float  # When its predecessor did, on the monotonic clock.
     vitals: Vitals = field(default_factory=Vitals)
     _reported: Slots | None = None
+    _supervisor_pid: int = field(default_factory=os.getpid)
+
+    @property
+    def is_orphaned(self) -> bool:
+        return os.getppid() != self._supervisor_pid
 
     def retire(self, in_use: Slots) -> None:
         if in_use != self._reported:

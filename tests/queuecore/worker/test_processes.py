@@ -10,6 +10,7 @@ import pytest
 from queuecore import ops
 from queuecore.ops.inspect.reading import read_jobs
 from tests.queuecore.worker.helpers import is_alive, runs_of, wait_for, wait_for_count, workers_of
+from tests.queuedeck.site.programs import processes
 from tests.support import wait_until
 
 
@@ -165,6 +166,14 @@ def test_children_are_recycled_by_memory_and_stop_when_orphaned(spawn, queue):
     wait_for_count(queue, "completed", 2)
     supervisor.kill()
     wait_until(lambda: not is_alive(queue.get_job(job.id).result))
+
+
+def test_a_child_that_still_waits_for_redis_stops_when_orphaned(spawn, tmp_path):
+    supervisor = spawn(processes=1, url=f"unix://{tmp_path}/absent.sock")
+    wait_until(lambda: "is not available" in supervisor.output())
+    (child,) = (pid for pid, (parent, _) in processes().items() if parent == supervisor.pid)
+    supervisor.kill()
+    wait_until(lambda: not is_alive(child))
 
 
 def test_a_worker_that_cannot_start_ends_the_supervisor(spawn):
