@@ -28,6 +28,7 @@ TABLES = [
     "queuedeck/services/queries/test_bulk.py",
     "queuedeck/services/queries/test_charts.py",
     "api/test_figures.py",
+    "queuedeck/services/queries/test_idle_queues.py",
     "queuedeck/services/queries/test_job_types.py::test_two_processes_that_look_at_once_add_once",
     "queuedeck/services/queries/test_job_types.py::test_any_text_can_be_a_name",
     "queuedeck/services/actions/test_access.py",

@@ -8,11 +8,12 @@ import pytest
 from queuecore import Connection, QueueFull, Worker, ops
 from queuecore.errors import InvalidInput, RedisUnavailable, UnsupportedServer
 from queuecore.ops.consume import workers
+from queuecore.ops.inspect.glance import survey_queues
 from queuecore.ops.inspect.outline import read_outline
 from queuecore.ops.inspect.server import discover_queues, ping, server_info
 from queuecore.ops.inspect.status import queue_statuses
 from queuecore.ops.manage.moving import Move
-from tests.queuecore.ops.helpers import fill, finish_all, nonzero_counts
+from tests.queuecore.ops.helpers import complete_next, fill, finish_all, nonzero_counts
 from tests.queuecore.transport.helpers import Producer, working
 from tests.queuecore.transport.test_lost_replies import CHANGES, outcome, prepared
 from tests.support import find_program, wait_until
@@ -52,6 +53,22 @@ def test_a_workflow_on_a_cluster(connect, cluster):
     worker.run(burst=True)
     assert queue.get_job(job.id).result == [8]
     assert len(ops.run(queue, read_outline, job.id, 5).branches) == 1
+
+
+def test_a_large_result_reaches_a_parent_on_a_cluster(connect, cluster):
+    connection, result = connect(cluster.url), "x" * (1 << 20)
+    parents, parts = connection.queue("{big}parents"), connection.queue("{big}parts")
+    flow = parents.add_flow({"name": "p", "children": [{"name": "c", "queue": parts.name}]})
+    complete_next(parts, result)
+    assert list(parents.children_results(flow.job.id).values()) == [result]
+
+
+def test_a_survey_covers_every_node(connect, cluster):
+    connection = connect(cluster.url)
+    for name in NAMES:
+        connection.queue(name).add("job")
+    glances = ops.run(connection, survey_queues, NAMES).queues
+    assert all(glances[name].stamp and glances[name].is_under_way for name in NAMES)
 
 
 def test_jobs_move_from_node_to_node(connect, cluster):
