@@ -81,6 +81,7 @@ def _sample_queues(alias: str, connection: Connection, turn: Turn) -> None:
             if not turn.memory.get(row.queue):
                 logger.warning("The memory of queue %r cannot be sampled: %s", row.queue, error)
             turn.memory[row.queue] = True
+            checks[name] = glances[name].stamp, now_ms + RESAMPLE_MS
             continue
         states = row.states | {state: [counts[state], n] for state, n in sample.job_bytes.items()}
         rows[name] = QueueMemory(
