@@ -4,10 +4,11 @@ The rows that need a site are measured once. The duties have a Redis of their ow
 minute of idling passes while the other rows are measured.
 """
 
+import io
 import json
 import re
 import tempfile
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from random import Random
 
 from bench.report import Row
@@ -31,6 +32,7 @@ def in_a_site(stage, module, call):
     code = f"from bench import {module}; {module}.{call}"
     with (
         tempfile.TemporaryDirectory() as data,
+        redirect_stdout(io.StringIO()),  # A program prints its log when it ends.
         Program(
             *(*QUEUEDECK, "shell", "-c", code, "--data-dir", data),
             cwd=ROOT,
