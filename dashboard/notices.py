@@ -36,7 +36,8 @@ def site_notices(
 ) -> list[Notice]:
     problems = dict(met)
     notices = []
-    for redis in redis_health(caller) if health is None else health:
+    # Alerts are read and silenced while Redis hangs, so their pages must not wait for it.
+    for redis in redis_health(caller, wait=False) if health is None else health:
         if redis.error:
             problems.setdefault(redis.alias, redis.error)
         where = f"{redis.alias}: " if redis.alias else ""

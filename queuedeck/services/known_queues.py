@@ -81,6 +81,13 @@ class KnownQueues:
             ops.run(self.connection, ping)  # "Redis is down" must not look like "no queues".
         return self._names
 
+    def fail_if_down(self) -> None:
+        """Raises the last outage without a timeout's wait, until a thread finds Redis back."""
+        if isinstance(self.error, RedisUnavailable):
+            self._scan_in_thread().join(WAIT_WHILE_DOWN)
+        if isinstance(error := self.error, RedisUnavailable):
+            raise type(error)(str(error))
+
     def watch(self) -> None:
         self._watched_until = time.time() + WATCHED_FOR
 

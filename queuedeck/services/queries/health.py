@@ -31,8 +31,8 @@ class RedisHealth:
     warnings: tuple[str, ...]  # Each names its fix.
 
 
-def redis_health(caller: Caller) -> list[RedisHealth]:
-    """One row for each connection, whether up or down."""
+def redis_health(caller: Caller, wait: bool = True) -> list[RedisHealth]:
+    """One row for each connection. Without `wait`, one that was down is not waited for again."""
     caller.require(Permission.VIEW)
     rows = []
     connections = all_connections()
@@ -40,9 +40,11 @@ def redis_health(caller: Caller) -> list[RedisHealth]:
         info, problem = None, None
         known = known_queues(alias)
         try:
-            if len(connections) > 1 and isinstance(known.error, RedisUnavailable):
-                known.names()  # Fails at once while it stays down.
+            if len(connections) > 1 or not wait:
+                known.fail_if_down()
             info = ops.run(connection, server_info)
+        except RedisUnavailable as error:
+            known.error, problem = error, str(error)
         except QueueError as error:
             problem = str(error)
         warnings = tuple(_warnings(info)) if info else ()

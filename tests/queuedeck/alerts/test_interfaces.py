@@ -5,15 +5,19 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from queuecore.ops.inspect.server import server_info
 from queuedeck.models import AuditEntry
 from queuedeck.models.alerts import Alert, AlertRule
 from queuedeck.models.job_types import AttemptBucket
 from queuedeck.models.samples import Sample
+from queuedeck.services.queries import health
 from tests.dashboard.conftest import MARKUP
 from tests.dashboard.helpers import button, confirm, row, said, submit
 from tests.queuecore.ops.helpers import fail_next
 from tests.queuedeck.alerts.conftest import CONSOLE, HOOK_SECRET
 from tests.queuedeck.terminal.conftest import cli  # noqa: F401
+from tests.support import wait_until
+from tests.support.redis_server import RedisServer
 
 RULE = {"name": "Mail", "queue": "mail*", "when": "backlog", "above": 5, "for_ms": 0}
 
@@ -80,6 +84,19 @@ def test_the_jobs_of_a_queue_with_no_worker_lead_to_its_workers(jobs, session_cl
     jobs("mail")
     notice = session_client(viewer).get("/jobs?queue=mail").text.partition("blocker-no_workers")[2]
     assert 'href="/workers?queue=mail"' in notice.partition("</div>")[0]
+
+
+def test_the_alerts_page_waits_only_once_for_a_redis_that_is_away(deck, web, monkeypatch):
+    asked = []
+    monkeypatch.setattr(health, "server_info", lambda at: asked.append(at) or server_info(at))
+    with RedisServer() as server:
+        deck(REDIS_URL=server.url, REDIS_TIMEOUT=0.1)
+        server.kill()
+        for _ in range(3):
+            assert "is not available" in web.get("/alerts").text
+        assert len(asked) == 1
+        server.start()
+        wait_until(lambda: "is not available" not in web.get("/alerts").text)
 
 
 def test_scopes_hold(rule, jobs, watch, api_for, make_user, session_client):
