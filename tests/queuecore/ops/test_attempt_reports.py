@@ -70,6 +70,6 @@ def test_the_attempts_that_are_timed_speak_for_all(queue, attempts):
 
 
 def test_the_attempt_that_crashes_its_process_is_counted(queue, spawn):  # noqa: F811
-    spawn(processes=1)
+    spawn(batch=10, processes=1)
     wait_for(queue, queue.add("batch", "crash"), "failed")
     wait_until(lambda: totals(queue)[0].failed == 1)
