@@ -3,6 +3,7 @@
 import subprocess
 import tarfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from tempfile import TemporaryDirectory
 
@@ -39,20 +40,23 @@ def beside_groupmq(stage, runs, size):
 
     for _ in range(runs):
         for side, contender in sides.items():
-            single.add(side, add(contender, size(2000), 1))
+            single.add(side, add(contender, size(1500), 1))
             for concurrency in (30, 300):
-                bulk.add(side, add(contender, jobs := size(6000), 1000))
+                bulk.add(side, add(contender, jobs := size(5000), 1000))
                 seconds = _process(stage, contender, jobs, concurrency)["seconds"]
                 process.add(side, jobs / seconds, f"concurrency {concurrency}")
     return [process, bulk, single]
 
 
 def _fill(stage, jobs, name_of):
-    for first in range(0, jobs, 10_000):
+    def add(first):
         numbers = range(first, min(first + 10_000, jobs))
         stage.queue.add_bulk(
             [{"name": "job", "data": {"n": n, "text": TEXT}, "group": name_of(n)} for n in numbers]
         )
+
+    with ThreadPoolExecutor(2) as pool:  # So that Redis and Python work at the same time.
+        list(pool.map(add, range(0, jobs, 10_000)))
 
 
 def _claim(stage, count):
@@ -122,7 +126,7 @@ def newcomer(stage, runs, size):
     backlog = size(1_000_000)
     ahead = Row(f"Jobs that start before a new group's, behind {backlog:,}", "jobs", most=0)
     stage.clear()
-    stage.fill(backlog, group="noisy")
+    _fill(stage, backlog, lambda n: "noisy")
     for number in range(runs):
         _claim(stage, 10)
         job, passed = stage.queue.add("job", group=f"new{number}"), 0
@@ -153,8 +157,8 @@ def without_groups(stage, runs, size):
                 stage.clear()
                 for title, scenario, jobs in (
                     ("add", "single_add", size(3000)),
-                    ("bulk", "bulk_add", size(30_000)),
-                    ("process", "process", size(3000) + size(30_000)),
+                    ("bulk", "bulk_add", size(20_000)),
+                    ("process", "process", size(3000) + size(20_000)),
                 ):
                     start = stage.cpu_seconds()
                     report = stage.play(contender, scenario, jobs=jobs, batch=1000, concurrency=300)
