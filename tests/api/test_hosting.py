@@ -94,7 +94,8 @@ def test_with_redis_down_routes_answer_503_without_its_password(api, deck, caplo
         deck(REDIS_URL=f"redis://:hunter22@127.0.0.1:{server.port}/0")
         api.add()
         server.stop()
-        on_a_queue = [route for route in ROUTES if "{queue}" in route.path]
+        # The outbox is in SQL, and can be looked after while Redis is down.
+        on_a_queue = [r for r in ROUTES if "{queue}" in r.path and "/outbox" not in r.path]
         lists = ("/queues", "/jobs", "/failures", "/leases", "/workers", "/schedulers")
         asked = [
             *(

@@ -169,6 +169,7 @@ def test_no_entrance_changes_it(
                 if (
                     f"/api/v1/queues/{QUEUE}" in entrance.url
                     and entrance.permission not in READ_ONLY
+                    and "/outbox" not in entrance.url  # Its entries are rows in SQL.
                 ):
                     assert response.status_code >= 400
 

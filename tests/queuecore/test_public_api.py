@@ -74,7 +74,7 @@ def test_the_public_names(thing, names):
 
 
 def test_a_projects_queue_adds_only_its_async_methods():
-    more = {"aadd", "aadd_bulk", "aadd_flow", "aadd_job"}
+    more = {"aadd", "aadd_bulk", "aadd_flow", "aadd_job", "asignal"}
     assert public_names(get_queue("a")) == set(QUEUE.split()) | more
 
 

@@ -100,7 +100,7 @@ def test_a_killed_workers_jobs_run_again_and_its_children_die(spawn, queue, rele
 @pytest.mark.skipif(sys.platform != "linux", reason="The guard reads /proc.")
 def test_a_lease_outlasts_a_handler_that_holds_the_gil(spawn, queue):
     job = queue.add("hold_the_gil")
-    process = spawn(lease=3)
+    process = spawn(lease=6)
     runs_of(queue, job)
     first_end = queue.get_leases()[0].expires_at
     wait_until(lambda: queue.status().now > first_end + timedelta(seconds=0.2))

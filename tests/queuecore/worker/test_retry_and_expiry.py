@@ -100,7 +100,8 @@ def test_a_job_that_starts_too_late_is_cancelled_until_someone_retries_it(queue,
 
 def test_expiry_counts_from_the_due_time(queue, worker):
     worker.register(queue.name, lambda job: None)
-    job = queue.add("due lately", expires=600, delay=3590, opts=LONG_AGO)
+    an_hour_ago = {"timestamp": int(time.time() * 1000) - HOUR}
+    job = queue.add("due lately", expires=600, delay=3590, opts=an_hour_ago)
     worker.run(burst=True)
     assert queue.get_job(job.id).state == "completed"
 

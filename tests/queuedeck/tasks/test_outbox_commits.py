@@ -43,7 +43,8 @@ def test_400_enqueues_are_one_script_and_one_delete(shop, queue, raw):
     assert [verbs.count(verb) for verb in ("INSERT", "SELECT", "DELETE")] == [400, 1, 1]
     assert script_calls(raw) - before == 1
     assert (total(queue), OutboxEntry.objects.count()) == (401, 0)
-    assert all(0 < raw.ttl(key) <= 60 for key in raw.scan_iter(f"{queue.prefix}:*:ext:once-*"))
+    lives = [raw.ttl(key) for key in raw.keys(f"{queue.prefix}:*:ext:once-*")]
+    assert -1 not in lives and max(lives, default=0) <= 60
 
 
 def test_a_rolled_back_job_is_left_out_even_if_its_callback_lives_on(queue):

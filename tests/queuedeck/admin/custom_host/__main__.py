@@ -9,6 +9,7 @@ from django.core.management import call_command
 from django.test import Client
 
 from tests import settings as base
+from tests.support import wait_until
 
 settings.configure(
     **{name: getattr(base, name) for name in dir(base) if name.isupper()}
@@ -43,7 +44,9 @@ def main():
     set_role(user, "operator")
     user.queue_scopes.create(pattern="jobs")
     secret = perform(Caller.system(), "create_token", arguments={"user": user.email}).value.secret
-    metrics = Client().get("/jobs/metrics", headers={"Authorization": f"Bearer {secret}"}).text
+    scraper = Client(headers={"Authorization": f"Bearer {secret}"})
+    wait_until(lambda: scraper.get("/jobs/metrics").status_code == 200)  # After the first scan.
+    metrics = scraper.get("/jobs/metrics").text
 
     client = Client()
     client.force_login(user)

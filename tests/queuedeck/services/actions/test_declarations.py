@@ -35,7 +35,7 @@ def test_no_two_actions_share_a_key():
 @pytest.mark.parametrize(
     ("subject", "places", "labels"),
     [
-        ("job", "menu", ["Change priority", "Duplicate", "Move", "Delete"]),
+        ("job", "menu", ["Change priority", "Duplicate", "Move", "Send signal", "Delete"]),
         ("queue", "menu", ["Drain", "Obliterate"]),
         ("scheduler", "row", ["Pause", "Resume", "Run now", "Edit"]),
         ("scheduler", "row page", ["Pause", "Resume", "Run now", "Edit", "Delete"]),
