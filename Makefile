@@ -18,7 +18,7 @@ demo: ## Run the console on live demo traffic.
 	@exec $(BIN)/queuedeck demo $(ARGS)
 
 test: setup ## Run the tests.
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: ## Check style and types.
 	@$(SETUP) dev luacheck

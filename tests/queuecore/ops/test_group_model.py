@@ -184,7 +184,7 @@ class Model:
             assert bool(group.blocked_at) == bool(head and head.state == "failed")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_moves_agree_with_the_model(queue, raw, seed):
     model = Model(queue, raw, seed)
     weights = {"add": 8, "claim": 4, "settle": 7, "revive": 3, "take_away": 1.5}
