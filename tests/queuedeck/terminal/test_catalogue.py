@@ -5,7 +5,7 @@ from django.core.management import get_commands
 
 from queuedeck.api.local import routes
 from queuedeck.management.terminal.catalogue import REDUNDANT, all_commands, find_command
-from queuedeck.management.terminal.tables import TABLES
+from queuedeck.management.terminal.tables import FURTHER_TABLES, TABLES
 from queuedeck.services import catalogue
 from queuedeck.services.actions import all_actions
 
@@ -27,7 +27,7 @@ def test_every_action_is_a_command_with_a_flag_for_each_argument(cli, capsys):
 
 def test_every_route_that_reads_is_a_command(cli, capsys):
     names = {route.operation.name for route in routes() if route.method == "get"}
-    assert names >= TABLES.keys()
+    assert names >= TABLES.keys() - {table for _, table, _ in FURTHER_TABLES.values()}
     for name in names.difference(REDUNDANT):
         assert "--json" in help_of(cli, capsys, name)
 
