@@ -33,7 +33,7 @@ def test_it_shows_on_pages_in_the_admin_and_over_rest(deck, admin_client, queue,
     pages = ["workers", f"workers/{worker.id}", "queues/jobs"]
     for path in [f"/{page}" for page in pages]:
         assert "The &lt;b&gt;disk&lt;/b&gt; is full." in admin_client.get(path).text, path
-    button = admin_client.get("/queues/jobs").text.partition('/workers?queue=jobs">')[2]
+    button = admin_client.get("/queues/jobs").text.rpartition('/workers?queue=jobs">')[2]
     assert strip_tags(button.partition("</a>")[0]) == "Workers 1 1 unwell"
     assert "unwell" in admin_client.get("/admin/queuedeck/worker/").text
     shown = admin_client.get(f"/api/v1/workers/{worker.id}").json()
