@@ -4,8 +4,8 @@
 -- ARGV: sender, call number, token, lease ms, worker, jobs wanted, writes, then the finishes.
 --   The writes are '' or JSON: see writes.lua.
 -- Returns {now, refused finishes, ms to wait or -1, 1 if work remains, ids, each one's fields
---   (see claim.lua), numbers of the jobs that the client must fetch, errors that
---   each cost one job}.
+--   (see claim.lua), numbers of the jobs that the client must fetch, the most bytes of data that
+--   one of those may have, errors that each cost one job}.
 --#include classic
 --#include receipt
 --#include finish
@@ -33,7 +33,7 @@ if earlier then
       ids[#ids + 1], partial[#ids + 1], jobs[#jobs + 1], jobs[#jobs + 2] = id, #ids + 1, '', 0
     end
   end
-  return {now, was_refused, 0, 1, ids, jobs, partial, {}}
+  return {now, was_refused, 0, 1, ids, jobs, partial, MAX_BYTES, {}}
 end
 
 local q = open_queue(base)
@@ -45,12 +45,14 @@ if writes ~= '' then store_writes(q, cjson.decode(writes), errors) end
 if has_finishes then finish_jobs(q, FIRST_FINISH, refused, errors) end
 write_arrivals(q)
 
-local ids, jobs, partial, wait = {}, {}, {}, -1
+local ids, jobs, partial, largest, wait = {}, {}, {}, 0, -1
 if wanted > 0 then
   local due = promote_due(q)
   local allowed, limited_for = allowance(q, wanted)
   local taken = 0
-  if allowed > 0 then ids, jobs, partial, taken = claim_jobs(q, allowed, token, lease, worker) end
+  if allowed > 0 then
+    ids, jobs, partial, taken, largest = claim_jobs(q, allowed, token, lease, worker)
+  end
   if allowed > 0 and taken < allowed then
     q.wake = false
   elseif taken > 0 then
@@ -79,4 +81,4 @@ close_queues()
 
 -- A poll that changed nothing leaves no trace.
 if ids[1] or has_finishes or writes ~= '' then keep_reply({refused, ids}) end
-return {now, refused, wait, unfinished, ids, jobs, partial, errors}
+return {now, refused, wait, unfinished, ids, jobs, partial, largest, errors}

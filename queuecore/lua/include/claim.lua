@@ -3,6 +3,9 @@
 --#include receipt
 -- The second half of an exchange: claiming jobs for a worker's free slots.
 
+-- A job with more data than the first, in a call that would copy more than the second through Lua,
+-- is cheaper for the client to fetch, though that takes a round trip.
+local BULKY_JOB_BYTES, BULKY_CALL_BYTES = 4096, 262144
 local MAX_PROMOTED, MAX_PROMOTED_IN_GROUPS = '500', '150'
 local DEFAULT_WINDOW_MS = 1000
 
@@ -67,17 +70,18 @@ local function needs_child_again(key)
 end
 
 -- Returns the claimed ids, each one's fields as they were before the claim, the numbers of those
--- that were past the call's budget of bytes, and how many ids left the ready jobs.
+-- that the client must fetch, how many ids left the ready jobs, and the largest data to fetch.
 -- A job's fields are two items: all of them with NUL between, and their number, which shows
 -- whether one holds a NUL itself. A list for each job would be 6% of Redis's work.
 local function claim_jobs(q, count, token, lease, worker)
   local ids, jobs, locks, claimed, partial, bytes_left = {}, {}, {}, 0, {}, MAX_BYTES
   local taken = q.groups and pop_in_turns(q, count) or pop_ready(count)
+  local bulky, largest = math.max(BULKY_JOB_BYTES, BULKY_CALL_BYTES / #taken), 0
   for i = 1, #taken do
     local id = taken[i]
     local key = base .. id
     local size = tonumber(try('HSTRLEN', key, 'data'))
-    local is_partial = size and size > bytes_left and call('EXISTS', key) == 1
+    local is_partial = size and (size > bytes_left or size > bulky) and call('EXISTS', key) == 1
     local fields = is_partial and fields_before_claim(key) or size and call('HGETALL', key) or {}
     local claims, has_note, was_recalled
     for at = 1, #fields, 2 do
@@ -100,7 +104,7 @@ local function claim_jobs(q, count, token, lease, worker)
       claimed, bytes_left = claimed + 1, bytes_left - #row
       ids[claimed], jobs[2 * claimed - 1], jobs[2 * claimed] = id, row, #fields
       locks[2 * claimed - 1], locks[2 * claimed] = key .. ':lock', token
-      if is_partial then partial[#partial + 1] = claimed end
+      if is_partial then partial[#partial + 1], largest = claimed, math.max(largest, size) end
     end
   end
   if claimed > 0 then
@@ -112,5 +116,5 @@ local function claim_jobs(q, count, token, lease, worker)
       call('PEXPIRE', base .. 'limiter', text(tonumber(q.rate_duration) or DEFAULT_WINDOW_MS))
     end
   end
-  return ids, jobs, partial, #taken
+  return ids, jobs, partial, #taken, largest
 end

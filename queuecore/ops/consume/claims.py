@@ -15,7 +15,7 @@ from queuecore.ops.consume import outcomes
 from queuecore.ops.consume.outcomes import Finish
 from queuecore.ops.schedulers.running import begin_run
 from queuecore.transport.scripts import LUA_BYTES, LUA_CHARACTERS, Script, Ticket, with_places
-from queuecore.transport.steps import Command, Request, Steps, command, pairs
+from queuecore.transport.steps import Command, Request, Steps, pairs
 
 EXCHANGE = Script("exchange")
 LARGE_RESULT = Script("large_result")
@@ -84,11 +84,11 @@ def exchange(
     try:
         written = _dump_writes(writes) if writes else ""
         reply = yield from _call(queue, last, claim, lease_ms, worker, ticket, lease_token, written)
-        now, turned_down, wait, unfinished, ids, joined, partial, caught = reply
+        now, turned_down, wait, unfinished, ids, joined, partial, largest, caught = reply
         rows, partial = _split_rows(joined, partial)
-        for number in partial:
-            rows[number - 1] += yield from command(queue, "HGETALL", queue.key(ids[number - 1]))
-        jobs = _claimed(queue, ids, rows, partial, now, worker, lease_token)
+        if partial:
+            yield from _fetch(queue, ids, rows, partial, largest)
+        jobs = _claimed(queue, ids, rows, set(partial), now, worker, lease_token)
         if partial:  # One that was cancelled and deleted before its fetch must not run empty.
             jobs = [job for job in jobs if "processedOn" in job.fields]
         for job in jobs:
@@ -191,11 +191,23 @@ def _split_rows(joined: list[Any], partial: list[int]) -> tuple[list[list[str]],
     return rows, partial
 
 
+def _fetch(
+    queue: QueueRef, ids: list[str], rows: list[list[str]], numbers: list[int], largest: int
+) -> Steps[None]:
+    """Adds the whole hash to these rows, reading about a MiB in each round trip."""
+    together = max(LUA_BYTES // max(largest, 1), 1)
+    for start in range(0, len(numbers), together):
+        part = numbers[start : start + together]
+        hashes = yield Request([("HGETALL", queue.key(ids[n - 1])) for n in part], queue.base)
+        for number, fields in zip(part, hashes, strict=True):
+            rows[number - 1] += fields
+
+
 def _claimed(
     queue: QueueRef,
     ids: list[str],
     rows: list[list[str]],
-    fetched: list[int],
+    fetched: set[int],
     now: int,
     worker: str,
     token: str,

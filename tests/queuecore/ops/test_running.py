@@ -197,3 +197,11 @@ def test_following_events(queue):
     queue.add("after")
     first = next(events)
     assert (first.name, first.job_id, next(events).name) == ("added", "2", "waiting")
+
+
+def test_many_bulky_jobs_are_claimed_whole_and_in_order(queue):
+    texts = [f"{number}" * (9000 if number % 3 else 9) for number in range(150)]
+    queue.add_bulk([{"name": "job", "data": text} for text in texts])
+    jobs = claim(queue, 150)
+    assert [job.data for job in jobs] == texts
+    assert {(job.name, job.attempts_started) for job in jobs} == {("job", 1)}
