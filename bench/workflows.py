@@ -26,8 +26,8 @@ def measure(_, runs, size):
         stage = Stage(server)
         for _ in range(runs):
             for side, contender, variants, jobs in (
-                ("ours", ours, OUR_CONCURRENCIES, size(10_000)),
-                ("peer", peer, PEER_CONCURRENCIES, size(300)),
+                ("ours", ours, OUR_CONCURRENCIES, size(30_000)),
+                ("peer", peer, PEER_CONCURRENCIES, size(900)),
             ):
                 for scenario, concurrencies in variants.items():
                     for concurrency in concurrencies:
