@@ -63,7 +63,8 @@ def jobs(request: HttpRequest, caller: Caller) -> HttpResponse:
     total = sum(counts[name] for name in listed)
     every = REFRESH_SECONDS
     if not q:
-        found = list_jobs(caller, queue, state, cursor=given(request, "cursor"))
+        known = {one.name: one.counts for one in listing.items}
+        found = list_jobs(caller, queue, state, cursor=given(request, "cursor"), counts=known)
         rows = {"jobs": [_row(job) for job in found.items], **pager(request, found.next)}
     else:
         try:

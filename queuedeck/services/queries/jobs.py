@@ -1,6 +1,6 @@
 """Lists of jobs, over one queue or all, and one state or all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from operator import attrgetter
 
@@ -41,12 +41,14 @@ def list_jobs(
     cursor: str | None = None,
     limit: int | None = None,
     search_seconds: float = STEP_SECONDS,
+    counts: Mapping[str, Mapping[str, int]] | None = None,
 ) -> Listing[JobSummary]:
     """State by state: unfinished jobs in serving order, others newest first.
 
     The jobs of several queues are interleaved by their times.
 
     A page may be short, or empty, before the last. Only `next` says whether there is more.
+    Give the `counts` of the caller's queues, by name, if they have just been read.
     """
     caller.require(Permission.VIEW, queue)
     limit = page_rows(limit, 50)
@@ -61,7 +63,10 @@ def list_jobs(
     order = ["ready"] if state == "ready" else [name for name in LIST_ORDER if name in states]
     if cursor and at_state not in order:
         raise bad_cursor()
-    found_in = _lines(caller, queue, states)
+    if counts is None or queue is not None:
+        found_in = _lines(caller, queue, states)
+    else:
+        found_in = Listing([Line(n, one) for n in counts for one in states if counts[n][one]])
 
     rows: list[JobSummary] = []
     following = None
