@@ -8,7 +8,7 @@ import base64
 import heapq
 import json
 import zlib
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
@@ -28,6 +28,7 @@ MAX_LINES, ANCHORS = 20, 4
 # The ids that a scan reads from all its lines together: at first, and at most.
 FIRST_READ, MAX_READ = 200, 4000
 LINE_READ = 20  # However many lines there are, a call for fewer ids than this is mostly overhead.
+TRIAL_READ = 3  # What a page first reads of each line that may have a part in it.
 
 
 class Line(NamedTuple):
@@ -186,9 +187,17 @@ def _merge(places: Mapping[Line, str], limit: int) -> tuple[list[Row], dict[Line
     # A line whose next job has just left is read whole.
     sizes = {line: limit for line, timed in pages.items() if None in timed.times}
     sizes |= {head.line: limit - rank for rank, head in enumerate(heads[:limit])}
-    pages |= _read(places, {line: size for line, size in sizes.items() if pages[line].page.next})
-    rows = [_rows(line, pages[line]) for line in sizes]
-    return [*islice(heapq.merge(*rows, key=_order, reverse=is_reversed), limit)], pages
+
+    def merged(wanted: Mapping[Line, int]) -> list[Row]:
+        pages.update(_read(places, {n: size for n, size in wanted.items() if pages[n].page.next}))
+        rows = [_rows(line, pages[line]) for line in sizes]
+        return [*islice(heapq.merge(*rows, key=_order, reverse=is_reversed), limit)]
+
+    # Most lines have few of the rows, so only those that gave all they had are read further.
+    first = {line: min(size, TRIAL_READ) for line, size in sizes.items()}
+    taken = Counter(row.line for row in merged(first))
+    spent = (n for n in sizes if taken[n] == len(pages[n].times) or None in pages[n].times)
+    return merged({line: sizes[line] for line in spent if sizes[line] > first[line]}), pages
 
 
 def _order(row: Row) -> tuple[float, str, str]:
