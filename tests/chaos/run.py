@@ -10,7 +10,6 @@ from queuecore.ops.inspect.listing import list_ids
 from tests.chaos import task_flows, workflows
 from tests.chaos.actors import Operator, Producer, set_up_queues
 from tests.chaos.checker import Evidence
-from tests.chaos.endings import HEARD_QUEUES
 from tests.chaos.failovers import without_undone
 from tests.chaos.faults import ROUND_SECONDS, WORKER_TRACKS, Faults
 from tests.chaos.ledger import read_ledger
@@ -100,6 +99,8 @@ def _settle(stage):
     shared = stage.connection.queue("shared-tenants")
     stage.until(lambda: not any(group.running or group.deferred for group in shared.get_groups()))
     with stage.redis.client() as client:
-        stage.until(lambda: not client.exists(*(f"{PREFIX}:{q}:ext:endings" for q in HEARD_QUEUES)))
+        # Until its ending is heard, a job that was deleted or retried is kept as a copy.
+        unheard = [f"{PREFIX}:{queue}:ext:endings" for queue in set(QUEUES) - {"ticks"}]
+        stage.until(lambda: not client.exists(*unheard))
     stage.until(lambda: all(map(has_fired, SCHEDULES)))
     stage.until(lambda: ticks.pause() or not ticks.counts()["active"])

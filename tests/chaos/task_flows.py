@@ -44,10 +44,14 @@ def produce(stage, calm):
 
 
 def settle(stage):
-    """A flow's own job is in the first queue, and outlasts its tasks."""
+    """A flow's own job is in its first task's queue, and outlasts its tasks."""
     with Connection(stage.url, PREFIX) as connection:
-        counts = connection.queue(QUEUES[0]).counts
-        stage.until(lambda: not any(n for state, n in counts().items() if state not in FINISHED))
+
+        def is_busy(queue):
+            counts = connection.queue(queue).counts()
+            return any(count for state, count in counts.items() if state not in FINISHED)
+
+        stage.until(lambda: not any(map(is_busy, QUEUES)))
 
 
 def record_jobs(client, ledger):
