@@ -101,10 +101,12 @@ local function claim_jobs(q, count, token, lease, worker)
       -- The order of these fields tells our claims from BullMQ's: see ops/inspect/attempts.py.
       emit(q, 'active', 'prev', 'waiting', 'jobId', id)
       local row = table.concat(fields, '\0')
+      -- Past the budget, other fields than the data may be what is large.
+      if is_partial then largest = math.max(largest, size > bytes_left and MAX_BYTES or size) end
       claimed, bytes_left = claimed + 1, bytes_left - #row
       ids[claimed], jobs[2 * claimed - 1], jobs[2 * claimed] = id, row, #fields
       locks[2 * claimed - 1], locks[2 * claimed] = key .. ':lock', token
-      if is_partial then partial[#partial + 1], largest = claimed, math.max(largest, size) end
+      if is_partial then partial[#partial + 1] = claimed end
     end
   end
   if claimed > 0 then
