@@ -53,7 +53,6 @@ def record(looks: Sequence[Look]) -> set[Bucket]:
     keys = spans.keys() | backlogs.keys()
     telling = backlogs.keys() | {key for key, own in spans.items() if any(map(_tells, own))}
     with atomic():
-        # A write comes first: SQLite waits for its lock then, but not after a read.
         upsert(SampleMark, map(_mark_row, looks), ["queue"], ["time", "mark", "backlogs"])
         stored = Sample.objects.filter(
             queue__in=[look.queue for look in looks],
