@@ -2,9 +2,11 @@
 
 import shutil
 import socket
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from django.core.management.base import CommandError
@@ -37,6 +39,8 @@ def private_redis(data: DataDir, persistent: bool = True) -> Iterator[None]:
         "save": "",
         "appendonly": "yes" if persistent else "no",
         "appendfsync": "everysec",
+        # Redis's own repair leaves half a script in the file, and runs it at the start after next.
+        "aof-load-truncated": "no",
         "maxmemory": 0 if persistent else "2gb",  # The demo's, which then has a forecast.
         "maxmemory-policy": "noeviction",
     }
@@ -50,7 +54,8 @@ def private_redis(data: DataDir, persistent: bool = True) -> Iterator[None]:
                 f"Another Queuedeck is using {data.path}. Stop it, or choose another --data-dir."
             )
         log.write_text("")
-        with Child("Redis", command, grace=60, pass_fds=[lock.fileno()]) as child:
+        repair = partial(_drop_partial_write, program, log)
+        with Child("Redis", command, 60, repair, pass_fds=[lock.fileno()]) as child:
             _wait_until_loaded(data, child, log)
             yield
 
@@ -64,10 +69,31 @@ def require_private_redis(data: DataDir) -> None:
         )
 
 
+def _drop_partial_write(server: str, log: Path) -> bool:
+    """If a crash cut the last write short. Damage elsewhere is for a person to judge."""
+    if "Unexpected end of file" not in _end_of(log):
+        return False
+    # The file that was written last. Valkey 9.1's checker fails if it is given the manifest.
+    files = log.parent / "appendonlydir"
+    last = files / (files / "appendonly.aof.manifest").read_text().splitlines()[-1].split()[1]
+    shutil.copy(last, log.parent / "before-repair.aof")
+    # The server is also the checker, when it is run under that name.
+    command = [Path(server).name.replace("server", "check-aof"), "--fix", str(last)]
+    fixed = subprocess.run(command, executable=server, input="y", capture_output=True, text=True)
+    if "Successfully truncated" not in fixed.stdout:
+        return False
+    log.write_text("")
+    return True
+
+
+def _end_of(log: Path) -> str:
+    return "\n".join(log.read_text(errors="replace").splitlines()[-8:])
+
+
 def _wait_until_loaded(data: DataDir, child: Child, log: Path) -> None:
     # No deadline: replaying a large append-only file takes as long as it takes.
     with closing(Connection(data.redis_url, retry_for=0)) as connection:
-        while child.starts == 1:
+        while not child.failures:
             try:
                 ops.run(connection, ping)
                 return
@@ -75,8 +101,7 @@ def _wait_until_loaded(data: DataDir, child: Child, log: Path) -> None:
                 raise CommandError(error) from None
             except QueueError:
                 time.sleep(0.02)
-    ending = "\n".join(log.read_text(errors="replace").splitlines()[-8:])
-    raise CommandError(f"Redis did not start. The end of {log}:\n{ending}")
+    raise CommandError(f"Redis did not start. The end of {log}:\n{_end_of(log)}")
 
 
 def _within(seconds: float, condition: Callable[[], bool]) -> bool:

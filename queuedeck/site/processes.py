@@ -24,9 +24,18 @@ class Child:
     in order: Redis goes last.
     """
 
-    def __init__(self, name: str, command: Sequence[str], grace: float, **options: Any) -> None:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str],
+        grace: float,
+        repair: Callable[[], bool] = lambda: False,
+        **options: Any,
+    ) -> None:
+        """`repair` is called when the program has ended, and says whether it removed the cause."""
         self.name = name
-        self.starts = 0
+        self.failures = 0
+        self._repair = repair
         self._command = command
         self._grace = grace
         self._options = options
@@ -59,14 +68,16 @@ class Child:
                 try:
                     self._process = self._start()
                 except OSError as error:
-                    if self.starts:
+                    if self._started.done():
                         raise
                     self._started.set_exception(error)
                     return
-            self.starts += 1
-            if self.starts == 1:
+            if not self._started.done():
                 self._started.set_result(None)
             code = self._process.wait()
+            if self._repair():
+                continue
+            self.failures += 1
             if not self._stopping.wait(1):
                 logger.error("%s ended with status %s. Starting it again.", self.name, code)
 

@@ -5,7 +5,6 @@ import signal
 from random import Random
 
 from tests.chaos.workload import LEASE_MS
-from tests.support import wait_until
 
 # Past the lease, and past the next look for abandoned jobs.
 FREEZE_SECONDS = 2.2 * LEASE_MS / 1000
@@ -40,14 +39,10 @@ class Faults:
         worker.send(signal.SIGCONT)
 
     def kill_redis(self):
-        # Killed while it rewrites its log, Redis 7.0 can leave files from which it will not start.
-        with self.stage.redis.client() as client:
-            client.config_set("auto-aof-rewrite-percentage", 0)
-            wait_until(lambda: not client.info("persistence")["aof_rewrite_in_progress"], 300)
         self.stage.redis.primary.kill()
         # Sometimes for longer than a client resends.
         self.stage.rest(self.random.uniform(0, 3))
-        self.stage.redis.primary.start()
+        self.stage.redis.restart()
 
     def fill_redis(self):
         with self.stage.redis.client() as client:

@@ -4,11 +4,13 @@ Each has a `url`, its `primary`, the `node_options` with which worker.js connect
 the `tracks` of faults that only it can have.
 """
 
+import os
 import signal
+from subprocess import run
 
 from tests.chaos.workload import PREFIX, now_ms
 from tests.support.proxy import Proxy
-from tests.support.redis_server import RedisServer
+from tests.support.redis_server import RedisServer, server_program
 from tests.support.topologies import Cluster, Sentinels, ask
 
 # Long enough that a busy machine causes no failover that the ledger does not know of.
@@ -27,9 +29,23 @@ class Single(Servers):
     tracks = ("Redis", "network", "task workers")
 
     def __init__(self, stage):
-        self.primary = stage.enter_context(RedisServer(appendonly="yes", appendfsync="always"))
+        self._stage = stage
+        server = RedisServer(appendonly="yes", appendfsync="always", aof_load_truncated="no")
+        self.primary = stage.enter_context(server)
         self.proxy = stage.enter_context(Proxy(self.primary.port))
         self.url, self.node_options = self.proxy.url, {"port": self.proxy.port}
+
+    def restart(self):
+        """As the manual says, for a Redis that may have been killed in the middle of a write."""
+        try:
+            self.primary.start()
+        except RuntimeError as error:
+            assert "Unexpected end of file" in str(error), error
+            self._stage.ledger.write("fault", name="Redis killed in the middle of a write")
+            last = max(self.primary.directory.glob("*/*.incr.aof"), key=os.path.getmtime)
+            fix = ["redis-check-aof", "--fix", last]
+            run(fix, executable=server_program(), input=b"y", capture_output=True, check=True)
+            self.primary.start()
 
 
 class Replicated(Servers):
