@@ -37,5 +37,5 @@ call('UNLINK', keys({'meta', 'id', 'marker', 'stalled', 'stalled-check', 'limite
   'metrics:completed', 'metrics:completed:data', 'metrics:failed', 'metrics:failed:data',
   'ext:bands', 'ext:expiry', 'ext:receipts', 'ext:workers', 'ext:declared', 'ext:declarers',
   'ext:event-bytes', 'ext:window', 'ext:staged-edit', 'ext:batches',
-  'ext:stand-ins', 'ext:attempts'}))
+  'ext:stand-ins', 'ext:attempts', 'ext:stopping'}))
 return 1

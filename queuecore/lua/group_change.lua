@@ -61,9 +61,11 @@ if verb == 'limit' then
 elseif verb == 'pause' or verb == 'resume' then
   local g = records.edit(name)
   changed, g.is_paused = g.is_paused ~= (verb == 'pause'), verb == 'pause'
-  if verb == 'resume' and (g.held_until > now or g.stopping) then
-    changed, g.held_until, g.stopping = true, 0, false
+  -- Whoever pauses a group, cancels its jobs and resumes it does not mean to pass its limits.
+  if verb == 'resume' and not changed and (g.stopping or g.stopping_ids) then
+    changed, g.stopping, g.stopping_ids = true, false, nil
   end
+  if verb == 'resume' and g.held_until > now then changed, g.held_until = true, 0 end
   if changed then groups.use() end
 elseif verb == 'unblock' then
   local g = records.get(name)

@@ -17,6 +17,7 @@ for i, token in ipairs(call('MGET', unpack(locks))) do
     gone[#gone + 1] = id
     gone[#gone + 1] = call('ZSCORE', base .. 'ext:cancelled', id) and 'cancelled' or 'lost'
     call('PEXPIRE', stopping_key(base, id), STOPPING_MS)
+    keep_queue_slot(id, 'XX')
   elseif lease ~= '' then
     call('PEXPIRE', locks[i], lease)
     ids[#ids + 1] = id

@@ -110,5 +110,5 @@ return {
   stored('HGET', base .. 'metrics:completed', 'count'), stored('HGET', base .. 'metrics:failed', 'count'),
   standstill or false, hold_ignored or false, not settings['opts.maxLenEvents'] and is_classic(base),
   meta.err and 'meta' or broken or false, meta.err and {} or meta,
-  settings['ext.groups'] and count_groups() or false,
+  settings['ext.groups'] and count_groups() or false, settings.concurrency and count_stopping() or 0,
 }

@@ -126,7 +126,7 @@ stall               waiting, 1 backlog   waiting, subject runs     waiting, runs
 stall out           failed, no group     failed, held: blocked     failed
 stall out, removed  gone, no group       gone, follower runs       gone
 cancel              cancelled, no group  cancelled, follower runs  cancelled
-cancel running      cancelled, no group  cancelled, held: order    cancelled
+cancel running      cancelled, slot kept  cancelled, held: order    cancelled
 reschedule          delayed, 1 deferred  delayed, held: order      delayed
 reschedule failed   delayed, 1 deferred  delayed, held: order      delayed
 remove              gone, no group       gone, follower runs       gone

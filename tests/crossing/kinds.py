@@ -175,7 +175,8 @@ class Grouped(Plain):
         if not group_keys(self.raw, self.queue):
             return "no group"
         counts = {"backlog": group.backlog, "running": group.running, "deferred": group.deferred}
-        return " ".join(f"{count} {name}" for name, count in counts.items() if count)
+        held = " ".join(f"{count} {name}" for name, count in counts.items() if count)
+        return held or ("slot kept" if group.held_by == "concurrency" else "")
 
 
 class OrderedHead(Grouped):

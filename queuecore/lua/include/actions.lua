@@ -114,7 +114,10 @@ end
 
 function actions.cancel(q, job, options)
   if job.state == 'active' then
-    if call('DEL', job.key .. ':lock') == 1 and q.groups then q.groups.await_stop(job.id) end
+    if call('DEL', job.key .. ':lock') == 1 then
+      if q.concurrency then keep_queue_slot(job.id, 'GT') end
+      if q.groups then q.groups.await_stop(job.id) end
+    end
     try('SREM', base .. 'stalled', job.id)
   end
   if options.with_parent then

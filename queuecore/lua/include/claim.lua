@@ -31,7 +31,7 @@ local function promote_due(q)
   return next_due(base)
 end
 
--- How many jobs the queue's limits allow now, and for how long a rate limit allows none.
+-- How many jobs the queue's limits allow now, and for how long they allow none, if that is known.
 local function allowance(q, wanted)
   if q.paused then return 0 end
   local used = tonumber(call('GET', base .. 'limiter')) or 0
@@ -49,7 +49,11 @@ local function allowance(q, wanted)
   end
   wanted = math.min(wanted, most - used)
   local concurrency = tonumber(q.concurrency)
-  if concurrency then wanted = math.min(wanted, concurrency - call('LLEN', base .. 'active')) end
+  if concurrency then
+    local stopping = count_stopping()
+    wanted = math.min(wanted, concurrency - stopping - call('LLEN', base .. 'active'))
+    if wanted <= 0 and stopping > 0 then return 0, ms_until_first_stop() end
+  end
   return math.max(wanted, 0)
 end
 

@@ -27,15 +27,17 @@ local function group_records(prefix, settings)
   -- head              of an ordered group, from its first claim. It `is_head_away` while deferred.
   -- kept_id, kept_place   the first of the delayed jobs whose place in the order is kept for them
   -- stopping          a cancelled head whose handler may still be running: see stopping.lua
+  -- stopping_ids      the same for the jobs that keep a slot of its concurrency
   -- window_at, used   of the rate limit               held_until   after RateLimited
   -- oldest            the first place in its line     has_turn, timer, expiry   where it is filed
   local function decode(name, packed)
     local ready, ranked, running, deferred, head, is_head_away, blocked_at, is_paused, window_at,
-      used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place, stopping
+      used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place, stopping,
+      stopping_ids
     if packed then
       ready, ranked, running, deferred, head, is_head_away, blocked_at, is_paused, window_at,
         used, held_until, own, oldest, has_turn, timer, expiry, kept_id, kept_place,
-        stopping = cmsgpack.unpack(packed)
+        stopping, stopping_ids = cmsgpack.unpack(packed)
     end
     local g = {
       name = name, ready = ready or 0, ranked = ranked or 0, running = running or 0,
@@ -48,6 +50,7 @@ local function group_records(prefix, settings)
       stored_oldest = oldest, stored_blocked = blocked_at or false, is_changed = false, turn = false,
     }
     if own then set_own_limits(g, own) end
+    if stopping_ids then g.stopping_ids = stopping_ids end
     loaded[name] = g
     return g
   end
@@ -55,7 +58,7 @@ local function group_records(prefix, settings)
   local function encode(g)
     return cmsgpack.pack(g.ready, g.ranked, g.running, g.deferred, g.head, g.is_head_away,
       g.blocked_at, g.is_paused, g.window_at, g.used, g.held_until, g.own, g.oldest, g.has_turn,
-      g.timer, g.expiry, g.kept_id, g.kept_place, g.stopping)
+      g.timer, g.expiry, g.kept_id, g.kept_place, g.stopping, g.stopping_ids or false)
   end
 
   records.set_own_limits = set_own_limits
@@ -129,6 +132,32 @@ local function group_records(prefix, settings)
     return g.stopping and now + ms + 1 or 0
   end
 
+  -- Drops those of `stopping_ids` that have stopped, once in a call. Returns when the next may have.
+  local function next_stop(g)
+    if not g.stopping_ids then return 0 end
+    if not g.next_stop then
+      local ids = {}
+      for _, id in ipairs(g.stopping_ids) do
+        local ms = call('PTTL', stopping_key(prefix, id))
+        if ms >= 0 then ids[#ids + 1], g.next_stop = id, math.min(g.next_stop or math.huge, now + ms + 1) end
+      end
+      g.stopping_ids = ids[1] and ids
+    end
+    return g.next_stop or 0
+  end
+
+  function records.await_stop(g, id)
+    if g.limits.ordered then
+      g.stopping = id
+    elseif g.limits.concurrency then
+      if next_stop(g) == 0 then g.stopping_ids, g.next_stop = {}, now + STOPPING_MS + 1 end
+      table.insert(g.stopping_ids, id)
+    else
+      return
+    end
+    call('SET', stopping_key(prefix, id), '', 'PX', STOPPING_MS)
+  end
+
   -- The job that an ordered group is at: its head, or a delayed one that is next in its order.
   local function awaited(g)
     return g.stopping or g.head
@@ -147,6 +176,10 @@ local function group_records(prefix, settings)
     if limits.ordered and (g.is_head_away or g.running > 0 or not g.head and awaited(g)) then return 'order' end
     if g.held_until > now then return 'rate_limited', g.held_until end
     if limits.rate and g.used >= limits.rate[1] and window_end(g) > now then return 'rate', window_end(g) end
+    local slot_ends = g.stopping_ids and next_stop(g)
+    if g.stopping_ids and g.running + #g.stopping_ids >= (limits.ordered and 1 or limits.concurrency or math.huge) then
+      return 'concurrency', slot_ends
+    end
     if limits.concurrency and g.running >= limits.concurrency then return 'concurrency' end
   end
 
@@ -178,7 +211,7 @@ local function group_records(prefix, settings)
         has_turn, timer = not cause, ends or false
       elseif not stays then
         -- An open window outlasts the jobs, or jobs that come one by one would never meet the limit.
-        expiry = math.max(window_end(g), g.held_until, stop_end(g))
+        expiry = math.max(window_end(g), g.held_until, stop_end(g), next_stop(g))
         expiry = expiry > now and expiry
         stays = expiry
       end

@@ -191,9 +191,7 @@ local function open_groups(q, settings)
   -- For a running job that is being cancelled.
   function groups.await_stop(id)
     local name = call('HGET', slots, id)
-    if not (name and records.get(name).limits.ordered) then return end
-    call('SET', stopping_key(prefix, id), '', 'PX', STOPPING_MS)
-    edit(name).stopping = id
+    if name then records.await_stop(edit(name), id) end
   end
 
   function groups.is_blocking(id)

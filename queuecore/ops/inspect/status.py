@@ -69,11 +69,19 @@ class QueueStatus:
     paused_job_names: dict[str, datetime] = field(default_factory=dict)
     # Give it to a setter as `version`, and a change to that setting since is a Conflict.
     settings_version: str = NO_SETTINGS
+    # Cancelled jobs that count towards `concurrency` until their handlers have stopped.
+    stopping: int = 0
+
+    @property
+    def is_maxed(self) -> bool:
+        """Whether the global concurrency is reached."""
+        running = self.counts["active"] + self.stopping
+        return self.concurrency is not None and running >= self.concurrency
 
 
 def _parse(name: str, reply: list[Any]) -> QueueStatus:
     now, oldest, expired, schedulers, used, rest, completed, failed = reply[8:16]
-    standstill, hold_ignored, classic, broken, flat, groups = reply[16:]
+    standstill, hold_ignored, classic, broken, flat, groups, stopping = reply[16:]
     meta = pairs(flat)
     found = QueueStatus(
         name,
@@ -94,6 +102,7 @@ def _parse(name: str, reply: list[Any]) -> QueueStatus:
     # Most queues have no settings, and an overview reads hundreds of them.
     if used or not _NOT_SETTINGS.issuperset(meta):
         found.concurrency = stored_number(meta.get("concurrency"))
+        found.stopping = stopping
         found.rate_limit = limit = parse_rate_limit(meta.get("max"), meta.get("duration"))
         if (rest or 0) > 0:
             if (stored_number(used) or 0) >= (limit.max if limit else MAX_SAFE):
@@ -155,8 +164,7 @@ def is_paused(queue: QueueRef) -> Steps[bool]:
 
 def is_maxed(queue: QueueRef) -> Steps[bool]:
     """Whether the global concurrency is reached."""
-    now = yield from status(queue)
-    return now.concurrency is not None and now.counts["active"] >= now.concurrency
+    return (yield from status(queue)).is_maxed
 
 
 def get_version(queue: QueueRef) -> Steps[str | None]:

@@ -87,8 +87,11 @@ def find_blockers(
     if rest := limited_for(status):
         by = "" if status.rate_limited_for else " by a BullMQ worker's own limiter"
         yield Blocker("rate_limited", f"It is rate limited{by} for another {_rounded(rest)}.")
-    if waits and status.concurrency and status.counts["active"] >= status.concurrency:
-        yield Blocker("at_concurrency", f"It is at its concurrency cap of {status.concurrency:,}.")
+    if waits and status.concurrency and status.is_maxed:
+        cap = f"It is at its concurrency cap of {status.concurrency:,}"
+        if status.stopping:
+            cap += f", with {counted(status.stopping, 'cancelled job')} still stopping"
+        yield Blocker("at_concurrency", f"{cap}.")
     if worker_count == 0 and worker_problem:
         yield Blocker(
             "workers_unwell", f"None of its workers can work. One reports: {worker_problem}"

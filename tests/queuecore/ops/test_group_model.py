@@ -137,7 +137,8 @@ class Model:
             if job.state == "active" or (job.state != "failed" and self.random.random() < 0.5):
                 self.queue.cancel_job(job.id)
                 if job.state == "active" and job.group:  # Ends the wait for its handler to stop.
-                    self.queue.resume_group(job.group)
+                    for _ in range(1 + (job.group in self.paused)):
+                        self.queue.resume_group(job.group)
                     self.paused.discard(job.group)
                 self.end(job, "cancelled")
             else:
@@ -197,7 +198,8 @@ def test_random_moves_agree_with_the_model(queue, raw, seed):
     queue.change_jobs("delete", list(model.jobs))
     queue.resume_job_name("y")
     for group in GROUPS:
-        queue.resume_group(group)
+        for _ in range(1 + (group in model.paused)):
+            queue.resume_group(group)
         queue.remove_group_limits(group)
     ops.run(queue, exchange, [], 1, 60_000, "test")
     assert group_keys(raw, queue) == set()

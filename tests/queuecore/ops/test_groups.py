@@ -236,6 +236,8 @@ def test_a_slot_follows_its_lease(queue, raw):
     assert finish(queue, outcomes.completed(lost, None)) == {lost.id: "lost"}
     assert (again.name, claim(queue)) == ("a1", [])
     queue.cancel_job(again.id)
+    assert claim(queue) == []
+    queue.resume_group("a")  # Ends the wait for its handler to stop.
     assert names(claim(queue, 5)) == "a2"
 
 
