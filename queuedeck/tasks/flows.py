@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from queuecore import Duration, Instant, ops
 from queuecore.errors import LimitExceeded
+from queuecore.model import follow_up
 from queuecore.model.options import FAILURE_FLAGS, Deduplication, check_options
 from queuecore.model.workflow import MAX_CHILDREN
 from queuecore.ops.produce.flow_adding import check_same_slot
@@ -55,7 +56,7 @@ class Flow(BaseCall[Any]):
         return replace(self, _stages=(*self._stages, *_stages_of(member, "then")))
 
     def on_failure(self, member: Member) -> "Flow":
-        """Run this once if a call of the flow fails for good, or is cancelled or deleted.
+        """Run this once if the flow expires or fails, as when a call is cancelled or deleted.
 
         It gets a text that names the task and its error. The flow still fails.
         """
@@ -154,9 +155,11 @@ class _Planner:
             for index, stage in enumerate(flow._stages)
         ]
         plan = {"stages": stages, "backend": self._backend.alias}
+        options = dict(flow._options)
         if flow._on_failure:
             plan["on_failure"] = self._member(flow._on_failure, True, depth)
-        return Call(self._task, (), plan, flow._options)
+            options["opts"] = {follow_up.OPTION: True}
+        return Call(self._task, (), plan, options)
 
     def _member(self, member: "Call[Any] | Flow", is_fed: bool, depth: int) -> dict[str, Any]:
         one = self.as_call(member, is_fed, depth + 1) if isinstance(member, Flow) else member

@@ -14,13 +14,14 @@ from typing import Any
 
 from queuecore import ChildFailed, Job, QueueError, RunningJob
 from queuecore.errors import InvalidInput
-from queuecore.model import jsontext
+from queuecore.model import follow_up, jsontext
 from queuecore.model.job import JobRef
 from queuecore.model.masking.logs import scrubber_for
 from queuecore.model.workflow import REDO
 from queuecore.ops.consume.job_logs import cut_middle
 from queuecore.ops.workflows.children import children_of
 from queuecore.worker import DoNotRetry, RetryLater, current_job
+from queuecore.worker.exceptions import JobSuspended
 from queuedeck.connections import get_limits
 from queuedeck.enqueue.producer import get_queue
 from queuedeck.tasks import compat
@@ -58,6 +59,11 @@ def flow_task(backend: str, queue: str) -> Any:
 def run_flow(*given: Any, stages: Any, backend: Any, on_failure: Any = None) -> Any:
     job = current_job()
     assert job is not None
+    if job.name == FOLLOW_UP_NAME:
+        # The flow's own job has stalled out, expired or otherwise ended outside the code below.
+        text = f"{FLOW_NAME}: {_shown(job, job.fields.get(follow_up.REASON, 'It has failed.'))}"
+        job.wait_for_children(_CALLBACK, _children(job, backend, [on_failure], text))
+        return None
     callback = _callback_name(job)
     names = [_step_name(number, stage) for number, stage in enumerate(stages, 1)]
     members = [stage if isinstance(stage, list) else [stage] for stage in stages]
@@ -75,13 +81,13 @@ def run_flow(*given: Any, stages: Any, backend: Any, on_failure: Any = None) -> 
         _check_size(value)
     except DoNotRetry as error:
         if on_failure:
-            with suppress(DoNotRetry):  # It must not hide the failure that it was called for.
-                job.wait_for_children(callback, _callback(job, backend, on_failure, error))
+            _call_back(job, callback, _callback(job, backend, on_failure, error))
         raise
     return value
 
 
 FLOW_NAME = f"{run_flow.__module__}.{run_flow.__qualname__}"
+FOLLOW_UP_NAME = FLOW_NAME + follow_up.SUFFIX
 
 
 def _count(members: list[list[Any]]) -> int:
@@ -148,6 +154,16 @@ def _group(task: Any, data: dict[str, Any]) -> Any:
     return compute({"group": options.get("group")}, signature, **signature.load(data))["group"]
 
 
+def _call_back(job: RunningJob, name: str, children: Iterator[Any]) -> None:
+    try:
+        with suppress(DoNotRetry):  # It must not hide the failure that it was called for.
+            job.wait_for_children(name, children)
+    except JobSuspended:
+        job.store_field(follow_up.DONE, "1")
+        raise
+    job.store_field(follow_up.DONE, "1")
+
+
 def _callback(job: RunningJob, backend: str, member: Any, error: DoNotRetry) -> Iterator[Any]:
     text = str(error)
     if isinstance(error, ChildFailed):
@@ -171,5 +187,8 @@ def _cause(backend: Any, parent: Job, ref: JobRef, reason: str) -> str:
                         return _cause(backend, child, inner, reasons[inner])
     if child and child.state == "cancelled":  # Only the job itself says that it expired.
         reason = child.error or reason
-    reason = cut_middle(scrubber_for(child or parent)(reason), MAX_REASON)
-    return f"{child.name if child else f'Job {ref.id}'}: {reason}"
+    return f"{child.name if child else f'Job {ref.id}'}: {_shown(child or parent, reason)}"
+
+
+def _shown(job: Job, reason: str) -> str:
+    return cut_middle(scrubber_for(job)(reason), MAX_REASON)

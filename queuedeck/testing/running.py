@@ -86,6 +86,8 @@ class Runner:
             store.end(record, "cancelled")
         else:
             store.end(record, plan["to"])
+        if record.job.state in ("failed", "cancelled"):
+            store.follow_up(record, value)
 
     def _announce_endings(self) -> None:
         while self._store.ended:

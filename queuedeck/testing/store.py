@@ -11,7 +11,7 @@ from typing import Any
 
 from queuecore import Job, Scheduler
 from queuecore.errors import JobNotFound, WrongState
-from queuecore.model import jsontext, workflow
+from queuecore.model import follow_up, jsontext, workflow
 from queuecore.model.states import FINISHED, READY
 from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.adding import fingerprint_of
@@ -104,7 +104,7 @@ class MemoryStore:
         record.due = plan.get("at") or int(job.fields["timestamp"]) + plan.get("delay", 0)
         if other := self.record(queue, job.id) or self._deduplicate(record, plan.get("dedup")):
             return Job(queue, other.job.id, job.fields)
-        if link := job.opts.get("parent"):
+        if "parent" in plan and (link := job.opts.get("parent")):
             parent = self.require(join_name(alias, link["queue"].rpartition(":")[2]), link["id"])
             job.fields |= {"parentKey": parent.key, "parent": plan["parent"]["json"]}
             record.parent = parent
@@ -151,6 +151,15 @@ class MemoryStore:
         ):
             raise WrongState(f"Job {signal.job_id} has finished, so it takes no signal.")
         self._signals.append((Commit(), record, signal))
+
+    def follow_up(self, record: Record, reason: str) -> None:
+        """What `follow_up.lua` does."""
+        job, fields = record.job, record.job.fields
+        is_done = fields.pop(follow_up.DONE, None) or follow_up.REASON in fields
+        if job.opts.get(follow_up.OPTION) and not is_done:
+            plan = jsontext.dump_text({"priority": job.priority})
+            entry = job.name + follow_up.SUFFIX, fields["data"], fields["opts"], plan
+            self.add(job.queue, [entry])[0].fields[follow_up.REASON] = reason
 
     def suspend(self, record: Record, mark: str, due: int | None) -> None:
         job = record.job

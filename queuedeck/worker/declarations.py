@@ -9,7 +9,7 @@ from queuedeck.tasks.backend import RedisBackend
 from queuedeck.tasks.options import for_handler
 from queuedeck.tasks.registry import by_name, discover
 from queuedeck.tasks.running import handler_for
-from queuedeck.tasks.stages import FLOW_NAME, flow_task
+from queuedeck.tasks.stages import FLOW_NAME, FOLLOW_UP_NAME, flow_task
 
 TASK_SLOTS = 8  # For each queue, unless the worker is told otherwise.
 
@@ -39,8 +39,9 @@ def _task_handlers(more_queues: Collection[str], slots: int) -> Iterator[jobs.De
             if (name := backend.full_name(queue)) in served:
                 continue
             served.add(name)
+            own = dict.fromkeys((FLOW_NAME, FOLLOW_UP_NAME), flow_task(backend.alias, queue))
             # Every task on every queue, since `using` can send any task to any of them.
-            for job_name, task in {**tasks, FLOW_NAME: flow_task(backend.alias, queue)}.items():
+            for job_name, task in (tasks | own).items():
                 function = handler_for(task.using(queue_name=queue, backend=backend.alias))
                 options: Any = for_handler(backend.options_of(task))
                 options |= {"name": job_name, "concurrency": slots}

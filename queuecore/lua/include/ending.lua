@@ -1,3 +1,4 @@
+--#include follow_up
 --#include listeners
 --#include parents
 --#include priority
@@ -40,18 +41,21 @@ end
 
 -- `value` is the result or the reason. For a result too large for Lua, see child_completed.
 -- A job that is cancelled `with_parent` leaves that parent as it is, ready for a retry of both.
+-- Returns the options of a job that has not completed.
 local function settle(q, id, state, value, with_parent)
   local key = q.base .. id
   if q.listeners and wants_ending(q, state) then note_ending(q, id, state) end
   if q.groups and state ~= 'completed' then q.groups.finish({id}, state == 'failed') end
-  local fields = call('HMGET', key, 'deid', 'parentKey', 'parent')
+  local fields = state == 'completed' and call('HMGET', key, 'deid', 'parentKey', 'parent')
+    or call('HMGET', key, 'deid', 'parentKey', 'parent', 'opts')
   if fields[1] then free_deduplication(q, id, fields[1], state == 'cancelled') end
-  if with_parent or not fields[2] then return end
+  if with_parent or not fields[2] then return fields[4] end
   if state == 'completed' then
     child_completed(key, fields[2], fields[3], value)
   else
     child_failed(key, fields[2], fields[3], value)
   end
+  return fields[4]
 end
 
 -- The caller has taken the job out of `active`, or the state `from`, and enters it in `failed`.
@@ -59,17 +63,19 @@ local function record_failure(q, id, reason, attempts_made, exhausted, from)
   local key = q.base .. id
   call('HSET', key, 'failedReason', reason, 'finishedOn', now_text, 'atm', attempts_made)
   call('HDEL', key, 'defa')
-  settle(q, id, 'failed', reason)
+  local opts = settle(q, id, 'failed', reason)
   emit(q, 'failed', 'jobId', id, 'failedReason', reason, 'prev', from or 'active')
   if exhausted then emit(q, 'retries-exhausted', 'jobId', id, 'attemptsMade', attempts_made) end
   try('HINCRBY', q.base .. 'metrics:failed', 'count', '1')
+  follow_up(q, id, opts, reason)
 end
 
--- The caller has taken the job out of the state `from`.
+-- The caller has taken the job out of the state `from`. Returns its options.
 local function record_cancel(q, id, created, from, with_parent)
   call('HSET', q.base .. id, 'ext.cancelled', created, 'finishedOn', now_text)
   call('ZADD', q.base .. 'ext:cancelled', now_text, id)
-  settle(q, id, 'cancelled', 'cancelled', with_parent)
+  local opts = settle(q, id, 'cancelled', 'cancelled', with_parent)
   -- BullMQ clients know no such state. This event ends their wait for the job.
   emit(q, 'failed', 'jobId', id, 'failedReason', 'cancelled', 'prev', from)
+  return opts
 end

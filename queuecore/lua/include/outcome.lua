@@ -60,7 +60,7 @@ local function store_cancel(q, id, reason)
   local key = base .. id
   call('HSET', key, 'failedReason', reason)
   call('HDEL', key, 'processedOn', 'pb')
-  record_cancel(q, id, call('HGET', key, 'timestamp'), 'active')
+  follow_up(q, id, record_cancel(q, id, call('HGET', key, 'timestamp'), 'active'), reason)
 end
 
 -- By the plan's `to`.

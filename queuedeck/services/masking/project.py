@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from queuecore import Job
-from queuecore.model import masking
+from queuecore.model import follow_up, masking
 from queuecore.model.masking import Rules
 from queuedeck.conf import get_config
 from queuedeck.connections import connection_settings, join_name
@@ -37,5 +37,5 @@ def rules_for_logs(job: Job) -> Rules:
 
 def _hook_patterns(queue: str, job_name: str | None) -> Iterable[str]:
     hook = get_config().mask
-    patterns = hook(queue, job_name or "") if hook else None
+    patterns = hook(queue, (job_name or "").removesuffix(follow_up.SUFFIX)) if hook else None
     return [patterns] if isinstance(patterns, str) else patterns or ()
