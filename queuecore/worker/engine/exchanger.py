@@ -99,14 +99,16 @@ class Exchanger:
 
     async def _still_ours(self, consumer: QueueConsumer, jobs: list[Job]) -> list[Job]:
         """A reply that was read late may list jobs that have since been cancelled or recovered."""
-        with suppress(QueueError):
-            leases = [(job.id, job.token) for job in jobs]
+        consumer.may_have_jobs = True
+        leases = [(job.id, job.token) for job in jobs]
+        try:
             gone = await self.client.run(
                 renew_leases(consumer.queue, leases, self._settings.lease_ms)
             )
-            consumer.may_have_jobs = True
-            return [job for job in jobs if job.id not in gone]
-        return jobs
+        except QueueError:
+            self._admission.admit(consumer, jobs, room=0)  # In doubt, so they go back unrun.
+            return []
+        return [job for job in jobs if job.id not in gone]
 
 
 def _log_outcomes(call: Call, reply: Exchange) -> None:

@@ -4,6 +4,7 @@ import select
 import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
 
 import pytest
@@ -19,8 +20,10 @@ from queuecore import (
 from queuecore.ops.consume.claims import exchange
 from queuecore.ops.consume.leases import retake_leases
 from queuecore.ops.inspect.reading import read_jobs
+from queuecore.worker.engine import exchanger
 from tests.queuecore.worker.helpers import actions, add_many, wait_for, wait_for_count, workers_of
 from tests.support import wait_until
+from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 
 
@@ -233,3 +236,35 @@ def test_a_stall_is_taken_back_if_its_worker_was_only_cut_off(queue, raw):
         assert ops.run(queue, retake_leases, [recovered, spared], 60_000) == {spared.id}
         assert queue.get_job(recovered.id).stalls == 0
     assert queue.recover().requeued == []
+
+
+@pytest.mark.parametrize("is_cancelled", [True, False])
+def test_a_late_claim_whose_lease_cannot_be_confirmed_does_not_run(
+    make_worker, start, queue, redis_server, monkeypatch, is_cancelled
+):
+    job, runs = queue.add("job", "late"), []
+    faults, delays = [RedisUnavailable("Redis has gone again.")], [1.1]
+
+    def delay_the_claim(reply):
+        if b'"late"' in reply and delays:
+            if is_cancelled:
+                queue.cancel(job.id)
+            time.sleep(delays.pop())
+        return reply
+
+    def fail_once(*arguments, renew=exchanger.renew_leases):
+        if faults:
+            raise faults.pop()
+        return renew(*arguments)
+
+    monkeypatch.setattr(exchanger, "renew_leases", fail_once)
+    with Proxy(redis_server.port) as proxy:
+        proxy.rewrite = delay_the_claim
+        worker = make_worker(proxy.url)
+        worker.register("jobs", lambda job: runs.append((job.data, job.attempts_started)))
+        last = queue.add("job", "next")
+        ended = start(worker)
+        wait_for(queue, last, "completed")
+        worker.stop()
+        ended.result(30)
+    assert runs == [("late", 2)] * (not is_cancelled) + [("next", 1)]
