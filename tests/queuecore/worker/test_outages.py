@@ -248,7 +248,7 @@ def test_a_late_claim_whose_lease_cannot_be_confirmed_does_not_run(
     def delay_the_claim(reply):
         if b'"late"' in reply and delays:
             if is_cancelled:
-                queue.cancel(job.id)
+                queue.cancel_job(job.id)
             time.sleep(delays.pop())
         return reply
 
