@@ -27,7 +27,7 @@ def run(turn: Turn) -> None:
     if "causes" not in turn.memory:
         create_default_rules()  # A release may bring a new one without a migration.
         turn.memory["causes"] = causes.read_so_far()
-    checking.check(Snapshot(Caller.system("alerts"), now, _resting(turn)), turn.memory["causes"])
+    checking.check(Snapshot(Caller.system("duty"), now, _resting(turn)), turn.memory["causes"])
     if _is_due(turn, "prune", PRUNE_SECONDS):
         checking.prune(now)
     url = get_config().alert_watchdog_url

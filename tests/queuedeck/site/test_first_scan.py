@@ -6,6 +6,7 @@ import pytest
 from django.urls import reverse
 
 from queuecore.ops.inspect.server import discover_queues
+from queuedeck.duties import Turn, alerts
 from queuedeck.services import known_queues
 from queuedeck.services.known_queues import KnownQueues, queue_names
 from tests.support import wait_until
@@ -78,6 +79,7 @@ def test_a_slow_scan_is_repeated_soon_only_for_someone_who_looks(
     queue.add("job")
     scans.finish.set()
     wait_until(lambda: api.get("/metrics").status_code == 200)
+    alerts.run(Turn())
     assert (api.get("/metrics").status_code, queue_names(), len(scans)) == (200, ["jobs"], 1)
     api.get("/api/v1/queues")
     wait_until(lambda: len(scans) > 1)
