@@ -10,6 +10,8 @@ import dj_database_url
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+from queuecore.errors import InvalidInput
+from queuecore.model.parsing import parse_integer
 from queuedeck.conf import Config
 from queuedeck.site.datadir import DataDir
 from queuedeck.site.proxy import PublicUrl
@@ -78,4 +80,7 @@ def site_id(secret_key: str) -> str:
 def request_bytes(options: dict[str, Any]) -> int:
     """Django's cap on a request body, which must not be below ours."""
     given = str(os.getenv("QUEUEDECK_MAX_REQUEST_BYTES") or options.get("MAX_REQUEST_BYTES"))
-    return int(given) if given.isdecimal() else Config.max_request_bytes
+    try:
+        return parse_integer(given)
+    except InvalidInput:  # It is not set, or `get_config` will refuse it.
+        return Config.max_request_bytes
