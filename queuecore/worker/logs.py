@@ -19,7 +19,6 @@ from queuecore.worker.stacks import own_frames
 log = logging.getLogger("queuecore.worker")
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-_RLOCK = type(threading.RLock())
 _REPEAT_AFTER = 300.0
 _OUTAGE_AFTERMATH = 3.0
 _ABOUT = "queuecore_job"  # Carries the job to the filter, which takes it off the record.
@@ -63,20 +62,6 @@ def call_aside(function: Callable[[], object], patience: float) -> None:
     with suppress(RuntimeError):  # No thread is to be had.
         thread.start()
         thread.join(patience)
-
-
-def release_logging_locks() -> None:
-    """Frees those that this thread holds, or else every other would wait for ever.
-
-    Before Python 3.13, `logging` takes each lock outside its `try`, and JobStopped can land there.
-    """
-    loggers = [logging.root, *logging.root.manager.loggerDict.copy().values()]
-    handlers = [one for logger in loggers for one in getattr(logger, "handlers", ())]
-    locks = [getattr(one, "lock", None) for one in (*handlers, logging.lastResort)]
-    for lock in (getattr(logging, "_lock", None), *locks):
-        with suppress(RuntimeError):  # An RLock refuses a thread that does not hold it.
-            while isinstance(lock, _RLOCK):
-                lock.release()
 
 
 def mask_secrets(record: logging.LogRecord) -> bool:

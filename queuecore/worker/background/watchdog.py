@@ -21,6 +21,7 @@ from queuecore.worker.engine.outcome import in_words
 from queuecore.worker.executors.calling import interrupt_here, interrupt_thread
 from queuecore.worker.executors.tasks import TaskExecutor
 from queuecore.worker.executors.timeouts import Timeouts
+from queuecore.worker.logging_locks import may_take_global_lock
 from queuecore.worker.logs import report_aside
 from queuecore.worker.settings import GIVE_UP_AFTER, INTERRUPT_AFTER, KILL_AFTER
 from queuecore.worker.signals import INTERRUPT_SIGNAL
@@ -90,7 +91,8 @@ class Watchdog:
             return
         if reason := self._activity.take_stop_request(attempt.key):
             attempt.stop(reason)
-        if reason or monotonic() - attempt.stopped_at >= INTERRUPT_AFTER:
+        is_due = reason or monotonic() - attempt.stopped_at >= INTERRUPT_AFTER
+        if is_due and not may_take_global_lock(frame):
             interrupt_here(attempt, frame)
 
     def _follow_stops(self) -> None:

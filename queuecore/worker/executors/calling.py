@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from types import CoroutineType, FrameType
@@ -12,6 +13,7 @@ from queuecore.worker.engine.judging import judge
 from queuecore.worker.engine.outcome import Outcome
 from queuecore.worker.exceptions import JobStopped
 from queuecore.worker.job import CURRENT
+from queuecore.worker.logging_locks import may_take_global_lock
 from queuecore.worker.stacks import is_ours
 from queuecore.worker.workflows.branches import tracking_branches
 
@@ -56,7 +58,8 @@ def interrupt_thread(attempt: Attempt) -> None:
     # Thread 0 is nobody, so a handler that has just returned is left alone.
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
     raise_in.argtypes = (ctypes.c_ulong, ctypes.py_object)
-    attempt.was_interrupted = bool(raise_in(attempt.thread_id, JobStopped))
+    if not may_take_global_lock(sys._current_frames().get(attempt.thread_id)):  # Else next tick.
+        attempt.was_interrupted = bool(raise_in(attempt.thread_id, JobStopped))
 
 
 def interrupt_here(attempt: Attempt, frame: FrameType | None) -> None:

@@ -16,7 +16,7 @@ from queuecore.worker.engine.judging import judge
 from queuecore.worker.exceptions import RetryLater, TaskExited
 from queuecore.worker.executors.timeouts import Timeouts
 from queuecore.worker.job import CURRENT, RunningJob, attempt_of
-from queuecore.worker.logs import release_logging_locks
+from queuecore.worker.logging_locks import release_logging_locks
 from queuecore.worker.workflows.branches import start_branch
 
 _LONG_STEP = 0.02  # A step that takes longer has kept the other jobs waiting.

@@ -13,7 +13,7 @@ from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import Attempt
 from queuecore.worker.engine.outcome import Outcome
 from queuecore.worker.executors.timeouts import Timeouts
-from queuecore.worker.logs import release_logging_locks
+from queuecore.worker.logging_locks import release_logging_locks
 
 # Runs an attempt, and calls the second argument when the handler has returned.
 Run = Callable[[Attempt, Callable[[Attempt], None]], Outcome]
