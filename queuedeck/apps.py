@@ -8,6 +8,7 @@ from django.db.models.signals import post_migrate
 from queuecore.model.masking.logs import set_log_rules
 from queuecore.worker import mask_secrets, set_step_check
 from queuedeck.conf import hide_urls
+from queuedeck.logs import TASK_LOGGERS
 
 
 class QueuedeckConfig(AppConfig):
@@ -26,7 +27,7 @@ class QueuedeckConfig(AppConfig):
         hide_urls()
         set_log_rules(rules_for_logs)
         set_step_check(refuse_step_in_transaction)
-        for name in ("django.tasks", "django_tasks"):  # They log a failed task's exception.
+        for name in TASK_LOGGERS:  # They log a failed task's exception.
             logging.getLogger(name).addFilter(mask_secrets)
         signals.connect(self)
         immediate.connect()

@@ -1,6 +1,6 @@
 """What a project's code uses to add jobs, handle them and schedule them."""
 
-import sys
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar, Unpack, cast, overload
 
@@ -99,7 +99,8 @@ def schedule(id: str, target: Task | str, **options: Any) -> None:
         InvalidInput: The target, the timing or an option is wrong.
         ImproperlyConfigured: The queue has a different schedule under this id.
     """
-    module = sys._getframe(1).f_globals["__name__"]
+    frame: Any = inspect.currentframe()
+    module = frame.f_back.f_globals["__name__"]
     try:
         tz = options.pop("tz", zone(settings.TIME_ZONE or "UTC"))
         queue, template = _template(target, options)

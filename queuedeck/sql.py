@@ -8,7 +8,7 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import connections, router, transaction
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # PostgreSQL takes neither.
 
@@ -67,3 +67,7 @@ def storable(text: str, length: int = 255) -> str:
 def is_row_id(text: str) -> bool:
     """Whether it is a number that a primary key could hold."""
     return text.isascii() and text.isdigit() and len(text) < 19
+
+
+def users() -> QuerySet[Any]:
+    return get_user_model()._default_manager.using(database_alias())

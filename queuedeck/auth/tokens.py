@@ -2,13 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
-from django.contrib.auth import get_user_model
 from django.http import HttpRequest
 
 from queuedeck.auth.access import Caller
 from queuedeck.errors import NotAuthenticated
 from queuedeck.models import Token
-from queuedeck.sql import database_alias
+from queuedeck.sql import users
 
 # "Last used" is only this exact, so that requests do not each write to the database.
 LAST_USED_STEP = timedelta(minutes=10)
@@ -20,8 +19,7 @@ def token_caller(request: HttpRequest, interface: str) -> Caller | None:
     if scheme.lower() != "bearer":
         return None
     token = Token.objects.filter(digest=Token.hash(secret.strip())).first()
-    users = get_user_model()._default_manager.using(database_alias())
-    user = users.filter(pk=token.user_id).first() if token else None
+    user = users().filter(pk=token.user_id).first() if token else None
     if token is None or user is None or not user.is_active:
         raise NotAuthenticated("The token is not valid.")
     if token.status != "active":

@@ -21,7 +21,6 @@ from queuedeck.tasks.times import enqueued_at
 
 # Stands in options that many jobs share, until each gets its own id.
 _ID_TO_COME = new_job_id()
-task_log = logging.getLogger(compat.PACKAGE)
 
 
 class _Planned(NamedTuple):
@@ -91,8 +90,7 @@ class TaskBatch:
 
     def _collect(self, calls: list[_Planned], jobs: list[Job], results: list[Any]) -> None:
         enqueued, sender = compat.signals.task_enqueued, type(self._backend)
-        # Its one receiver from the start is Django's, which logs at DEBUG.
-        is_observed = len(enqueued.receivers) > 1 or task_log.isEnabledFor(logging.DEBUG)
+        is_observed = compat.has_receivers(enqueued) or compat.task_log.isEnabledFor(logging.DEBUG)
         known, at = None, None
         for (place, template, data, how, job_id), job in zip(calls, jobs, strict=True):
             if (source := (id(how), job.fields.get("timestamp"))) != known:

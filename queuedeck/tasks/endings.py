@@ -16,11 +16,6 @@ ANNOUNCED = "ext.announced"
 _is_announcing = ContextVar("queuedeck_announcing", default=False)
 
 
-def has_receivers() -> bool:
-    """Beside Django's own, which only logs."""
-    return len(compat.signals.task_finished.receivers) > 1
-
-
 def announce(tasks: Mapping[str, Any], job: Job) -> None:
     """`tasks` are by job name, and bound to the job's queue."""
     was_announced = job.fields.get(ANNOUNCED, "") == job.fields.get("processedOn")
@@ -39,4 +34,4 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (_is_announcing.get() and record.funcName == "log_task_finished")
 
 
-logging.getLogger(compat.PACKAGE).addFilter(_is_news)
+compat.task_log.addFilter(_is_news)

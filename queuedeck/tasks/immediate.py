@@ -39,7 +39,7 @@ class ImmediateBackend(DjangoBackend):  # type: ignore[misc]
         result = super().enqueue(replace(task, func=run), stored["args"], stored["kwargs"])
         object.__setattr__(result, "task", task)
         if result.status == compat.base.TaskResultStatus.SUCCESSFUL:
-            object.__setattr__(result, "_return_value", signature.load_result(result.return_value))
+            compat.set_return_value(result, signature.load_result(result.return_value))
         return result
 
 

@@ -98,9 +98,7 @@ def result_of(task: Any, job: Job, status: Any = None) -> Any:
         worker_ids=[job.worker or ""] * (job.attempts_made + (status == Status.RUNNING)),
     )
     if status == Status.SUCCESSFUL:
-        object.__setattr__(
-            result, "_return_value", return_value(job.name, task, job.result, job.data)
-        )
+        compat.set_return_value(result, return_value(job.name, task, job.result, job.data))
     return result
 
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from queuecore.errors import UnreadableJob
 from queuecore.model import jsontext
+from queuecore.model.error_classes import class_path
 from queuecore.worker import DoNotRetry, RunningJob, format_error
 from queuedeck.database_outages import may_be_outage, postponement_for
 from queuedeck.tasks import compat, endings
@@ -18,7 +19,6 @@ from queuedeck.tasks.results import Status, restored_arguments, result_of, retur
 from queuedeck.tasks.signatures import InvalidCall, signature_of
 
 started, finished = compat.signals.task_started, compat.signals.task_finished
-task_log = logging.getLogger(compat.PACKAGE)
 
 
 def handler_for(task: Any) -> Callable[[RunningJob], Any]:
@@ -72,11 +72,10 @@ class Attempt:
         self.args, self.kwargs = arguments["args"], arguments["kwargs"]
         self._result: Any = None
         # Building a result costs more than a small task does, so it waits for someone to look.
-        # Each signal has one receiver from the start: Django's, which logs at INFO.
         self.observed = (
-            len(started.receivers) > 1
-            or endings.has_receivers()
-            or task_log.isEnabledFor(logging.INFO)
+            compat.has_receivers(started)
+            or compat.has_receivers(finished)
+            or compat.task_log.isEnabledFor(logging.INFO)
         )
         if task.takes_context:
             self.args = [compat.base.TaskContext(task_result=self.result), *self.args]
@@ -102,19 +101,18 @@ class Attempt:
                 raise DoNotRetry(f"The result cannot be stored. {error}") from None
         if self.observed:
             restored = return_value(self.job.name, self.task, value, self.job.data)
-            object.__setattr__(self.result, "_return_value", restored)
+            compat.set_return_value(self.result, restored)
             self._end(Status.SUCCESSFUL)
         return value
 
     def failed(self, error: BaseException) -> None:
         """A cancel is announced from where it is stored, whether or not the task was running."""
         if self.job.is_ended_by(error) and self.job.stop_reason != "cancelled":
-            if endings.has_receivers():
+            if compat.has_receivers(finished):
                 self.job.store_field(endings.ANNOUNCED, self.job.fields.get("processedOn", ""))
-            kind = type(error)
             self.result.errors.append(
                 compat.base.TaskError(
-                    exception_class_path=f"{kind.__module__}.{kind.__qualname__}",
+                    exception_class_path=class_path(type(error)),
                     traceback=format_error(error),
                 )
             )

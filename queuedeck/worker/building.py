@@ -15,7 +15,7 @@ from queuedeck.connections import connection_settings, get_connection, get_limit
 from queuedeck.duties import find_duties
 from queuedeck.duties.runner import DutyRunner
 from queuedeck.duties.status import due_duties
-from queuedeck.tasks import endings
+from queuedeck.tasks import compat, endings
 
 
 def choose(handlers: list[jobs.Declared], queues: Collection[str]) -> list[jobs.Declared]:
@@ -42,7 +42,7 @@ def build_worker(handlers: list[jobs.Declared], **options: Any) -> Worker:
     for queue, function, given in handlers:
         worker.register(split_name(queue)[1], function, **given)
     add_middleware(worker)
-    if endings.has_receivers():
+    if compat.has_receivers(compat.signals.task_finished):
         _announce_endings(worker, handlers)
     return worker
 

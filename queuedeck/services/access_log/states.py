@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -48,7 +50,7 @@ def _tracked_users(key: str | None) -> Q:
         ways += [_grants_access("user_permissions"), Q(groups__in=_tracked_groups())]
     found = [Q(pk__in=users.filter(way).values("pk")) for way in ways]
     found += [Q(**{flag: True}) for flag in ("is_staff", "is_superuser") if flag in user_fields()]
-    return Q(*found, _connector=Q.OR)
+    return reduce(or_, found)
 
 
 def _related(rows: QuerySet[Any], *columns: str) -> dict[Any, list[Any]]:

@@ -18,7 +18,7 @@ from queuedeck.services.serializers import StrictSerializer
 from queuedeck.services.team import accounts, invitations, rights
 from queuedeck.services.team.invitations import InvitationView
 from queuedeck.services.team.members import MemberView, get_member, list_members
-from queuedeck.sql import storable
+from queuedeck.sql import storable, users
 
 QUEUES = "Patterns, in which * stands for any text. With none, every queue."
 QUEUES_LABELS = {"queues": ("Queues", "Such as billing-*, mail. Leave it empty for every queue.")}
@@ -108,7 +108,7 @@ def _member(call: Call, status: str) -> MemberView:
 
 @contextmanager
 def _changing(call: Call, member: MemberView) -> Iterator[Any]:
-    user = accounts.users().get(**{accounts.name_field(): member.name})
+    user = users().get(**{accounts.name_field(): member.name})
     with rights.changing_access(call.caller, user):
         yield user
         audit.link_users(call.entry, [member.name])

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from django.contrib.auth import get_user_model
 from django.utils import timezone
 
 from queuecore.errors import NotFound, WrongState
@@ -19,7 +18,8 @@ from queuedeck.services.access_log.recording import acting_as
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.tokens import TokenView, view_of, visible_tokens
 from queuedeck.services.serializers import StrictSerializer
-from queuedeck.sql import atomic, database_alias, is_row_id, storable
+from queuedeck.services.team.accounts import name_field
+from queuedeck.sql import atomic, is_row_id, storable, users
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,7 @@ def create_token(call: Call, name: str, expires_at: datetime | None, user: str |
         expires_at = min(expires_at or latest, latest)  # A token cannot outlive its maker.
     owner = call.caller.user
     if user or owner is None:
-        users: Any = get_user_model()
-        owner = (
-            users._default_manager.using(database_alias())
-            .filter(**{users.USERNAME_FIELD: storable(user or "")})
-            .first()
-        )
+        owner = users().filter(**{name_field(): storable(user or "")}).first()
         if owner is None:
             raise InvalidArgument("user", f"There is no user {user!r}.")
     with _changing_token_of(call, owner):

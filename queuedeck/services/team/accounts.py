@@ -6,7 +6,6 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
 
 from queuecore.errors import InvalidInput
 from queuedeck.auth.roles import group_name
@@ -15,13 +14,9 @@ from queuedeck.models import QueueScope
 from queuedeck.models.team import Membership
 from queuedeck.permissions import ROLES
 from queuedeck.services.addresses import is_standalone
-from queuedeck.sql import database_alias, upsert
+from queuedeck.sql import database_alias, upsert, users
 
 ROLE_OF_GROUP = {group_name(role): role for role in ROLES}
-
-
-def users() -> QuerySet[Any]:
-    return get_user_model()._default_manager.using(database_alias())
 
 
 def name_field() -> str:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -16,8 +18,8 @@ from queuedeck.services.addresses import is_standalone
 from queuedeck.services.catalogue import offered
 from queuedeck.services.queries.listing import Listing
 from queuedeck.services.team import rights
-from queuedeck.services.team.accounts import ROLE_OF_GROUP, highest, name_field, users
-from queuedeck.sql import storable
+from queuedeck.services.team.accounts import ROLE_OF_GROUP, highest, name_field
+from queuedeck.sql import storable, users
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def _members() -> QuerySet[Any]:
         Q(queuedeck_membership__isnull=False),
     )
     found = [Q(pk__in=users().filter(way).values("pk")) for way in ways]
-    return users().filter(Q(*found, Q(is_superuser=True), _connector=Q.OR))
+    return users().filter(reduce(or_, found, Q(is_superuser=True)))
 
 
 def list_members(caller: Caller, name: str | None = None) -> Listing[MemberView]:

@@ -14,7 +14,7 @@ from queuedeck.models.team import Membership
 from queuedeck.services import audit
 from queuedeck.services.access_log.recording import acting_as
 from queuedeck.services.team import accounts
-from queuedeck.sql import atomic
+from queuedeck.sql import atomic, users
 
 NO_ROLE = "None of your groups has a role here. Ask an administrator for one, or for an invitation."
 
@@ -50,7 +50,7 @@ def account_for(claims: Mapping[str, Any], is_invited: bool) -> Any:
         if not membership.user.is_active:
             raise Forbidden("Your account is deactivated.")
         _follow(caller, membership, role)
-    user = accounts.users().get(pk=membership.user_id)
+    user = users().get(pk=membership.user_id)
     if not (is_invited or Caller(user, "dashboard").may(Permission.VIEW)):
         raise Forbidden(NO_ROLE)
     return user

@@ -14,8 +14,7 @@ from queuedeck.auth.roles import group_name, users_have_groups
 from queuedeck.errors import Forbidden
 from queuedeck.models import QueueScope
 from queuedeck.services.access_log.recording import acting_as
-from queuedeck.services.team.accounts import users
-from queuedeck.sql import atomic, database_alias
+from queuedeck.sql import atomic, database_alias, users
 
 
 def require_team(caller: Caller) -> None:
