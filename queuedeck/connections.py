@@ -5,7 +5,8 @@ unambiguous because a queue's own name cannot hold a colon. Nothing here checks 
 """
 
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from django.core.signals import setting_changed
 from django.dispatch import receiver
@@ -13,6 +14,8 @@ from django.dispatch import receiver
 from queuecore import Connection, Limits, Queue, ops
 from queuecore.errors import QueueNotFound
 from queuedeck.conf import get_adding_middleware, get_config
+
+T = TypeVar("T")
 
 _lock = threading.Lock()
 _connections: dict[str, Connection] = {}
@@ -71,6 +74,20 @@ def split_name(name: str) -> tuple[str, str]:
 
 def join_name(alias: str, name: str) -> str:
     return f"{alias}:{name}" if alias else name
+
+
+def sibling_name(queue: str, own_name: str) -> str:
+    """The full name of another queue on the same connection."""
+    return join_name(split_name(queue)[0], own_name)
+
+
+def by_alias(values: Mapping[str, T]) -> dict[str, dict[str, T]]:
+    """What is given by queues' full names, by connection and then by their own names."""
+    grouped: dict[str, dict[str, T]] = {}
+    for name, value in values.items():
+        alias, own = split_name(name)
+        grouped.setdefault(alias, {})[own] = value
+    return grouped
 
 
 def get_queue(name: str) -> Queue:

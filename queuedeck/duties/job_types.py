@@ -9,13 +9,12 @@ from queuecore import Queue, ops
 from queuecore.errors import RedisRefused, RedisUnavailable
 from queuecore.ops.inspect.attempts import Position, read_attempts, read_streams
 from queuecore.ops.inspect.glance import Glance
-from queuedeck.connections import all_connections, join_name
+from queuedeck.connections import all_connections
 from queuedeck.duties import Duty, Turn
-from queuedeck.duties.surveys import survey
+from queuedeck.duties.surveys import row_name, survey
 from queuedeck.models.job_types import AttemptMark
 from queuedeck.services.charts.points import PERIODS
 from queuedeck.services.job_types import store
-from queuedeck.sql import storable
 
 logger = logging.getLogger("queuedeck.charts")
 
@@ -51,16 +50,12 @@ def run(turn: Turn) -> None:
             break
         _count(look)
 
-    known = {_row_name(alias, name) for alias, glances in surveyed.items() for name in glances}
+    known = {row_name(alias, name) for alias, glances in surveyed.items() for name in glances}
     _move_on(known - {look.mark.queue for look in looks}, now_ms, turn)
     if outage:
         raise outage
     old = AttemptMark.objects.filter(time__lt=WEEK.starts(now_ms).start * 1000)
     store.forget([name for name in old.values_list("queue", flat=True) if name not in known])
-
-
-def _row_name(alias: str, name: str) -> str:
-    return storable(join_name(alias, name))
 
 
 def _looks(alias: str, glances: dict[str, Glance], turn: Turn) -> list[Look]:
@@ -72,7 +67,7 @@ def _looks(alias: str, glances: dict[str, Glance], turn: Turn) -> list[Look]:
         if name in glances and glances[name].is_unchanged(stamp)
     }
     turn.memory[f"stamps {alias}"] = stamps
-    rows = {name: _row_name(alias, name) for name in glances if name not in stamps}
+    rows = {name: row_name(alias, name) for name in glances if name not in stamps}
     stored = AttemptMark.objects.filter(queue__in=rows.values()).defer("totals")
     marks, connection, looks = {mark.queue: mark for mark in stored}, all_connections()[alias], []
     for name, streams in ops.run(connection, read_streams, rows).items():

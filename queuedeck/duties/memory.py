@@ -8,9 +8,9 @@ from queuecore.errors import RedisRefused, RedisUnavailable
 from queuecore.ops.inspect.memory import sample_memory
 from queuecore.ops.inspect.server import server_info
 from queuecore.ops.inspect.status import queue_statuses
-from queuedeck.connections import all_connections, join_name
+from queuedeck.connections import all_connections
 from queuedeck.duties import Duty, Turn
-from queuedeck.duties.surveys import survey
+from queuedeck.duties.surveys import row_name, survey
 from queuedeck.models.memory import QueueMemory, RedisMemory
 from queuedeck.sql import storable, upsert
 
@@ -57,12 +57,11 @@ def _sample_queues(alias: str, connection: Connection, turn: Turn) -> None:
     }
     turn.memory[f"checks {alias}"] = checks
     names = [name for name in glances if name not in checks]
-    unchecked = QueueMemory.objects.filter(queue__in=[storable(join_name(alias, n)) for n in names])
+    unchecked = QueueMemory.objects.filter(queue__in=[row_name(alias, n) for n in names])
     stored = {row.queue: row for row in unchecked}
     due = []
     for name, status in ops.run(connection, queue_statuses, names).items():
-        row_name = storable(join_name(alias, name))
-        row = stored.get(row_name) or QueueMemory(queue=row_name, time=0, states={})
+        row = stored.get(key := row_name(alias, name)) or QueueMemory(queue=key, time=0, states={})
         counts = {state: count for state, count in status.counts.items() if count}
         # Pages multiply by the present counts, so only a new mix of jobs needs a new sample.
         has_grown = any(n > 2 * row.states.get(state, [0])[0] for state, n in counts.items())

@@ -11,13 +11,12 @@ from queuecore.model.times import instant_ms
 from queuecore.ops.inspect.activity import Mark, observe
 from queuecore.ops.inspect.glance import Glance, Survey
 from queuecore.ops.inspect.status import QueueStatus, queue_statuses
-from queuedeck.connections import all_connections, get_connection, join_name
+from queuedeck.connections import all_connections, get_connection
 from queuedeck.duties import Duty, Turn
-from queuedeck.duties.surveys import survey
+from queuedeck.duties.surveys import row_name, survey
 from queuedeck.models.samples import SampleMark
 from queuedeck.services.charts import idle, store
 from queuedeck.services.charts.points import MINUTE_MS, edges_between
-from queuedeck.sql import storable
 
 logger = logging.getLogger("queuedeck.charts")
 
@@ -69,7 +68,7 @@ def _sample(turn: Turn, alias: str, touched: set[store.Bucket]) -> None:
     backfill = 0.0
     for first in range(0, len(names), BATCH):
         began = time.monotonic()
-        rows = {name: _row_name(alias, name) for name in names[first : first + BATCH]}
+        rows = {name: row_name(alias, name) for name in names[first : first + BATCH]}
         marks = {row.queue: row for row in SampleMark.objects.filter(queue__in=rows.values())}
         if backfill > BACKFILL_SECONDS:
             rows = {name: row for name, row in rows.items() if row in marks}
@@ -86,17 +85,13 @@ def _sample(turn: Turn, alias: str, touched: set[store.Bucket]) -> None:
 def _extend(alias: str, resting: dict[str, idle.Idle], found: Survey) -> set[store.Bucket]:
     """An idle queue is written once a minute."""
     minute = found.time // MINUTE_MS * MINUTE_MS
-    due = {_row_name(alias, name): name for name, rest in resting.items() if rest.time < minute}
+    due = {row_name(alias, name): name for name, rest in resting.items() if rest.time < minute}
     # One that cannot be extended gets a look again.
     rests = {row: resting.pop(name) for row, name in due.items()}
     done, touched = idle.extend(rests, found.time)
     for row in done:
         resting[due[row]] = idle.Idle(found.time, *rests[row][1:])
     return touched
-
-
-def _row_name(alias: str, name: str) -> str:
-    return storable(join_name(alias, name))
 
 
 def _look_at(
@@ -131,7 +126,7 @@ def _look_at(
 def _look(
     connection: Connection,
     status: QueueStatus,
-    row_name: str,
+    stored_name: str,
     last: SampleMark | None,
     earlier: Mark | None,
 ) -> store.Look:
@@ -143,7 +138,7 @@ def _look(
     backlogs = last.backlogs if last else []
     if last and backlogs and backlogs[-1][0] < last.time:  # It has been idle since.
         backlogs = [*backlogs, [last.time, backlogs[-1][1]]]
-    return store.Look(row_name, now, spans, mark, backlog, backlogs)
+    return store.Look(stored_name, now, spans, mark, backlog, backlogs)
 
 
 DUTY = Duty(run, every=10, missed="Charts are not being collected.")

@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary
 from queuecore import Connection, ops
 from queuecore.errors import QueueError
 from queuecore.ops.inspect.glance import Survey, survey_queues
-from queuedeck.connections import get_connection
+from queuedeck.connections import get_connection, join_name
 from queuedeck.duties import Turn
 from queuedeck.services.known_queues import queue_names
+from queuedeck.sql import storable
 
 SHARED_SECONDS = 1
 
@@ -43,3 +44,8 @@ def survey(turn: Turn, alias: str) -> Survey:
     if isinstance(found, QueueError):
         raise found
     return found
+
+
+def row_name(alias: str, name: str) -> str:
+    """A queue as the tables of the duties name it."""
+    return storable(join_name(alias, name))

@@ -12,11 +12,11 @@ from queuecore.errors import InvalidInput
 from queuecore.model.options import FAILURE_FLAGS, OPTIONS, Kind
 from queuedeck import exactjson
 from queuedeck.auth.access import Permission
+from queuedeck.connections import sibling_name
 from queuedeck.errors import InvalidArgument
 from queuedeck.services import fields
 from queuedeck.services.catalogue import Call
 from queuedeck.services.masking import MASK, masks_a_secret, rules_for
-from queuedeck.services.queries.summaries import sibling_name
 from queuedeck.services.serializers import StrictSerializer
 
 FLOW_DEPTH = 50

@@ -10,7 +10,7 @@ from queuecore.ops.produce import flow_adding
 from queuecore.ops.produce.adding import add_bulk
 from queuedeck import wording
 from queuedeck.auth.access import Permission
-from queuedeck.connections import split_name
+from queuedeck.connections import sibling_name, split_name
 from queuedeck.errors import InvalidArgument
 from queuedeck.models import AuditEntry
 from queuedeck.services import audit, fields
@@ -21,7 +21,7 @@ from queuedeck.services.job_options import FLOW_DEPTH, JobSerializer, for_queue,
 from queuedeck.services.known_queues import remember
 from queuedeck.services.queries.flows import FlowNode
 from queuedeck.services.queries.job_detail import JobDetail, describe_job
-from queuedeck.services.queries.summaries import sibling_name, summary_of
+from queuedeck.services.queries.summaries import summary_of
 from queuedeck.services.serializers import StrictSerializer, validate
 
 

@@ -9,6 +9,7 @@ from queuecore.model.states import ACTIONS, FINISHED, STATES
 from queuecore.ops.inspect.families import by_queue, descendants
 from queuecore.ops.manage.cleaning import Selection
 from queuedeck import wording
+from queuedeck.connections import sibling_name
 from queuedeck.services import audit
 from queuedeck.services.actions.confirming import hold
 from queuedeck.services.actions.consequences import (
@@ -18,7 +19,6 @@ from queuedeck.services.actions.consequences import (
 )
 from queuedeck.services.bulk.relatives import outgrown, require_descendants, takes_descendants
 from queuedeck.services.catalogue import Call, Result, get_action
-from queuedeck.services.queries.summaries import sibling_name
 
 
 def with_descendants(call: Call, message: str) -> Result:

@@ -11,13 +11,13 @@ from queuecore.ops.workflows.children import children_of
 from queuecore.ops.workflows.rewinding import steps_to_repeat
 from queuedeck import wording
 from queuedeck.auth.access import Permission
+from queuedeck.connections import sibling_name
 from queuedeck.errors import Forbidden
 from queuedeck.services import fields
 from queuedeck.services.actions.families import take_descendants
 from queuedeck.services.actions.jobs import RetryJobSerializer, changed
 from queuedeck.services.catalogue import Call, Form, Result, action
 from queuedeck.services.queries.steps import failed_step
-from queuedeck.services.queries.summaries import sibling_name
 from queuedeck.services.serializers import StrictSerializer
 
 NAMED_STEPS = 8

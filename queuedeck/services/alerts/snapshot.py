@@ -9,7 +9,7 @@ from typing import Any
 from queuecore import ops
 from queuecore.errors import QueueError
 from queuedeck.auth.access import Caller
-from queuedeck.connections import all_connections, join_name, split_name
+from queuedeck.connections import all_connections, by_alias, join_name, split_name
 from queuedeck.services.queries.health import RedisHealth, redis_health
 from queuedeck.services.queries.listing import Listing
 from queuedeck.services.queries.queues import QueueView, list_queues
@@ -70,12 +70,12 @@ class Snapshot:
         self, operation: Callable[..., Any], times: Mapping[str, int], limit: int
     ) -> Iterator[tuple[str, list[str]]]:
         """Runs one of `score_ranges` for queues that may be on several connections."""
-        by_alias: dict[str, dict[str, int]] = {}
-        for name, ms in times.items():
-            if name not in self.resting or operation not in self.resting[name].clear:
-                alias, own = split_name(name)
-                by_alias.setdefault(alias, {})[own] = ms
-        for alias, own_times in by_alias.items():
+        wanted = {
+            name: ms
+            for name, ms in times.items()
+            if name not in self.resting or operation not in self.resting[name].clear
+        }
+        for alias, own_times in by_alias(wanted).items():
             found = ops.run(all_connections()[alias], operation, own_times, limit)
             for own in own_times.keys() - found.keys():
                 if rest := self.resting.get(join_name(alias, own)):

@@ -14,7 +14,7 @@ from queuecore.ops.manage.batches import changed_in_batch, forget_batch
 from queuecore.ops.manage.jobs import Changes, change_jobs
 from queuecore.ops.manage.moving import Move, Moved
 from queuedeck.auth.access import Caller, Permission
-from queuedeck.connections import get_queue
+from queuedeck.connections import get_queue, sibling_name
 from queuedeck.errors import Forbidden
 from queuedeck.models.operations import Operation, OperationChunk
 from queuedeck.services.bulk.moving import require_destination
@@ -27,7 +27,6 @@ from queuedeck.services.bulk.relatives import (
     trees_of,
 )
 from queuedeck.services.known_queues import remember
-from queuedeck.services.queries.summaries import sibling_name
 from queuedeck.sql import storable
 
 OUTGROWN = WrongState("The job has descendants that were not there when the jobs were counted.")

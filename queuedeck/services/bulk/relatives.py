@@ -19,10 +19,9 @@ from queuecore.ops.inspect.families import (
 )
 from queuecore.ops.inspect.forecast import forecast
 from queuedeck.auth.access import Caller, Permission
-from queuedeck.connections import get_queue, join_name, split_name
+from queuedeck.connections import get_queue, join_name, sibling_name, split_name
 from queuedeck.errors import Forbidden
 from queuedeck.models.operations import OperationChunk
-from queuedeck.services.queries.summaries import sibling_name
 
 # For each topmost job, the descendants that go with it. Queues have their full names.
 Trees = dict[str, list[JobRef]]

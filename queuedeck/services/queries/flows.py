@@ -9,15 +9,9 @@ from queuecore import Job, JobRef, ops
 from queuecore.ops.inspect.outline import Outline, read_outline
 from queuecore.ops.inspect.reading import read_in_siblings
 from queuedeck.auth.access import Caller
-from queuedeck.connections import get_queue
+from queuedeck.connections import get_queue, sibling_name
 from queuedeck.services.queries.scope import open_job
-from queuedeck.services.queries.summaries import (
-    FIELD_BYTES,
-    JobSummary,
-    sees_key,
-    sibling_name,
-    summarize,
-)
+from queuedeck.services.queries.summaries import FIELD_BYTES, JobSummary, sees_key, summarize
 
 KINDS = ("failed", "pending", "ignored", "completed")
 TREE_NODES = 200

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from queuecore import ops
 from queuecore.ops.inspect.search.fetching import whole_jobs
-from queuedeck.connections import get_connection, get_queue, join_name, split_name
+from queuedeck.connections import by_alias, get_connection, get_queue, join_name
 from queuedeck.services.queries import matching
 from queuedeck.services.queries.interleaving import LINE_READ, Line, Row, Timeline
 from queuedeck.services.queries.matching import BY_ID, Hits, Scan, Section
@@ -68,13 +68,9 @@ class OrderedScan(Scan):
         by_queue: dict[str, list[str]] = defaultdict(list)
         for row in rows:
             by_queue[row.line.queue].append(row.id)
-        by_alias: dict[str, dict[str, list[str]]] = defaultdict(dict)
-        for queue, ids in by_queue.items():
-            alias, name = split_name(queue)
-            by_alias[alias][name] = ids
         return {
             join_name(alias, name): found.ids
-            for alias, own in by_alias.items()
+            for alias, own in by_alias(by_queue).items()
             for name, found in zip(
                 own, ops.run(get_connection(alias), self._prefilter.across, own), strict=True
             )

@@ -1,6 +1,5 @@
 """Who paused a queue. Redis holds the tag of the audit entry whose pause is in force."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,10 +7,10 @@ from zlib import crc32
 
 from django.db.models import Exists, OuterRef
 
-from queuecore import Connection, ops
+from queuecore import ops
 from queuecore.ops.manage.pauses import PauseTag, is_paused_since, pause_tags
 from queuedeck.auth.access import Caller
-from queuedeck.connections import get_connection, get_queue, split_name
+from queuedeck.connections import by_alias, get_connection, get_queue
 from queuedeck.models import AuditEntry
 from queuedeck.sql import is_row_id, storable
 
@@ -60,15 +59,11 @@ def paused_by(caller: Caller, queues: Iterable[str]) -> dict[str, PauseView]:
 
 
 def _read_tags(names: Iterable[str]) -> dict[str, PauseTag]:
-    by_connection = defaultdict[Connection, dict[str, str]](dict)
-    for name in names:
-        alias, own = split_name(name)
-        by_connection[get_connection(alias)][own] = name
-    tags = {}
-    for connection, full_names in by_connection.items():
-        for name, tag in ops.run(connection, pause_tags, full_names).items():
-            tags[full_names[name]] = tag
-    return tags
+    return {
+        full_names[own]: tag
+        for alias, full_names in by_alias({name: name for name in names}).items()
+        for own, tag in ops.run(get_connection(alias), pause_tags, full_names).items()
+    }
 
 
 def _paused_before_tags(names: list[str]) -> dict[str, AuditEntry]:

@@ -12,7 +12,7 @@ from queuecore.model.jsontext import byte_size
 from queuecore.model.names import escape_surrogates
 from queuecore.ops.inspect.reading import read_jobs
 from queuedeck.auth.access import Caller
-from queuedeck.connections import get_queue, join_name, split_name
+from queuedeck.connections import get_queue, sibling_name
 from queuedeck.services.catalogue import offered
 from queuedeck.services.masking import JobMask
 
@@ -126,11 +126,6 @@ def sees_key(caller: Caller, queue: str, key: str) -> bool:
     if not key.startswith(prefix):
         return False
     return caller.sees(sibling_name(queue, key.removeprefix(prefix).partition(":")[0]))
-
-
-def sibling_name(queue: str, own_name: str) -> str:
-    """The full name of another queue on the same connection."""
-    return join_name(split_name(queue)[0], own_name)
 
 
 def shorten(text: str, length: int) -> str:
