@@ -39,6 +39,8 @@ _PAYLOAD = r'"(?:(?:data|jobData|result|returnvalue)"\s*+:\s*+(?=["\[{])|payload
 _STRING = re.compile(STRING)
 _TO_PAYLOAD = re.compile(rf'(?:[^"]++|(?!{_PAYLOAD}){STRING})*+{_PAYLOAD}')
 _MILLISECOND = timedelta(milliseconds=1)
+# The C encoder cannot splice text, so it writes this. It is never shown, so no data can hold it.
+_MARKER = secrets.token_hex(16)
 # A value that holds itself is refused as too deep, so it needs no check of its own.
 _COMPACT: dict[str, Any] = {
     "ensure_ascii": False,
@@ -160,8 +162,6 @@ _SYNTAX = json.JSONDecoder(parse_constant=_constant, parse_int=len)
 
 def render(value: Any) -> str:
     """Compact JSON. RawJson goes in as it is, records as objects, durations as milliseconds."""
-    # The C encoder cannot splice text, so it writes a marker that no data can hold.
-    marker = secrets.token_hex(16)
     raw: list[str] = []
 
     def convert(item: Any) -> Any:
@@ -171,7 +171,7 @@ def render(value: Any) -> str:
             return item // _MILLISECOND
         if isinstance(item, RawJson):
             raw.append(item.text)
-            return marker
+            return _MARKER
         return _as_dict(item)
 
     try:
@@ -181,8 +181,9 @@ def render(value: Any) -> str:
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"Not valid JSON: {error}.") from None
     if raw:
-        pieces = text.split(f'"{marker}"')
-        text = "".join(piece + spliced for piece, spliced in zip(pieces, [*raw, ""], strict=True))
+        pieces = [""] * (2 * len(raw) + 1)
+        pieces[::2], pieces[1::2] = text.split(f'"{_MARKER}"'), raw
+        text = "".join(pieces)
     return escape_surrogates(text)
 
 

@@ -21,9 +21,10 @@ def whole(value: object, what: str, lowest: int = 0, highest: int = MAX_SAFE) ->
 
 def stored_number(value: object) -> int | None:
     """None if the value is absent or no number."""
-    if not isinstance(value, str | int | float):
+    if not isinstance(value, (str, int, float)):
         return None
     try:
-        return max(min(int(float(value)), 2**63), -(2**63))
+        number = int(float(value))
     except (ValueError, OverflowError):
         return None
+    return number if abs(number) < 2**63 else 2**63 if number > 0 else -(2**63)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from queuecore.model.jsonparts import STRING, validate
 
 # A value's first token with its key, if it has one, or a closing bracket.
@@ -79,10 +81,17 @@ def splice(text: str, spans: Iterable[tuple[int, int, str, *tuple[Any, ...]]]) -
     return "".join([*pieces, text[position:]])
 
 
+def _read_strictly(text: str) -> None:
+    try:
+        from_json(text, allow_inf_nan=False, cache_strings=False)
+    except (TypeError, ValueError):
+        _STRICT.decode(text)  # Slower, but it takes lone surrogates, deep nesting and any number.
+
+
 def is_json(text: str, strict: bool = True) -> bool:
     """Unless `strict`, NaN and Infinity pass."""
     try:
-        validate(text, (_STRICT if strict else _LENIENT).decode)
+        validate(text, _read_strictly if strict else _LENIENT.decode)
     except (ValueError, RecursionError):
         return False
     return True

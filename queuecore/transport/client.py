@@ -1,6 +1,7 @@
 """Runs operations on one Redis: blocking, or under asyncio."""
 
 import asyncio
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from queuecore.model.jsontext import DEFAULT_LIMITS
@@ -47,6 +48,10 @@ class Client(BaseClient):
 
     def run(self, steps: Steps[T]) -> T:
         return self._pool.run(self._sender.carry(steps))
+
+    def run_ahead(self, reads: Iterable[Steps[T]]) -> Iterator[T]:
+        """The results in order. Redis works on the next read while the caller works on one."""
+        return self._pool.run_ahead(map(self._sender.carry, reads))
 
     def close(self) -> None:
         self._pool.close()

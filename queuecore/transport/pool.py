@@ -7,6 +7,8 @@ import os
 import time
 import weakref
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import redis
@@ -42,36 +44,49 @@ class ConnectionPool:
         self.idle: defaultdict[Node, list[Any]] = defaultdict(list)
         _pools.add(self)
 
-    def run(self, wire: Wire[T]) -> T:
+    def run(self, wire: Wire[T], order: Send | Reconnect | None = None, link: Any = None) -> T:
+        """A wire that has begun comes with its first `order`, and any `link` that has sent it."""
         try:
-            order = next(wire)
+            order = order or next(wire)
             while True:
                 try:
-                    reply = self._obey(order)
+                    reply = self._obey(order, link)
                 except redis.RedisError as error:
                     order = wire.throw(error)
                 else:
                     order = wire.send(reply)
+                link = None
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
 
-    def _obey(self, order: Send | Reconnect) -> list[Any]:
+    def run_ahead(self, wires: Iterable[Wire[T]]) -> Iterator[T]:
+        """Sends each wire's first order before it yields the result of the one before.
+
+        If the caller stops early, the link with the unread reply is dropped, and so closed.
+        """
+        ready: list[T] = []
+        for wire in wires:
+            try:
+                order, link = next(wire), None
+            except StopIteration as done:
+                ready.append(done.value)
+                continue
+            if ready and isinstance(order, Send):
+                with suppress(redis.RedisError):  # `run` then sends it, and deals with failure.
+                    link = self._send(order)
+            yield from ready
+            ready = [self.run(wire, order, link)]
+        yield from ready
+
+    def _obey(self, order: Send | Reconnect, link: Any = None) -> list[Any]:
         replies: list[Any] = []
         if isinstance(order, Reconnect):
             self.close()
             time.sleep(order.seconds)
             return replies
-        try:
-            link = self.idle[order.node].pop()
-        except IndexError:
-            link = self.address.link(redis, order.node, self.timeout, self.timeout)
-            try:
-                link.connect()
-            except redis.RedisError as error:
-                raise not_sent(error) from None
+        link = link or self._send(order)
         patience = {"timeout": self.timeout + order.blocks} if order.blocks else {}
         try:
-            link.send_packed_command((order.payload,), False)
             for _ in range(order.replies):
                 try:
                     replies.append(link.read_response(**patience))
@@ -82,6 +97,19 @@ class ConnectionPool:
             raise
         self.idle[order.node].append(link)
         return replies
+
+    def _send(self, order: Send) -> Any:
+        """Returns the link on which the replies will come."""
+        try:
+            link = self.idle[order.node].pop()
+        except IndexError:
+            link = self.address.link(redis, order.node, self.timeout, self.timeout)
+            try:
+                link.connect()
+            except redis.RedisError as error:
+                raise not_sent(error) from None
+        link.send_packed_command((order.payload,), False)  # It disconnects if this fails.
+        return link
 
     def close(self) -> None:
         """Drops the idle links. Each closes its socket as it goes; one in use is not touched."""

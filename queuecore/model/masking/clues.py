@@ -5,6 +5,7 @@ Looking for a piece costs far less than any pattern does.
 """
 
 import re
+import string
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,7 +13,9 @@ from typing import NamedTuple
 from queuecore.model.masking import commands, formats, names
 
 _ESCAPED_ASCII = re.compile(r"\\u00[2-7]")
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_TO_SHAPE = bytes.maketrans(
+    f"{string.ascii_uppercase}123456789".encode(), f"{string.ascii_lowercase}000000000".encode()
+)
 _MAX_REMEMBERED = 4096  # Characters.
 
 
@@ -60,24 +63,27 @@ def lower_ascii(text: str) -> str:
     return text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
 
 
-def _without_numbers(lower: str) -> bytes:
-    return lower.encode().translate(_DIGITS_TO_ZERO)
+def _shape(text: str) -> bytes:
+    """As `lower_ascii`, and with every digit a zero."""
+    return text.encode("ascii", "replace").translate(_TO_SHAPE)
 
 
-_PIECES = [(_without_numbers(clue.piece).decode(), clue) for clue in CLUES]
+_PIECES = [(_shape(clue.piece).decode(), clue) for clue in CLUES]
 
 
 @lru_cache(maxsize=256)
-def _possible_clues(without_numbers: bytes) -> list[Clue]:
+def _possible_clues(shape: bytes) -> list[Clue]:
     """Among thousands of jobs, the same texts come again and again with other numbers."""
-    text = without_numbers.decode()
+    text = shape.decode()
     return [clue for piece, clue in _PIECES if piece in text]
 
 
 def clues_in(text: str, among: Sequence[Clue] = CLUES) -> list[Clue]:
+    if among is CLUES and len(text) <= _MAX_REMEMBERED:
+        among = _possible_clues(_shape(text))
+    if not among:
+        return []
     lower = lower_ascii(text)
-    if among is CLUES and len(lower) <= _MAX_REMEMBERED:
-        among = _possible_clues(_without_numbers(lower))
     return [
         clue
         for clue in among

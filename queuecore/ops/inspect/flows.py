@@ -114,10 +114,10 @@ def list_keys(parent_keys: Sequence[str]) -> list[str]:
 
 def parents_among(queue: QueueRef, ids: Sequence[str]) -> Steps[list[str]]:
     """Those of the jobs that have children. If none has, one command tells."""
-    lists = [list_keys([queue.key(job_id)]) for job_id in ids]
-    if not ids or not (yield from command(queue, "EXISTS", *chain.from_iterable(lists))):
+    keys = [*map(queue.key, ids)]
+    if not ids or not (yield from command(queue, "EXISTS", *list_keys(keys))):
         return []
-    found = yield Request([("EXISTS", *keys) for keys in lists], queue.base)
+    found = yield Request([("EXISTS", *list_keys([key])) for key in keys], queue.base)
     return [job_id for job_id, count in zip(ids, found, strict=True) if count]
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from queuecore import ops
+from queuecore import Job, ops
 from queuecore.model.integers import stored_number
 from queuecore.ops.inspect.search.fetching import whole_jobs
 from queuecore.ops.inspect.search.time_ranges import Entry, TimeRange, survey_failed
@@ -62,8 +62,10 @@ class FailureIndex:
             for part, rank in zip(self._parts, ranks, strict=True)
             if rank is not None
         ]
+        ids = [entry.id for _, entries in gaps for entry in entries]
+        jobs = (job for _, job in whole_jobs(queue, ids, "failed", ahead=True))
         for rank, entries in _pieces(gaps):
-            parts.append(self._tally(caller, rank, entries, deadline))
+            parts.append(self._tally(caller, rank, entries, jobs, deadline))
             if time.monotonic() >= deadline:
                 break
         if gaps or None in ranks:
@@ -72,11 +74,18 @@ class FailureIndex:
         self._parts = _joined(parts, max(size // TIME_RANGES, MAX_CAUSES))
         return size
 
-    def _tally(self, caller: Caller, rank: int, entries: list[Entry], deadline: float) -> Part:
+    def _tally(
+        self,
+        caller: Caller,
+        rank: int,
+        entries: list[Entry],
+        jobs: Iterator[Job | None],
+        deadline: float,
+    ) -> Part:
+        """Takes from `jobs` one for each entry."""
         tallies: Tallies = {}
         done = counted = 0
-        jobs = whole_jobs(get_queue(self.queue), [entry.id for entry in entries], "failed")
-        for entry, (_, job) in zip(entries, jobs, strict=True):
+        for entry, job in zip(entries, jobs, strict=False):
             done += 1
             # One that has left `failed` since makes the next survey drop this range.
             if job and job.state == "failed" and caller.sees(self.queue, job):

@@ -8,7 +8,6 @@ import math
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from queuecore import Connection, Job, JobRef, ops
@@ -41,11 +40,7 @@ ORDER = (
 class MaskedJob(Subject):
     def __init__(self, caller: Caller, queue: str, job: Job) -> None:
         super().__init__(job)
-        self._caller, self._queue = caller, queue
-
-    @cached_property
-    def _mask(self) -> JobMask:
-        return JobMask(self._queue, self.job)
+        self._caller, self._queue, self._mask = caller, queue, JobMask(queue, job)
 
     def data_text(self) -> str:
         return self._mask.data or ""
@@ -226,7 +221,7 @@ class Scan:
             self.matched += len(ids)
             yield Hits(name, state, ids, None, latest)
         else:
-            for job_id, job in whole_jobs(queue, ids, state):
+            for job_id, job in whole_jobs(queue, ids, state, ahead=enough == math.inf):
                 if self._is_new_hit(name, state, job):
                     self.matched += 1
                     yield Hits(name, state, [job_id], job, latest)
@@ -247,8 +242,9 @@ class Scan:
         return self._is_hit(queue, job)
 
     def _is_hit(self, queue: str, job: Job) -> bool:
-        caller = self._caller
-        return self._query.matches(MaskedJob(caller, queue, job)) and caller.sees(queue, job)
+        caller, query = self._caller, self._query
+        matches = not query.terms or query.matches(MaskedJob(caller, queue, job))
+        return matches and caller.sees(queue, job)
 
 
 def valid_id(text: str | None) -> str:

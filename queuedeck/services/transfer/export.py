@@ -12,7 +12,7 @@ from django.http import StreamingHttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
-from queuecore import Job, ops
+from queuecore import Job, Queue, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.states import FINISHED
 from queuecore.ops.inspect.flows import parents_among
@@ -23,9 +23,10 @@ from queuedeck.connections import get_queue
 from queuedeck.services.queries.matching import Filter, Scan, states_of, valid_id
 from queuedeck.services.queries.scope import open_queue, require_all_queues
 from queuedeck.services.queries.selection import ticked_jobs
-from queuedeck.services.transfer.writing import CHUNK_BYTES, FORMATS, record_of
+from queuedeck.services.transfer.writing import FORMATS, Record, record_of
 
 T = TypeVar("T")
+BATCH_BYTES = 128 * 1024
 
 
 class _Download(StreamingHttpResponse):
@@ -75,35 +76,36 @@ def make_export(
     if format not in FORMATS:
         raise InvalidInput(f"format must be one of {', '.join(FORMATS)}.")
     jobs = _matching(caller, wanted) if ticked is None else _ticked(caller, wanted, ticked)
-    records = (record_of(caller, *entry, reveal) for entry in _counted(_with_ties(jobs), on_end))
+    records = _counted(_records(caller, jobs, reveal), on_end)
     subject = re.sub(r"[^A-Za-z0-9]+", "-", wanted.queue or "").strip("-")[:60] or "jobs"
     filename = f"{subject}-{timezone.now():%Y%m%d-%H%M%S}.{format}"
     return Export(filename, FORMATS[format].content_type, FORMATS[format].chunks(records))
 
 
-def _with_ties(jobs: Iterator[tuple[str, Job]]) -> Iterator[tuple[str, Job, int, int | None]]:
-    """Each job with the number of its children, by which an import knows that it has them all,
+def _records(caller: Caller, jobs: Iterator[tuple[str, Job]], reveal: bool) -> Iterator[Record]:
+    """Each record is made as its job arrives, since Redis reads the next jobs meanwhile."""
+    for name, own in groupby(jobs, itemgetter(0)):
+        batch, size = [], 0
+        for _, job in own:
+            batch.append((job, record_of(caller, name, job, reveal)))
+            if (size := size + sum(map(len, job.fields.values()))) >= BATCH_BYTES:
+                yield from _with_ties(get_queue(name), batch)
+                batch, size = [], 0
+        yield from _with_ties(get_queue(name), batch)
+
+
+def _with_ties(queue: Queue, batch: list[tuple[Job, Record]]) -> Iterator[Record]:
+    """Adds the number of a job's children, by which an import knows that it has them all,
     and its place in an ordered group, whose jobs are listed apart if their states differ.
     """
-    for name, own in groupby(jobs, itemgetter(0)):
-        queue = get_queue(name)
-        for batch in _batches(job for _, job in own):
-            parents = ops.run(queue, parents_among, [job.id for job in batch])
-            grouped = [job.id for job in batch if job.state not in FINISHED and job.group]
-            places = ops.run(queue, places_in_order, grouped)
-            for job in batch:
-                counts = queue.get_children(job.id, 0).counts if job.id in parents else {}
-                yield name, job, sum(counts.values()), places.get(job.id)
-
-
-def _batches(jobs: Iterator[Job]) -> Iterator[list[Job]]:
-    batch, size = [], 0
-    for job in jobs:
-        batch.append(job)
-        if (size := size + sum(map(len, job.fields.values()))) >= CHUNK_BYTES:
-            yield batch
-            batch, size = [], 0
-    yield batch
+    parents = set(ops.run(queue, parents_among, [job.id for job, _ in batch]))
+    grouped = [job.id for job, _ in batch if job.state not in FINISHED and job.group]
+    places = ops.run(queue, places_in_order, grouped)
+    for job, record in batch:
+        if job.id in parents:
+            record["children"] = sum(queue.get_children(job.id, 0).counts.values())
+        record["place"] = places.get(job.id)
+        yield record
 
 
 def _counted(jobs: Iterator[T], on_end: Callable[[int], None]) -> Iterator[T]:

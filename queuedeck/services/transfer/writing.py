@@ -27,9 +27,8 @@ CHUNK_BYTES = 64 * 1024
 Record = dict[str, Any]
 
 
-def record_of(
-    caller: Caller, queue: str, job: Job, children: int, place: int | None, reveal: bool
-) -> Record:
+def record_of(caller: Caller, queue: str, job: Job, reveal: bool) -> Record:
+    """Its `children` and `place` are not in the job's hash, and are left to be filled in."""
     mask = JobMask(queue, job, reveal=reveal and caller.may(Permission.REVEAL, queue, job))
     record: Record = {
         "queue": queue,
@@ -49,8 +48,8 @@ def record_of(
         "result": mask.result or "null",
         "error": job.problem or (job.error and safe_text(caller, queue, mask, job.error)),
         "masked": mask.hides_something,
-        "children": children,
-        "place": place,
+        "children": 0,
+        "place": None,
     }
     for name in ("data", "opts", "result"):
         text = record[name]

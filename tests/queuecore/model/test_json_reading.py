@@ -8,6 +8,7 @@ import pytest
 
 from queuecore.errors import InvalidInput
 from queuecore.model import jsontext
+from queuecore.model.jsonspans import is_json
 
 
 def test_numbers_and_text():
@@ -21,11 +22,13 @@ def test_numbers_and_text():
         texts += [repr(number)] if number - number == 0 else []
         for text in texts:
             assert repr(jsontext.load(text)) == repr(json.loads(text)), text
+            assert is_json(text), text
 
 
 def test_deep_nesting():
     text = "[" * 400 + "]" * 400
     assert jsontext.load(text) == json.loads(text)
+    assert is_json(text)
 
 
 @pytest.mark.parametrize(
@@ -34,3 +37,4 @@ def test_deep_nesting():
 def test_what_is_not_json(text):
     with pytest.raises(InvalidInput, match="not valid JSON"):
         jsontext.load(text)
+    assert not is_json(text)

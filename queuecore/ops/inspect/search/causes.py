@@ -70,6 +70,9 @@ _PARTS = re.compile(
 )
 PLACEHOLDER = re.compile(f"<(?:{'|'.join(_VARIABLES)})>")
 _REPEATS = re.compile(r"(<\w+>)(?:, ?\1)+")
+# No pattern above tells long numbers apart by more than their length and first digit.
+_LATER_DIGITS = re.compile(r"([0-9])([0-9]{3,})")
+_FILLER = "7"  # The digit that status codes have least often.
 
 _TYPE_IN_MESSAGE = re.compile(r"([\w.]*(?:Error|Exception)): ")
 
@@ -93,19 +96,26 @@ def find_cause(error: str, trace: str, error_class: str | None = None) -> Cause:
     bare = kind.rpartition(".")[2]
     message = error.removeprefix(f"{kind}: ").removeprefix(f"{bare}: ")
     kind = (kind if bare.lower() == "error" else bare)[:100]  # "struct.error" needs its module.
-    message = _generalize_ends(message)
-    shape = _shape(message)
-    if raised.member:  # A group's own message says only how many errors it holds.
-        message = f"{message} {_generalize_ends(raised.member)}"
-    identity = "\n".join([kind, _shape(message), raised.place]).encode(errors="backslashreplace")
-    key = hashlib.blake2b(identity, digest_size=KEY_LENGTH // 2).hexdigest()
+    member = _generalize_ends(raised.member) if raised.member else None
+    cause, shape = _cause(kind, _generalize_ends(message), member, raised.place)
     if len(_shapes) > _MAX_SHAPES:
         _shapes.clear()
-    _shapes[key] = shape
+    _shapes[cause.key] = shape
+    return cause
+
+
+@lru_cache(maxsize=256)
+def _cause(kind: str, message: str, member: str | None, place: str) -> tuple[Cause, str]:
+    """With the shape of its own message."""
+    shape = _shape(message)
+    if member is not None:  # A group's own message says only how many errors it holds.
+        message = f"{message} {member}"
+    identity = "\n".join([kind, _shape(message), place]).encode(errors="backslashreplace")
+    key = hashlib.blake2b(identity, digest_size=KEY_LENGTH // 2).hexdigest()
     if len(message) > 2 * _END_SHOWN:
         start, end = message[:_END_SHOWN].rsplit(" ", 1), message[-_END_SHOWN:].split(" ", 1)
         message = f"{start[0]} … {end[-1]}"
-    return Cause(key, kind, message, raised.place)
+    return Cause(key, kind, message, place), shape
 
 
 def constant_texts(key: str) -> list[str]:
@@ -133,8 +143,18 @@ def _generalize_ends(message: str) -> str:
     return f"{start[:_END_COMPARED]} … {end[-_END_COMPARED:]}"
 
 
-@lru_cache(maxsize=256)
 def _generalize(message: str) -> str:
+    """Messages that differ only in long numbers share the work, unless one of those may stay."""
+    general = _replace_variables(_LATER_DIGITS.sub(_filled, message))
+    return _replace_variables(message) if _FILLER in general else general
+
+
+def _filled(number: re.Match[str]) -> str:
+    return number[1] + _FILLER * len(number[2])
+
+
+@lru_cache(maxsize=1024)
+def _replace_variables(message: str) -> str:
     return _REPEATS.sub(r"\1", _PARTS.sub(_placeholder, " ".join(message.split())))
 
 

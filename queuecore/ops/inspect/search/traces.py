@@ -28,6 +28,7 @@ _JAVASCRIPT_FRAME = re.compile(
     r"^ +at (?:async )?(?:([^(\n]+) \()?([^\n]+?):\d+:\d+\)?$", re.MULTILINE
 )
 _LEADING_TYPE = re.compile(r"([A-Za-z_$][\w$.]*(?: \[\w+\])?)(?::|$)")
+_IMPLIED_MODULE = re.compile(r"^(?:builtins|__main__)\.")
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages|[/\\]lib[/\\]python|node_modules|[/\\]queuecore[/\\]"
     r"|^(?:node:|internal/|<)"
@@ -60,20 +61,11 @@ def read_traces(job: Job, scrub: Callable[[str], str]) -> Iterator[tuple[str, Ra
 def read_trace(trace: str, reason: str = "", error_class: str | None = None) -> Raised:
     """`error_class` is what the job's worker stored, if anything. It outranks the text."""
     trace = trace.replace("\r\n", "\n")
-    known = re.sub(r"^(?:builtins|__main__)\.", "", error_class or "")
+    known = _IMPLIED_MODULE.sub("", error_class) if error_class else ""
     candidates = list(_candidates(trace))
     if error_class == "" or not candidates:
         return Raised(known, _line(trace, 0), "")
-    # A message can quote other traces. The true headline is the one that the reason follows.
-    reason = reason[:_REASON_COMPARED].replace("\r\n", "\n")
-    chosen = max(
-        reversed(candidates),
-        key=lambda found: (
-            found.type == known,
-            bool(reason) and trace.startswith((f"{found.type}: {reason}", reason), found.start),
-            not found.is_quoted,
-        ),
-    )
+    chosen = _choose(candidates, trace, reason, known) if candidates[1:] else candidates[0]
     innermost = candidates[-1] if chosen.in_group else chosen
     if innermost.frames is None:
         first = trace.rfind("\n", 0, max(trace.find("  at "), 0)) + 1
@@ -82,6 +74,19 @@ def read_trace(trace: str, reason: str = "", error_class: str | None = None) -> 
         place = _python_place((innermost.frames or chosen.frames or "")[-_FRAMES_READ:])
     member = "" if innermost is chosen else _line(trace, innermost.start)
     return Raised(known or chosen.type, _line(trace, chosen.start), place, member)
+
+
+def _choose(candidates: list[_Candidate], trace: str, reason: str, known: str) -> _Candidate:
+    """A message can quote other traces. The true headline is the one that the reason follows."""
+    reason = reason[:_REASON_COMPARED].replace("\r\n", "\n")
+    return max(
+        reversed(candidates),
+        key=lambda found: (
+            found.type == known,
+            bool(reason) and trace.startswith((f"{found.type}: {reason}", reason), found.start),
+            not found.is_quoted,
+        ),
+    )
 
 
 def _line(text: str, start: int) -> str:

@@ -132,7 +132,9 @@ def test_one_cause_of_a_node_queue_can_be_listed_and_retried(caller, node, queue
 def reads(monkeypatch):
     """The ids of the jobs that grouping has read."""
     ids, whole_jobs = [], index.whole_jobs
-    monkeypatch.setattr(index, "whole_jobs", lambda *args: ids.extend(args[1]) or whole_jobs(*args))
+    monkeypatch.setattr(
+        index, "whole_jobs", lambda *a, **k: ids.extend(a[1]) or whole_jobs(*a, **k)
+    )
     return ids
 
 
