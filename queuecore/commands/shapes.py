@@ -9,7 +9,7 @@ from queuecore.model import jsontext
 from queuecore.model.integers import stored_number
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
-from queuecore.model.options import long_names
+from queuecore.model.stored_options import long_names
 from queuecore.ops.schedulers.records import Scheduler
 
 Load: TypeAlias = Callable[[str], Any]

@@ -12,7 +12,8 @@ from queuecore.model.error_classes import class_path
 from queuecore.model.integers import whole
 from queuecore.model.keys import Limits
 from queuecore.model.middleware import methods_of
-from queuecore.model.options import AttemptOptions, options_in, to_stored
+from queuecore.model.options import AttemptOptions, options_in
+from queuecore.model.stored_options import to_stored
 from queuecore.model.times import Duration, to_ms
 from queuecore.ops.consume.workers import HandlerInfo, check_concurrency
 from queuecore.worker.batch_call import BatchCall

@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from queuecore import Duration, Instant, ops
 from queuecore.errors import LimitExceeded
 from queuecore.model import follow_up
-from queuecore.model.options import FAILURE_FLAGS, Deduplication, check_options
+from queuecore.model.options import FAILURE_FLAGS, Deduplication
+from queuecore.model.stored_options import check_options
 from queuecore.model.workflow import MAX_CHILDREN
 from queuecore.ops.produce.flow_adding import check_same_slot
 from queuedeck.enqueue.producer import get_queue

@@ -5,14 +5,8 @@ from typing import Any, Literal, TypeAlias, TypeVar, Unpack
 
 from queuecore.errors import InvalidInput
 from queuecore.model.names import GroupName, check_list, check_text
-from queuecore.model.options import (
-    OPTIONS,
-    AttemptOptions,
-    JobOptions,
-    RecordOptions,
-    to_stored,
-    unknown_option,
-)
+from queuecore.model.options import OPTIONS, AttemptOptions, JobOptions, RecordOptions
+from queuecore.model.stored_options import to_stored, unknown_option
 from queuecore.worker import CustomBackoff, Handler, HandlerOptions
 from queuedeck.tasks.computed import COMPUTED, check_function
 

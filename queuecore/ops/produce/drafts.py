@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
 from queuecore.model.keys import QueueRef
-from queuecore.model.options import OPTION_NAMES, check_options, unknown_option
+from queuecore.model.options import OPTION_NAMES
+from queuecore.model.stored_options import check_options, unknown_option
 from queuecore.model.times import Duration, to_ms
 from queuecore.ops import Handle, ref
 from queuecore.ops.produce.adding import add_bulk

@@ -18,7 +18,7 @@ from queuecore.errors import (
 )
 from queuecore.model import jsontext
 from queuecore.model.keys import QueueRef
-from queuecore.model.options import check_options
+from queuecore.model.stored_options import check_options
 from queuecore.ops.inspect.families import slices
 from queuecore.ops.inspect.flows import FlowNode
 from queuecore.ops.produce.adding import add_entries, takes_several_calls

@@ -10,7 +10,7 @@ from typing import Any
 from queuecore.errors import PartlyAdded, QueueError, QueueFull
 from queuecore.model.job import Job
 from queuecore.model.keys import QueueRef
-from queuecore.model.options import check_options
+from queuecore.model.stored_options import check_options
 from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.flow_adding import check_same_slot, note_incomplete
 from queuecore.ops.produce.plans import Entry, make_entry, plan_for, prepared, split_item

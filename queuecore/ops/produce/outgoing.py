@@ -9,7 +9,7 @@ from queuecore.model import jsontext
 from queuecore.model.job import HEADERS, TRACE_CONTEXT, Job
 from queuecore.model.keys import QueueRef
 from queuecore.model.middleware import OutgoingJob, methods_of
-from queuecore.model.options import check_headers
+from queuecore.model.stored_options import check_headers
 from queuecore.ops.produce.plans import Entry, dump_opts
 
 

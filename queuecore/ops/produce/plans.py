@@ -10,7 +10,8 @@ from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.model.jsontext import byte_size, dump_text, encode_ahead
 from queuecore.model.keys import Limits, QueueRef
 from queuecore.model.names import check_custom_id, check_group, check_text
-from queuecore.model.options import FAILURE_FLAGS, check_options
+from queuecore.model.options import FAILURE_FLAGS
+from queuecore.model.stored_options import check_options
 
 # name, data, opts and plan: the script's four arguments for a job.
 Entry: TypeAlias = tuple[str, str, str, str]

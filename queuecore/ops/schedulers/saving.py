@@ -9,8 +9,9 @@ from queuecore.model import jsontext
 from queuecore.model.job import Job
 from queuecore.model.keys import Limits, QueueRef
 from queuecore.model.names import check_text
-from queuecore.model.options import SingleJobOptions, options_in, to_stored
+from queuecore.model.options import SingleJobOptions, options_in
 from queuecore.model.schedule import Schedule
+from queuecore.model.stored_options import to_stored
 from queuecore.model.times import Duration, Instant, check_zone
 from queuecore.ops.inspect.reading import get_job
 from queuecore.ops.produce.plans import dump_opts, plan_for

@@ -7,8 +7,9 @@ from typing import Any
 from queuecore import Job, RawJson, ops
 from queuecore.errors import InvalidInput, UnreadableJob
 from queuecore.model.masking.jobs import FORMER_SECRETS
-from queuecore.model.options import FAILURE_FLAGS, SingleJobOptions, long_names, options_in
+from queuecore.model.options import FAILURE_FLAGS, SingleJobOptions, options_in
 from queuecore.model.states import ACTIONS, STATES
+from queuecore.model.stored_options import long_names
 from queuecore.ops.manage.editing import stale_job, update_data
 from queuecore.ops.manage.jobs import change_one, change_priority
 from queuedeck import exactjson, wording

@@ -7,7 +7,7 @@ from typing import Any
 
 from queuecore import RawJson, ops
 from queuecore.errors import Conflict, InvalidInput
-from queuecore.model.options import long_names
+from queuecore.model.stored_options import long_names
 from queuecore.ops.schedulers.records import Scheduler
 from queuecore.ops.schedulers.saving import changed_meanwhile, edit_job_scheduler
 from queuedeck import exactjson, wording

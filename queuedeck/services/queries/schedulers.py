@@ -12,8 +12,8 @@ from queuecore import Connection, RawJson, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.jsonspans import is_json
 from queuecore.model.names import escape_surrogates
-from queuecore.model.options import long_names
 from queuecore.model.schedule import Schedule
+from queuecore.model.stored_options import long_names
 from queuecore.ops.inspect.status import queue_statuses
 from queuecore.ops.schedulers.records import Scheduler, no_such_scheduler, read_schedulers
 from queuecore.ops.schedulers.surveying import last_runs, scheduler_ids

@@ -8,9 +8,10 @@ from typing import Any
 from queuecore import RawJson
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import stored_number
-from queuecore.model.options import FAILURE_FLAGS, long_names
+from queuecore.model.options import FAILURE_FLAGS
 from queuecore.model.parsing.instants import parse_instant
 from queuecore.model.states import FINISHED
+from queuecore.model.stored_options import long_names
 from queuecore.model.times import from_ms, instant_ms
 from queuedeck import exactjson
 from queuedeck.services import fields

@@ -9,7 +9,7 @@ import pytest
 
 from queuecore import Job
 from queuecore.errors import InvalidInput
-from queuecore.model.options import to_stored
+from queuecore.model.stored_options import to_stored
 from queuecore.worker import Handler
 from queuecore.worker.engine.expiry import reason_to_expire
 from tests.support import wait_until
