@@ -17,7 +17,8 @@ from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.executors.calling import call_handler
 from queuecore.worker.executors.inline import Detached, NoWriter
 from queuecore.worker.handler import NO_HANDLER
-from queuecore.worker.job import CURRENT, Pending, RunningJob
+from queuecore.worker.job import CURRENT, RunningJob
+from queuecore.worker.pending import Pending
 from queuecore.worker.worker import Worker, no_handler
 from queuecore.worker.workflows.memory import MemoryStepStore
 

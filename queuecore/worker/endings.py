@@ -16,8 +16,9 @@ from queuecore.ops.consume.endings import Ending, Settled, take_endings
 from queuecore.queue import Queue
 from queuecore.transport.client import Client
 from queuecore.worker.hooks import Hooks
-from queuecore.worker.logs import RedisErrors, report
+from queuecore.worker.logs import report
 from queuecore.worker.periodic import Periodic
+from queuecore.worker.redis_errors import RedisErrors
 from queuecore.worker.settings import Settings
 
 THREADS = 8

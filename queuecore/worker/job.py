@@ -1,12 +1,10 @@
 """The job that a handler receives."""
 
 import asyncio
-import threading
 import time
-from collections.abc import Callable, Generator, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from queuecore.model import jsontext
 from queuecore.model.inputs import FlowJob
@@ -23,6 +21,7 @@ from queuecore.worker.exceptions import (
     RetryLater,
     unwrap_group,
 )
+from queuecore.worker.pending import Pending
 from queuecore.worker.policy import Policy
 
 if TYPE_CHECKING:
@@ -50,49 +49,6 @@ def on_a_loop() -> bool:
     except RuntimeError:
         return False
     return True
-
-
-class Pending:
-    """A write that goes ahead by itself. Awaiting it waits until Redis has it."""
-
-    DONE: ClassVar["Pending"]
-
-    def __init__(self) -> None:
-        self._is_done = False
-        self._waiters: list[Callable[[], object]] = []
-
-    def __await__(self) -> Generator[Any, None, None]:
-        if self._is_done:
-            return
-        loop, thread = asyncio.get_running_loop(), threading.get_ident()
-        future = loop.create_future()
-
-        def wake() -> None:
-            if threading.get_ident() != thread:
-                with suppress(RuntimeError):  # Its loop has closed.
-                    loop.call_soon_threadsafe(wake)
-            elif not future.done():
-                future.set_result(None)
-
-        self._waiters.append(wake)
-        if not self._is_done:
-            yield from future
-
-    def wait(self) -> None:
-        """As awaiting it, for a thread."""
-        done = threading.Event()
-        self._waiters.append(done.set)
-        while not (self._is_done or done.wait(0.5)):
-            pass  # Between two waits, a stop can be raised.
-
-    def resolve(self) -> None:
-        self._is_done = True
-        for wake in self._waiters:
-            wake()
-
-
-Pending.DONE = Pending()
-Pending.DONE.resolve()
 
 
 class Writer(Protocol):

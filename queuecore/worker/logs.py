@@ -3,13 +3,11 @@
 import json
 import logging
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from queuecore.errors import QueueError, RedisFull, RedisUnavailable
 from queuecore.model.job import Job
 from queuecore.model.masking.logs import mask_record
 from queuecore.worker import sentry
@@ -19,8 +17,6 @@ from queuecore.worker.stacks import own_frames
 log = logging.getLogger("queuecore.worker")
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-_REPEAT_AFTER = 300.0
-_OUTAGE_AFTERMATH = 3.0
 _ABOUT = "queuecore_job"  # Carries the job to the filter, which takes it off the record.
 
 
@@ -76,50 +72,6 @@ log.addFilter(mask_secrets)
 
 def _job_fields(job: Job) -> dict[str, Any]:
     return {"queue": job.queue, "job_id": job.id, "job_name": job.name}
-
-
-class RedisErrors:
-    """Logs an outage when it starts and ends, and a refusal now and then, not at each try."""
-
-    def __init__(self) -> None:
-        self.unreachable: set[str] = set()  # Queues. On a cluster, only some may be.
-        self._refusals: dict[tuple[str, str], float] = {}
-        self._lock = threading.Lock()
-        self._aftermath_ends = 0.0
-
-    @property
-    def had_outage(self) -> bool:
-        """Whether leases may have run out whose workers are alive, and will take them again."""
-        return bool(self.unreachable) or time.monotonic() < self._aftermath_ends
-
-    @contextmanager
-    def reporting(self, queue: str, doing: str) -> Iterator[None]:
-        """Logs an error in the block, and goes on after it."""
-        try:
-            yield
-        except Exception as error:
-            self.failed(queue, doing, error)
-
-    def failed(self, queue: str, doing: str, error: Exception) -> None:
-        with self._lock:
-            if isinstance(error, RedisUnavailable) and not isinstance(error, RedisFull):
-                if not self.unreachable:
-                    message = f"{error} The worker keeps its results and tries again."
-                    report(logging.ERROR, "redis_down", message)
-                self.unreachable.add(queue)
-            elif time.monotonic() >= self._refusals.get((queue, doing), 0):
-                self._refusals[queue, doing] = time.monotonic() + _REPEAT_AFTER
-                message = f"Cannot {doing} on queue {queue!r}: {error}"
-                unexpected = None if isinstance(error, QueueError) else error
-                report(logging.ERROR, "redis_refused", message, error=unexpected, queue=queue)
-
-    def worked(self, queue: str) -> None:
-        with self._lock:
-            if self.unreachable == {queue}:
-                report(logging.WARNING, "redis_back", "Redis is back.")
-            if queue in self.unreachable:
-                self._aftermath_ends = time.monotonic() + _OUTAGE_AFTERMATH
-                self.unreachable.remove(queue)
 
 
 class JsonFormatter(logging.Formatter):

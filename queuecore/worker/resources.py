@@ -20,8 +20,8 @@ from queuecore.worker.executors.processes import ProcessRunner
 from queuecore.worker.handler import BoundHandler, Handler, name_of
 from queuecore.worker.hooks import Hooks, call_all
 from queuecore.worker.log_capture import capturing_logs
-from queuecore.worker.logs import RedisErrors
 from queuecore.worker.periodic import Periodic
+from queuecore.worker.redis_errors import RedisErrors
 from queuecore.worker.settings import Settings
 from queuecore.worker.supervision import SupervisorLink
 

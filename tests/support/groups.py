@@ -1,7 +1,7 @@
 """What the tests of groups share."""
 
 from queuecore import ops
-from queuecore.ops.consume import workers
+from queuecore.ops.consume import heartbeats
 from tests.queuecore.ops.helpers import fail_next
 
 _TAILS = ("group", "line-", "ranks-", "places-", "kept-", "name-", "waiting", "prioritized")
@@ -30,8 +30,8 @@ def abandon(raw, queue, job):
 
 def beat(queue):
     """One heartbeat of a worker, which also does the upkeep of groups."""
-    (reply,) = ops.client(queue).run(workers.beat("test", [(ops.ref(queue), "running", "{}")]))
-    assert isinstance(reply, workers.BeatReply), reply
+    (reply,) = ops.client(queue).run(heartbeats.beat("test", [(ops.ref(queue), "running", "{}")]))
+    assert isinstance(reply, heartbeats.BeatReply), reply
     return reply
 
 

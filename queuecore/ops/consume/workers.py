@@ -10,10 +10,10 @@ A report covers the process and that one queue, so reading some queues shows not
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from queuecore.errors import InvalidInput, NotFound, QueueError
 from queuecore.model import jsontext
@@ -23,7 +23,6 @@ from queuecore.model.names import check_list, check_queue_name, check_text
 from queuecore.model.times import from_ms
 from queuecore.ops.consume.bullmq_workers import worker_clients
 from queuecore.ops.inspect.clock import now_ms, parse_time
-from queuecore.transport.pipelining import call_each
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Command, Request, Steps, pairs
 
@@ -35,7 +34,6 @@ SILENCE_MS = 15_000  # A worker that has not been heard for this long is gone.
 
 OTHER_JOB = "a job of another queue"
 
-_BEAT = Script("worker_beat")
 _CONTROL = Script("worker_control")
 
 
@@ -119,7 +117,7 @@ class WorkerInfo:
 def list_workers(keyspace: Keyspace, names: Iterable[str]) -> Steps[list[WorkerInfo]]:
     """The live workers of these queues, ours and BullMQ's, by name. Writes nothing."""
     names = list(dict.fromkeys(map(check_queue_name, check_list(names, "queues"))))
-    now, beats = yield from _read_beats(keyspace, names)
+    now, beats = yield from read_beats(keyspace, names)
     found: dict[str, WorkerInfo] = {}
     for queue, worker_id, expiry, state, text in beats:
         try:
@@ -136,17 +134,12 @@ def list_workers(keyspace: Keyspace, names: Iterable[str]) -> Steps[list[WorkerI
     return sorted([*found.values(), *others], key=lambda worker: (worker.name, worker.id))
 
 
-def count_workers(keyspace: Keyspace, names: Iterable[str]) -> Steps[dict[str, int]]:
-    """How many workers would take a job from each queue: not the paused, stopping or unwell."""
-    return (yield from survey_workers(keyspace, names))[0]
-
-
 def survey_workers(
     keyspace: Keyspace, names: Iterable[str]
 ) -> Steps[tuple[dict[str, int], dict[str, str]]]:
-    """The counts of `count_workers`, and for each queue with an unwell worker, one's problem."""
+    """By queue: how many workers would take a job, and the problem of one that is unwell."""
     counts, problems = dict.fromkeys(names, 0), {}
-    now, beats = yield from _read_beats(keyspace, list(counts))
+    now, beats = yield from read_beats(keyspace, list(counts))
     for queue, _, _, state, text in beats:
         counts[queue] += state == "running"
         if state == "unwell":
@@ -176,70 +169,10 @@ def check_concurrency(value: object) -> int:
     return whole(value, "concurrency", 1, MAX_CONCURRENCY)
 
 
-class BeatReply(NamedTuple):
-    mode: str  # The latest controls, "" for none.
-    concurrency: str
-    claim_in_ms: int  # Until a claim is worth trying, or -1.
-    may_have_expired_leases: int
-    is_retention_due: int
-    has_cancelled_jobs: int
-    has_endings: int
-
-
-def dump_load(load: QueueLoad) -> str:
-    # The rest has its own place in a report, where an older release does not trip over it.
-    fields = {k: v for k, v in asdict(load).items() if k not in ("problem", "can_work")}
-    return jsontext.dump_text(fields)
-
-
-def dump_report(
-    process: str, load: str, problem: str | None = None, running: int | None = None
-) -> str:
-    """From JSON texts, which a worker with many queues reuses.
-
-    `process` has the process's fields of WorkerInfo, and `uptime_ms`.
-    """
-    more = f',"problem":{jsontext.dump_text(problem)}' if problem else ""
-    more += "" if running is None else f',"running":{running}'
-    return f'{{"process":{process},"load":{load}{more}}}'
-
-
-def beat(
-    worker_id: str,
-    reports: Iterable[tuple[QueueRef, str, str]],
-    wanted: Mapping[str, str] | None = None,
-) -> Steps[list[BeatReply | QueueError]]:
-    """Publish a heartbeat on each (queue, state, report). `wanted` endings are by queue."""
-    listening = {name: (endings,) for name, endings in (wanted or {}).items()}
-    calls = [
-        (q, _BEAT.command(q, worker_id, state, text, SILENCE_MS, *listening.get(q.name, ())))
-        for q, state, text in reports
-    ]
-    replies = yield from call_each(calls)
-    return [reply if isinstance(reply, QueueError) else BeatReply(*reply) for reply in replies]
-
-
-def report_unwell(
-    keyspace: Keyspace, names: list[str], worker_id: str, problem: Callable[[str], str]
-) -> Steps[None]:
-    """Repeat the last heartbeats of a worker that cannot, with each queue's problem."""
-    reports = []
-    for queue, other_id, _, _, text in (yield from _read_beats(keyspace, names))[1]:
-        if other_id == worker_id:
-            report = jsontext.load_object(text) | {"problem": problem(queue)}
-            reports.append((keyspace.ref(queue), "unwell", jsontext.dump_text(report)))
-    yield from beat(worker_id, reports)
-
-
-def leave(queues: Iterable[QueueRef], worker_id: str) -> Steps[None]:
-    fields = worker_id, f"{worker_id} mode", f"{worker_id} concurrency"
-    yield from call_each([(queue, ("HDEL", queue.key(KEY), *fields)) for queue in queues])
-
-
 _Beat = tuple[str, str, int, str, str]  # queue, worker id, expiry, state, report
 
 
-def _read_beats(keyspace: Keyspace, names: list[str]) -> Steps[tuple[int, list[_Beat]]]:
+def read_beats(keyspace: Keyspace, names: list[str]) -> Steps[tuple[int, list[_Beat]]]:
     if not names:
         return 0, []
     keys = [keyspace.ref(name).key(KEY) for name in names]

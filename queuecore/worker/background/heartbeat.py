@@ -10,13 +10,14 @@ from pathlib import Path
 
 from queuecore.errors import QueueError
 from queuecore.model import jsontext
-from queuecore.ops.consume import workers
-from queuecore.ops.consume.workers import BeatReply
+from queuecore.ops.consume import heartbeats, workers
+from queuecore.ops.consume.heartbeats import BeatReply
 from queuecore.transport.client import Client
 from queuecore.worker.background.health import Health
 from queuecore.worker.controls import Controls
 from queuecore.worker.engine.consumer import QueueConsumer
-from queuecore.worker.logs import RedisErrors, report
+from queuecore.worker.logs import report
+from queuecore.worker.redis_errors import RedisErrors
 from queuecore.worker.settings import Settings
 
 MIN_INTERVAL, MAX_INTERVAL = 1, 5  # Seconds. It is longer with thousands of queues.
@@ -68,7 +69,7 @@ class Heartbeat:
 
     def leave(self) -> None:
         queues = (consumer.queue for consumer in self._consumers)
-        self._client.run(workers.leave(queues, self._settings.id))
+        self._client.run(heartbeats.leave(queues, self._settings.id))
 
     def _publish(self) -> list[BeatReply | QueueError]:
         process, state, diagnose = self._measure(), self._controls.state, self._health.examine()
@@ -76,10 +77,10 @@ class Heartbeat:
         reports = []
         for consumer in self._consumers:
             problem, can_work = diagnose(consumer)
-            text = workers.dump_report(process, self._load_of(consumer), problem, running)
+            text = heartbeats.dump_report(process, self._load_of(consumer), problem, running)
             is_unwell = state == "running" and not can_work
             reports.append((consumer.queue, "unwell" if is_unwell else state, text))
-        return self._client.run(workers.beat(self._settings.id, reports, self._wanted_endings))
+        return self._client.run(heartbeats.beat(self._settings.id, reports, self._wanted_endings))
 
     def _measure(self) -> str:
         (then, cpu_then), now, cpu = self._sampled, time.monotonic(), time.process_time()
@@ -108,7 +109,7 @@ class Heartbeat:
         made_of, text = self._loads.get(consumer.name, (None, ""))
         if made_of != (figures, overrunning):
             handlers = [handler.declared.describe() for handler in consumer.handlers.values()]
-            text = workers.dump_load(
+            text = heartbeats.dump_load(
                 workers.QueueLoad(consumer.name, *figures, overrunning, handlers)
             )
             self._loads[consumer.name] = (figures, overrunning), text

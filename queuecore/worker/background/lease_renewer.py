@@ -10,7 +10,8 @@ from queuecore.ops.consume.leases import find_leases, renew_many, retake_leases
 from queuecore.transport.client import Client
 from queuecore.worker.engine.attempt import HELD, Attempt
 from queuecore.worker.engine.consumer import QueueConsumer
-from queuecore.worker.logs import RedisErrors, report
+from queuecore.worker.logs import report
+from queuecore.worker.redis_errors import RedisErrors
 from queuecore.worker.settings import Settings
 
 _CHECK_EVERY = 0.4  # For cancellation.

@@ -9,8 +9,9 @@ from queuecore.ops.consume.leases import take_recovery_turn
 from queuecore.ops.inspect.reading import read_jobs
 from queuecore.queue import Queue
 from queuecore.worker import sentry
-from queuecore.worker.logs import RedisErrors, report
+from queuecore.worker.logs import report
 from queuecore.worker.periodic import Periodic
+from queuecore.worker.redis_errors import RedisErrors
 
 
 class QueueDuty:

@@ -12,7 +12,7 @@ from typing import Any
 
 from queuecore.errors import QueueError
 from queuecore.model.job import Job
-from queuecore.ops.consume import outcomes, workers
+from queuecore.ops.consume import heartbeats, outcomes
 from queuecore.ops.consume.attempt_reports import AttemptCounter, report_attempts
 from queuecore.ops.consume.claims import exchange
 from queuecore.ops.consume.leases import find_leases, recover, renew_leases, renew_many
@@ -103,7 +103,7 @@ class Rescue:
             )
 
         names, worker_id = list(self._queues), self._orders["id"]
-        self._client.run(workers.report_unwell(self._client, names, worker_id, problem))
+        self._client.run(heartbeats.report_unwell(self._client, names, worker_id, problem))
 
     def _give_up_on(self, key: int, jobs: dict[int, Job]) -> None:
         is_supervised, failures = self._is_supervised, {}
@@ -139,7 +139,7 @@ class Rescue:
                 self._store(self._planned(jobs, failures | (self._failures or {})))
             elif not self._charge_crash(jobs, crash_report):
                 self._narrow_down(list(jobs.values()))
-            self._client.run(workers.leave(self._queues.values(), self._orders["id"]))
+            self._client.run(heartbeats.leave(self._queues.values(), self._orders["id"]))
 
     def _charge_crash(self, jobs: dict[int, Job], crash_report: str) -> bool:
         cause, thread = _CRASH.search(crash_report), _CRASHED_THREAD.search(crash_report)

@@ -7,7 +7,7 @@ from math import inf
 from time import monotonic
 
 from queuecore.ops.consume.attempt_reports import report_attempts
-from queuecore.ops.consume.workers import BeatReply
+from queuecore.ops.consume.heartbeats import BeatReply
 from queuecore.queue import Queue
 from queuecore.worker.background.health import Health
 from queuecore.worker.background.heartbeat import Heartbeat

@@ -13,7 +13,8 @@ from queuecore.worker.batch_call import Ending
 from queuecore.worker.engine import outcome as outcomes
 from queuecore.worker.engine.attempt import RETURNED, Attempt
 from queuecore.worker.engine.outcome import Outcome, Setback
-from queuecore.worker.job import Pending, Writer
+from queuecore.worker.job import Writer
+from queuecore.worker.pending import Pending
 from queuecore.worker.workflows.errors import InvalidStep
 from queuecore.worker.workflows.replay import Replay
 

@@ -13,7 +13,8 @@ from queuecore.ops.manage.limits import extend_hold
 from queuecore.transport.client import AsyncClient
 from queuecore.worker.engine.admission import Admission
 from queuecore.worker.engine.consumer import Call, QueueConsumer
-from queuecore.worker.logs import RedisErrors, log, report
+from queuecore.worker.logs import log, report
+from queuecore.worker.redis_errors import RedisErrors
 from queuecore.worker.settings import Settings
 
 _REFUSALS = {

@@ -10,8 +10,9 @@ from queuecore.model.job import Job
 from queuecore.ops.consume.claims import exchange
 from queuecore.queue import Queue
 from queuecore.transport.scripts import LUA_CHARACTERS
-from queuecore.worker.job import Pending, on_a_loop
-from queuecore.worker.logs import RedisErrors
+from queuecore.worker.job import on_a_loop
+from queuecore.worker.pending import Pending
+from queuecore.worker.redis_errors import RedisErrors
 from queuecore.worker.workflows.store import RedisStepStore
 
 BATCH_CHARACTERS = 32_000

@@ -5,7 +5,7 @@ from typing import Any
 from queuecore.model.job import Job
 from queuecore.worker.engine.attempt import Attempt, Writes
 from queuecore.worker.engine.outcome import Outcome
-from queuecore.worker.job import Pending
+from queuecore.worker.pending import Pending
 from queuecore.worker.workflows.store import StepStore
 
 

@@ -22,7 +22,7 @@ from queuecore.ops.workflows.children import Ending
 from queuecore.ops.workflows.storing import StepWrite, write_steps
 from queuecore.queue import Queue
 from queuecore.transport.scripts import LUA_CHARACTERS
-from queuecore.worker.logs import RedisErrors
+from queuecore.worker.redis_errors import RedisErrors
 
 _IDLE_SECONDS = 5
 _RETRY_SECONDS = 0.25

@@ -105,7 +105,7 @@ def test_a_node_worker_is_listed_once_though_it_connects_to_every_node(connect, 
         for queue in map(connection.queue, NAMES):
             queue.wait_for_result(queue.add("x").id, 30)
         ones = dict.fromkeys(NAMES, 1)
-        wait_until(lambda: ops.run(connection, workers.count_workers, NAMES) == ones)
+        wait_until(lambda: ops.run(connection, workers.survey_workers, NAMES)[0] == ones)
         clients = [client for node in cluster.nodes for client in node.client().client_list()]
         assert sum(prefix in client["name"] for client in clients) > 3
 

@@ -2,7 +2,7 @@ import json
 import subprocess
 
 from queuecore import ops
-from queuecore.ops.consume import workers
+from queuecore.ops.consume import heartbeats, workers
 from tests.support import wait_until
 
 
@@ -26,8 +26,10 @@ def workers_of(queue):
 
 
 def publish_heartbeat(queue, worker_id, process, load):
-    report = workers.dump_report(json.dumps(process), workers.dump_load(load), running=load.running)
-    ops.client(queue).run(workers.beat(worker_id, [(ops.ref(queue), "running", report)]))
+    report = heartbeats.dump_report(
+        json.dumps(process), heartbeats.dump_load(load), running=load.running
+    )
+    ops.client(queue).run(heartbeats.beat(worker_id, [(ops.ref(queue), "running", report)]))
 
 
 def runs_of(queue, job, count=1):

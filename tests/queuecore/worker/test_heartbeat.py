@@ -23,7 +23,7 @@ def control(queue, *arguments):
 
 def count(queue):
     client = ops.client(queue)
-    return client.run(workers.count_workers(client, [queue.name]))[queue.name]
+    return client.run(workers.survey_workers(client, [queue.name]))[0][queue.name]
 
 
 def test_a_heartbeat_describes_the_worker_for_the_queues_asked_about(

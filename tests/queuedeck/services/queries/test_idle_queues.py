@@ -6,7 +6,7 @@ import pytest
 from django.db.models import F
 
 from queuecore import ops
-from queuecore.ops.consume.workers import beat
+from queuecore.ops.consume.heartbeats import beat
 from queuecore.ops.inspect.attempts import Position
 from queuecore.ops.inspect.glance import UNREADABLE, survey_queues
 from queuedeck.duties import Turn, alerts, holds, job_types, memory, retention, samples, surveys
