@@ -7,7 +7,7 @@ from django.db.models.signals import post_migrate
 
 from queuecore.model.masking.logs import set_log_rules
 from queuecore.worker import mask_secrets, set_step_check
-from queuedeck.conf import hide_urls
+from queuedeck.hidden_urls import hide_urls
 from queuedeck.logs import TASK_LOGGERS
 
 

@@ -17,6 +17,7 @@ from django.utils.module_loading import import_string
 from queuecore.errors import InvalidInput
 from queuecore.model.middleware import check_middleware, for_adding
 from queuecore.model.parsing import parse_duration, parse_integer
+from queuedeck.hidden_urls import hide_urls
 from queuedeck.permissions import ROLES
 
 MIB = 1024 * 1024
@@ -187,29 +188,6 @@ def _check_oidc(config: Config) -> None:
             raise ImproperlyConfigured(
                 f"QUEUEDECK['OIDC_ROLES'][{group!r}] must be one of {', '.join(ROLES)}."
             )
-
-
-class HiddenUrl(str):
-    def __repr__(self) -> str:
-        return "'<hidden>'"
-
-
-def hide_urls() -> None:
-    """Django's debug page and error mails print every setting whose name does not look secret."""
-    given = getattr(settings, "QUEUEDECK", None)
-    if not isinstance(given, dict):
-        return
-    further, channels = given.get("CONNECTIONS"), given.get("ALERT_CHANNELS")
-    for entry in (given, *(further.values() if isinstance(further, dict) else ())):
-        _hide(entry, "REDIS_URL")
-    for name in channels if isinstance(channels, dict) else ():
-        _hide(channels, name)
-    _hide(given, "ALERT_WATCHDOG_URL")
-
-
-def _hide(entry: object, key: str) -> None:
-    if isinstance(entry, dict) and isinstance(entry.get(key), str):
-        entry[key] = HiddenUrl(entry[key])
 
 
 @receiver(setting_changed)

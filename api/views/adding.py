@@ -17,7 +17,8 @@ from queuedeck.api.views.jobs import JobPage, QueueJobsQuery, find_jobs
 from queuedeck.api.views.queues import QUEUE
 from queuedeck.auth.access import Permission
 from queuedeck.services.actions import Result
-from queuedeck.services.actions.adding import IdempotencySerializer, NodeSerializer
+from queuedeck.services.actions.adding import IdempotencySerializer
+from queuedeck.services.actions.adding_flows import NodeSerializer
 from queuedeck.services.catalogue import ReasonSerializer
 from queuedeck.services.job_options import JobSerializer
 from queuedeck.services.queries.flows import FlowNode

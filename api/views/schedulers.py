@@ -22,9 +22,10 @@ from queuedeck.api.shapes import publish
 from queuedeck.api.views.queues import QUEUE
 from queuedeck.services import fields
 from queuedeck.services.actions.schedulers import ScheduleSerializer
-from queuedeck.services.queries import schedulers
+from queuedeck.services.queries import schedule_preview, schedulers
 from queuedeck.services.queries.job_detail import JobDetail
-from queuedeck.services.queries.schedulers import Preview, SchedulerView
+from queuedeck.services.queries.schedule_preview import Preview
+from queuedeck.services.queries.schedulers import SchedulerView
 from queuedeck.services.serializers import StrictSerializer, combine
 
 publish(
@@ -80,7 +81,7 @@ class PreviewView(ApiView):
     @operation("preview_schedule", Preview, query=PreviewQuery)
     def get(self, request: Request) -> Response:
         """Put a schedule into words and list its next runs, without saving it."""
-        return self.respond(schedulers.preview_schedule(**self.query))
+        return self.respond(schedule_preview.preview_schedule(**self.query))
 
 
 class SchedulerDetailView(ApiView):

@@ -14,24 +14,18 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from django import db
-from django.db import transaction
 from django.db.models import Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Length, Now
 
 from queuecore import Job, ops
-from queuecore.errors import WrongState
 from queuecore.model import jsontext
 from queuecore.model.names import check_text
 from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.adding import add_entries
 from queuecore.ops.produce.plans import Entry
 from queuecore.ops.produce.saved_calls import (
-    as_in_call,
     dump_call,
-    dump_cancel,
     dump_signal,
-    load_call,
-    with_cancelled,
 )
 from queuecore.ops.workflows.signals import send_signal
 from queuedeck.connections import get_queue, split_name
@@ -54,7 +48,7 @@ class Backlog(NamedTuple):
     error: str
 
 
-class _Promise:
+class _CommitCallback:
     """A row's callback for the commit. The first to be called relays the rows of all."""
 
     def __init__(self, database: Any, row: OutboxEntry, jobs: Sequence[Job], at: float) -> None:
@@ -64,16 +58,16 @@ class _Promise:
 
     def __call__(self) -> None:
         if self in self._unsent:
-            promises = list(self._unsent)
+            callbacks = list(self._unsent)
             self._unsent.clear()
-            _relay_commit(promises)
+            _relay_commit(callbacks)
 
 
 # By connection. Weak, since Django tells of a rollback only by dropping the callbacks.
-_unsent: WeakKeyDictionary[Any, WeakKeyDictionary[_Promise, None]] = WeakKeyDictionary()
+_unsent: WeakKeyDictionary[Any, WeakKeyDictionary[_CommitCallback, None]] = WeakKeyDictionary()
 
 
-def promise(
+def add_on_commit(
     database: Any, queue: str, entries: list[Entry], idempotency_key: str | None
 ) -> list[Job]:
     """The jobs that the commit will add. One that is deduplicated then takes the other's id."""
@@ -87,7 +81,7 @@ def promise(
     return jobs
 
 
-def promise_signal(database: Any, queue: str, signal: CheckedSignal) -> None:
+def signal_on_commit(database: Any, queue: str, signal: CheckedSignal) -> None:
     if databases.prepare(database):
         write(database, queue, dump_signal(signal))
     else:
@@ -98,7 +92,7 @@ def write(database: Any, queue: str, call: str, jobs: Sequence[Job] = ()) -> Non
     written = time.monotonic()
     row = OutboxEntry.objects.using(database.alias).create(queue=queue, jobs=len(jobs), call=call)
     if database.in_atomic_block:  # With autocommit off, only the sweep sees the commit.
-        database.on_commit(_Promise(database, row, jobs, written))
+        database.on_commit(_CommitCallback(database, row, jobs, written))
 
 
 def sweep(carry_on: Callable[[], bool] = lambda: True) -> None:
@@ -162,43 +156,6 @@ def _total(parts: list[Backlog]) -> Backlog:
     )
 
 
-def find(queue: str, job_id: str) -> Job | None:
-    found = _find_with_row(queue, job_id)
-    return found[0] if found else None
-
-
-def cancel(queue: str, job_id: str) -> Job | None:
-    """Returns None if the job is not here. It still goes to Redis, to end as any cancelled job."""
-    if not (found := _find_with_row(queue, job_id)):
-        return None
-    job, row = found
-    if job.state:
-        raise WrongState(f"Job {job_id} is cancelled already.")
-    alias = str(row._state.db)
-    stored = OutboxEntry.objects.using(alias).filter(pk=row.pk)
-    with transaction.atomic(alias):
-        # A write locks the row on every database, so that two cancels keep each other's marks.
-        if not stored.update(retry_at=None):
-            return None
-        stored.update(call=with_cancelled(stored.get().call, job_id))
-        # An entry of its own, since a relay may have read the job's before it was marked.
-        write(db.connections[alias], queue, dump_cancel(job_id))
-    job.state = "cancelled"
-    return job
-
-
-def _find_with_row(queue: str, job_id: str) -> tuple[Job, OutboxEntry] | None:
-    needle = as_in_call(job_id)
-    for rows in tables():
-        for row in rows.filter(queue=queue, call__contains=needle).iterator(10):
-            call = load_call(row.call)
-            jobs = (job_of(split_name(queue)[1], entry) for entry in call.entries)
-            if job := next((job for job in jobs if job.id == job_id), None):
-                job.state = "cancelled" if job_id in call.cancelled else None
-                return job, row
-    return None
-
-
 def job_of(queue: str, entry: Entry) -> Job:
     """A job that Redis does not have yet, and that therefore has no state."""
     name, data, opts, plan = entry
@@ -226,16 +183,16 @@ def _add_now(queue: str, entries: list[Entry], key: str | None, promised: list[J
         job.id = actual.id
 
 
-def _relay_commit(promises: list[_Promise]) -> None:
+def _relay_commit(callbacks: list[_CommitCallback]) -> None:
     """Never raises: the caller's transaction has committed, and so have the jobs."""
-    first, now = promises[0], time.monotonic()
-    rows = [p.row for p in promises if now >= _resting_until.get(split_name(p.row.queue)[0], 0)]
+    first, now = callbacks[0], time.monotonic()
+    rows = [p.row for p in callbacks if now >= _resting_until.get(split_name(p.row.queue)[0], 0)]
     relay = Relay(str(first.row._state.db))
     may_have_changed = any(not row.jobs for row in rows)  # A cancel marks its job's row.
     try:
         for start in range(0, len(rows), MAX_ROWS):
             part = rows[start : start + MAX_ROWS]
-            relay.send(part if len(promises) == 1 else _committed(part, may_have_changed))
+            relay.send(part if len(callbacks) == 1 else _committed(part, may_have_changed))
     except db.Error as error:
         report(logging.WARNING, first.row.queue, error)
     else:
@@ -243,7 +200,7 @@ def _relay_commit(promises: list[_Promise]) -> None:
         if time.monotonic() - first.written < SWEEP_AFTER.total_seconds() / 2:
             relay.forget_keys()
     _resting_until.update(dict.fromkeys(relay.unreachable, time.monotonic() + REST_SECONDS))
-    for job in (job for one in promises for job in one.jobs) if relay.stand_ins else ():
+    for job in (job for one in callbacks for job in one.jobs) if relay.stand_ins else ():
         job.id = relay.stand_ins.get(job.id, job.id)
 
 

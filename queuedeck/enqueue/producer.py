@@ -14,7 +14,7 @@ from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.plans import Entry
 from queuedeck.conf import get_adding_middleware
 from queuedeck.connections import get_connection, split_name
-from queuedeck.enqueue import outbox
+from queuedeck.enqueue import outbox, unsent_jobs
 
 
 class StandIn(Protocol):
@@ -46,13 +46,13 @@ class _TransactionalRef(QueueRef):
         # The queue cannot number the jobs yet. Under a key, though, a repeat must be identical.
         if idempotency_key is None:
             entries = [with_id(entry) for entry in entries]
-        return outbox.promise(database, self.full_name, entries, idempotency_key)
+        return outbox.add_on_commit(database, self.full_name, entries, idempotency_key)
 
     def hold_back_signal(self, signal: CheckedSignal) -> bool:
         if stand_in is not None:
             stand_in.signal(self.full_name, signal)
         elif database := outbox.open_transaction():
-            outbox.promise_signal(database, self.full_name, signal)
+            outbox.signal_on_commit(database, self.full_name, signal)
         else:
             return False
         return True
@@ -75,7 +75,9 @@ class TransactionalQueue(Queue):
         try:
             return super().cancel_job(job_id)
         except JobNotFound:
-            if outbox.open_transaction() and (job := outbox.cancel(self._full_name, str(job_id))):
+            if outbox.open_transaction() and (
+                job := unsent_jobs.cancel(self._full_name, str(job_id))
+            ):
                 return job
             raise
 
@@ -119,7 +121,7 @@ def find_job(full_name: str, job_id: str) -> Job | None:
     if stand_in is not None:
         return stand_in.find(full_name, job_id)
     # Redis again at the end: the job may have left the outbox since the first look.
-    return queue.get_job(job_id) or outbox.find(full_name, job_id) or queue.get_job(job_id)
+    return queue.get_job(job_id) or unsent_jobs.find(full_name, job_id) or queue.get_job(job_id)
 
 
 def cancel_job(full_name: str, job_id: str) -> Job:
@@ -128,7 +130,7 @@ def cancel_job(full_name: str, job_id: str) -> Job:
     try:
         return queue.cancel_job(job_id)
     except (JobNotFound, RedisUnavailable) as error:
-        if stand_in is None and (job := outbox.cancel(full_name, job_id)):
+        if stand_in is None and (job := unsent_jobs.cancel(full_name, job_id)):
             return job
         if isinstance(error, RedisUnavailable):
             raise

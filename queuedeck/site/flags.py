@@ -5,12 +5,9 @@ They are moved into the environment before Django starts, and so reach every chi
 
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable, Iterable
+from argparse import ArgumentParser
+from collections.abc import Iterable
 from typing import NamedTuple
-
-from queuecore.errors import InvalidInput
-from queuecore.model.parsing import parse_duration, parse_integer
 
 
 class Flag(NamedTuple):
@@ -58,25 +55,3 @@ def move_to_environment(arguments: list[str]) -> list[str]:
         python = sys.orig_argv[1 : -len(arguments)]
         os.execv(sys.executable, [sys.executable, *python, *rest])
     return rest
-
-
-def whole_number(lowest: int, highest: int = sys.maxsize) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        bounds = f"from {lowest}" + (f" to {highest}" if highest < sys.maxsize else " up")
-        try:
-            number = parse_integer(text)
-        except InvalidInput as error:
-            raise ArgumentTypeError(f"must be a whole number {bounds}. {error}") from None
-        if not lowest <= number <= highest:
-            raise ArgumentTypeError(f"must be a whole number {bounds}, not {text!r}")
-        return number
-
-    return parse
-
-
-def seconds(text: str) -> float:
-    """A duration, in seconds unless it names another unit."""
-    try:
-        return parse_duration(text, "s") / 1000
-    except InvalidInput as error:
-        raise ArgumentTypeError(str(error)) from None

@@ -11,12 +11,13 @@ from queuecore import ops
 from queuedeck.conf import get_config
 from queuedeck.connections import all_connections
 from queuedeck.duties.runner import DutyRunner
+from queuedeck.management.arguments import whole_number
 from queuedeck.management.base import SiteCommand
 from queuedeck.site.accounts import owner
 from queuedeck.site.assets import collect_static
 from queuedeck.site.config import Site
 from queuedeck.site.datadir import DataDir
-from queuedeck.site.flags import FLAGS, whole_number
+from queuedeck.site.flags import FLAGS
 from queuedeck.site.links import login_link
 from queuedeck.site.private_redis import private_redis
 from queuedeck.site.processes import exit_on_signals

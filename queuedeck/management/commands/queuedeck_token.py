@@ -4,10 +4,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from queuedeck.auth.access import Caller
+from queuedeck.management.arguments import whole_number
 from queuedeck.management.base import SiteCommand
 from queuedeck.services.actions import perform
 from queuedeck.site.accounts import add_role_argument, user_with_role
-from queuedeck.site.flags import whole_number
 from queuedeck.sql import atomic
 
 

@@ -12,8 +12,8 @@ from queuecore.worker import Worker, supervise
 from queuedeck.conf import MIB, get_config
 from queuedeck.enqueue import outbox
 from queuedeck.logs import log_to_console
+from queuedeck.management.arguments import seconds, whole_number
 from queuedeck.management.base import SiteCommand
-from queuedeck.site.flags import seconds, whole_number
 from queuedeck.site.private_redis import require_private_redis
 from queuedeck.tasks.registry import discover
 from queuedeck.worker.building import add_duties, add_middleware, build_worker, choose

@@ -17,7 +17,8 @@ from queuedeck.services.actions.schedulers import SCHEDULE_FIELDS
 from queuedeck.services.forms.fields import ZoneField, switch
 from queuedeck.services.forms.jobs import InAnyQueue
 from queuedeck.services.forms.queues import milliseconds
-from queuedeck.services.queries.schedulers import get_scheduler, open_scheduler, preview_schedule
+from queuedeck.services.queries.schedule_preview import preview_schedule
+from queuedeck.services.queries.schedulers import get_scheduler, open_scheduler
 from queuedeck.wording import stamp
 
 

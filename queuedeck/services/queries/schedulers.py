@@ -1,9 +1,8 @@
-"""Schedulers, and what a schedule would do."""
+"""Schedulers, with their health and their last runs."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 
 from django.utils.crypto import salted_hmac
@@ -12,7 +11,6 @@ from queuecore import Connection, RawJson, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.jsonspans import is_json
 from queuecore.model.names import escape_surrogates
-from queuecore.model.schedule import Schedule
 from queuecore.model.stored_options import long_names
 from queuecore.ops.inspect.status import queue_statuses
 from queuecore.ops.schedulers.records import Scheduler, no_such_scheduler, read_schedulers
@@ -23,11 +21,10 @@ from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.services.catalogue import offered
 from queuedeck.services.masking import template_mask
 from queuedeck.services.queries.listing import Listing, page_rows, read_cursor, write_cursor
+from queuedeck.services.queries.schedule_preview import RUNS_AHEAD, describe_schedule
 from queuedeck.services.queries.scope import gather, open_queue
 from queuedeck.services.queries.summaries import FIELD_BYTES, JobSummary, summarize
 
-UNITS = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000))
-RUNS_AHEAD = 5
 MAX_READ = 2000
 STATUSES = {
     "ok": "On time",
@@ -77,12 +74,6 @@ class SchedulerView:
     # Only for one scheduler, not in lists:
     next_runs: list[datetime] = field(default_factory=list)
     recent_runs: list[JobSummary] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Preview:
-    description: str
-    next_runs: list[datetime]
 
 
 def list_schedulers(
@@ -179,45 +170,10 @@ def get_scheduler(
     return replace(view, next_runs=next_runs, recent_runs=recent)
 
 
-def preview_schedule(
-    pattern: str | None = None,
-    every_ms: int | None = None,
-    tz: str | None = None,
-    start: datetime | None = None,
-    end: datetime | None = None,
-    limit: int | None = None,
-    scheduler_id: str | None = None,
-    edited: Scheduler | None = None,
-) -> Preview:
-    """Of a new scheduler, or of an edit to that one. Raises InvalidInput naming what is wrong."""
-    every = None if every_ms is None else timedelta(milliseconds=every_ms)
-    given = {"pattern": pattern or None, "every": every, "start": start, "end": end, "limit": limit}
-    if edited:
-        schedule = edited.schedule.edited(**given, tz=tz or edited.tz)
-        return Preview(describe_schedule(schedule), edited.coming_runs(schedule, RUNS_AHEAD))
-    schedule = Schedule.build(
-        pattern or None, every, tz, start, end, limit, seed=scheduler_id or ""
-    )
-    words = describe_schedule(schedule)
-    if not scheduler_id and pattern and re.search(r"\bH\b", pattern):
-        words += " (for example: each H is picked by the scheduler's id)"
-    return Preview(words, schedule.upcoming(datetime.now(UTC), RUNS_AHEAD))
-
-
 def public_version(queue: str, scheduler: Scheduler) -> str:
     """Keyed, or whoever may not see a masked value could test guesses against it."""
     what = ascii((queue, scheduler.id, scheduler.version))
     return salted_hmac("queuedeck.scheduler", what, algorithm="sha256").hexdigest()[:24]
-
-
-def describe_schedule(schedule: Schedule) -> str:
-    if length := schedule.every:
-        unit, size = next((unit for unit in UNITS if length % unit[1] == 0), ("millisecond", 1))
-        return f"Every {unit}" if length == size else f"Every {length // size:,} {unit}s"
-    try:
-        return schedule.cron.describe()
-    except InvalidInput:
-        return "Not readable by Queuedeck"
 
 
 def _declaration(scheduler: Scheduler) -> str | None:

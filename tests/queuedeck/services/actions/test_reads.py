@@ -29,7 +29,8 @@ from queuedeck.services.queries.job_detail import get_job, job_logs
 from queuedeck.services.queries.jobs import list_jobs
 from queuedeck.services.queries.leases import list_leases
 from queuedeck.services.queries.queues import get_queue_view, list_queues
-from queuedeck.services.queries.schedulers import list_schedulers, preview_schedule
+from queuedeck.services.queries.schedule_preview import preview_schedule
+from queuedeck.services.queries.schedulers import list_schedulers
 from queuedeck.services.queries.workers import list_workers
 from tests.queuecore.ops.helpers import claim, fill, finish, finish_all
 from tests.support import wait_until
