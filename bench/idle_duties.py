@@ -16,7 +16,7 @@ from queuedeck.conf import get_config
 from queuedeck.connections import get_queue
 from queuedeck.duties import Turn, find_duties, memory, samples
 from queuedeck.duties.runner import DutyRunner
-from queuedeck.duties.status import neglected_duties
+from queuedeck.duties.status import missed_duties
 from queuedeck.models.alerts import Alert
 from queuedeck.models.job_types import AttemptMark
 from queuedeck.models.samples import Sample, SampleMark
@@ -62,7 +62,7 @@ def watch(queues):
             "redis": 100 * (cpu_seconds(server) - theirs) / SECONDS,
             "lag": time.time() - SampleMark.objects.aggregate(at=Min("time"))["at"] / 1000,
         }
-        assert not neglected_duties()
+        assert not missed_duties()
 
         name, began = queue_names()[-1], time.monotonic()
         get_queue(name).add("job")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from queuedeck.auth.access import Caller
-from queuedeck.duties.status import neglected_duties
+from queuedeck.duties.status import missed_duties
 from queuedeck.enqueue import outbox
 from queuedeck.models.operations import Operation
 from queuedeck.services.bulk.operations import list_operations
@@ -77,11 +77,11 @@ def _outbox(caller: Caller) -> Iterator[Notice]:
 
 
 def _duties(caller: Caller) -> Iterator[Notice]:
-    neglected = neglected_duties()
-    if idle := [duty.message for duty in neglected if not duty.error]:
+    missed = missed_duties()
+    if idle := [duty.message for duty in missed if not duty.error]:
         headline, command = "Background duties are not running.", "manage.py queuedeck_duties"
         yield Notice("info", headline, "Run a worker, or", command, " ".join(idle))
-    for duty in neglected:
+    for duty in missed:
         if duty.error:
             # The error may name a queue.
             yield Notice("warn", duty.message, "" if caller.is_limited else duty.error)

@@ -19,7 +19,7 @@ from queuecore.cron.fields import Fields
 EPOCH = datetime(1970, 1, 1)
 MILLISECOND = timedelta(milliseconds=1)
 # No zone moves its clocks by more than this.
-LONGEST_JUMP = timedelta(hours=3)
+MAX_JUMP = timedelta(hours=3)
 
 
 def next_after(fields: Fields, ms: int, zone: tzinfo) -> int | None:
@@ -35,7 +35,7 @@ def _first_run(fields: Fields, start: datetime, zone: tzinfo) -> datetime | None
     """The first run at or after `start`. Both are naive UTC."""
     follows_clock = len(fields.hours) == 24
     # Near a change, wall times and instants are not in the same order: begin early enough.
-    nearby = (start.replace(tzinfo=UTC) + side * LONGEST_JUMP for side in (-1, 1))
+    nearby = (start.replace(tzinfo=UTC) + side * MAX_JUMP for side in (-1, 1))
     least_offset = min(_offset(moment.astimezone(zone)) for moment in nearby)
     runs = []
     for wall in _wall_times(fields, start + least_offset):

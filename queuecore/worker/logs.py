@@ -50,14 +50,14 @@ def report(
 
 def report_aside(level: int, action: str, message: str, job: Job | None) -> None:
     """For the threads that rescue a worker. What holds it up may be a log handler or its lock."""
-    call_aside(lambda: report(level, action, message, job), patience=0.02)
+    call_aside(lambda: report(level, action, message, job), max_wait=0.02)
 
 
-def call_aside(function: Callable[[], object], patience: float) -> None:
+def call_aside(function: Callable[[], object], max_wait: float) -> None:
     thread = threading.Thread(target=function, name="queuecore-logging", daemon=True)
     with suppress(RuntimeError):  # No thread is to be had.
         thread.start()
-        thread.join(patience)
+        thread.join(max_wait)
 
 
 def mask_secrets(record: logging.LogRecord) -> bool:

@@ -20,7 +20,7 @@ _MAX_CLIENTS, _MAX_REQUEST_BYTES, _CLIENT_SECONDS = 64, 16_384, 5.0
 Check = Callable[[], str | None]  # What is wrong, if anything.
 
 
-class Vitals:
+class ProbeState:
     """What a child says of itself, in memory that its supervisor shares."""
 
     def __init__(self) -> None:

@@ -86,7 +86,7 @@ class Runtime:
 
     def close(self) -> None:
         self._undo.close()
-        if self._monitor and self._monitor.has_will:
+        if self._monitor and self._monitor.has_jobs_to_settle:
             exit_now(self._exit_code())
         if self._must_exit():
             is_supervised = self._run.supervisor is not None

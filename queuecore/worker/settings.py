@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from queuecore.errors import InvalidInput
 from queuecore.model.integers import whole
 
-SHORTEST_LEASE_MS = 100
+MIN_LEASE_MS = 100
 
 # Seconds from when a handler is told to stop. See background/watchdog.py.
 INTERRUPT_AFTER = 1.0
@@ -36,8 +36,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.isprintable():
             raise InvalidInput(f"name must be printable text, not {self.name!r}.")
-        if self.lease_ms < SHORTEST_LEASE_MS:
-            raise InvalidInput(f"lease must be at least {SHORTEST_LEASE_MS / 1000} seconds.")
+        if self.lease_ms < MIN_LEASE_MS:
+            raise InvalidInput(f"lease must be at least {MIN_LEASE_MS / 1000} seconds.")
         whole(self.max_stalls, "max_stalls")
         for name in ("max_jobs", "max_memory"):
             if (value := getattr(self, name)) is not None:

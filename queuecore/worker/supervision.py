@@ -12,7 +12,7 @@ from time import monotonic, sleep
 from typing import NoReturn
 
 from queuecore.worker.logs import call_aside
-from queuecore.worker.probes import Vitals
+from queuecore.worker.probes import ProbeState
 
 # A child's exit code tells the supervisor why it ended. Any other code is a crash.
 DONE, REPLACE, CANNOT_START = 64, 75, 78
@@ -28,7 +28,7 @@ class SupervisorLink:
     channel: Connection
     inherited: Slots
     crashed_at: float  # When its predecessor did, on the monotonic clock.
-    vitals: Vitals = field(default_factory=Vitals)
+    probe_state: ProbeState = field(default_factory=ProbeState)
     _reported: Slots | None = None
     _supervisor_pid: int = field(default_factory=os.getpid)
 
@@ -74,7 +74,7 @@ def exit_now(code: int) -> NoReturn:
     with suppress(Exception):
         for child in multiprocessing.active_children():
             child.kill()
-    call_aside(_flush_output, patience=0.3)  # A stuck handler may hold the lock of either.
+    call_aside(_flush_output, max_wait=0.3)  # A stuck handler may hold the lock of either.
     os._exit(code)
 
 

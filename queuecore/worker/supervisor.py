@@ -18,7 +18,7 @@ from typing import Any
 from queuecore.errors import QueueError
 from queuecore.worker import sentry
 from queuecore.worker.logs import log, report
-from queuecore.worker.probes import ProbeServer, Vitals
+from queuecore.worker.probes import ProbeServer, ProbeState
 from queuecore.worker.signals import (
     STOP_SIGNALS,
     describe_exit,
@@ -37,7 +37,7 @@ from queuecore.worker.supervision import (
 
 _SETTLED_AFTER = 10.0  # A child that lived this long was not in a crash loop.
 _FREE_CRASHES = 15  # Finding the job that kills its worker can take so many, and must be quick.
-_LONGEST_DELAY = 5.0
+_MAX_DELAY = 5.0
 _MONITORS_WITHIN = 0.8
 
 Run = Callable[[SupervisorLink], str]  # Builds and runs a worker, and returns why it ended.
@@ -47,7 +47,7 @@ Run = Callable[[SupervisorLink], str]  # Builds and runs a worker, and returns w
 class _Child:
     process: BaseProcess
     channel: Connection
-    vitals: Vitals
+    probe_state: ProbeState
     in_use: Slots = field(default_factory=dict)  # Once it has retired.
     is_open: bool = True
 
@@ -87,7 +87,7 @@ class Supervisor:
         with handling(STOP_SIGNALS, stop_handler(self._stop)):
             while any(place.children or not place.is_closed for place in self._places):
                 for place in self._places:
-                    self._tend(place)
+                    self._update(place)
                 self._wait(0.1)
             # As a container's first process, our exit would end them too.
             deadline = monotonic() + _MONITORS_WITHIN
@@ -122,7 +122,7 @@ class Supervisor:
     def _why_not_live(self) -> str | None:
         """Only what a restart can mend. A child that is waiting for Redis to start is live."""
         for place in () if self._is_stopping else self._places:
-            if place.child and place.child.vitals.is_blocked:
+            if place.child and place.child.probe_state.is_blocked:
                 return f"Worker process {place.child.process.pid} is blocked."
             if place.crashes > _FREE_CRASHES and monotonic() < place.crashed_at + _SETTLED_AFTER:
                 return "A worker process keeps crashing."
@@ -131,12 +131,12 @@ class Supervisor:
     def _why_not_ready(self) -> str | None:
         if self._is_stopping:
             return "The worker is stopping."
-        if any(place.child and place.child.vitals.is_ready for place in self._places):
+        if any(place.child and place.child.probe_state.is_ready for place in self._places):
             return self._why_not_live()
         waiting = "The worker is starting, or waits for Redis or for something else that it needs."
         return self._why_not_live() or waiting
 
-    def _tend(self, place: _Place) -> None:
+    def _update(self, place: _Place) -> None:
         inherited = place.inherited
         for child in place.children:
             if _read(child) and child is place.child:
@@ -164,7 +164,7 @@ class Supervisor:
         try:
             if not self._is_stopping:
                 process.start()
-                place.child, place.start_at = _Child(process, ours, link.vitals), monotonic()
+                place.child, place.start_at = _Child(process, ours, link.probe_state), monotonic()
                 place.starts += 1
         finally:
             theirs.close()
@@ -196,7 +196,7 @@ def _delay_restart(place: _Place, code: int) -> None:
     now = monotonic()
     place.crashes = place.crashes + 1 if now - place.start_at < _SETTLED_AFTER else 0
     counted = place.crashes - (0 if code == CANNOT_START else _FREE_CRASHES)
-    delay = min(0.1 * 2 ** min(max(counted, 0), 10), _LONGEST_DELAY)
+    delay = min(0.1 * 2 ** min(max(counted, 0), 10), _MAX_DELAY)
     place.crashed_at, place.start_at = now, now + delay
 
 

@@ -14,7 +14,7 @@ from queuedeck.duties import Duty, Turn
 from queuedeck.duties.surveys import survey
 from queuedeck.services.alerts import causes, checking, delivery
 from queuedeck.services.alerts.rules import create_default_rules
-from queuedeck.services.alerts.snapshot import Resting, Snapshot
+from queuedeck.services.alerts.snapshot import Snapshot, UnchangedQueue
 
 logger = logging.getLogger("queuedeck.alerts")
 
@@ -36,7 +36,7 @@ def run(turn: Turn) -> None:
         _ping(url)
 
 
-def _resting(turn: Turn) -> dict[str, Resting]:
+def _resting(turn: Turn) -> dict[str, UnchangedQueue]:
     earlier, resting = turn.memory.get("resting", {}), {}
     for alias in all_connections():
         try:
@@ -47,15 +47,15 @@ def _resting(turn: Turn) -> dict[str, Resting]:
             if not glance.is_under_way:
                 rest = earlier.get(name := join_name(alias, own))
                 resting[name] = (
-                    rest if rest and rest.stamp == glance.stamp else Resting(glance.stamp)
+                    rest if rest and rest.stamp == glance.stamp else UnchangedQueue(glance.stamp)
                 )
     turn.memory["resting"] = resting
     return resting
 
 
-def _is_due(turn: Turn, chore: str, seconds: float) -> bool:
-    if is_due := time.monotonic() >= turn.memory.get(chore, 0):
-        turn.memory[chore] = time.monotonic() + seconds
+def _is_due(turn: Turn, name: str, seconds: float) -> bool:
+    if is_due := time.monotonic() >= turn.memory.get(name, 0):
+        turn.memory[name] = time.monotonic() + seconds
     return bool(is_due)
 
 

@@ -28,15 +28,17 @@ class DutyRunner:
         self._leases = Leases(self.duties, lease)
         self._threads: dict[str, DutyThread] = {}
         self._stopping = threading.Event()
-        self._keeper = threading.Thread(target=self._keep, name="duties", daemon=True)
+        self._renewer = threading.Thread(
+            target=self._renew_until_stopped, name="duties", daemon=True
+        )
 
     def __enter__(self) -> Self:
-        self._keeper.start()
+        self._renewer.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._stopping.set()
-        self._keeper.join(STOP_SECONDS * 2)
+        self._renewer.join(STOP_SECONDS * 2)
 
     def run_once(self) -> dict[str, str]:
         """Run each duty that nobody else holds, and return its error, or "", by name."""
@@ -49,7 +51,7 @@ class DutyRunner:
         self._leases.release(threads)
         return {name: thread.error or "" for name, thread in threads.items()}
 
-    def _keep(self) -> None:
+    def _renew_until_stopped(self) -> None:
         failing = False
         while not self._stopping.is_set():
             try:

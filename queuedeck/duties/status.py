@@ -9,7 +9,7 @@ from queuedeck.duties import Duty, find_duties
 from queuedeck.models.duties import DutyLease
 
 
-class Neglect(NamedTuple):
+class MissedDuty(NamedTuple):
     name: str
     message: str
     error: str  # Empty if the duty has no holder.
@@ -25,11 +25,11 @@ def due_duties() -> dict[str, Duty]:
     }
 
 
-def neglected_duties() -> list[Neglect]:
+def missed_duties() -> list[MissedDuty]:
     """Those that nobody holds, and those whose last run failed."""
     errors = dict(DutyLease.objects.filter(held_until__gte=Now()).values_list("name", "error"))
     return [
-        Neglect(name, duty.missed, errors.get(name, ""))
+        MissedDuty(name, duty.missed, errors.get(name, ""))
         for name, duty in due_duties().items()
         if errors.get(name) != ""
     ]

@@ -43,10 +43,10 @@ class Child:
         self._lock = threading.Lock()
         self._started: Future[None] = Future()
         self._process: subprocess.Popen[bytes] | None = None
-        self._keeper = threading.Thread(target=self._keep, name=name, daemon=True)
+        self._thread = threading.Thread(target=self._run_until_stopped, name=name, daemon=True)
 
     def __enter__(self) -> Self:
-        self._keeper.start()
+        self._thread.start()
         self._started.result()
         return self
 
@@ -55,11 +55,11 @@ class Child:
             self._stopping.set()
         if self._process:
             self._process.terminate()
-            self._keeper.join(self._grace)
+            self._thread.join(self._grace)
             self._process.kill()
-        self._keeper.join()
+        self._thread.join()
 
-    def _keep(self) -> None:
+    def _run_until_stopped(self) -> None:
         # Linux ties a child to the thread that started it, so that thread must be this one.
         while True:
             with self._lock:

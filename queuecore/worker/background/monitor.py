@@ -24,7 +24,7 @@ class Monitor:
     def __init__(
         self, orders: dict[str, Any], activity: ActivityTable, takes_signals: bool
     ) -> None:
-        self.has_will = False
+        self.has_jobs_to_settle = False
         self._process: subprocess.Popen[bytes] | None = None
         # The orders are in a file, not in arguments: the URL may hold a password.
         self._orders, self._crash_report = scratch_file(), scratch_file()
@@ -54,7 +54,7 @@ class Monitor:
 
     def leave_job(self, key: int, failure: tuple[str, str] | None) -> None:
         """The process will exit. Only then is this job failed (reason, trace) or handed back."""
-        self.has_will = True
+        self.has_jobs_to_settle = True
         self._note({"key": key, "failure": failure})
 
     def release_signals(self) -> None:
@@ -64,7 +64,7 @@ class Monitor:
     def close(self) -> None:
         if self._has_crash_reports:
             _restore_crash_reports()
-        if self.has_will:
+        if self.has_jobs_to_settle:
             return
         if self._process:
             self._process.kill()

@@ -50,9 +50,9 @@ class Watch:
                 self.rescue.cover_for(heard_at)
             if now > self.grace_ends:
                 self.rescue.end_if_overdue(now - self.grace_ends)
-        will = map(json.loads, read_file(self.descriptor).splitlines()[1:])
+        left_jobs = map(json.loads, read_file(self.descriptor).splitlines()[1:])
         crash_report = read_file(self.orders["crash_report"]).decode(errors="replace")
-        self.rescue.settle_after_death(list(will), crash_report)
+        self.rescue.settle_after_death(list(left_jobs), crash_report)
 
     def note_signals(self, numbers: bytes) -> None:
         if not numbers:  # The worker is going, and its parent id tells when it has gone.

@@ -31,7 +31,7 @@ from queuecore.worker.settings import GIVE_UP_AFTER, KILL_BY
 from queuecore.worker.signals import INTERRUPT_SIGNAL
 from queuecore.worker.supervision import ToSupervisor
 
-_MAX_PATIENCE = 5.0  # Less than `grace`, because every other job stands still meanwhile.
+_MAX_WAIT = 5.0  # Less than `grace`, because every other job stands still meanwhile.
 _REPORT_AFTER = 3.0
 _HELD_THE_GIL = "It held Python's global lock, so that no other job could run."
 _CRASH = re.compile(r"^Fatal Python error: (.*)", re.MULTILINE)
@@ -81,8 +81,8 @@ class Rescue:
             # A job that runs without a lease has been cancelled.
             self._activity.request_stop(key, "timeout" if culprit else "cancelled")
             os.kill(self._pid, INTERRUPT_SIGNAL)
-            patience = max(min(self._orders["grace"], _MAX_PATIENCE), GIVE_UP_AFTER)
-            if monotonic() - self._told_at.setdefault(key, monotonic()) > patience:
+            max_wait = max(min(self._orders["grace"], _MAX_WAIT), GIVE_UP_AFTER)
+            if monotonic() - self._told_at.setdefault(key, monotonic()) > max_wait:
                 self._give_up_on(key, jobs)
 
     def _busiest_key(self) -> int:
@@ -127,15 +127,17 @@ class Rescue:
 
     # A dead worker
 
-    def settle_after_death(self, will: list[dict[str, Any]], crash_report: str) -> None:
+    def settle_after_death(self, left_jobs: list[dict[str, Any]], crash_report: str) -> None:
         if self._is_supervised:  # Then its process group is its own.
             with suppress(OSError):
                 os.killpg(self._pid, signal.SIGKILL)
         print(crash_report, end="", file=sys.stderr)
         with suppress(QueueError):  # The leases then run out, and other workers step in.
             jobs = self._held_jobs()
-            if will or self._failures is not None:
-                failures = {entry["key"]: entry["failure"] for entry in will if entry["failure"]}
+            if left_jobs or self._failures is not None:
+                failures = {
+                    entry["key"]: entry["failure"] for entry in left_jobs if entry["failure"]
+                }
                 self._store(self._planned(jobs, failures | (self._failures or {})))
             elif not self._charge_crash(jobs, crash_report):
                 self._narrow_down(list(jobs.values()))

@@ -17,11 +17,11 @@ from queuecore.worker.background.watchdog import Watchdog
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.engine.dispatcher import Dispatcher
 from queuecore.worker.periodic import Periodic
-from queuecore.worker.probes import Vitals
+from queuecore.worker.probes import ProbeState
 from queuecore.worker.resources import Resources
 
 _STOP_WITHIN = 0.5
-_VITALS_EVERY, _ANSWER_WITHIN = 0.25, 3.0
+_PROBE_STATE_EVERY, _ANSWER_WITHIN = 0.25, 3.0
 _REPORT_EVERY = 3.0  # A process that is killed takes this much of its counts with it.
 
 
@@ -59,8 +59,8 @@ class Services:
         ]
         self._answered_at = -inf
         if run.supervisor:
-            note = partial(self._note_vitals, run.supervisor.vitals, watchdog)
-            self._threads.append(Periodic("vitals", _VITALS_EVERY, note))
+            note = partial(self._note_probe_state, run.supervisor.probe_state, watchdog)
+            self._threads.append(Periodic("probe_state", _PROBE_STATE_EVERY, note))
 
     def start(self) -> None:
         for thread in self._threads:
@@ -76,12 +76,12 @@ class Services:
             self._report_attempts()
             self._heartbeat.leave()
 
-    def _note_vitals(self, vitals: Vitals, watchdog: Watchdog) -> None:
+    def _note_probe_state(self, probe_state: ProbeState, watchdog: Watchdog) -> None:
         """On a thread of its own, so that a Redis that hangs does not make the worker seem dead."""
-        controls, patience = self._run.controls, self._heartbeat.interval + _ANSWER_WITHIN
+        controls, max_wait = self._run.controls, self._heartbeat.interval + _ANSWER_WITHIN
         is_willing = not (controls.problems or controls.stop_reason)
-        ready_until = self._answered_at + patience if is_willing else 0
-        vitals.note(watchdog.loop_problem() is None, ready_until)
+        ready_until = self._answered_at + max_wait if is_willing else 0
+        probe_state.note(watchdog.loop_problem() is None, ready_until)
 
     def _report_attempts(self) -> None:
         run = self._run

@@ -100,7 +100,7 @@ class Watchdog:
         for group in (self._stopped, self._overrunning, self.stuck):
             group.difference_update(group.copy() - running)
         now, controls = monotonic(), self._controls
-        patience = GIVE_UP_AFTER if now >= controls.deadline else max(controls.grace, GIVE_UP_AFTER)
+        max_wait = GIVE_UP_AFTER if now >= controls.deadline else max(controls.grace, GIVE_UP_AFTER)
         for attempt in self._stopped.copy():
             stopped_for = now - attempt.stopped_at
             if stopped_for >= INTERRUPT_AFTER and not attempt.was_interrupted:
@@ -111,7 +111,7 @@ class Watchdog:
                 self._overrunning.add(attempt)
                 message = f"was told to stop ({attempt.stop_reason}), and runs on in its slot."
                 report_aside(logging.WARNING, "job_overrunning", message, attempt.job)
-            if stopped_for >= patience and attempt not in self.stuck:
+            if stopped_for >= max_wait and attempt not in self.stuck:
                 self.stuck.add(attempt)
                 if attempt.lease_state is HELD:
                     self._give_up(attempt)

@@ -20,7 +20,7 @@ FATES = {"fails": "will fail", "runs": "will then run", "waits": "will go on wai
 def conclude(call: Call, action: str, **facts: Any) -> None:
     """Completes the question's set with its descendants, and notes what becomes of parents."""
     asked = call.asked
-    parents, refused = _outlook(asked, action)
+    parents, refused = _parent_effects(asked, action)
     with atomic():
         ours = Confirmation.objects.filter(pk=asked.pk, is_complete=False)
         if not ours.update(is_complete=True):
@@ -43,7 +43,7 @@ def require_same_fates(call: Call, action: str) -> None:
     if call.confirmation is None:
         return
     said = call.confirmation.facts["parents"]
-    now = Counter(_outlook(call.confirmation, action).parents.values())
+    now = Counter(_parent_effects(call.confirmation, action).parents.values())
     for fate, verb in (("fails", "fail"), ("runs", "run")):
         if now[fate] > said.get(fate, 0):
             raise Conflict(
@@ -75,10 +75,12 @@ def visible_counts(caller: Caller, counts: Mapping[str, int]) -> dict[str, int]:
     return dict(visible)
 
 
-def _outlook(asked: Confirmation, action: str) -> relatives.Outlook:
+def _parent_effects(asked: Confirmation, action: str) -> relatives.ParentEffects:
     if action not in FORECAST_ACTIONS:
-        return relatives.Outlook({}, 0)
-    return relatives.outlook(asked.chunks.exclude(members="").only("queue", "members"), action)
+        return relatives.ParentEffects({}, 0)
+    return relatives.parent_effects(
+        asked.chunks.exclude(members="").only("queue", "members"), action
+    )
 
 
 def _fates_in_words(call: Call, parents: Mapping[JobRef, str]) -> str:

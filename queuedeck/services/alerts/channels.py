@@ -30,7 +30,7 @@ def url_for(channel: str, notification: Notification) -> str:
     url = get_config().alert_channels[channel]
     if not (notification.incident and tracks_incidents(channel)):
         return url
-    # Apprise would otherwise raise a second incident for the good news.
+    # Apprise would otherwise raise a second incident when the alert resolves.
     wanted = {"action": "map", "dedup": notification.incident}
     given = parse_qs(url.partition("?")[2])
     more = urlencode({name: value for name, value in wanted.items() if name not in given})

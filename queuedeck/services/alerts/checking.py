@@ -145,7 +145,7 @@ def _clear(alerts: list[Alert], snapshot: Snapshot) -> None:
     resolved: dict[str, list[Alert]] = {}
     for alert in (alert for alert in alerts if alert.fired_at):
         condition = CONDITIONS[alert.when]
-        if why := _why_moot(alert):
+        if why := _why_rule_no_longer_applies(alert):
             resolved.setdefault(why, []).append(alert)
         elif condition.needs_redis and not snapshot.has_read(alert.queue):
             unknown += [alert.pk] * bool(alert.clear_since)
@@ -160,7 +160,7 @@ def _clear(alerts: list[Alert], snapshot: Snapshot) -> None:
         _resolve(group, why, now)
 
 
-def _why_moot(alert: Alert) -> str:
+def _why_rule_no_longer_applies(alert: Alert) -> str:
     rule = alert.rule
     if rule.deleted or not rule.enabled:
         return f"Its rule was {'deleted' if rule.deleted else 'turned off'}."
@@ -177,7 +177,7 @@ def _resolve(alerts: list[Alert], why: str, now: datetime) -> None:
         still_open.update(
             status=Alert.Status.RESOLVED, open_fingerprint=None, resolved_at=now, resolution=why
         )
-        # Whoever was spared the first message is spared the second.
+        # A channel that was not told of the alert is not told that it has resolved.
         firing = AlertMessage.objects.filter(alert__in=ids, kind=Alert.Status.FIRING)
         silenced = [alert.pk for alert in alerts if silent_until(alert, now)]
         firing.filter(alert__in=silenced, sent_at=None, claim="").delete()

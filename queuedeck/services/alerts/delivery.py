@@ -25,7 +25,7 @@ Status = AlertMessage.Status
 
 
 def waiting(now: datetime) -> QuerySet[AlertMessage]:
-    """The messages that are to be sent. A silence holds back the news that an alert is firing."""
+    """The messages that are to be sent. A silence holds back those that say that it fires."""
     silenced = Q(alert__silenced_until__gt=now) | Q(alert__rule__silenced_until__gt=now)
     unsent = AlertMessage.objects.filter(status=Status.WAITING)
     return unsent.exclude(silenced & Q(kind=Alert.Status.FIRING))
@@ -40,7 +40,7 @@ def deliver(
     clock: Callable[[], datetime] = lambda: datetime.now(UTC),
 ) -> None:
     now = clock()
-    # Good news must not overtake the bad.
+    # An alert's "resolved" must not arrive before its "firing".
     earlier = AlertMessage.objects.filter(
         status=Status.WAITING, alert=OuterRef("alert"), channel=OuterRef("channel")
     ).filter(pk__lt=OuterRef("pk"))

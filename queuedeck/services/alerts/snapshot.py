@@ -16,7 +16,7 @@ from queuedeck.services.queries.queues import QueueView, list_queues
 
 
 @dataclass
-class Resting:
+class UnchangedQueue:
     """What is known of a queue in which nothing changes, and nothing gets worse with time."""
 
     stamp: str | None
@@ -30,7 +30,7 @@ class Snapshot:
     caller: Caller
     now: datetime
     # By full name. These are read once, and kept here for the next check.
-    resting: Mapping[str, Resting] = field(default_factory=dict)
+    resting: Mapping[str, UnchangedQueue] = field(default_factory=dict)
 
     @cached_property
     def _listing(self) -> Listing[QueueView]:

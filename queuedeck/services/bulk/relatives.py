@@ -27,7 +27,7 @@ from queuedeck.models.operations import OperationChunk
 Trees = dict[str, list[JobRef]]
 
 
-class Outlook(NamedTuple):
+class ParentEffects(NamedTuple):
     parents: dict[JobRef, str]  # Each one "runs", "fails" or "waits".
     refused: int  # Jobs that cannot be deleted, since they or their descendants are running.
 
@@ -94,7 +94,7 @@ def outgrown(chunk: OperationChunk, now: Trees) -> list[str]:
     return [top for top, below in now.items() if not counted.issuperset(below)]
 
 
-def outlook(chunks: Iterable[OperationChunk], action: str) -> Outlook:
+def parent_effects(chunks: Iterable[OperationChunk], action: str) -> ParentEffects:
     """What the action would mean now for the parents of these jobs."""
     by_alias: dict[str, list[JobRef]] = defaultdict(list)
     for chunk in chunks:
@@ -108,7 +108,7 @@ def outlook(chunks: Iterable[OperationChunk], action: str) -> Outlook:
             refused += len(found.refused)
             for ref, fate in found.parents.items():
                 parents[JobRef(join_name(alias, ref.queue), ref.id)] = fate
-    return Outlook(parents, refused)
+    return ParentEffects(parents, refused)
 
 
 def ids_by_queue(trees: Trees, tops: Sequence[str]) -> dict[str, list[str]]:

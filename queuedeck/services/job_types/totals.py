@@ -17,10 +17,10 @@ def with_more(queue: str, totals: str, found: ByName, now: int) -> str:
     stored, limit = StoredStats(totals), get_config().max_metric_names
     capped = cap_names(found, set(stored.rows), limit)
     left_out = [n for n in found.keys() - capped.keys() if len(n) <= MAX_NAME_LENGTH]
-    if left_out and (heirs := _heirs(queue, stored, found, left_out, now)):
+    if left_out and (replacements := _replacements(queue, stored, found, left_out, now)):
         # The order of the names decides which of them stay if the limit is halved.
         stored.rows = {
-            heirs.get(name, name): AttemptStats().dump() if name in heirs else row
+            replacements.get(name, name): AttemptStats().dump() if name in replacements else row
             for name, row in stored.rows.items()
         }
         capped = cap_names(found, set(stored.rows), limit)
@@ -31,12 +31,12 @@ def with_more(queue: str, totals: str, found: ByName, now: int) -> str:
     return str(stored)
 
 
-def _heirs(
+def _replacements(
     queue: str, stored: StoredStats, found: ByName, left_out: list[str], now: int
 ) -> dict[str, str]:
     """Who takes the place of each name that is idle, or has had fewer attempts in all its time.
 
-    So a name with an id in it makes way for a real one, but not for the next id.
+    A name with an id in it is then replaced by a busier name, but not by the next id.
     """
     hour = AttemptWindow.objects.filter(queue=queue, step=PERIODS["hour"].step)
     recent = StoredStats(hour.values_list("stats", flat=True).first() or "")

@@ -37,7 +37,7 @@ class MemberView:
 
 
 def _members() -> QuerySet[Any]:
-    """A project's other users are none of our business."""
+    """In a project, only the users who have or had access to Queuedeck."""
     if is_standalone():
         return users()
     ways = (

@@ -7,7 +7,7 @@ from django.db.models.functions import Now
 
 from queuedeck.duties import Duty, find_duties, status
 from queuedeck.duties.runner import DutyRunner
-from queuedeck.duties.status import due_duties, neglected_duties
+from queuedeck.duties.status import due_duties, missed_duties
 from queuedeck.models.duties import DutyLease
 from queuedeck.services.duty_leases import Leases
 from tests.support import wait_until
@@ -78,12 +78,12 @@ def test_pages_learn_what_is_neglected_and_what_fails(monkeypatch, caplog):
 
     duties = {"charts": Duty(run, every=0.01, missed="No charts.")}
     monkeypatch.setattr(status, "find_duties", lambda: duties)
-    assert neglected_duties() == [("charts", "No charts.", "")]
+    assert missed_duties() == [("charts", "No charts.", "")]
     with DutyRunner():
-        error = wait_until(lambda: "".join(one.error for one in neglected_duties()))
+        error = wait_until(lambda: "".join(one.error for one in missed_duties()))
         assert "KeyError" in error and "a-hidden-queue" not in error
         broken.clear()
-        wait_until(lambda: not neglected_duties())
+        wait_until(lambda: not missed_duties())
     assert caplog.text.count("The duty charts failed") == 1
 
 
@@ -103,7 +103,7 @@ def test_a_failure_that_cannot_be_stored_is_still_logged_once(monkeypatch, caplo
 def test_the_command_runs_every_duty_that_is_found(deck):
     assert {"outbox", "retention", "discovery"} <= find_duties().keys()
     call_command("queuedeck_duties", "--once")
-    assert neglected_duties() == []
+    assert missed_duties() == []
 
 
 def test_duties_that_change_queues_rest_in_read_only_mode(deck):
