@@ -27,14 +27,14 @@ logger = logging.getLogger("queuedeck.discovery")
 
 QUICK_SCAN = 0.05  # Seconds. A scan this quick is not worth sharing, and is worth waiting for.
 REST_PER_SECOND = 120  # Between scans, for each second that the last one took.
-SHORTEST_REST = 1.0
+MIN_REST = 1.0
 # While someone is looking at a list, a new queue matters more than the cost of finding it.
-WATCHED_REST_PER_SECOND, LONGEST_WATCHED_REST = 30, 18.0
+WATCHED_REST_PER_SECOND, MAX_WATCHED_REST = 30, 18.0
 WATCHED_FOR = 30.0
 LATE_AFTER = 10.0  # Past the longest rest.
 MANY_KEYS = 100_000  # With more, only one process scans at a time.
 LEASE_SECONDS = 15.0
-LONGEST_WAIT, WAIT_WHILE_DOWN = 1.0, 0.1
+MAX_WAIT, WAIT_WHILE_DOWN = 1.0, 0.1
 
 
 class KnownQueues:
@@ -73,7 +73,7 @@ class KnownQueues:
         if self._is_due():
             self._adopt_shared()
         if self.error or (self._is_due() and time.time() > self._shared_until):
-            self._scan_in_thread().join(self._patience())
+            self._scan_in_thread().join(self._seconds_to_wait())
         if isinstance(self.error, RedisUnavailable) and len(connection_settings()) > 1:
             # The thread keeps trying. The other connections' queues must not wait for this one.
             raise type(self.error)(str(self.error))
@@ -99,7 +99,7 @@ class KnownQueues:
 
     def scan_and_share(self) -> None:
         """For the duty. A Redis that is quick to scan is left to whoever looks at it."""
-        if self._is_due() and (self._is_slow() or self.age > LONGEST_WATCHED_REST):
+        if self._is_due() and (self._is_slow() or self.age > MAX_WATCHED_REST):
             self._scan_in_thread().join()
             if self._is_slow():
                 self._share()
@@ -118,27 +118,27 @@ class KnownQueues:
     def _rest(self) -> float:
         seconds = self._seconds or 0
         if time.time() < self._watched_until:
-            return min(max(seconds * WATCHED_REST_PER_SECOND, SHORTEST_REST), LONGEST_WATCHED_REST)
-        return max(seconds * REST_PER_SECOND, SHORTEST_REST)
+            return min(max(seconds * WATCHED_REST_PER_SECOND, MIN_REST), MAX_WATCHED_REST)
+        return max(seconds * REST_PER_SECOND, MIN_REST)
 
     def _too_old(self) -> float:
-        return max(self._rest(), LONGEST_WATCHED_REST) + LATE_AFTER
+        return max(self._rest(), MAX_WATCHED_REST) + LATE_AFTER
 
-    def _patience(self) -> float:
+    def _seconds_to_wait(self) -> float:
         if self.error:
             return WAIT_WHILE_DOWN
-        stale = self.age > (self._too_old() if self._is_slow() else 2 * SHORTEST_REST)
+        stale = self.age > (self._too_old() if self._is_slow() else 2 * MIN_REST)
         # Counted from the scan's start, or each read of a page would wait anew for a long one.
-        return max(self._launched + LONGEST_WAIT - time.time(), 0) if stale else 0
+        return max(self._launched + MAX_WAIT - time.time(), 0) if stale else 0
 
     def _adopt_shared(self) -> None:
-        if not self._is_slow() or time.time() - self._looked < SHORTEST_REST:
+        if not self._is_slow() or time.time() - self._looked < MIN_REST:
             return
         self._looked = time.time()
         scan = QueueScan.objects.filter(source=self._source, started__gt=self._started).first()
         if scan:
             self._store(scan.names, scan.started, scan.seconds)
-            self._shared_until = scan.started + scan.seconds + LONGEST_WATCHED_REST
+            self._shared_until = scan.started + scan.seconds + MAX_WATCHED_REST
 
     def _scan_in_thread(self) -> threading.Thread:
         with self._lock:
@@ -187,7 +187,7 @@ class KnownQueues:
                 finally:
                     lease.release(lease.names)
             else:
-                self._shared_until = time.time() + SHORTEST_REST
+                self._shared_until = time.time() + MIN_REST
         except db.Error:
             if self._is_due():
                 self._discover()  # With no database to agree through, each scans for itself.

@@ -29,7 +29,7 @@ from queuedeck.services.queries.matching import valid_id
 from queuedeck.services.queries.scope import open_job, open_queue
 from queuedeck.services.queries.summaries import FIELD_BYTES, safe_text
 
-LONGEST_WAIT = timedelta(seconds=30)
+MAX_WAIT = timedelta(seconds=30)
 # A wait holds one of the server's threads, and the console needs the others.
 MAX_WAITERS = 8
 _waiters = threading.BoundedSemaphore(MAX_WAITERS)
@@ -113,8 +113,8 @@ def job_outcome(caller: Caller, queue: str, job_id: str, wait: timedelta = timed
 @contextmanager
 def _turn(wait: timedelta) -> Iterator[timedelta]:
     """How long this call may wait. With too many waiting, it answers at once."""
-    if wait > LONGEST_WAIT:
-        raise LimitExceeded(f"A request waits at most {LONGEST_WAIT.seconds * 1000:,} ms.")
+    if wait > MAX_WAIT:
+        raise LimitExceeded(f"A request waits at most {MAX_WAIT.seconds * 1000:,} ms.")
     if not wait or not _waiters.acquire(blocking=False):
         yield timedelta()
         return

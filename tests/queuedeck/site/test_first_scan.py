@@ -71,7 +71,7 @@ def test_processes_and_the_duty_share_one_scan_of_a_large_redis(scans, deck, que
 def test_a_slow_scan_is_repeated_soon_only_for_someone_who_looks(
     scans, queue, viewer, token_client, monkeypatch
 ):
-    monkeypatch.setattr(known_queues, "SHORTEST_REST", 0)
+    monkeypatch.setattr(known_queues, "MIN_REST", 0)
     monkeypatch.setattr(known_queues, "WATCHED_REST_PER_SECOND", 0)
     monkeypatch.setattr(known_queues, "REST_PER_SECOND", 10**9)
     monkeypatch.setattr(known_queues, "QUICK_SCAN", 10**9)

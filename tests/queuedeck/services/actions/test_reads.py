@@ -70,7 +70,7 @@ def test_a_slow_scan_runs_outside_the_request(caller, queue, monkeypatch):
 
     queue.add("n")
     release = threading.Event()
-    monkeypatch.setattr(known_queues, "LONGEST_WAIT", 0.01)
+    monkeypatch.setattr(known_queues, "MAX_WAIT", 0.01)
     monkeypatch.setattr(known_queues, "discover_queues", slow)
     page = list_queues(caller)
     assert (page.items, page.discovering) == ([], True)
