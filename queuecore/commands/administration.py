@@ -91,9 +91,9 @@ def remove_global_concurrency(queue: QueueRef, message: Arguments) -> Steps[int]
 def set_global_rate_limit(queue: QueueRef, message: Arguments) -> Steps[int]:
     payload = message.get("payload")
     limit = Arguments(message.owner, payload) if isinstance(payload, dict) else message
-    most = (message if "max" in message else limit).require("max")
+    maximum = (message if "max" in message else limit).require("max")
     duration = (message if "duration" in message else limit).duration("duration")
-    return limits.set_global_rate_limit(queue, most, duration)
+    return limits.set_global_rate_limit(queue, maximum, duration)
 
 
 @command("getGlobalRateLimit", "view")

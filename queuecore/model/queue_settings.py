@@ -48,8 +48,8 @@ class RateLimit:
     duration: timedelta
 
 
-def parse_rate_limit(most: str | None, duration: str | None) -> RateLimit | None:
-    count, ms = stored_number(most), stored_number(duration)
+def parse_rate_limit(maximum: str | None, duration: str | None) -> RateLimit | None:
+    count, ms = stored_number(maximum), stored_number(duration)
     if count is None or ms is None or count == MAX_SAFE:  # The last is a hold's placeholder.
         return None
     return RateLimit(count, duration_of(ms))

@@ -42,9 +42,9 @@ def command(queue: QueueRef, *parts: str | bytes | int | float) -> Steps[Any]:
     return (yield Request((parts,), queue.base))[0]
 
 
-def next_slice(count: int, size: int, most: int) -> int:
+def next_slice(count: int, size: int, maximum: int) -> int:
     """How many rows of unknown size to ask for, after `count` of them took `size` bytes."""
-    return max(min(4 * count, count * SLICE_BYTES // max(size, 1), most), 1)
+    return max(min(4 * count, count * SLICE_BYTES // max(size, 1), maximum), 1)
 
 
 def pairs(flat: Sequence[Any]) -> dict[Any, Any]:

@@ -26,11 +26,11 @@ class Logs:
     count: int
 
 
-def cut_middle(text: str, most: int) -> str:
+def cut_middle(text: str, maximum: int) -> str:
     """Keeps both ends: a Python trace names its cause last, and other text first."""
-    if len(text) > most:
-        cut = len(text) - most
-        text = f"{text[: most // 2]}\n[{cut:,} characters left out]\n{text[-(most // 2) :]}"
+    if len(text) > maximum:
+        cut = len(text) - maximum
+        text = f"{text[: maximum // 2]}\n[{cut:,} characters left out]\n{text[-(maximum // 2) :]}"
     return escape_surrogates(text)
 
 
@@ -41,15 +41,17 @@ def add_job_log(
     lines = [line] if isinstance(line, str) else line
     if not isinstance(lines, Sequence) or not lines or not all(isinstance(t, str) for t in lines):
         raise InvalidInput("A log line must be text.")
-    job_id, most = check_job_id(job_id), "" if keep is None else whole(keep, "keep")
-    return (yield from on_job_or_stand_in(queue, job_id, lambda to: _add(queue, to, lines, most)))
+    job_id, maximum = check_job_id(job_id), "" if keep is None else whole(keep, "keep")
+    return (
+        yield from on_job_or_stand_in(queue, job_id, lambda to: _add(queue, to, lines, maximum))
+    )
 
 
-def _add(queue: QueueRef, job_id: str, lines: Sequence[str], most: int | str) -> Steps[int]:
+def _add(queue: QueueRef, job_id: str, lines: Sequence[str], maximum: int | str) -> Steps[int]:
     count = 0
     for start in range(0, len(lines), LINES_PER_CALL):
         part = [cut_middle(text, MAX_LOG_LINE) for text in lines[start : start + LINES_PER_CALL]]
-        (count,) = yield from ADD_LOG(queue, job_id, most, *part)
+        (count,) = yield from ADD_LOG(queue, job_id, maximum, *part)
         if count < 0:
             raise no_such_job(queue.name, job_id)
     return count

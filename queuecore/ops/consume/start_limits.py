@@ -26,9 +26,9 @@ class StartLimits(NamedTuple):
             return None
         counts: Counter[str] = Counter()
         for index, job in enumerate(jobs):
-            if (group := job.group) and (most := self.per_group.get(group)):
+            if (group := job.group) and (maximum := self.per_group.get(group)):
                 counts[group] += 1
-                if counts[group] > most:
+                if counts[group] > maximum:
                     return index
         return None
 

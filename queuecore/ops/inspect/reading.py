@@ -40,10 +40,10 @@ def read_jobs(
     ids = list(map(str, check_list(ids, "ids")))
     field_bytes = None if field_bytes is None else whole(field_bytes, "field_bytes")
     jobs: list[Job | None] = []
-    most = INLINE_BYTES if field_bytes is None else min(field_bytes, INLINE_BYTES)
+    maximum = INLINE_BYTES if field_bytes is None else min(field_bytes, INLINE_BYTES)
     while len(jobs) < len(ids):
         part = ids[len(jobs) : len(jobs) + SLICE_JOBS]
-        now, rows = yield from READ(queue, most, likely or "", *part)
+        now, rows = yield from READ(queue, maximum, likely or "", *part)
         jobs += (_job(queue, job_id, now, row) for job_id, row in zip(part, rows, strict=False))
     for job in jobs:
         if job and job.omitted:

@@ -44,7 +44,7 @@ def sweep(
     queue: QueueRef,
     state: str,
     mode: str,
-    most: int = MAX_SAFE,
+    maximum: int = MAX_SAFE,
     found: Callable[[list[str]], None] | None = None,
     only: Selection | None = None,
     into: Selection | None = None,
@@ -58,15 +58,15 @@ def sweep(
     if into is not None:
         options["dry"], slice_jobs = True, SLICE_READ
     if only is not None:
-        options["latest"], most = check_selection(only).latest_ms, min(most, len(only))
+        options["latest"], maximum = check_selection(only).latest_ms, min(maximum, len(only))
     for key in (yield from keys_of(queue, state)):
         options["is_list"] = is_list = is_list_key(state, key)
         left = yield from command(queue, "LLEN" if is_list else "ZCARD", queue.key(key))
         kept, anchor = 0, ""
-        while left > 0 and total < most:
+        while left > 0 and total < maximum:
             size = min(left, slice_jobs)
             place = {"key": key, "size": size, "kept": kept, "anchor": anchor}
-            order = {**options, **place, "mode": mode, "most": min(most - total, size)}
+            order = {**options, **place, "mode": mode, "most": min(maximum - total, size)}
             if only is not None:
                 ahead = yield from SWEEP(queue, jsontext.dump_text({**order, "peek": True}))
                 if not ahead:
@@ -96,11 +96,11 @@ def check_selection(only: object) -> Selection:
 
 
 def select(
-    queue: QueueRef, states: Iterable[str], mode: str, most: int = MAX_SAFE, **options: Any
+    queue: QueueRef, states: Iterable[str], mode: str, maximum: int = MAX_SAFE, **options: Any
 ) -> Steps[Selection]:
     selection = Selection()
     for state in states:
-        yield from sweep(queue, state, mode, most - len(selection), into=selection, **options)
+        yield from sweep(queue, state, mode, maximum - len(selection), into=selection, **options)
     return selection
 
 
@@ -124,25 +124,25 @@ def clean(
     not return. `found` is given each slice of deleted ids.
     Also frees the memory of large events that are as old.
     """
-    states, most = states_named(state), whole(limit, "limit") or MAX_SAFE
+    states, maximum = states_named(state), whole(limit, "limit") or MAX_SAFE
     cutoff, total = (yield from cutoff_for(queue, grace)), 0
     options = {**cutoff, "id": secrets.token_hex(6)}
     for name in states:
         parts = [only]
         if name == "waiting-children":
-            parts = [*(yield from _parents_first(queue, most - total, only, cutoff))]
+            parts = [*(yield from _parents_first(queue, maximum - total, only, cutoff))]
         for part in parts:
-            total += yield from sweep(queue, name, "clean", most - total, found, part, **options)
+            total += yield from sweep(queue, name, "clean", maximum - total, found, part, **options)
     yield from free_events(queue, cutoff.get("cutoff"))
     return total
 
 
 def _parents_first(
-    queue: QueueRef, most: int, only: Selection | None, cutoff: dict[str, Any]
+    queue: QueueRef, maximum: int, only: Selection | None, cutoff: dict[str, Any]
 ) -> Steps[list[Selection]]:
     """A parent that lost its child in an earlier slice would fail or run, and so be missed."""
     if only is None:
-        only = yield from select(queue, ["waiting-children"], "clean", most, **cutoff)
+        only = yield from select(queue, ["waiting-children"], "clean", maximum, **cutoff)
     parts = yield from layers(queue, check_selection(only).ids)
     return [Selection(ids, only.latest_ms) for ids in parts]
 
@@ -158,9 +158,9 @@ def select_clean(
     queue: QueueRef, state: str, grace: Duration = 0, limit: int = 0
 ) -> Steps[Selection]:
     """The jobs that clean would delete now. Give them to it as `only`, and it takes no others."""
-    states, most = states_named(state), whole(limit, "limit") or MAX_SAFE
+    states, maximum = states_named(state), whole(limit, "limit") or MAX_SAFE
     cutoff = yield from cutoff_for(queue, grace)
-    return (yield from select(queue, states, "clean", most, **cutoff))
+    return (yield from select(queue, states, "clean", maximum, **cutoff))
 
 
 def count_cleanable(queue: QueueRef, state: str, grace: Duration = 0) -> Steps[int]:

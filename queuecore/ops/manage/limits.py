@@ -23,10 +23,10 @@ def configure(
 
 
 def _change_limit(
-    queue: QueueRef, verb: str, ms: int, most: int, version: str | None
+    queue: QueueRef, verb: str, ms: int, maximum: int, version: str | None
 ) -> Steps[int]:
     expected = yield from expected_fields(queue, "rate limit", version)
-    return _unless_stale(queue, "rate limit", (yield from HOLD(queue, verb, ms, most, expected)))
+    return _unless_stale(queue, "rate limit", (yield from HOLD(queue, verb, ms, maximum, expected)))
 
 
 def _unless_stale(queue: QueueRef, setting: str, reply: list[int]) -> int:
@@ -80,8 +80,8 @@ def set_global_rate_limit(
     queue: QueueRef, max: int, duration: Duration, version: str | None = None
 ) -> Steps[int]:
     """At most `max` jobs start in each window of `duration`, the open one included."""
-    most, ms = whole(max, "max", 1), _window_ms(duration)
-    return (yield from _change_limit(queue, "limit", ms, most, version))
+    maximum, ms = whole(max, "max", 1), _window_ms(duration)
+    return (yield from _change_limit(queue, "limit", ms, maximum, version))
 
 
 def get_global_rate_limit(queue: QueueRef) -> Steps[RateLimit | None]:
@@ -111,11 +111,11 @@ def get_rate_limit_ttl(queue: QueueRef, max_jobs: int | None = None) -> Steps[in
     given = None if max_jobs is None else whole(max_jobs, "max_jobs")
     limiter = queue.key("limiter")
     asks = [("HGET", queue.meta, "max"), ("GET", limiter), ("PTTL", limiter)]
-    most, used, rest = yield Request(asks, queue.base)
-    most = given or stored_number(most)
-    if not most:
+    maximum, used, rest = yield Request(asks, queue.base)
+    maximum = given or stored_number(maximum)
+    if not maximum:
         return int(rest)
-    return max(int(rest), 0) if (stored_number(used) or 0) >= most else 0
+    return max(int(rest), 0) if (stored_number(used) or 0) >= maximum else 0
 
 
 def remove_rate_limit_key(queue: QueueRef) -> Steps[int]:

@@ -141,9 +141,9 @@ def _fill(queue: QueueRef, part: list[Entry], mode: dict[str, Any], jobs: list[J
 
 def _slices(entries: list[Entry]) -> Iterator[list[Entry]]:
     has_groups = '"group":' in "".join(map(itemgetter(3), entries))
-    most = SLICE_GROUPED_JOBS if has_groups else SLICE_JOBS
-    for start in range(0, len(entries), most):
-        part = entries[start : start + most]
+    maximum = SLICE_GROUPED_JOBS if has_groups else SLICE_JOBS
+    for start in range(0, len(entries), maximum):
+        part = entries[start : start + maximum]
         if sum(map(len, chain.from_iterable(part))) <= LUA_CHARACTERS:
             yield part
             continue

@@ -112,9 +112,11 @@ def find_partial_blockers(status: QueueStatus) -> Iterator[Blocker]:
     if (held := status.held_groups) > blocked:
         groups = f"{counted(held, 'group')} {'has' if held == 1 else 'have'} ready jobs"
         yield Blocker("groups_held", f"{groups} that wait for a limit, a pause or an earlier job.")
-    if (most := status.max_size) and sum(status.counts[state] for state in UNFINISHED) >= most:
+    if (maximum := status.max_size) and sum(
+        status.counts[state] for state in UNFINISHED
+    ) >= maximum:
         yield Blocker(
-            "full", f"It has reached its maximum size of {most:,}, so new jobs are refused."
+            "full", f"It has reached its maximum size of {maximum:,}, so new jobs are refused."
         )
 
 

@@ -119,13 +119,13 @@ def _view(caller: Caller, queue: str, group: Group) -> GroupView:
         "unblock_group": group.blocked_at is not None,
         "remove_group_limits": group.own_limits != GroupLimits(),
     }
-    oldest, most = group.oldest_ready_at, group.limits.max_size
+    oldest, maximum = group.oldest_ready_at, group.limits.max_size
     return GroupView(
         **{field.name: getattr(group, field.name) for field in fields(group)},
         queue=queue,
         oldest_ready_age=max(datetime.now(UTC) - oldest, timedelta()) if oldest else None,
         reason=group.reason,
-        full=most is not None and group.backlog + group.running + group.deferred >= most,
+        full=maximum is not None and group.backlog + group.running + group.deferred >= maximum,
         q=search_for(group.name),
         actions=tuple(name for name in actions if of_use.get(name, True)),
     )

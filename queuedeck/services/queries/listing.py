@@ -29,8 +29,8 @@ class Listing(Generic[Row]):
 def check_limit(limit: int) -> int:
     if limit < 1:
         raise InvalidInput("limit must be at least 1.")
-    if limit > (most := get_config().max_page_rows):
-        raise LimitExceeded(f"A page has at most {most:,} rows (MAX_PAGE_ROWS).")
+    if limit > (maximum := get_config().max_page_rows):
+        raise LimitExceeded(f"A page has at most {maximum:,} rows (MAX_PAGE_ROWS).")
     return limit
 
 
