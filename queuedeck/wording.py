@@ -1,11 +1,13 @@
 """Phrases that actions and pages share."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.utils import timezone
 from django.utils.text import get_text_list
+
+from queuecore.model.parsing import describe_duration
 
 NOTHING = "–"
 QUEUES_NAMED = 10
@@ -49,3 +51,9 @@ def stamp(moment: datetime | None) -> str:
     except OverflowError:  # Within a day of the last time that Python can hold.
         local = moment
     return local.strftime("%Y-%m-%d %H:%M:%S %Z").replace(" +", " UTC+").replace(" -", " UTC-")
+
+
+def rough_duration(length: timedelta) -> str:
+    """In words, to the second if it is short and else to the minute."""
+    seconds = max(round(length.total_seconds()), 1)
+    return describe_duration(1000 * (seconds if seconds < 120 else round(seconds / 60) * 60))

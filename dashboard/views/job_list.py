@@ -171,7 +171,6 @@ def _row(job: JobSummary) -> dict[str, Any]:
     else:
         detail, look = f"{size(job.data_bytes)} of data", "muted"
     begun, limit = job.attempts_begun, job.attempt_limit
-    running = {"delayed": job.run_at, "active": job.started_at}.get(job.state)
     return {
         "job": job,
         "key": f"{segment(job.queue)}/{segment(job.id)}",
@@ -179,7 +178,7 @@ def _row(job: JobSummary) -> dict[str, Any]:
         "detail": detail,
         "look": look,
         "attempts": f"{begun}/{limit}" if limit else begun,
-        "time": running or job.finished_at or job.created_at,
+        "time": job.listed_time,
     }
 
 

@@ -44,12 +44,6 @@ class StateFilter(RedisFilter):
         return [(state, f"{state.capitalize()} ({counts[state]:,})") for state in STATE_NAMES]
 
 
-def _when(job: JobSummary) -> Any:
-    if job.state == "delayed":
-        return job.run_at
-    return job.finished_at or (job.started_at if job.state == "active" else job.created_at)
-
-
 def _gist(job: JobSummary) -> str:
     if job.waiting_for:
         return f"Waits for {wait_in_words(job.waiting_for)}"
@@ -91,7 +85,7 @@ class JobAdmin(RedisAdmin):
         column("name"),
         column("queue"),
         column("state", lambda job: cells.badge(job.state)),
-        column("time", _when),
+        column("time", lambda job: job.listed_time),
         column("gist", _gist, "error or data"),
     )
     list_filter = (StateFilter, QueueFilter)

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from queuecore.model.names import escape_surrogates
-from queuecore.model.parsing import describe_duration
 from queuedeck.models.alerts import Alert, AlertRule
 from queuedeck.services.addresses import console_url, page_path
 from queuedeck.services.alerts.channels import Notification
 from queuedeck.services.alerts.conditions import CONDITIONS
 from queuedeck.services.alerts.rules import describe
-from queuedeck.wording import counted
+from queuedeck.wording import counted, rough_duration
 
 MAX_LISTED = 10
 
@@ -54,8 +53,7 @@ def _firing(alert: Alert) -> Iterator[str]:
 
 
 def _resolved(alert: Alert) -> Iterator[str]:
-    seconds = max(round((alert.clear_since - alert.since).total_seconds()), 1)
-    lasted = describe_duration(1000 * (seconds if seconds < 120 else seconds - seconds % 60))
+    lasted = rough_duration(alert.clear_since - alert.since)
     yield f"It lasted {lasted}. {alert.resolution}".strip()
     yield f"Last reading: {alert.summary} {alert.detail}".strip()
     yield _link("The alert", page_path("alerts", alert.pk))

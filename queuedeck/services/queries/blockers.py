@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from queuecore.errors import UnsupportedQueue
 from queuecore.model.groups import Group
-from queuecore.model.parsing import describe_duration
 from queuecore.model.states import UNFINISHED
 from queuecore.ops.consume.workers import WorkerInfo
 from queuecore.ops.inspect.status import QueueStatus
-from queuedeck.wording import counted
+from queuedeck.wording import counted, rough_duration
 
 
 class Kind(NamedTuple):
@@ -86,7 +85,7 @@ def find_blockers(
         yield HOLD_IGNORED
     if rest := limited_for(status):
         by = "" if status.rate_limited_for else " by a BullMQ worker's own limiter"
-        yield Blocker("rate_limited", f"It is rate limited{by} for another {_rounded(rest)}.")
+        yield Blocker("rate_limited", f"It is rate limited{by} for another {rough_duration(rest)}.")
     if waits and status.concurrency and status.is_maxed:
         cap = f"It is at its concurrency cap of {status.concurrency:,}"
         if status.stopping:
@@ -139,7 +138,7 @@ def explain_standstill(status: QueueStatus, workers: Sequence[WorkerInfo]) -> Bl
     if not is_busy or any(_has_free_slot(worker, status.name) for worker in ours):
         return NOT_MOVING
     if rest := status.worker_limiter_for:
-        limiter = f"A BullMQ worker's own limiter may hold them for another {_rounded(rest)}."
+        limiter = f"A BullMQ worker's own limiter may hold them for another {rough_duration(rest)}."
         return Blocker("workers_busy", f"{BUSY} {limiter}")
     return Blocker("workers_busy", BUSY)
 
@@ -149,9 +148,3 @@ def _has_free_slot(worker: WorkerInfo, queue: str) -> bool:
     cap, running = worker.max_concurrency, worker.running_in_all
     is_full = cap and (running is None or running >= cap)  # An older worker does not say.
     return load.can_work and load.running < load.concurrency and not is_full
-
-
-def _rounded(length: timedelta) -> str:
-    """In words, to the second if it is short and else to the minute."""
-    seconds = max(round(length.total_seconds()), 1)
-    return describe_duration(1000 * (seconds if seconds < 120 else round(seconds / 60) * 60))

@@ -53,6 +53,12 @@ class JobSummary:
     actions: tuple[str, ...]
 
     @property
+    def listed_time(self) -> datetime | None:
+        """The one of its times that says most in its state."""
+        in_state = {"delayed": self.run_at, "active": self.started_at}.get(self.state)
+        return in_state or self.finished_at or self.created_at
+
+    @property
     def attempts_begun(self) -> int:
         return self.attempts_made + (self.state == "active")
 
