@@ -54,7 +54,10 @@ class PreviewQuery(ScheduleSerializer):
 
 class RunsQuery(StrictSerializer):
     runs = fields.IntegerField(
-        default=schedulers.RUNS_AHEAD, min_value=1, max_value=100, help_text="How many next runs."
+        default=schedule_preview.RUNS_AHEAD,
+        min_value=1,
+        max_value=100,
+        help_text="How many next runs.",
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from queuecore import Connection, Worker, ops
 from queuecore.ops.inspect.server import discover_queues
-from queuedeck.enqueue import outbox
+from queuedeck.enqueue import outbox, unsent_jobs
 from queuedeck.models.outbox import OutboxEntry
 from tests.support.redis_server import RedisServer
 
@@ -104,7 +104,7 @@ def promise(call):
 def test_its_pending_outbox_rows_are_relayed(released):
     for call in RELEASED["outbox"]:
         promise(call)
-    assert outbox.find("promised", "later").name == "later"
+    assert unsent_jobs.find("promised", "later").name == "later"
     outbox.sweep()
     assert not OutboxEntry.objects.exists()
     queue = released.queue("promised")

@@ -42,9 +42,9 @@ def send_signal(queue: QueueRef, checked: CheckedSignal) -> Steps[None]:
 def _send(queue: QueueRef, job_id: str, checked: CheckedSignal) -> Steps[None]:
     _, name, data, key = checked
     once = f"ext.signalKey.{sha256(key.encode()).hexdigest()[:24]}" if key else ""
-    maximum = workflow.MAX_UNREAD_SIGNALS, workflow.MAX_UNREAD_BYTES
+    limits = workflow.MAX_UNREAD_SIGNALS, workflow.MAX_UNREAD_BYTES
     quoted = jsontext.dump_text(name)
-    (word,) = yield from SIGNAL(queue, job_id, name, quoted, data, once, *maximum, durable=True)
+    (word,) = yield from SIGNAL(queue, job_id, name, quoted, data, once, *limits, durable=True)
     if word == "missing":
         raise no_such_job(queue.name, job_id)
     if word == "moving":
@@ -53,5 +53,6 @@ def _send(queue: QueueRef, job_id: str, checked: CheckedSignal) -> Steps[None]:
         raise WrongState(f"Job {job_id} has finished, so it takes no signal. Retry it first.")
     if word == "full":
         raise LimitExceeded(
-            f"Job {job_id} has as many unread signals as it may: {maximum[0]:,}, or {maximum[1]:,} bytes."
+            f"Job {job_id} has as many unread signals as it may: "
+            f"{limits[0]:,}, or {limits[1]:,} bytes."
         )

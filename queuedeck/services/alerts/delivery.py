@@ -25,7 +25,7 @@ Status = AlertMessage.Status
 
 
 def waiting(now: datetime) -> QuerySet[AlertMessage]:
-    """The messages that are to be sent. A silence holds back those that say that it fires."""
+    """The messages that are to be sent. A silence holds back those of firing alerts."""
     silenced = Q(alert__silenced_until__gt=now) | Q(alert__rule__silenced_until__gt=now)
     unsent = AlertMessage.objects.filter(status=Status.WAITING)
     return unsent.exclude(silenced & Q(kind=Alert.Status.FIRING))

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from queuecore.errors import InvalidInput
-from queuecore.model import options
+from queuecore.model import options, stored_options
 from queuecore.model.keys import Limits
 from queuecore.ops.schedulers.saving import Definition
 
@@ -40,11 +40,11 @@ def test_no_two_options_share_a_key():
 def test_an_option_is_stored_alike_in_both_spellings(name):
     option = options.OPTIONS[name]
     given, kept = VALUES[option.kind]
-    stored = options.to_stored(**{name: given})
+    stored = stored_options.to_stored(**{name: given})
     assert stored == {"attempts": 0, option.key: kept}
-    assert options.to_stored(opts=options.long_names(stored)) == stored
+    assert stored_options.to_stored(opts=stored_options.long_names(stored)) == stored
     with pytest.raises(InvalidInput):
-        options.to_stored(**{name: object()})
+        stored_options.to_stored(**{name: object()})
 
 
 @pytest.mark.parametrize("name", STORED)
