@@ -24,7 +24,7 @@ class GroupAdmin(RedisAdmin):
     list_display = (
         column("group", lambda view: view.name),
         column("queue"),
-        column("status", lambda view: view.status[0]),
+        column("status", lambda view: cells.badge(view.status[0].lower())),
         column("backlog", label="ready"),
         column("running"),
         column("oldest_ready_age", label="oldest"),

@@ -105,8 +105,10 @@ def buttons_in(
 @register.simple_tag
 def job_buttons(job: JobSummary, places: str, look: str = "btn") -> SafeString:
     """Running a job again that did not fail may repeat its effects, so that asks first."""
-    names = _placed(places, tuple(job.actions))
-    asks = {"retry_job": job.state != "failed"}
-    return SafeString(
-        "".join(button(name, job.queue, job.id, look, ask=asks.get(name, False)) for name in names)
-    )
+
+    def one(name: str) -> str:
+        is_retry, is_failed = name == "retry_job", job.state == "failed"
+        classes = "btn primary" if is_retry and is_failed and look == "btn" else look
+        return button(name, job.queue, job.id, classes, ask=is_retry and not is_failed)
+
+    return SafeString("".join(map(one, _placed(places, tuple(job.actions)))))

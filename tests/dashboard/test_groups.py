@@ -81,7 +81,7 @@ def test_the_admin_lists_limits_and_pauses_groups(session_client, administrator,
     fill(queue, 1, group="small")
     fill(queue, 3, group="a/b")
     for address in (url, f"{url}?queue=jobs&sort=backlog"):
-        assert "a/bjobsWaiting3" in said(client.get(address)).replace(" ", "")
+        assert "a/bjobswaiting3" in said(client.get(address)).replace(" ", "")
     chosen = {"index": 0, "_selected_action": "jobs/a~2Fb", "confirm": "yes"}
     client.post(url, {"action": "pause_group", **chosen})
     client.post(url, {"action": "set_group_limits", "concurrency": 4, **chosen})

@@ -47,6 +47,7 @@ def test_retrying_jobs_are_under_failures_and_can_be_run_at_once(console, queue,
     console.goto("/failures?queue=jobs")
     expect(console.locator("#retrying")).to_contain_text("3 jobs with attempts left")
     button(console, "Run the delayed ones now").click()
+    expect(console.locator("#question")).to_contain_text("3 delayed jobs of this cause")
     confirm(console, "The mail server refused", "3")
     assert (queue.counts()["waiting"], queue.counts()["delayed"]) == (3, 1)
 

@@ -227,7 +227,7 @@ def test_alert_rule(call: Call) -> Result:
 
 class SilenceSerializer(StrictSerializer):
     for_ms = fields.MillisecondsField(
-        default=HOUR_MS, label="For (ms)", help_text="At most 30 days. With 0, a silence ends."
+        default=HOUR_MS, label="For (ms)", help_text="At most 30 days. Give 0 to end the silence."
     )
 
     def validate_for_ms(self, for_ms: int) -> int:

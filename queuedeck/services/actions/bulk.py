@@ -101,7 +101,7 @@ class BulkRetrySerializer(SelectionSerializer):
         labels={
             "spread_ms": (
                 "Spread over",
-                "To spare a service that just recovered. Empty: all at once.",
+                "Spares a service that has just recovered. By default, all run at once.",
             )
         },
     ),

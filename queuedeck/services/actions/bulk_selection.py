@@ -30,7 +30,7 @@ from queuedeck.services.queries.scope import open_queue
 from queuedeck.services.queries.selection import filter_for, states_for, ticked_jobs
 from queuedeck.sql import atomic, storable
 
-CAUSE = re.compile(r"cause:\w+")
+CAUSE = re.compile(r"(?:cause|retrying):\w+")
 WARNINGS = {
     "delete": f" {wording.FOR_GOOD}",
     "cancel": " A running Node handler cannot be interrupted, but its result is refused.",

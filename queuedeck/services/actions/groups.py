@@ -73,10 +73,9 @@ def _limits_result(call: Call) -> Result:
     permission=Permission.LIMITS,
     serializer=GroupLimitsSerializer,
     form=limits_form(
-        form_class="groups.OwnLimits", intro="Where a field is empty, the default holds."
+        form_class="groups.OwnLimits", intro="An empty field takes the queue's default."
     ),
     icon="sliders",
-    button="row",
     admin="page",
 )
 def set_group_limits(call: Call, **limits: Any) -> Result:

@@ -258,7 +258,7 @@ def set_bands(call: Call, bands: list[dict[str, Any]] | None, version: str | Non
 
 class SetDefaultPrioritySerializer(StrictSerializer):
     priority = fields.PriorityField(
-        default=None, help_text="For jobs that are added with none. Leave out for none."
+        default=None, help_text="1 is the most urgent. With no value, there is no default."
     )
     version = VersionField()
 
@@ -270,7 +270,7 @@ class SetDefaultPrioritySerializer(StrictSerializer):
     form=setting_form(form_class="queues.DefaultPriority"),
 )
 def set_default_priority(call: Call, priority: int | str | None, version: str | None) -> Result:
-    """Give a priority to later jobs that state none."""
+    """Set the priority of new jobs that are added without one."""
     ops.run(call.queue, priorities.set_default_priority, priority or None, version)
     now = priority_in_words(priority) if priority else "removed"
     return queue_result(call, f"The default priority is {now}.")

@@ -7,7 +7,7 @@ from queuedeck.services.team.accounts import invitations_make_accounts
 from queuedeck.services.team.members import get_member
 
 ROLE_HELP = (
-    "A viewer looks. An operator also retries, pauses and manages alerts. An admin does all."
+    "Viewers can look. Operators can also retry, pause and manage alerts. Admins can do anything."
 )
 
 

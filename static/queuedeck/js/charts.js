@@ -22,6 +22,14 @@
     return `${Number((ms / size).toPrecision(3))}${unit}`;
   };
 
+  // The steps of a duration's axis, which would otherwise have ticks such as 4.17m.
+  const DURATION_STEPS = [
+    [1, [1, 2, 5, 10, 20, 50, 100, 200, 500]],
+    [1e3, [1, 2, 5, 10, 30]],
+    [6e4, [1, 2, 5, 10, 30]],
+    [3.6e6, [1, 2, 6, 12, 24, 100, 500, 2000, 10000]],
+  ].flatMap(([unit, counts]) => counts.map((count) => count * unit));
+
   const options = (node, { unit, lines, step }, zone) => {
     const format = unit === "ms" ? duration : compact.format;
     const clock = (parts) => new Intl.DateTimeFormat("en-GB", { timeZone: zone, ...parts }).format;
@@ -48,7 +56,7 @@
       scales: { y: { range: (_, low, high) => [0, (high || 1) * 1.08] } },
       axes: [
         { ...axis, size: 26, space: 75, grid: { show: false }, values: (_, ticks) => ticks.map((t) => tick(t * 1000)) },
-        { ...axis, size: 54, space: 36, values: (_, ticks) => ticks.map(format) },
+        { ...axis, size: 54, space: 36, values: (_, ticks) => ticks.map(format), ...(unit === "ms" && { incrs: DURATION_STEPS }) },
       ],
       series: [
         {
