@@ -5,7 +5,7 @@ resolve %2E%2E as "..". So the few characters at risk are written as ~XX, which 
 """
 
 import re
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from django.urls import register_converter
 
@@ -35,6 +35,17 @@ def decode(text: str) -> str:
         return bytes.fromhex(match[0].replace("~", "")).decode(errors="surrogatepass")
 
     return "" if text == EMPTY else ESCAPES.sub(unescape, text)
+
+
+def row_key(queue: str, job_id: str) -> str:
+    """A ticked job, as one word."""
+    return f"{segment(queue)}/{segment(job_id)}"
+
+
+def read_row_key(key: str) -> tuple[str, str]:
+    """Raises ValueError, as `decode` does."""
+    queue, _, job_id = key.partition("/")
+    return decode(unquote(queue)), decode(unquote(job_id))
 
 
 class NameConverter:

@@ -1,7 +1,6 @@
 """The table of jobs, and searches that fill it as they go."""
 
 from typing import Any
-from urllib.parse import unquote
 
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
@@ -31,7 +30,7 @@ from queuedeck.services.queries.search import recheck_hits, search_jobs
 from queuedeck.services.queries.summaries import JobSummary
 from queuedeck.services.queries.waits import wait_in_words
 from queuedeck.services.transfer.export import export_jobs
-from queuedeck.templatetags.queuedeck_links import link, segment
+from queuedeck.templatetags.queuedeck_links import link
 from queuedeck.templatetags.queuedeck_pages import size
 
 PAGE_SIZE = 50
@@ -147,10 +146,9 @@ def _search(
 
 
 def _rows_named(row_keys: list[str]) -> list[tuple[str, str]]:
-    keys = [key.partition("/") for key in row_keys]
-    check_request_jobs(len(keys))
+    check_request_jobs(len(row_keys))
     try:
-        return [(urlnames.decode(unquote(a)), urlnames.decode(unquote(b))) for a, _, b in keys]
+        return list(map(urlnames.read_row_key, row_keys))
     except ValueError:
         raise InvalidInput("The rows cannot be read. Load the list again.") from None
 
@@ -173,7 +171,7 @@ def _row(job: JobSummary) -> dict[str, Any]:
     begun, limit = job.attempts_begun, job.attempt_limit
     return {
         "job": job,
-        "key": f"{segment(job.queue)}/{segment(job.id)}",
+        "key": urlnames.row_key(job.queue, job.id),
         "url": link("job", job.queue, job.id),
         "detail": detail,
         "look": look,

@@ -120,7 +120,7 @@ class JobAdmin(RedisAdmin):
         """Jobs may be each other's parents and children, so one question covers them all."""
         if len(places) == 1 or name not in self.list_actions or not get_action(name).confirm:
             return super().run_on_ticked(request, name, places)
-        ticked = ["/".join(urlnames.segment(part or "") for part in place) for place in places]
+        ticked = [urlnames.row_key(place.queue or "", place.target) for place in places]
         return self._run_bulk(request, name, f"{len(places):,} jobs", ticked)
 
     def run_on_all(self, request: HttpRequest, name: str) -> HttpResponse:

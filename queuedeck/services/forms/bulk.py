@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
 
 from django import forms
 from django.utils import timezone
@@ -31,12 +30,9 @@ class Bulk(ActionForm):
     def current_values(self) -> dict[str, Any]:
         return {"ids": " ".join(self.subject.ticked or ())}
 
-    def clean_ids(self) -> list[tuple[str, ...]]:
+    def clean_ids(self) -> list[tuple[str, str]]:
         try:
-            return [
-                tuple(urlnames.decode(unquote(part)) for part in key.split("/"))
-                for key in self.cleaned_data["ids"].split()
-            ]
+            return list(map(urlnames.read_row_key, self.cleaned_data["ids"].split()))
         except ValueError:
             raise forms.ValidationError(
                 "The selection cannot be read. Tick the rows again."
