@@ -249,9 +249,17 @@ class Job:
     @property
     def steps(self) -> list[Step]:
         """The steps and waits that its handler has stored, in the order in which they began."""
+        return workflow.read_steps(self._with_steps())
+
+    @property
+    def unfinished_steps(self) -> list[Step]:
+        """The steps that have been running for a second, or that its last attempt ended in."""
+        return workflow.read_running(self._with_steps(), self.state == "active")
+
+    def _with_steps(self) -> dict[str, str]:
         if workflow.OMITTED in self.omitted:
             raise UnreadableJob(f"The steps of job {self.id} were not read. Use get_job.")
-        return workflow.read_steps(self.fields)
+        return self.fields
 
     @property
     def waiting_for(self) -> WaitingFor | None:

@@ -25,6 +25,7 @@ MAX_UNREAD_SIGNALS = 1000
 MAX_UNREAD_BYTES = 512 << 10
 MAX_NAME = 200
 MAX_CHILDREN = 100_000  # Of one step.
+MAX_RUNNING_STEPS = 20  # That are shown of one job.
 
 STEP = "ext.step."  # And the step's name.
 SIGNAL = "ext.signal."  # And the signal's number.
@@ -32,11 +33,13 @@ REDO = "ext.redo."  # And the name of the wait that failed the job, which a retr
 STEP_BYTES = "ext.stepBytes"
 LAST_SIGNAL = "ext.lastSignal"
 WAITING_FOR = "ext.waitingFor"
+RUNNING_STEPS = "ext.runningSteps"
 OMITTED = "steps"  # Stands for all steps and signals among the fields that a listing left out.
 _REPEAT = re.compile(r"#\d+$")
 
 StepKind: TypeAlias = Literal["step", "time", "signal", "children"]
-StepStatus: TypeAlias = Literal["waiting", "completed", "failed"]
+StoredStatus: TypeAlias = Literal["waiting", "completed", "failed"]
+StepStatus: TypeAlias = Literal[StoredStatus, "running", "interrupted"]
 WaitKind: TypeAlias = Literal["time", "signal", "children"]
 
 
@@ -52,7 +55,8 @@ class Step:
     """A step or a wait of a job. Its `kind` is "step", "time", "signal" or "children".
 
     Its `status` is "waiting", "completed" or "failed", and a failed one has an `error`. A name that
-    the handler repeats is counted, as in "poll", "poll#2".
+    the handler repeats is counted, as in "poll", "poll#2". Those in `Job.unfinished_steps` are
+    "running" or "interrupted".
     """
 
     name: str
@@ -171,7 +175,7 @@ def read_step(name: str, text: str) -> Step | None:
     kind, status, error, details = map(head.get, ("kind", "status", "error", "details"))
     if number is None or started is None:
         return None
-    if kind not in get_args(StepKind) or status not in get_args(StepStatus):
+    if kind not in get_args(StepKind) or status not in get_args(StoredStatus):
         return None
     error = error if isinstance(error, str) else None
     details = details if isinstance(details, dict) else {}
@@ -188,6 +192,35 @@ def read_steps(fields: Mapping[str, str]) -> list[Step]:
         if key.startswith(STEP)
     )
     return sorted(filter(None, found), key=lambda step: step.number)
+
+
+def dump_running(steps: list[Step], fields: Mapping[str, str]) -> str:
+    """No worker clears the mark. It holds only for the claim whose time it has."""
+    rows = [
+        [step.name, step.number, step.started_ms, step.details.get("tries", 1)]
+        for step in steps[:MAX_RUNNING_STEPS]
+    ]
+    return jsontext.dump_text({"claimed": fields.get("processedOn"), "steps": rows})
+
+
+def read_running(fields: Mapping[str, str], is_active: bool) -> list[Step]:
+    """The steps of the last claim that have no record, or only one of an earlier try."""
+    mark = jsontext.load_object(fields.get(RUNNING_STEPS))
+    if not isinstance(rows := mark.get("steps"), list) or mark.get("claimed") != fields.get(
+        "processedOn"
+    ):
+        return []
+    status: StepStatus = "running" if is_active else "interrupted"
+    found = []
+    for row in rows:
+        match row:
+            case [str(name), int(number), int(started), int(tries)]:
+                stored = read_step(name, fields.get(STEP + name, ""))
+                if not stored or stored.details.get("tries", 1) != tries:
+                    found.append(
+                        Step(name, "step", number, started, status, details={"tries": tries})
+                    )
+    return found
 
 
 def read_signals(fields: Mapping[str, str]) -> list[StoredSignal]:

@@ -1,5 +1,7 @@
 """An operator deals with a workflow in the console."""
 
+import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +11,7 @@ from queuecore import Worker
 from queuedeck.templatetags.queuedeck_links import link
 from tests.dashboard.conftest import MARKUP
 from tests.dashboard.helpers import button, confirm, expect_toast, row
+from tests.support import wait_until
 
 
 @pytest.fixture
@@ -50,3 +53,28 @@ def test_finding_a_waiting_job_signalling_it_and_retrying_it_from_a_step(console
     console.select_option("#field-step", label="The start")
     confirm(console, "3 completed steps will lose their results", "runs again from the start")
     assert queue.get_job(job.id).steps == []
+
+
+def test_the_timeline_shows_the_step_that_a_job_hangs_in(console, queue, redis_url, prefix):
+    may_end = threading.Event()
+
+    def order(job):
+        job.step("reserve", str, "shelf 4")
+        job.step("charge", may_end.wait)
+
+    worker, job = Worker(redis_url, prefix=prefix), queue.add("order")
+    worker.register("jobs", order)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(worker.run, burst=True)
+        try:
+            wait_until(lambda: queue.get_job(job.id).unfinished_steps)
+            console.goto(link("job", queue.name, job.id))
+            expect(console.locator("#step-2 summary")).to_contain_text(
+                re.compile(r"is running\s*\d")
+            )
+            queue.cancel_job(job.id)
+        finally:
+            may_end.set()
+    console.reload()
+    expect(console.locator("#step-2 summary")).to_contain_text("the attempt ended in this step")
+    console.emulate_media(color_scheme="dark")

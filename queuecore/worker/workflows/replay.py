@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 from queuecore.errors import InvalidInput, LimitExceeded, QueueFull, RedisUnavailable
 from queuecore.model import jsontext, workflow
@@ -30,6 +30,7 @@ from queuecore.worker.workflows.errors import (
     restore_error,
 )
 from queuecore.worker.workflows.journal import Journal, clock_ms
+from queuecore.worker.workflows.long_steps import Running, long_steps
 from queuecore.worker.workflows.store import Reply, StepStore
 from queuecore.worker.workflows.waits import OPEN, Wait
 
@@ -41,11 +42,6 @@ _QUIET_TURNS = 5  # Of the event loop, in which a task that has ended a step can
 BRANCH_SECONDS = 3.0
 _BRANCH_POLL_SECONDS = 0.005
 _INSIDE: ContextVar[tuple["Replay", str] | None] = ContextVar("queuecore_step", default=None)
-
-
-class Running(Protocol):
-    job: Job
-    stop_reason: str | None
 
 
 class Replay:
@@ -97,6 +93,7 @@ class Replay:
             self._caught.add(step, error)
             raise
         finally:
+            long_steps.remove(step)
             _INSIDE.reset(inside)
         write, invalid = self._success(step, value)
         for one in self._with_passed(step, write):
@@ -127,6 +124,7 @@ class Replay:
             for one in self._with_passed(step, write) if write else ():
                 await self._write_async(one)
         finally:
+            long_steps.remove(step)
             self._leave()
             _INSIDE.reset(inside)
         if failure is not None:
@@ -179,6 +177,7 @@ class Replay:
         if step.status == "failed":
             step.details = {"tries": step.details.get("tries", 1) + 1}
         step.status, step.started_ms, step.error = "waiting", clock_ms(), None
+        long_steps.add(self._attempt, step)
         return _INSIDE.set((self, step.name))
 
     def _success(self, step: Step, value: Any) -> tuple[StepWrite, InvalidStep | None]:

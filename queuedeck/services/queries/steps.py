@@ -21,7 +21,7 @@ SHOWN_BYTES = 8 * 1024  # Of one result, unless the whole job is asked for.
 class StepView:
     name: str
     kind: str  # "step", "time", "signal" or "children"
-    status: str  # "waiting", "completed" or "failed"
+    status: str  # "waiting", "running", "interrupted", "completed" or "failed"
     started_at: datetime
     finished_at: datetime | None
     duration: timedelta | None
@@ -46,7 +46,8 @@ class UnreadSignal:
 def describe_steps(
     caller: Caller, queue: str, job: Job, mask: JobMask, whole: bool
 ) -> Iterator[StepView]:
-    for step in job.steps:
+    latest = {step.name: step for step in (*job.steps, *job.unfinished_steps)}
+    for step in sorted(latest.values(), key=lambda step: step.number):
         text = mask.payload(workflow.STEP + step.name) if step.has_result else None
         signal = step.details.get("signal")
         yield StepView(
