@@ -29,7 +29,7 @@ from queuedeck.conf import get_config
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 # A string (perhaps cut short), a bracket or separator, or a bare word such as a number.
 TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},:]|[^\s"\[\]{},:]++', re.DOTALL)
-DEEPEST_INDENT = 40
+MAX_INDENT = 40
 MAX_INDENTED = 2 * 1024 * 1024  # Indenting takes many times the memory of the text.
 FEW_VALUES = 50_000  # So many take a few megabytes when parsed.
 MAX_COPIED = 4 * 1024 * 1024  # One emoji makes Python hold a text at four bytes a character.
@@ -111,8 +111,8 @@ def _without_payloads(text: str) -> tuple[str, deque[RawJson]]:
         if not before:
             return "NaN".join(pieces), payloads
         string = _STRING.match(text, before.end())
-        most = get_config().max_data_bytes + 1
-        position = string.end() if string else container_end(text, before.end(), most)
+        maximum = get_config().max_data_bytes + 1
+        position = string.end() if string else container_end(text, before.end(), maximum)
         payloads.append(RawJson(text[before.end() : position]))
         _check_size(payloads[-1].text)
 
@@ -216,7 +216,7 @@ def pretty(text: str) -> str:
         opened, closing = previous in ("{", "["), token in ("}", "]")
         depth += opened - closing
         if opened != closing or previous == ",":
-            lines.append("\n" + "  " * min(depth, DEEPEST_INDENT))
+            lines.append("\n" + "  " * min(depth, MAX_INDENT))
         lines.append(": " if token == ":" else token)
         previous = token
     return escape_surrogates("".join(lines))

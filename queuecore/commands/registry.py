@@ -35,7 +35,7 @@ REMOVED = {
     "removeRepeatableByKey": "removeJobScheduler",
 }
 _ENVELOPE = ("cmd", "queue", "payload")
-# How alike two names must be for one to pass as a slip for the other: `data` for `jobData` does.
+# How alike two names must be for one to pass as a typo of the other: `data` for `jobData` does.
 _LIKENESS = 0.72
 
 
@@ -61,10 +61,10 @@ class Command:
 
     def run(self, queue: QueueRef, message: Mapping[str, Any]) -> Steps[Any]:
         """The result, with jobs and schedulers still as records: see to_payload."""
-        self._refuse_slips(message)
+        self._refuse_typos(message)
         return (yield from self.effect(queue, Arguments(self.name, message)))
 
-    def _refuse_slips(self, message: Mapping[str, Any]) -> None:
+    def _refuse_typos(self, message: Mapping[str, Any]) -> None:
         """A message may carry other keys, but `grace_ms` must not pass as a clean with no grace."""
         others = {
             key.lower(): key
@@ -74,9 +74,9 @@ class Command:
         for name in self.arguments:
             if name in message:
                 continue
-            if slips := get_close_matches(name.lower(), others, 1, _LIKENESS):
+            if typos := get_close_matches(name.lower(), others, 1, _LIKENESS):
                 raise InvalidInput(
-                    f"{self.name} does not read {others[slips[0]]!r}. "
+                    f"{self.name} does not read {others[typos[0]]!r}. "
                     f"Its arguments are {', '.join(self.arguments)}."
                 )
 

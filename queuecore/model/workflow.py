@@ -168,7 +168,7 @@ def dump_step(step: Step) -> str:
 
 
 def read_step(name: str, text: str) -> Step | None:
-    """None for a record that another program has spoiled."""
+    """None for a corrupt record."""
     line, _, payload = text.partition("\n")
     head = jsontext.load_object(line)
     number, started, ended = (stored_number(head.get(key)) for key in ("n", "started", "ended"))

@@ -30,7 +30,7 @@ _IN_SCRIPT = re.compile(r" script: (?P<sha>\w{40}), on (?P<line>@user_script:\d+
 _MOVING = "the queue is being moved to another node"
 # Replies from a server that has lost its role or its slot, or that is not ready yet. Each comes
 # with its meaning, unless Redis's own words are clear.
-_PASSING = {
+_TRANSIENT = {
     **dict.fromkeys(("READONLY", "MASTERDOWN", "UNBLOCKED", "NOREPLICAS", "BUSY", "CLUSTERDOWN")),
     **dict.fromkeys(("MOVED", "ASK", "TRYAGAIN"), _MOVING),
 }
@@ -191,9 +191,9 @@ class Sender:
             code = _code(reply)
             if code == "NOSCRIPT" and not load:
                 return (yield from self._send(node, commands, request, load=True))
-            if code in _PASSING:
+            if code in _TRANSIENT:
                 kind = NotSent if index == 0 or is_aborted else redis.ConnectionError
-                raise kind(_PASSING[code] or str(reply))
+                raise kind(_TRANSIENT[code] or str(reply))
             replies[index] = _translate(reply)
             if not request.keep_errors or request.atomic:
                 raise replies[index]
@@ -204,7 +204,7 @@ class Sender:
     def _check_confirmed(self, confirmed: int | Exception) -> None:
         wanted = self.address.wait_replicas
         if isinstance(confirmed, Exception):
-            if _code(confirmed) in _PASSING:
+            if _code(confirmed) in _TRANSIENT:
                 # It is no longer the primary. The new one has the receipt, or lacks the jobs.
                 raise redis.ConnectionError(str(confirmed))
             doubt = f"it refused to wait for replicas: {_words(confirmed)}"

@@ -173,16 +173,16 @@ class Relay:
         return any(pk not in self._done for pk in rows.values_list("pk", flat=True))
 
     def _hold(self, rows: list[OutboxEntry], error: QueueError) -> None:
-        passes = isinstance(error, RedisUnavailable | QueueFull | _JobIsLate)
+        is_transient = isinstance(error, RedisUnavailable | QueueFull | _JobIsLate)
         reason = storable(str(error), MAX_ERROR)
         if rows[0].jobs == 1:
             reason = reason.removeprefix("Item 0: ")
-        is_news = not rows[0].error if passes else rows[0].error != reason
+        is_news = not rows[0].error if is_transient else rows[0].error != reason
         if is_news:
-            report(logging.WARNING if passes else logging.ERROR, rows[0].queue, error)
+            report(logging.WARNING if is_transient else logging.ERROR, rows[0].queue, error)
         # The rest say why they wait already, and a long outage must not rewrite them at each sweep.
         changed = [row.pk for row in rows if row is rows[0] or not row.error or row.retry_at]
-        retry_at = None if passes else Now() + RETRY_REFUSED_AFTER
+        retry_at = None if is_transient else Now() + RETRY_REFUSED_AFTER
         self._rows(changed).update(error=reason, retry_at=retry_at)
 
     def _rows(self, ids: list[int]) -> QuerySet[OutboxEntry]:

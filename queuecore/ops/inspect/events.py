@@ -17,7 +17,7 @@ from queuecore.transport.steps import Command, Request, Steps, command, next_sli
 
 LOOK_BACK = 10_000
 # An event can carry a result of 1 MiB, so the stream is read in slices that adapt to its sizes.
-FIRST_SLICE, LARGEST_SLICE = 16, 100
+FIRST_SLICE, MAX_SLICE = 16, 100
 # What a clean leaves of the newest events, for those who are waiting for a result just then.
 KEPT_BYTES = 1 << 20
 
@@ -47,7 +47,7 @@ def _event(entry: list[Any]) -> Event:
 
 def _slice_after(entries: list[Any]) -> int:
     size = sum(sum(map(len, fields)) for _, fields in entries)
-    return next_slice(len(entries), size, LARGEST_SLICE)
+    return next_slice(len(entries), size, MAX_SLICE)
 
 
 def last_event_id(queue: QueueRef) -> Steps[str]:

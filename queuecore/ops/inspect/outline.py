@@ -22,7 +22,7 @@ class Branch:
     failed: int
     pending: int
     # Some of each.
-    troubled: list[JobRef] = field(default_factory=list)
+    unsuccessful: list[JobRef] = field(default_factory=list)
     running: list[JobRef] = field(default_factory=list)
     done: list[JobRef] = field(default_factory=list)
 
@@ -54,7 +54,7 @@ def read_outline(queue: QueueRef, job_id: str, named: int) -> Steps[Outline]:
         stuck = min(stuck, branch.pending)
         branch.failed, branch.pending = branch.failed + stuck, branch.pending - stuck
         for kept, keys in zip(
-            (branch.troubled, branch.running, branch.done, []), lists, strict=True
+            (branch.unsuccessful, branch.running, branch.done, []), lists, strict=True
         ):
             children = [job_ref(queue, child) for child in keys]
             kept += children

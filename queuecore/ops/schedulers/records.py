@@ -108,7 +108,7 @@ class Scheduler:
 
     @property
     def declaration(self) -> dict[str, Any]:
-        """Where in code it is declared, as `declared_schedules` records it. Else empty."""
+        """Where in code it is declared, as declared.py records it. Else empty."""
         return jsontext.load_object(self.fields.get("ext.declared"))
 
     @property

@@ -48,12 +48,12 @@ class GroupLimitsSerializer(StrictSerializer):
 
 def _changes(given: dict[str, Any]) -> dict[str, Any]:
     changes = dict(given)
-    most, ms = changes.pop("rate_max", None), changes.pop("rate_duration_ms", None)
-    if (most is None) != (ms is None):
-        missing = "rate_max" if most is None else "rate_duration_ms"
+    maximum, ms = changes.pop("rate_max", None), changes.pop("rate_duration_ms", None)
+    if (maximum is None) != (ms is None):
+        missing = "rate_max" if maximum is None else "rate_duration_ms"
         raise InvalidArgument(missing, f"{missing} is missing. A rate limit needs both values.")
     if len(changes) < len(given):
-        changes["rate"] = most and (most, timedelta(milliseconds=ms))
+        changes["rate"] = maximum and (maximum, timedelta(milliseconds=ms))
     return changes
 
 

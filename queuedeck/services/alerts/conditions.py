@@ -172,13 +172,13 @@ def expired_leases(snapshot: Snapshot) -> Iterator[Reading]:
 def schedule_missed(snapshot: Snapshot) -> Iterator[Reading]:
     late = instant_ms(snapshot.now) - OVERDUE_MS
     times = {name: late for name, view in snapshot.queues.items() if view.schedulers}
-    troubles = {"overdue": "has a run that no worker has started", "lost": "has no next run"}
+    problems = {"overdue": "has a run that no worker has started", "lost": "has no next run"}
     for name, ids in snapshot.look_into(schedulers_due_by, times, MAX_LATE_SCHEDULERS):
         for scheduler in filter(None, ops.run(get_queue(name), read_schedulers, ids)[1]):
             is_paused = scheduler.name in snapshot.queues[name].paused_job_names
-            if not is_paused and (trouble := troubles.get(scheduler.health)):
+            if not is_paused and (problem := problems.get(scheduler.health)):
                 path = page_path("queues", name, "schedulers", scheduler.id)
-                summary = f"The scheduler “{scheduler.id}” {trouble}."
+                summary = f"The scheduler “{scheduler.id}” {problem}."
                 yield Reading(name, summary, path, key=scheduler.id)
 
 

@@ -87,7 +87,7 @@ def draw_flow(caller: Caller, queue: str, job_id: str, width: int) -> FlowNode |
 
     def node_of(ref: JobRef) -> FlowNode:
         below = [child for child in chosen[ref] if child in rows]
-        below.sort(key=lambda child: (not shape.is_troubled(child), *_order(rows[child])))
+        below.sort(key=lambda child: (not shape.has_or_is_failure(child), *_order(rows[child])))
         counts = shape.counts(ref)
         more = max(counts.total - len(chosen[ref]), 0)
         return FlowNode(rows[ref], list(map(node_of, below)), more, counts, ref in shape.failing)
@@ -111,7 +111,7 @@ class _Shape:
         self._failed = {
             child: parent
             for parent, branch in self.branches.items()
-            for child in _visible(caller, queue, branch.troubled)
+            for child in _visible(caller, queue, branch.unsuccessful)
         }
         # Each visible ancestor of a failed job, with its children on the way there.
         self.failing: dict[JobRef, dict[JobRef, None]] = defaultdict(dict)
@@ -121,7 +121,7 @@ class _Shape:
                     break
                 self.failing[parent][child], child = None, parent
 
-    def is_troubled(self, ref: JobRef) -> bool:
+    def has_or_is_failure(self, ref: JobRef) -> bool:
         return ref in self._failed or ref in self.failing
 
     def counts(self, ref: JobRef) -> ChildCounts:
@@ -130,7 +130,7 @@ class _Shape:
         if not self._caller.is_limited:
             return ChildCounts(branch.completed, branch.failed, branch.pending)
         # A limited caller's count stops at a page.
-        kinds = (branch.done, branch.troubled, branch.running)
+        kinds = (branch.done, branch.unsuccessful, branch.running)
         return ChildCounts(*(len(_visible(self._caller, self._queue, refs)) for refs in kinds))
 
     def causes(self) -> list[JobRef]:
