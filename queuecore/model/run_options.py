@@ -1,5 +1,6 @@
 """The options that a worker needs for every job. Jobs mostly share a text, which is read once."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class RunOptions(NamedTuple):
 _KEEP_ALL = Removal()
 _MAX_CACHED_TEXT = 4096
 _DEFAULTS = RunOptions(0, 0, None, _KEEP_ALL)
-_NAMES = frozenset(("timeout", "kl", "resultTtl", "removeOnComplete", "expires"))
+_ANY_NAME = re.compile('"(?:timeout|kl|resultTtl|removeOnComplete|expires)"')
 
 
 def removal(opts: Mapping[str, Any], option: str) -> Removal:
@@ -57,9 +58,9 @@ def _not_negative(stored: object) -> int | None:
 def run_options(text: str | None) -> RunOptions:
     if text and len(text) > _MAX_CACHED_TEXT:
         run_options.cache_clear()  # Headers can fill 64 KiB, and the cache would keep every text.
-    opts = jsontext.load_object(text)
-    if _NAMES.isdisjoint(opts):
+    if not (text and _ANY_NAME.search(text)):
         return _DEFAULTS
+    opts = jsontext.load_object(text)
     ttl = _not_negative(opts.get("resultTtl"))
     return RunOptions(
         _not_negative(opts.get("timeout")) or 0,

@@ -2,12 +2,18 @@
 -- The one rule for what a parent does about a child that will not complete. Scripts that change
 -- jobs carry it out, and relatives.lua reads it to forecast them.
 
+local last_parent
+
 -- Job keys are "<prefix>:<queue>:<id>", but a prefix or an id may hold colons too.
+-- Siblings mostly end in a row, so the last parent is kept.
 local function parent_of(parent_key, parent_json)
-  local parent = decode_object(parent_json)
-  if type(parent.queueKey) ~= 'string' then return nil end
-  local prefix = parent.queueKey .. ':'
-  return prefix, parent_key:sub(#prefix + 1), parent
+  if not last_parent or last_parent.key ~= parent_key or last_parent.json ~= parent_json then
+    local flags = decode_object(parent_json)
+    if type(flags.queueKey) ~= 'string' then return nil end
+    local prefix = flags.queueKey .. ':'
+    last_parent = {key = parent_key, json = parent_json, prefix, parent_key:sub(#prefix + 1), flags}
+  end
+  return unpack(last_parent)
 end
 
 -- `flags` are the child's `on_failure`. `cause` is 'failure' for a child that has failed or was

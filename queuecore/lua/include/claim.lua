@@ -5,7 +5,7 @@
 
 -- A job with more data than the first, in a call that would copy more than the second through Lua,
 -- is cheaper for the client to fetch, though that takes a round trip.
-local BULKY_JOB_BYTES, BULKY_CALL_BYTES = 4096, 262144
+local BULKY_JOB_BYTES, BULKY_CALL_BYTES = 4096, 131072
 local MAX_PROMOTED, MAX_PROMOTED_IN_GROUPS = '500', '150'
 local DEFAULT_WINDOW_MS = 1000
 
@@ -59,10 +59,11 @@ end
 
 -- In place of a job's fields that the client must fetch: those that the claim reads or changes.
 local function fields_before_claim(key)
-  local fields = {'ats', call('HGET', key, 'ats') or '0'}
-  for _, name in ipairs({'ext.note', 'ext.notedOn', 'ext.recalled'}) do
-    local value = call('HGET', key, name)
-    if value then fields[#fields + 1], fields[#fields + 2] = name, value end
+  local names = {'ats', 'ext.note', 'ext.notedOn', 'ext.recalled'}
+  local values = call('HMGET', key, unpack(names))
+  local fields = {'ats', values[1] or '0'}
+  for i = 2, #names do
+    if values[i] then fields[#fields + 1], fields[#fields + 2] = names[i], values[i] end
   end
   return fields
 end
@@ -85,7 +86,8 @@ local function claim_jobs(q, count, token, lease, worker)
     local id = taken[i]
     local key = base .. id
     local size = tonumber(try('HSTRLEN', key, 'data'))
-    local is_partial = size and (size > bytes_left or size > bulky) and call('EXISTS', key) == 1
+    local is_partial = size and (size > bytes_left or size > bulky)
+      and (size > 0 or call('EXISTS', key) == 1)
     local fields = is_partial and fields_before_claim(key) or size and call('HGETALL', key) or {}
     local claims, has_note, was_recalled
     for at = 1, #fields, 2 do

@@ -35,8 +35,10 @@ end
 -- A key with a TTL is a throttle and outlasts its job, unless `always`.
 local function free_deduplication(q, id, dedup_id, always)
   local key = q.base .. 'de:' .. dedup_id
-  if try('GET', key) == id and (always or call('PTTL', key) == -1) then call('DEL', key) end
-  if call('EXISTS', key) == 0 then start_held_job(q, dedup_id) end
+  local owner = try('GET', key)
+  local is_released = owner == id and (always or call('PTTL', key) == -1)
+  if is_released then call('DEL', key) end
+  if is_released or not owner then start_held_job(q, dedup_id) end
 end
 
 -- `value` is the result or the reason. For a result too large for Lua, see child_completed.

@@ -47,6 +47,8 @@ class Exchange:
     now_ms: int
     # What Redis raised as it stored a job's outcome or writes, by the job's id.
     errors: dict[str, str]
+    # How many of the jobs were read in a further round trip.
+    fetched: int
 
 
 def exchange(
@@ -106,7 +108,8 @@ def exchange(
     errors = {}
     if raised := raised + caught:
         errors = {job_id: with_places(EXCHANGE.sha, text) for job_id, text in pairs(raised).items()}
-    return Exchange(jobs, refused, None if wait < 0 else wait, bool(unfinished), now, errors)
+    wait_ms = None if wait < 0 else wait
+    return Exchange(jobs, refused, wait_ms, bool(unfinished), now, errors, len(partial))
 
 
 def _dump_writes(writes: Sequence[JobWrites]) -> str:

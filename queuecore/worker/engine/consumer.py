@@ -17,8 +17,10 @@ from queuecore.worker.engine.stagger import Stagger
 from queuecore.worker.engine.writes import Batch, WriteBuffer
 from queuecore.worker.handler import BoundHandler
 
-MAX_CALLS = 2  # In flight for one queue.
-_SPLIT_FROM = 16  # With fewer slots, a second call costs more than the overlap saves.
+# In flight for one queue, each for its part of the slots, so that Redis and Python work at once.
+# Bulky jobs take longer and need a second round trip, which smaller parts overlap better.
+CALLS, BULKY_CALLS = 2, 6
+_MIN_PART = 8  # With fewer slots, another call costs more than the overlap saves.
 
 
 @dataclass(slots=True)
@@ -55,6 +57,7 @@ class QueueConsumer:
         self._controls = controls
         self._notice = notice
         self.concurrency = self._max_claim = 1
+        self._max_calls = CALLS
 
         self.running: set[Attempt] = set()  # Each has a slot until its handler returns.
         self.held: set[Attempt] = set()  # From the claim until Redis has the outcome.
@@ -83,9 +86,12 @@ class QueueConsumer:
 
     def resize(self, concurrency: int) -> None:
         self.concurrency = concurrency
-        # Half the slots a call: Redis then works on one half while Python works on the other.
-        half = concurrency if concurrency < _SPLIT_FROM else (concurrency + 1) // 2
-        self._max_claim = min(half, MAX_JOBS)
+        parts = max(min(concurrency // _MIN_PART, self._max_calls), 1)
+        self._max_claim = min(-(-concurrency // parts), MAX_JOBS)
+
+    def expect_bulky_jobs(self, are_bulky: bool) -> None:
+        self._max_calls = BULKY_CALLS if are_bulky else CALLS
+        self.resize(self.concurrency)
 
     @property
     def load(self) -> int:
@@ -138,7 +144,7 @@ class QueueConsumer:
     # Calls
 
     def can_call(self) -> bool:
-        return len(self.calls) < MAX_CALLS and not self.is_resting
+        return len(self.calls) < self._max_calls and not self.is_resting
 
     def must_call(self) -> bool:
         return self.has_news or bool(self.unanswered)

@@ -57,6 +57,7 @@ class Exchanger:
         consumer.is_unfinished = reply.unfinished
         if claim:
             consumer.has_backlog = len(reply.jobs) >= claim
+            consumer.expect_bulky_jobs(2 * reply.fetched > len(reply.jobs))
         if claim and (consumer.has_backlog or reply.wait_ms == 0):
             consumer.may_have_jobs = True
         elif reply.wait_ms is not None:
