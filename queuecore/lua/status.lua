@@ -30,7 +30,7 @@ end
 -- Most queues have none of these keys, and one call can tell.
 local has_rare = call('EXISTS', base .. 'ext:cancelled', base .. 'waiting-children',
   base .. 'repeat', base .. 'limiter') > 0
-local waiting, prioritized = count_ready(count)
+local waiting, prioritized, all_in_wait = count_ready(count)
 local delayed, active = 0, 0
 if call('EXISTS', base .. 'delayed', base .. 'active') > 0 then
   delayed, active = count('ZCARD', 'delayed'), count('LLEN', 'active')
@@ -65,7 +65,7 @@ local function consider(ids)
   end
 end
 
-if waiting > 0 then consider(waiting_ends()) end
+if waiting > 0 then consider(waiting_ends(all_in_wait)) end
 if prioritized > 0 then consider(priority_heads(MAX_CHECKED_PRIORITIES)) end
 if prioritized > 0 and settings['ext.groups'] then consider(priority_heads(MAX_CHECKED_PRIORITIES, true)) end
 if delayed > 0 then
@@ -97,14 +97,16 @@ local function count_groups()
 end
 
 local limiter = has_rare and stored('GET', base .. 'limiter')
+local completed, failed = count('ZCARD', 'completed'), count('ZCARD', 'failed')
 local still_since = now - STANDSTILL_MS
-local standstill = oldest and oldest < still_since and not settings.paused and not has_moved(still_since)
+local standstill = oldest and oldest < still_since and not settings.paused
+  and not has_moved(still_since, active, completed, failed)
 local held_from, held_until = (settings['ext.hold'] or ''):match('^(%d+) (%d+)$')
 local hold_ignored = limiter and held_from and now < tonumber(held_until)
   and has_event({active = true}, tonumber(held_from))
 return {
   waiting, prioritized, delayed, has_rare and count('ZCARD', 'waiting-children') or 0, active,
-  count('ZCARD', 'completed'), count('ZCARD', 'failed'), cancelled,
+  completed, failed, cancelled,
   now, oldest or false, expired, has_rare and count('ZCARD', 'repeat') or 0,
   limiter, limiter and call('PTTL', base .. 'limiter'),
   stored('HGET', base .. 'metrics:completed', 'count'), stored('HGET', base .. 'metrics:failed', 'count'),

@@ -7,8 +7,8 @@ import os
 import time
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import redis
@@ -60,23 +60,31 @@ class ConnectionPool:
             return done.value  # type: ignore[no-any-return]
 
     def run_ahead(self, wires: Iterable[Wire[T]]) -> Iterator[T]:
-        """Sends each wire's first order before it yields the result of the one before.
+        """Sends each wire's first order before it reads the replies to the one before.
 
         If the caller stops early, the link with the unread reply is dropped, and so closed.
         """
-        ready: list[T] = []
-        for wire in wires:
+        finish = None
+        for following in map(self._begin, wires):
+            if finish:
+                yield finish()
+            finish = following
+        if finish:
+            yield finish()
+
+    def _begin(self, wire: Wire[T]) -> Callable[[], T]:
+        """Returns what finishes it. One that cannot be sent is seen through before any other."""
+        try:
+            order = next(wire)
             try:
-                order, link = next(wire), None
-            except StopIteration as done:
-                ready.append(done.value)
-                continue
-            if ready and isinstance(order, Send):
-                with suppress(redis.RedisError):  # `run` then sends it, and deals with failure.
-                    link = self._send(order)
-            yield from ready
-            ready = [self.run(wire, order, link)]
-        yield from ready
+                if isinstance(order, Send):
+                    return partial(self.run, wire, order, self._send(order))
+            except redis.RedisError as error:
+                order = wire.throw(error)
+            result = self.run(wire, order)
+        except StopIteration as done:
+            result = done.value
+        return lambda: result
 
     def _obey(self, order: Send | Reconnect, link: Any = None) -> list[Any]:
         replies: list[Any] = []

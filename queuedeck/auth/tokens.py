@@ -11,6 +11,8 @@ from queuedeck.sql import users
 
 # "Last used" is only this exact, so that requests do not each write to the database.
 LAST_USED_STEP = timedelta(minutes=10)
+# Plain SQL, for the reason given in grants.py.
+_BY_DIGEST = "SELECT * FROM queuedeck_token WHERE digest = %s"
 
 
 def token_caller(request: HttpRequest, interface: str) -> Caller | None:
@@ -18,8 +20,8 @@ def token_caller(request: HttpRequest, interface: str) -> Caller | None:
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer":
         return None
-    token = Token.objects.filter(digest=Token.hash(secret.strip())).first()
-    user = users().filter(pk=token.user_id).first() if token else None
+    token = next(iter(Token.objects.raw(_BY_DIGEST, [Token.hash(secret.strip())])), None)
+    user = next(iter(users().filter(pk=token.user_id)), None) if token else None
     if token is None or user is None or not user.is_active:
         raise NotAuthenticated("The token is not valid.")
     if token.status != "active":

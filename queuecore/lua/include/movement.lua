@@ -22,9 +22,11 @@ local function has_finished(state, since)
 end
 
 -- Whether a job has started or ended since then, or the queue has been resumed.
-local function has_moved(since)
-  local newest = try('LINDEX', base .. 'active', '0')
+-- The counts of those states spare it a look at the empty ones.
+local function has_moved(since, active, completed, failed)
+  local newest = active > 0 and try('LINDEX', base .. 'active', '0')
   local started = type(newest) == 'string' and tonumber(try('HGET', base .. newest, 'processedOn'))
-  return (started or 0) > since or has_finished('completed', since) or has_finished('failed', since)
+  return (started or 0) > since
+    or completed > 0 and has_finished('completed', since) or failed > 0 and has_finished('failed', since)
     or has_event({active = true, completed = true, resumed = true}, since)
 end

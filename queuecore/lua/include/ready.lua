@@ -194,14 +194,21 @@ local function can_pop(q)
   return has_ungrouped() or q.groups and call('EXISTS', q.groups.records.keys.turns) == 1
 end
 
-local function has_ready()
-  return call('EXISTS', base .. WAIT, base .. PAUSED, base .. PRIORITIZED, lined_sets(base)) > 0
+local function count_ready_keys()
+  return call('EXISTS', base .. WAIT, base .. PAUSED, base .. PRIORITIZED, lined_sets(base))
 end
 
--- The waiting and the prioritized. `size(command, name)` decides what a key of the wrong type means.
+local function has_ready()
+  return count_ready_keys() > 0
+end
+
+-- The waiting, the prioritized, and whether all are in `wait`, as they mostly are.
+-- `size(command, name)` decides what a key of the wrong type means.
 local function count_ready(size)
-  if not has_ready() then return 0, 0 end
-  return size('LLEN', WAIT) + size('LLEN', PAUSED) + size('ZCARD', LINED_WAITING),
+  local keys = count_ready_keys()
+  local in_wait = keys > 0 and size('LLEN', WAIT) or 0
+  if keys == 0 or keys == 1 and in_wait > 0 then return in_wait, 0, true end
+  return in_wait + size('LLEN', PAUSED) + size('ZCARD', LINED_WAITING),
     size('ZCARD', PRIORITIZED) + size('ZCARD', LINED_PRIORITIZED)
 end
 
@@ -243,13 +250,13 @@ local function waiting_window(size, near)
 end
 
 -- The oldest waiting job is at one end of a list. It skips a key of the wrong type.
-local function waiting_ends()
+local function waiting_ends(all_in_wait)
   local ids = {}
-  for _, list in ipairs(waiting_lists(base)) do
+  for _, list in ipairs(all_in_wait and {base .. WAIT} or waiting_lists(base)) do
     local first = try('LINDEX', list, '-1')
     if type(first) == 'string' then ids[#ids + 1], ids[#ids + 2] = first, call('LINDEX', list, '0') end
   end
-  ids[#ids + 1] = try('ZRANGE', base .. LINED_WAITING, '0', '0')[1]
+  if not all_in_wait then ids[#ids + 1] = try('ZRANGE', base .. LINED_WAITING, '0', '0')[1] end
   return ids
 end
 

@@ -1,6 +1,6 @@
 """How a queue stands: counts, limits, and what holds it back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -125,14 +125,19 @@ def status(queue: QueueRef) -> Steps[QueueStatus]:
     return _parse(queue.name, (yield from STATUS(queue, "always")))
 
 
+def in_slices(names: Sequence[str]) -> list[Sequence[str]]:
+    """As few as there can be, and of even lengths."""
+    count = -(-len(names) // SLICE_QUEUES)
+    return [names[n * len(names) // count : (n + 1) * len(names) // count] for n in range(count)]
+
+
 def for_each_queue(
     keyspace: Keyspace, names: Iterable[str], script: Script, *arguments: Any
 ) -> Steps[dict[QueueRef, Any]]:
     """A short script's replies. A queue with none, or that refuses it, is left out."""
-    queues = [keyspace.ref(name) for name in names]
     found = {}
-    for start in range(0, len(queues), SLICE_QUEUES):
-        part = queues[start : start + SLICE_QUEUES]
+    for some in in_slices(list(names)):
+        part = [*map(keyspace.ref, some)]
         calls = [script.command(queue, *arguments) for queue in part]
         replies = yield Request(calls, [queue.base for queue in part], keep_errors=True)
         if all(isinstance(reply, QueueError) for reply in replies):

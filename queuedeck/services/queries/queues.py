@@ -11,7 +11,7 @@ from queuecore.model.queue_settings import Band, RateLimit, Retention
 from queuecore.model.states import STATES
 from queuecore.ops.consume import workers as worker_records
 from queuecore.ops.consume.bullmq_workers import lists_every_worker
-from queuecore.ops.inspect.status import QueueStatus, queue_statuses
+from queuecore.ops.inspect.status import QueueStatus, in_slices, queue_statuses
 from queuedeck.auth.access import Caller, Permission, no_such_queue
 from queuedeck.connections import get_connection, join_name, split_name
 from queuedeck.services.catalogue import offered
@@ -86,12 +86,18 @@ def list_queues(
 def _read_views(
     caller: Caller, alias: str, connection: Connection, names: list[str], workers: bool
 ) -> Iterator[QueueView]:
-    statuses = ops.run(connection, queue_statuses, names)
+    statuses: dict[str, QueueStatus] = {}
+    views: dict[str, QueueView] = {}
+    reads = (queue_statuses(ops.ref(connection), some) for some in in_slices(names))
+    for found in ops.client(connection).run_ahead(reads):
+        statuses |= found
+        views |= {name: _view(caller, alias, status) for name, status in found.items()}
     surveyed = statuses if workers else ()
     counts, problems = ops.run(connection, worker_records.survey_workers, surveyed)
     blockers = _blockers(connection, statuses, counts, problems)
-    for name, status in statuses.items():
-        yield _view(caller, alias, status, counts.get(name), blockers[name])
+    for name, view in views.items():
+        view.workers, view.blockers = counts.get(name), blockers[name] + view.blockers
+        yield view
 
 
 def get_queue_view(caller: Caller, name: str) -> QueueView:
@@ -124,13 +130,8 @@ def total_counts(views: Iterable[QueueView]) -> dict[str, int]:
     return {state: sum(view.counts[state] for view in views) for state in STATES}
 
 
-def _view(
-    caller: Caller,
-    alias: str,
-    status: QueueStatus,
-    workers: int | None,
-    blockers: tuple[Blocker, ...],
-) -> QueueView:
+def _view(caller: Caller, alias: str, status: QueueStatus) -> QueueView:
+    """Without what depends on its workers."""
     name, oldest = join_name(alias, status.name), status.oldest_ready_at
     state = "paused" if status.paused else "running"
     return QueueView(
@@ -159,8 +160,8 @@ def _view(
         completed_total=status.completed_total,
         failed_total=status.failed_total,
         problem=status.problem,
-        workers=workers,
-        blockers=(*blockers, *find_partial_blockers(status)),
+        workers=None,
+        blockers=tuple(find_partial_blockers(status)),
         actions=() if status.classic else offered(caller, "queue", name, state),
     )
 

@@ -19,12 +19,13 @@ def echoes(queue, count):
 
 
 def test_it_is_one_ahead_and_the_caller_can_use_redis_meanwhile(queue, raw):
-    key = ops.ref(queue).key("seen")
-    results = run_ahead(queue, *[("INCR", key)] * 3)
-    assert next(results) == 1
-    wait_until(lambda: int(raw.get(key)) == 2)
-    assert ops.run(queue, command, "GET", key) == "2"
-    assert list(results) == [2, 3]
+    queue.counts()  # A new connection first asks what kind of server it has.
+    keys = [ops.ref(queue).key(name) for name in "abc"]
+    results = run_ahead(queue, *(("INCRBY", key, by) for by, key in enumerate(keys)))
+    assert next(results) == 0
+    wait_until(lambda: raw.exists(keys[1]))
+    assert ops.run(queue, command, "MGET", *keys) == ["0", "1", None]
+    assert list(results) == [1, 2]
 
 
 def test_reads_that_send_nothing_keep_their_places(queue):
