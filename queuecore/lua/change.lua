@@ -10,6 +10,7 @@
 --   orphans     a name under which deleted parents leave their lists of children
 --   added       skip jobs that were added later
 --   batch       a name under which `ext:batches` records the changed ids, a line for each call
+--   pending     the same for the field `changed` of an action's list: see pending_actions.py
 --   move        {name, step} of a move to another queue, which adds words: see moving.lua
 -- Returns one word per id: 'changed', 'missing', 'corrupt', 'locked', 'later', 'newer',
 --   'lost_child', 'moving',
@@ -112,11 +113,15 @@ for _, job in ipairs(jobs) do
   local spread = options.step and math.floor(options.turns[job.number] * options.step) or 0
   actions[action](q, job, options, job.due or due + spread)
 end
-if options.batch and jobs[1] then
-  local key, ids = base .. 'ext:batches', {}
+
+local function record_changed(key, field)
+  local ids = {}
   for i, job in ipairs(jobs) do ids[i] = job.id end
-  call('HSET', key, options.batch, (call('HGET', key, options.batch) or '') .. '\n' .. cjson.encode(ids))
+  call('HSET', key, field, (call('HGET', key, field) or '') .. '\n' .. cjson.encode(ids))
   call('EXPIRE', key, BATCH_SECONDS)
 end
+
+if options.batch and jobs[1] then record_changed(base .. 'ext:batches', options.batch) end
+if options.pending and jobs[1] then record_changed(base .. 'ext:pending-' .. options.pending, 'changed') end
 close_queues()
 return jobs[1] and keep_reply(words) or words

@@ -33,9 +33,12 @@ if has_ready() or call('EXISTS', keys({'active', 'delayed', 'waiting-children',
   'completed', 'failed', 'ext:cancelled', 'repeat'})) > 0 then return 0 end
 if not forget_groups(groups_of(open_queue(base))) then return 0 end
 forget_ready()
+for _, name in ipairs(call('ZRANGE', base .. 'ext:pending-actions', '0', '-1')) do
+  call('UNLINK', base .. 'ext:pending-' .. name)
+end
 call('UNLINK', keys({'meta', 'id', 'marker', 'stalled', 'stalled-check', 'limiter', 'events',
   'metrics:completed', 'metrics:completed:data', 'metrics:failed', 'metrics:failed:data',
   'ext:bands', 'ext:expiry', 'ext:receipts', 'ext:workers', 'ext:declared', 'ext:declarers',
   'ext:event-bytes', 'ext:window', 'ext:staged-edit', 'ext:batches',
-  'ext:stand-ins', 'ext:attempts', 'ext:stopping'}))
+  'ext:stand-ins', 'ext:attempts', 'ext:stopping', 'ext:pending-actions'}))
 return 1

@@ -1,6 +1,11 @@
-"""Deletes the finished jobs that a queue's retention policy, or their own expiry, gives up."""
+"""Deletes the finished jobs that a queue's retention policy, or their own expiry, gives up.
 
+It also finishes the actions on flows that were interrupted.
+"""
+
+from queuecore import ops
 from queuecore.errors import QueueError, UnsupportedQueue
+from queuecore.ops.manage.jobs import finish_interrupted
 from queuedeck.connections import all_connections, get_queue, join_name
 from queuedeck.duties import Duty, Turn
 from queuedeck.duties.surveys import survey
@@ -19,6 +24,7 @@ def run(turn: Turn) -> None:
         if not turn.held():
             return
         try:
+            ops.run(get_queue(name), finish_interrupted)
             get_queue(name).apply_retention()
         except UnsupportedQueue:
             continue

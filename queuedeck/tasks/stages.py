@@ -20,8 +20,7 @@ from queuecore.model.masking.logs import scrubber_for
 from queuecore.model.workflow import REDO
 from queuecore.ops.consume.job_logs import cut_middle
 from queuecore.ops.workflows.children import children_of
-from queuecore.worker import DoNotRetry, RetryLater, current_job
-from queuecore.worker.exceptions import JobSuspended
+from queuecore.worker import DoNotRetry, JobSuspended, RetryLater, current_job
 from queuedeck.connections import get_limits
 from queuedeck.enqueue.producer import get_queue
 from queuedeck.tasks import compat

@@ -24,8 +24,13 @@ local function may_have_expired_leases()
   return #locks > LOOKED_AT_LEASES or call('EXISTS', unpack(locks)) < #locks
 end
 
+-- Whoever applies retention also finishes the actions that were interrupted.
 local function is_retention_due()
-  if (first_score('ext:expiry') or math.huge) <= now then return true end
+  if call('EXISTS', base .. 'ext:expiry', base .. 'ext:pending-actions') > 0 then
+    for _, key in ipairs({'ext:expiry', 'ext:pending-actions'}) do
+      if (first_score(key) or math.huge) <= now then return true end
+    end
+  end
   local sets = {'completed', 'failed', 'ext:cancelled'}
   local policies = call('HMGET', base .. 'meta',
     'ext.retention.completed', 'ext.retention.failed', 'ext.retention.cancelled')

@@ -28,6 +28,7 @@ from queuecore.ops.inspect.families import (
 from queuecore.ops.inspect.flows import parents_among
 from queuecore.ops.inspect.locating import locate, visit_in_one_pass, without_record
 from queuecore.ops.inspect.reading import being_moved, get_job, no_such_job, on_job_or_stand_in
+from queuecore.ops.manage import pending_actions
 from queuecore.ops.manage.changed_jobs import report_changed
 from queuecore.ops.schedulers.running import advance_past
 from queuecore.transport.scripts import Change
@@ -155,7 +156,7 @@ def _apply_to_families(
     families = yield from read_families(queue, action, (yield from read_members(queue, parents)))
     follow_action, follow_states = _FOLLOWING[action]
     following = {"states": follow_states, "with_parent": True, "reset": options.get("reset", False)}
-    orphans = ""
+    orphans, if_interrupted = "", dict(following)
     if families.may_grow and action == "delete":
         orphans = following["orphans"] = f"ext:orphans-{secrets.token_hex(6)}"
         options = {**options, "orphans": orphans}
@@ -187,18 +188,56 @@ def _apply_to_families(
     while todo := [JobRef(queue.name, job_id) for job_id, word in words.items() if not word]:
         tops = families.topmost(todo)
         words |= {ref.id: "child_running" for ref in tops if families.is_blocked(ref)}
-        words |= yield from apply_action(
-            queue, action, [r.id for r in tops if not words[r.id]], options
+        tops = [ref for ref in tops if not words[ref.id]]
+        pending = yield from pending_actions.record(
+            queue, families, tops, follow_action, if_interrupted
         )
+        marking = {**options, "pending": pending} if pending else options
+        words |= yield from apply_action(queue, action, [ref.id for ref in tops], marking)
         try:
             yield from take_along([ref for ref in tops if words[ref.id] == "changed"])
+            if pending:
+                yield from pending_actions.forget(queue, pending)
         except RedisUnavailable as error:
-            partly = f"The parent was {past_tense(action)}, but perhaps not all its descendants."
+            partly = (
+                f"The parent was {past_tense(action)}, but perhaps not all its descendants yet. "
+                "A worker or the background duties will see to the rest."
+            )
             if partly not in str(error):
                 error.args = (f"{error} {partly}",)
             error.may_have_run = True
             raise
     return words, others
+
+
+def finish_interrupted(
+    queue: QueueRef, action: str | None = None, parents: Iterable[str] = ()
+) -> Steps[Counter[str] | None]:
+    """Takes along the descendants that interrupted actions have left, and counts them by queue.
+
+    Given an action, it finishes that one on these parents without delay. None: there was none.
+    """
+    counts = None
+    for name in (yield from pending_actions.names(queue, only_due=action is None)):
+        pending = yield from pending_actions.read(queue, name)
+        if action and (
+            pending.action != _FOLLOWING[action][0] or pending.parents.isdisjoint(parents)
+        ):
+            continue
+        yield from pending_actions.put_off(queue, name)
+        counts, has_running = counts or Counter[str](), False
+        for number in range(pending.slices):
+            for home, ids in (
+                yield from pending_actions.read_slice(queue, pending, number)
+            ).items():
+                words = yield from apply_action(
+                    queue.sibling(home), pending.action, ids, pending.options
+                )
+                counts.update(home for word in words.values() if word == "changed")
+                has_running |= "locked" in words.values()
+        if not has_running:  # One that has started meanwhile is deleted once it has ended.
+            yield from pending_actions.forget(queue, name)
+    return counts
 
 
 def _change(
@@ -280,6 +319,11 @@ def change_one(queue: QueueRef, action: str, job_id: str, **options: Any) -> Ste
     def change(job_id: str) -> Steps[dict[str, int]]:
         changes = yield from _change(queue, action, [job_id], options)
         for error in changes.skipped.values():
+            # It may repeat an action that was interrupted after it had changed the parent.
+            if action in FAMILY_ACTIONS:
+                rest = yield from finish_interrupted(queue, action, [job_id])
+                if rest is not None:
+                    return dict(rest)
             raise error
         return changes.descendants
 

@@ -7,6 +7,7 @@ from queuecore import ops
 from queuecore.model.job import Job
 from queuecore.ops.consume.leases import take_recovery_turn
 from queuecore.ops.inspect.reading import read_jobs
+from queuecore.ops.manage.jobs import finish_interrupted
 from queuecore.queue import Queue
 from queuecore.worker import sentry
 from queuecore.worker.logs import report
@@ -34,6 +35,11 @@ class QueueDuty:
             if not self.thread.is_stopped:
                 with self._errors.reporting(queue.name, self._doing):
                     self._work(queue)
+
+
+def clean_up(queue: Queue) -> None:
+    ops.run(queue, finish_interrupted)
+    queue.apply_retention()
 
 
 def recover(queue: Queue, max_stalls: int) -> None:

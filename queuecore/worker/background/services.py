@@ -8,11 +8,10 @@ from time import monotonic
 
 from queuecore.ops.consume.attempt_reports import report_attempts
 from queuecore.ops.consume.heartbeats import BeatReply
-from queuecore.queue import Queue
 from queuecore.worker.background.health import Health
 from queuecore.worker.background.heartbeat import Heartbeat
 from queuecore.worker.background.lease_renewer import LeaseRenewer
-from queuecore.worker.background.maintenance import QueueDuty, recover
+from queuecore.worker.background.maintenance import QueueDuty, clean_up, recover
 from queuecore.worker.background.watchdog import Watchdog
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.engine.dispatcher import Dispatcher
@@ -46,7 +45,7 @@ class Services:
         )
         take_back = partial(recover, max_stalls=settings.max_stalls)
         self._recoverer = QueueDuty("recover jobs", take_back, errors)
-        self._janitor = QueueDuty("trim jobs", Queue.apply_retention, errors)
+        self._janitor = QueueDuty("trim jobs", clean_up, errors)
         self._sweep_every = 5 + len(consumers) / 10
         self._sweep_at: dict[str, float] = {}
         self._reporting = threading.Lock()

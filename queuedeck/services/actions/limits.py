@@ -13,9 +13,10 @@ from queuecore.ops.manage.cleaning import count_cleanable
 from queuedeck import wording
 from queuedeck.auth.access import Permission
 from queuedeck.errors import InvalidArgument
+from queuedeck.models.operations import Confirmation
 from queuedeck.services import fields
 from queuedeck.services.actions.confirming import hold
-from queuedeck.services.actions.consequences import conclude, effects_in_words
+from queuedeck.services.actions.consequences import conclude, effects_in_words, require_same_fates
 from queuedeck.services.actions.priorities import priority_in_words
 from queuedeck.services.actions.protected_jobs import require_each_job
 from queuedeck.services.actions.queues import queue_result
@@ -32,6 +33,7 @@ VersionField = partial(
     audited=False,
 )
 RETENTION = ("state", "age_ms", "count")
+RETENTION_MARGIN = 100
 
 
 class BandSerializer(StrictSerializer):
@@ -178,18 +180,24 @@ def _retention_question(call: Call) -> str:
         return f"Keep all {state} jobs of {call.queue_name}?"
     kept = f"{state} jobs" if count is None else f"at most {wording.jobs(count, state)}"
     age = f", each for {describe_duration(age_ms)}" if age_ms else ""
+    margin = f" (up to {_most_deleted(asked):,} if more finish meanwhile)" * asked.is_repeated
     return (
         f"Keep {kept} in {call.queue_name}{age}? This deletes {asked.total:,} of the "
-        f"{state} jobs now, and from then on every other that passes the limit."
+        f"{state} jobs now{margin}, and from then on every other that passes the limit."
         f"{effects_in_words(asked)}"
     )
 
 
+def _most_deleted(asked: Confirmation) -> int:
+    """On a busy queue the number never stands still, so a repeated question leaves a margin."""
+    return 2 * asked.total + RETENTION_MARGIN if asked.is_repeated else asked.total
+
+
 def _require_as_asked(call: Call) -> None:
-    """Asks again once. On a busy queue the number never stands still, and the policy says why."""
     asked = call.confirmation
-    if asked and not asked.is_repeated and (due := _past_retention(call)) > asked.total:
+    if asked and (due := _past_retention(call)) > _most_deleted(asked):
         raise Conflict(f"The policy would now delete {wording.jobs(due)}, so it has not been set.")
+    require_same_fates(call, "retention")
 
 
 class SetRetentionSerializer(StrictSerializer):

@@ -11,7 +11,7 @@ from queuecore.model.states import BULK_ACTIONS, FINISHED, states_named
 from queuecore.model.times import from_ms, instant_ms
 from queuecore.ops.inspect.search.fetching import whole_jobs
 from queuecore.ops.manage.batches import changed_in_batch, forget_batch
-from queuecore.ops.manage.jobs import Changes, change_jobs
+from queuecore.ops.manage.jobs import Changes, change_jobs, finish_interrupted
 from queuecore.ops.manage.moving import Move, Moved
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue, sibling_name
@@ -53,7 +53,7 @@ def change_chunk(
     ids: list[str] = json.loads(chunk.ids)
     trees = trees_of(chunk)
     earlier = ops.run(queue, changed_in_batch, batch) if repeated else []
-    along = _finish_trees(operation.action, ids_by_queue(trees, earlier))
+    along = _finish_trees(operation.action, chunk, earlier)
     done = set(earlier)
     left = [job_id for job_id in ids if job_id not in done]
     refused = dict(_refused_for_descendants(caller, operation.action, chunk, left))
@@ -143,7 +143,7 @@ def count_interrupted(operation: Operation, chunk: OperationChunk) -> dict[str, 
         return _count_moved(operation, chunk, moved)
     queue = get_queue(chunk.queue)
     earlier = ops.run(queue, changed_in_batch, batch_name(operation, chunk))
-    along = _finish_trees(operation.action, ids_by_queue(trees_of(chunk), earlier))
+    along = _finish_trees(operation.action, chunk, earlier)
     return _count_changed(operation, chunk, earlier, along)
 
 
@@ -159,10 +159,12 @@ def _count_changed(
     return changed | {chunk.queue: tops + changed.get(chunk.queue, [])}
 
 
-def _finish_trees(action: str, descendants: dict[str, list[str]]) -> Counter[str]:
+def _finish_trees(action: str, chunk: OperationChunk, tops: list[str]) -> Counter[str]:
     """An interruption may have come between a job and its descendants."""
+    if descendants := ids_by_queue(trees_of(chunk), tops):
+        ops.run(get_queue(chunk.queue), finish_interrupted, action, tops)
     for name, ids in descendants.items():
-        if action in ("delete", "cancel"):
+        if action in ("delete", "cancel"):  # An earlier release kept no list of them in Redis.
             ops.run(get_queue(name), change_jobs, action, ids)
     return Counter({name: len(ids) for name, ids in descendants.items()})
 

@@ -182,17 +182,19 @@ def test_obliterate_asks_again_if_jobs_have_arrived(front, queue):
     assert front.confirm() == (True, "Deleted jobs and its 5 jobs.")
 
 
-def test_retention_asks_again_once_if_it_would_delete_more(front, queue):
+def test_retention_asks_again_if_it_would_delete_more(front, queue):
     fill(queue, 3)
     finish_all(queue)
     question = front.ask("set_retention", state="completed", count=2, age_ms=WEEK_MS)
     assert "at most 2 completed jobs in jobs, each for 7 days? This deletes 1 of" in question
-    for expected in (False, True):
-        assert ops.run(queue, get_retention) == {}
-        fill(queue, 4)
+    for more, words in ((4, "5 of the completed jobs now (up to 110 if"), (106, "deletes 111 of")):
+        fill(queue, more)
         finish_all(queue)
         done, text = front.confirm()
-        assert (done, "This deletes 5 of" in text) == (expected, not expected)
+        assert (done, words in text, ops.run(queue, get_retention)) == (False, True, {})
+    fill(queue, 4)
+    finish_all(queue)
+    assert front.confirm()[0]
 
 
 @pytest.mark.parametrize("children_in", ["jobs", "parts"])

@@ -3,7 +3,8 @@
 import pytest
 
 from queuecore.errors import RedisUnavailable
-from queuecore.ops.manage import cleaning, jobs
+from queuecore.ops.manage import cleaning, jobs, pending_actions
+from queuedeck.duties import Turn, retention
 from queuedeck.models import AuditEntry
 from queuedeck.services.actions import ask_first, perform
 from tests.queuecore.ops.helpers import fill, nonzero_counts
@@ -37,9 +38,15 @@ def test_a_drain_counts_what_it_deleted_and_can_be_confirmed_again(caller, queue
     assert nonzero_counts(queue) == {"waiting": 1}
 
 
-def test_a_cancel_says_that_descendants_may_be_left(caller, queue, monkeypatch):
+def test_a_cancel_says_that_descendants_may_be_left_and_a_duty_takes_them(
+    caller, queue, monkeypatch
+):
     queue.add_flow({"name": "p", "job_id": "p", "children": [{"name": "c"}]})
-    monkeypatch.setattr(jobs, "CHANGE", failing_after(jobs.CHANGE, 1))
-    with pytest.raises(RedisUnavailable, match="cancelled, but perhaps not all its descendants"):
-        perform(caller, "cancel_job", "jobs", "p")
+    monkeypatch.setattr(pending_actions, "PATIENCE_MS", 0)
+    with monkeypatch.context() as outage:
+        outage.setattr(jobs, "CHANGE", failing_after(jobs.CHANGE, 1))
+        with pytest.raises(RedisUnavailable, match="cancelled, but perhaps not all its descendant"):
+            perform(caller, "cancel_job", "jobs", "p")
     assert nonzero_counts(queue) == {"cancelled": 1, "waiting": 1}
+    retention.run(Turn())
+    assert nonzero_counts(queue) == {"cancelled": 2}
