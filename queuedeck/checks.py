@@ -12,7 +12,7 @@ from django.db import connections, router
 
 from queuecore import Connection, ops
 from queuecore.errors import InvalidInput, QueueError, UnsupportedServer
-from queuecore.ops.inspect.server import server_info
+from queuecore.ops.inspect.server import loads_truncated_logs, server_info
 from queuedeck.conf import get_config, get_middleware
 from queuedeck.connections import all_connections, connection_settings, get_queue
 from queuedeck.models import AuditEntry
@@ -125,16 +125,18 @@ def check_redis(**_: Any) -> list[CheckMessage]:
 
 @checks.register("queuedeck", "redis", deploy=True)
 def check_redis_for_deployment(**_: Any) -> list[CheckMessage]:
-    return list(_redis_problems(timeout=5))
+    return list(_redis_problems(timeout=5, deploy=True))
 
 
-def _redis_problems(timeout: float) -> Iterator[CheckMessage]:
+def _redis_problems(timeout: float, deploy: bool = False) -> Iterator[CheckMessage]:
     if check_settings():
         return
     for url in dict.fromkeys(url for url, _ in connection_settings().values()):
         with Connection(url, retry_for=0, timeout=timeout) as redis:
             try:
                 info = ops.run(redis, server_info)
+                has_log = deploy and info.persistence == "aof"
+                replays_halves = has_log and ops.run(redis, loads_truncated_logs)
             except UnsupportedServer as error:
                 yield Error(str(error), id="queuedeck.E010")
             except QueueError as error:
@@ -143,6 +145,13 @@ def _redis_problems(timeout: float) -> Iterator[CheckMessage]:
                 if lacks_persistence(info):
                     message = f"Redis at {ops.client(redis).address} {PERSISTENCE_RISK}"
                     yield Warning(message, PERSISTENCE_ADVICE, id="queuedeck.W012")
+                if replays_halves:
+                    yield Warning(
+                        f"Redis at {ops.client(redis).address} has aof-load-truncated yes, so "
+                        "after two crashes it can replay half a script, and lose jobs.",
+                        hint="Set aof-load-truncated to no.",
+                        id="queuedeck.W014",
+                    )
                 if (policy := info.eviction_policy) not in (None, "noeviction"):
                     yield Error(
                         f"Redis at {ops.client(redis).address} has maxmemory-policy {policy}, "

@@ -64,6 +64,13 @@ def server_info(keyspace: Keyspace) -> Steps[ServerInfo]:
     )
 
 
+def loads_truncated_logs(keyspace: Keyspace) -> Steps[bool]:
+    """Whether a node has `aof-load-truncated yes`. False if the Redis user may not ask."""
+    ask = ("CONFIG", "GET", "aof-load-truncated")
+    nodes = yield Request([ask], everywhere=True, keep_errors=True)
+    return any(reply == [ask[2], "yes"] for (reply,) in nodes)
+
+
 def discover_queues(keyspace: Keyspace) -> Steps[list[str]]:
     """BullMQ keeps no registry, so this scans every key, in slices. Keep it out of requests."""
     start = f"{keyspace.prefix}:"
