@@ -146,8 +146,11 @@ local function pop_ready(count)
   local ids = call('RPOP', base .. WAIT, text(count)) or {}
   local taken = #ids
   if taken < count then
-    local ranked = call('ZPOPMIN', base .. PRIORITIZED, text(count - taken))
-    for i = 1, #ranked / 2 do ids[taken + i] = ranked[2 * i - 1] end
+    -- ZPOPMIN would write out each score, which costs more than a second command.
+    local last = text(count - taken - 1)
+    local ranked = call('ZRANGE', base .. PRIORITIZED, '0', last)
+    if ranked[1] then call('ZREMRANGEBYRANK', base .. PRIORITIZED, '0', last) end
+    for i = 1, #ranked do ids[taken + i] = ranked[i] end
     if #ids == 0 then call('DEL', base .. LAST_TURN) end
   end
   return ids
