@@ -8,18 +8,19 @@ import math
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from queuecore import Connection, Job, JobRef, ops
+from queuecore import Connection, Job, JobRef, Queue, ops
 from queuecore.errors import InvalidInput
 from queuecore.model import times
 from queuecore.model.names import check_job_id
 from queuecore.model.states import READY, STATES, states_named
-from queuecore.ops.inspect.listing import cursor_after, list_ids
+from queuecore.ops.inspect.listing import Page, cursor_after, list_ids
 from queuecore.ops.inspect.search import Subject, parse
 from queuecore.ops.inspect.search.fetching import queues_holding, whole_jobs
-from queuecore.ops.inspect.search.prefilter import Prefilter
+from queuecore.ops.inspect.search.prefilter import Candidates, Prefilter
 from queuecore.ops.inspect.status import queue_statuses
+from queuecore.transport.steps import Steps
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.services.masking import MASK, JobMask
@@ -99,6 +100,8 @@ class Scan:
         caller.require(Permission.VIEW, wanted.queue)
         self._caller, self._wanted = caller, wanted
         self._inner, self.scanned, self.matched, self.total = "", 0, 0, 0
+        self._is_sparse = False  # Whether the last slice had no candidate.
+        self._next_page: Page[str] | None = None
         resume_at = None
         if cursor:
             state, queue, self._inner, *numbers = read_cursor(cursor, *[str] * 3, *[int] * 4)
@@ -214,8 +217,7 @@ class Scan:
         queue = get_queue(name)
         # Only large jobs make a slice this slow, and those are read whatever they hold.
         deadline = max(deadline, time.monotonic() + SLOW_SLICE_SECONDS)
-        page = ops.run(queue, list_ids, state, self._inner or None, SLICE_IDS)
-        ids, latest = ops.run(queue, self._prefilter, page.items)
+        page, (ids, latest) = self._read_slice(state, queue)
         done, following = len(page.items), page.next or ""
         if not self._reads_jobs:
             self.matched += len(ids)
@@ -234,6 +236,18 @@ class Scan:
                     break
         self.scanned += done
         self._inner = following
+
+    def _read_slice(self, state: str, queue: Queue) -> tuple[Page[str], Candidates]:
+        """Where candidates are rare Redis is the limit, so it is not kept waiting for Python."""
+        page = self._next_page or ops.run(queue, list_ids, state, self._inner or None, SLICE_IDS)
+        reads: list[Steps[Any]] = [self._prefilter(ops.ref(queue), page.items)]
+        if page.next and self._is_sparse:
+            reads.insert(0, list_ids(ops.ref(queue), state, page.next, SLICE_IDS))
+        *following, candidates = ops.client(queue).run_ahead(reads)
+        # With a candidate, the scan may stop inside this page.
+        self._is_sparse = not candidates.ids
+        self._next_page = following[0] if following and self._is_sparse else None
+        return page, candidates
 
     def _is_new_hit(self, queue: str, state: str, job: Job | None) -> bool:
         """A job that was looked up by its id has been given already."""
