@@ -66,6 +66,7 @@ class Config:
     oidc_client_secret: str = field(default="", repr=False)
     oidc_scopes: str = "openid profile email"
     oidc_groups_claim: str = "groups"
+    oidc_token_days: int = 30
     oidc_roles: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -183,6 +184,8 @@ def _check_urls(config: Config) -> None:
 def _check_oidc(config: Config) -> None:
     if bool(config.oidc_issuer) != bool(config.oidc_client_id):
         raise ImproperlyConfigured("Give OIDC_ISSUER and OIDC_CLIENT_ID together.")
+    if not config.oidc_token_days:
+        raise ImproperlyConfigured("QUEUEDECK['OIDC_TOKEN_DAYS'] must be 1 or more.")
     for group, role in config.oidc_roles.items():
         if role not in list(ROLES):
             raise ImproperlyConfigured(
