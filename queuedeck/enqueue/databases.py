@@ -40,6 +40,18 @@ def open_transaction() -> Any:
     return found[0] if found else None
 
 
+def other_transactions(database: Any) -> list[Any]:
+    """The further databases in an `atomic()` block. With autocommit off, no commit can be seen."""
+    if not _commits_on_exit(database):
+        return []
+    opened = db.connections.all(initialized_only=True)
+    return [one for one in opened if one is not database and _commits_on_exit(one)]
+
+
+def _commits_on_exit(database: Any) -> bool:
+    return bool(database.in_atomic_block and database.commit_on_exit)
+
+
 def prepare(database: Any) -> bool:
     """Sees to it that an entry in this database will be swept. False if the settings forbid one."""
     if database.alias in _registered or database.alias in _always_swept():

@@ -31,6 +31,7 @@ from queuecore.ops.workflows.signals import send_signal
 from queuedeck.connections import get_queue, split_name
 from queuedeck.enqueue import databases
 from queuedeck.enqueue.databases import open_transaction as open_transaction
+from queuedeck.enqueue.joint_commit import JointCommit, held_fields
 from queuedeck.enqueue.relay import MAX_ROWS, Relay, report
 from queuedeck.models.outbox import OutboxEntry
 
@@ -77,7 +78,7 @@ def add_on_commit(
     if databases.prepare(database):
         write(database, queue, dump_call(entries, idempotency_key), jobs)
     else:  # The settings give it no outbox. A rollback still means no job.
-        database.on_commit(partial(_add_now, queue, entries, idempotency_key, jobs))
+        _on_commit(database, partial(_add_now, queue, entries, idempotency_key, jobs))
     return jobs
 
 
@@ -85,14 +86,27 @@ def signal_on_commit(database: Any, queue: str, signal: CheckedSignal) -> None:
     if databases.prepare(database):
         write(database, queue, dump_signal(signal))
     else:
-        database.on_commit(lambda: ops.run(get_queue(queue), send_signal, signal))
+        _on_commit(database, lambda: ops.run(get_queue(queue), send_signal, signal))
 
 
 def write(database: Any, queue: str, call: str, jobs: Sequence[Job] = ()) -> None:
     written = time.monotonic()
-    row = OutboxEntry.objects.using(database.alias).create(queue=queue, jobs=len(jobs), call=call)
-    if database.in_atomic_block:  # With autocommit off, only the sweep sees the commit.
+    others = databases.other_transactions(database)
+    row = OutboxEntry.objects.using(database.alias).create(
+        queue=queue, jobs=len(jobs), call=call, **(held_fields(others) if others else {})
+    )
+    if others:
+        row.retry_at, row.error = None, ""  # As it is by the time that it is relayed.
+        JointCommit(database, others, row, partial(_CommitCallback, database, row, jobs, written))
+    elif database.in_atomic_block:  # With autocommit off, only the sweep sees the commit.
         database.on_commit(_CommitCallback(database, row, jobs, written))
+
+
+def _on_commit(database: Any, send: Callable[[], None]) -> None:
+    if others := databases.other_transactions(database):
+        JointCommit(database, others, None, lambda: send)
+    else:
+        database.on_commit(send)
 
 
 def sweep(carry_on: Callable[[], bool] = lambda: True) -> None:

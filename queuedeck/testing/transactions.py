@@ -1,17 +1,29 @@
-"""Whether the transaction in which a job was added still stands."""
+"""Whether the transactions in which a job was added still stand."""
 
-from queuedeck.enqueue import outbox
+from typing import Any
+
+from queuedeck.enqueue import databases
 
 
 class Commit:
+    def __init__(self) -> None:
+        database = databases.open_transaction()
+        is_atomic = database and database.in_atomic_block
+        opened = [database, *databases.other_transactions(database)] if is_atomic else []
+        self._callbacks = [_Callback(one) for one in opened]
+
+    @property
+    def stands(self) -> bool:
+        return all(callback.stands for callback in self._callbacks)
+
+
+class _Callback:
     """A TestCase never commits. But a rollback, also to a savepoint, drops an `on_commit`."""
 
-    def __init__(self) -> None:
-        database = outbox.open_transaction()
-        self._database = database if database and database.in_atomic_block else None
+    def __init__(self, database: Any) -> None:
+        self._database = database
         self._seen_in: object = None
-        if self._database:
-            self._database.on_commit(self)
+        database.on_commit(self)
 
     def __call__(self) -> None:
         self._database = None
