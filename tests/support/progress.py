@@ -4,7 +4,7 @@ from queuecore.model import jsontext
 from queuecore.model.job import Job
 from queuecore.ops.consume.claims import exchange
 from queuecore.transport.steps import command
-from queuecore.worker.engine.writes import Batch
+from queuecore.worker.engine.writes import WriteBatch
 
 
 def update_progress(queue, job_id, progress):
@@ -12,7 +12,7 @@ def update_progress(queue, job_id, progress):
     job, lock = Job(queue.name, job_id, {}), queue.key(f"{job_id}:lock")
     was_free = yield from command(queue, "SETNX", lock, "borrowed")
     job.token = yield from command(queue, "GET", lock)
-    (batch := Batch(job)).add(None, jsontext.dump_text(progress))
+    (batch := WriteBatch(job)).add(None, jsontext.dump_text(progress))
     yield from exchange(queue, [], 0, 1, "", writes=[batch])
     if was_free:
         yield from command(queue, "DEL", lock)

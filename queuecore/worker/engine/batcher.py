@@ -44,12 +44,12 @@ class Batcher:
     def __iter__(self) -> Iterator[Attempt]:
         return (attempt for line in self._lines.values() for _, attempt in line)
 
-    def jobs_for(self, slots: int, most: int | None) -> int:
+    def jobs_for(self, slots: int, maximum: int | None) -> int:
         """How many more jobs to claim, so as to fill these slots."""
         sizes = list(self._sizes.values())
         # A claim cannot choose by name, so with several handlers it fetches one batch of each.
         wanted = slots * sizes[0] if len(sizes) == 1 else slots + sum(sizes) - len(sizes)
-        wanted = wanted if most is None else min(wanted, most)
+        wanted = wanted if maximum is None else min(wanted, maximum)
         return max(min(wanted - len(self), MAX_JOBS), 0)
 
     async def read_limits(
@@ -66,13 +66,13 @@ class Batcher:
         linger = attempt.handler.declared.linger if self._may_linger else 0
         self._lines[attempt.handler].append((monotonic() + linger, attempt))
 
-    def take(self, most: int | None, filling: Collection[BoundHandler]) -> list[Attempt]:
+    def take(self, maximum: int | None, filling: Collection[BoundHandler]) -> list[Attempt]:
         """The jobs of the next call that is due, if any. Redis has more for those `filling`."""
         now, due = monotonic(), []
         for handler, line in self._lines.items():
-            if not line or (most is not None and most <= 0):
+            if not line or (maximum is not None and maximum <= 0):
                 continue
-            size = min(self._sizes[handler], most or inf, self.limits.per_batch or inf)
+            size = min(self._sizes[handler], maximum or inf, self.limits.per_batch or inf)
             jobs = (attempt.job for _, attempt in islice(line, int(size)))
             size = self.limits.fitting(jobs) or size
             if len(line) >= size or (line[0][0] <= now and handler not in filling):

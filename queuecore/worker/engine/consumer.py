@@ -14,7 +14,7 @@ from queuecore.worker.engine.attempt import RELEASED, Attempt
 from queuecore.worker.engine.batcher import Batcher
 from queuecore.worker.engine.outcome import Outcome, Setback
 from queuecore.worker.engine.stagger import Stagger
-from queuecore.worker.engine.writes import Batch, WriteBuffer
+from queuecore.worker.engine.writes import WriteBatch, WriteBuffer
 from queuecore.worker.handler import BoundHandler
 
 # In flight for one queue, each for its part of the slots, so that Redis and Python work at once.
@@ -29,7 +29,7 @@ class Call:
 
     token: str
     attempts: list[Attempt] = field(default_factory=list)
-    batches: list[Batch] = field(default_factory=list)
+    batches: list[WriteBatch] = field(default_factory=list)
     is_answered: bool = False
 
     @property

@@ -86,17 +86,17 @@ def rate_limit(job: Job, hold_ms: int, reason: str) -> Setback:
     return Setback(outcomes.handed_back(job), hold_ms=hold_ms)
 
 
-def unhandled(job: Job, patience_ms: int) -> Setback:
+def unhandled(job: Job, max_wait_ms: int) -> Setback:
     """The job may be meant for another worker, or for the next deploy."""
-    patience, note, waited = in_words(patience_ms), job.note or "", 0
+    max_wait, note, waited = in_words(max_wait_ms), job.note or "", 0
     if not is_unhandled(job):
-        note = f"{_NO_HANDLER} {job.name!r} so far. It fails if none turns up within {patience}."
+        note = f"{_NO_HANDLER} {job.name!r} so far. It fails if none turns up within {max_wait}."
         report(logging.WARNING, "job_unhandled", "has no handler here, and is put off.", job)
     elif job.noted_at and job.started_at:
         waited = (job.started_at - job.noted_at) // timedelta(milliseconds=1)
-    if waited >= patience_ms:
-        return refusal(job, f"{_NO_HANDLER} {job.name!r} turned up within {patience}.")
-    delay_ms = min(max(waited // 4, 1000), 60_000, patience_ms - waited)
+    if waited >= max_wait_ms:
+        return refusal(job, f"{_NO_HANDLER} {job.name!r} turned up within {max_wait}.")
+    delay_ms = min(max(waited // 4, 1000), 60_000, max_wait_ms - waited)
     return Setback(outcomes.postponed(job, delay_ms, note))
 
 

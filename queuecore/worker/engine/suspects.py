@@ -1,7 +1,7 @@
 """Finding the job that kills its worker, when the death itself does not name it.
 
 Jobs that were there at two such deaths run in groups, and each further death halves the group.
-So the innocent go on side by side, and in the end the culprit dies alone.
+So the others still run side by side, and in the end the job at fault runs alone.
 """
 
 import math

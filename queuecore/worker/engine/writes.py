@@ -20,7 +20,7 @@ MAX_BATCHES = 8  # Unsent, for one job. Past that a thread waits, and an outage 
 _ITEM_COST = 100  # Bounds the number of items in a call as well as their size.
 
 
-class Batch(Pending):
+class WriteBatch(Pending):
     """Some consecutive writes of one job."""
 
     fields: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class WriteBuffer:
         self._errors = errors
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._unsent: dict[Job, list[Batch]] = {}
+        self._unsent: dict[Job, list[WriteBatch]] = {}
         self._in_flight: set[Job] = set()
 
     def __bool__(self) -> bool:
@@ -63,11 +63,11 @@ class WriteBuffer:
         with self._lock:
             batches = self._unsent.get(job)
             if is_first := not batches:
-                batches = self._unsent[job] = [Batch(job)]
+                batches = self._unsent[job] = [WriteBatch(job)]
             elif batches[-1].size >= BATCH_CHARACTERS:
                 if is_away and len(batches) >= MAX_BATCHES:
                     return Pending.DONE
-                batches.append(Batch(job))
+                batches.append(WriteBatch(job))
             assert batches
             batch, oldest = batches[-1], batches[0]
             batch.add(line, progress)
@@ -80,7 +80,7 @@ class WriteBuffer:
         return batch
 
     def write_field(self, job: Job, name: str, value: str) -> None:
-        batch = Batch(job)
+        batch = WriteBatch(job)
         batch.fields, batch.size = (name, value), len(value) + _ITEM_COST
         if self._pid != os.getpid():
             return self._send([batch])
@@ -88,7 +88,7 @@ class WriteBuffer:
             self._unsent.setdefault(job, []).append(batch)
         return self.notify()
 
-    def take(self) -> list[Batch]:
+    def take(self) -> list[WriteBatch]:
         """As many batches as fit in one call. Pass them to `sent` when Redis has them."""
         taken, room = [], LUA_CHARACTERS
         with self._lock:
@@ -108,13 +108,13 @@ class WriteBuffer:
         """Whether an outcome can go in the call that carries the writes of the jobs `beside`."""
         return job not in self._unsent and (job in beside or job not in self._in_flight)
 
-    def sent(self, batches: list[Batch]) -> None:
+    def sent(self, batches: list[WriteBatch]) -> None:
         with self._lock:
             self._in_flight.difference_update(batch.job for batch in batches)
         for batch in batches:
             batch.resolve()
 
-    def stop_waiting(self, batches: list[Batch]) -> None:
+    def stop_waiting(self, batches: list[WriteBatch]) -> None:
         """Lets handlers go on after a call has failed. Their writes are still sent later."""
         with self._lock:
             unsent = [batch for queued in self._unsent.values() for batch in queued]
@@ -135,12 +135,12 @@ class WriteBuffer:
 
     def _write_now(self, job: Job, line: str | None, progress: str | None) -> Pending:
         """A forked process has no event loop of ours to send for it."""
-        batch = Batch(job)
+        batch = WriteBatch(job)
         batch.add(line, progress)
         if self._queue.name not in self._errors.unreachable:
             self._send([batch])
         return Pending.DONE
 
-    def _send(self, writes: list[Batch]) -> None:
+    def _send(self, writes: list[WriteBatch]) -> None:
         with self._errors.reporting(self._queue.name, "write a job's log"):
             ops.run(self._queue, exchange, [], 0, 1, "", writes=writes)

@@ -299,8 +299,8 @@ class Replay:
                 await asyncio.sleep(_BRANCH_POLL_SECONDS)
 
     def _has_branch_under_way(self) -> bool:
-        is_patient = not self.is_suspended and time.monotonic() < self._left_at + BRANCH_SECONDS
-        return is_patient and branches.running_beside(self._waiting_tasks)
+        may_wait = not self.is_suspended and time.monotonic() < self._left_at + BRANCH_SECONDS
+        return may_wait and branches.running_beside(self._waiting_tasks)
 
     async def _until_quiet(self) -> None:
         self._quiet = self._quiet or asyncio.Event()

@@ -141,9 +141,8 @@ def _add_children(journal: Journal, store: StepStore, step: Step, items: object)
             "Make the list from the job's data and its steps' results alone."
         )
     step.payload, step.details["children"] = layout, len(listed)
-    yield journal.write_of(
-        step
-    )  # The seed is safe, and the lease is ours, before any child exists.
+    # The seed is safe, and the lease is ours, before any child exists.
+    yield journal.write_of(step)
     if entries:
         yield partial(_add_entries, store, journal.job, entries)
     step.details["added"] = True
