@@ -17,8 +17,8 @@ from queuedeck.services.job_types import store
 from queuedeck.sql import upsert
 
 # For each job, as the handlers have it: how often it fails for good, and its retries.
-TROUBLE = {"emails": (0.1, 0.25), "webhooks": (0.08, 0.36), "payments": (0.06, 0.1)}
-TROUBLE |= {"media": (0.04, 0)}
+FAILURE_RATES = {"emails": (0.1, 0.25), "webhooks": (0.08, 0.36), "payments": (0.06, 0.1)}
+FAILURE_RATES |= {"media": (0.04, 0)}
 GROWTH_PER_SECOND = 1000  # Bytes.
 
 
@@ -42,7 +42,7 @@ def fill_job_types(connection: Connection, random: Random) -> None:
 
 
 def _bucket(queue: str, stream: Stream, shares: dict[str, float], random: Random) -> ByName:
-    failing, retrying = TROUBLE.get(queue, (0, 0))
+    failing, retrying = FAILURE_RATES.get(queue, (0, 0))
     found = {}
     for name, jobs in shares.items():
         counts = (jobs * part * random.gauss(1, 0.1) for part in (1 - failing, failing, retrying))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from itertools import cycle
 from random import Random
 
-from queuecore import Connection, FlowJob
-from queuedeck.demo.traffic import KEEP, STREAMS
+from queuecore import Connection
+from queuedeck.demo import traffic
 
 # Each takes about a minute to drain. They take turns, or their alerts would count as flapping.
 SIZES = {"payments": 150, "media": 90, "reports": 60}
@@ -19,7 +19,6 @@ def next_rush(connection: Connection, random: Random) -> Callable[[], None]:
 
     def add() -> None:
         name, size = next(turns)
-        items: list[FlowJob] = [{**STREAMS[name].make(random), **KEEP} for _ in range(size)]
-        connection.queue(name).add_bulk(items)
+        connection.queue(name).add_bulk(traffic.jobs(name, size, random))
 
     return add

@@ -34,14 +34,10 @@ def seed(connection: Connection) -> None:
     past_figures.fill_memory(connection)
 
 
-def _items(name: str, count: int, random: Random) -> list[FlowJob]:
-    return [{**STREAMS[name].make(random), **KEEP} for _ in range(count)]
-
-
 def _run_past_jobs(connection: Connection, random: Random) -> None:
     """With the real handlers, so that errors and traces are real too."""
     for name, count in PAST_JOBS.items():
-        connection.queue(name).add_bulk(_items(name, count, random))
+        connection.queue(name).add_bulk(traffic.jobs(name, count, random))
     # With no retention, so that they pile up.
     kept = [STREAMS["search-index"].make(random) for _ in range(PILE_JOBS)]
     connection.queue("search-index").add_bulk(kept)
@@ -67,7 +63,7 @@ def _add_backlogs(connection: Connection, random: Random) -> None:
         return [{**item, "opts": {"timestamp": at}} for item, at in zip(items, times, strict=True)]
 
     connection.queue("search-index").add_bulk(
-        waiting_since(_items("search-index", 240, random), 40)
+        waiting_since(traffic.jobs("search-index", 240, random), 40)
     )
     _operate("pause_queue", "search-index", reason="The search cluster is being upgraded.")
     _operate("set_rate_limit", "webhooks", arguments={"max": 50, "duration_ms": 1000})
@@ -75,23 +71,23 @@ def _add_backlogs(connection: Connection, random: Random) -> None:
 
     catalog = connection.queue("catalog")
     flood: list[FlowJob] = [
-        {**item, "group": traffic.NOISY_SELLER} for item in _items("catalog", 2400, random)
+        {**item, "group": traffic.NOISY_SELLER} for item in traffic.jobs("catalog", 2400, random)
     ]
-    catalog.add_bulk(waiting_since(flood, 15) + _items("catalog", 200, random))
+    catalog.add_bulk(waiting_since(flood, 15) + traffic.jobs("catalog", 200, random))
 
     # No worker serves this queue, so none recovers the job that its last one left behind.
     exports = connection.queue("exports")
     exports.set_bands([("pro", 1000), ("free", 1000)])
-    exports.add_bulk(waiting_since(_items("exports", 14, random), 25))
+    exports.add_bulk(waiting_since(traffic.jobs("exports", 14, random), 25))
     ops.run(exports, exchange, [], 1, 1, "exporter-1:gone")
-    connection.queue("media").add_bulk(_items("media", 30, random))
+    connection.queue("media").add_bulk(traffic.jobs("media", 30, random))
 
 
 def _add_delayed(connection: Connection, random: Random) -> None:
     def later(queue: str, name: str, count: int, max_hours: int) -> list[Any]:
         items: list[FlowJob] = [
             {**item, "name": name, "delay": random.randint(300, max_hours * 3600)}
-            for item in _items(queue, count, random)
+            for item in traffic.jobs(queue, count, random)
         ]
         return connection.queue(queue).add_bulk(items)
 

@@ -113,6 +113,10 @@ STREAMS = {
 }
 
 
+def jobs(queue: str, count: int, random: Random) -> list[FlowJob]:
+    return [{**STREAMS[queue].make(random), **KEEP} for _ in range(count)]
+
+
 def busyness(unix_seconds: float) -> float:
     """About 1, rising and falling over the day and from minute to minute."""
     turn = unix_seconds * math.tau
