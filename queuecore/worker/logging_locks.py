@@ -12,10 +12,14 @@ _RLOCK = type(threading.RLock())
 
 
 def may_take_global_lock(frame: FrameType | None) -> bool:
-    """The module's own functions take and free a lock that nothing public reaches."""
+    """Nothing public reaches that lock.
+
+    The module's own functions take and free it, and for `setLevel` the Manager holds it with no
+    `try` at all.
+    """
     if frame is None or frame.f_globals is not vars(logging):
         return False
-    return "." not in frame.f_code.co_qualname
+    return frame.f_code.co_qualname.rpartition(".")[0] in ("", "Manager")
 
 
 def release_logging_locks() -> None:

@@ -10,6 +10,7 @@ import pytest
 
 from queuecore import JobStopped
 from queuecore.worker.executors.calling import interrupt_thread
+from queuecore.worker.logging_locks import may_take_global_lock
 from tests.support import wait_until
 
 
@@ -74,3 +75,18 @@ def test_a_stop_waits_until_the_handler_is_past_the_global_lock():
         release.set()
     wait_until(lambda: interrupt_thread(attempt) or attempt.was_interrupted)
     assert is_stopped.wait(10)
+
+
+def test_a_stop_waits_until_the_handler_has_set_a_level():
+    seen = []
+
+    def note(frame, event, _):
+        if event == "c_call" and frame.f_code.co_qualname.startswith("Manager."):
+            seen.append(may_take_global_lock(frame))
+
+    sys.setprofile(note)
+    try:
+        logging.getLogger("tests.locks").setLevel(logging.NOTSET)
+    finally:
+        sys.setprofile(None)
+    assert seen and all(seen)
