@@ -17,7 +17,7 @@ from queuecore.transport.address import Address, Node
 from queuecore.transport.delivery import NotSentInTime
 from queuecore.transport.pool import not_sent
 from queuecore.transport.steps import Command
-from queuecore.transport.topology import Reconnect, Send, Wire, pack
+from queuecore.transport.wire import Reconnect, Send, Wire, pack
 
 T = TypeVar("T")
 MAX_LINKS = 32

@@ -19,7 +19,8 @@ from queuecore.errors import (
 from queuecore.transport.address import Address, Node
 from queuecore.transport.scripts import SOURCES, with_places
 from queuecore.transport.steps import Command, Request, Steps
-from queuecore.transport.topology import Ranges, Reconnect, Send, Topology, Wire, pack
+from queuecore.transport.topology import Ranges, Topology
+from queuecore.transport.wire import Reconnect, Send, Wire, pack
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""A pool of redis-py connections. With async_links.py, all that the two clients do not share.
+"""A pool of redis-py connections. With async_pool.py, all that the two clients do not share.
 
 redis-py's own clients are bypassed because they resend writes without asking.
 """
@@ -15,7 +15,7 @@ import redis
 
 from queuecore.transport.address import Address, Node
 from queuecore.transport.delivery import NotSent, NotSentInTime
-from queuecore.transport.topology import Reconnect, Send, Wire
+from queuecore.transport.wire import Reconnect, Send, Wire
 
 T = TypeVar("T")
 
@@ -93,11 +93,11 @@ class ConnectionPool:
             time.sleep(order.seconds)
             return replies
         link = link or self._send(order)
-        patience = {"timeout": self.timeout + order.blocks} if order.blocks else {}
+        timeout = {"timeout": self.timeout + order.blocks} if order.blocks else {}
         try:
             for _ in range(order.replies):
                 try:
-                    replies.append(link.read_response(**patience))
+                    replies.append(link.read_response(**timeout))
                 except redis.ResponseError as error:
                     replies.append(error.with_traceback(None))
         except BaseException:

@@ -1,55 +1,23 @@
 """Which server holds a key: the only one, Sentinel's primary, or a node of a cluster."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
 from itertools import chain
 from math import inf
 from time import monotonic
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
-import hiredis
 import redis
 from redis.crc import key_slot
 
-from queuecore.errors import InvalidInput, UnsupportedServer
+from queuecore.errors import UnsupportedServer
 from queuecore.transport.address import Address, Node, node_name
-from queuecore.transport.steps import Command, pairs
+from queuecore.transport.steps import pairs
+from queuecore.transport.wire import Wire, ask
 
-T = TypeVar("T")
 OLDEST_VERSION = (7, 0)
 RECHECK_SECONDS = 0.5
 # The first slot of each range, and its node.
 Ranges: TypeAlias = tuple[list[int], list[Node]]
-
-_pack_one: Callable[[Any], bytes] = hiredis.pack_command
-
-
-@dataclass(slots=True)
-class Send:
-    """Write these bytes to a node and read so many replies. Error replies come back as values."""
-
-    node: Node
-    payload: bytes
-    replies: int
-    blocks: float = 0
-    # It waits for something to happen, so it must not keep quick commands from their turn.
-    is_watch: bool = False
-
-
-@dataclass(slots=True)
-class Reconnect:
-    """Close the idle links, which have probably failed too, and wait."""
-
-    seconds: float
-
-
-Wire: TypeAlias = Generator[Send | Reconnect, Any, T]
-
-
-def ask(node: Node, *command: Any) -> Wire[Any]:
-    (reply,) = yield Send(node, _pack_one(command), 1)
-    return reply
 
 
 class Topology:
@@ -161,12 +129,3 @@ class Topology:
 def slot_of(key: str) -> int:
     """The key's slot on a cluster."""
     return key_slot(key.encode())
-
-
-def pack(commands: list[Command] | tuple[Command, ...]) -> bytes:
-    try:
-        if len(commands) == 1:
-            return _pack_one(commands[0])
-        return b"".join(map(_pack_one, commands))
-    except UnicodeEncodeError:
-        raise InvalidInput("The text holds half of a surrogate pair: not valid Unicode.") from None
