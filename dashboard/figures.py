@@ -1,6 +1,5 @@
 """A chart's points, in the form that charts.js draws."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -8,6 +7,7 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from queuecore.model.jsontext import dump_ascii
 from queuedeck.auth.access import Caller
 from queuedeck.dashboard.addresses import given, here
 from queuedeck.dashboard.queue_status import drain_words
@@ -103,7 +103,7 @@ def _figure(
         "name": name,
         "title": title,
         "summary": ", ".join(peaks),
-        "plot": json.dumps(plot, separators=(",", ":")),
+        "plot": dump_ascii(plot),
     }
 
 

@@ -1,7 +1,6 @@
 """The kinds of answer: a page, a fragment of one, a dialog, and a toast."""
 
 import json
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from django.utils import timezone
 
 from queuecore.errors import QueueError
 from queuecore.model.names import escape_surrogates
+from queuecore.model.times import local_ms
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.conf import get_config
 from queuedeck.dashboard.navigation import navigation
@@ -79,7 +79,7 @@ def page(
         "content": f"queuedeck/{template}.html",
         "title": title,
         "every": every,
-        "now_ms": round(time.time() * 1000),
+        "now_ms": local_ms(),
         "zone": timezone.get_current_timezone_name(),
         "notices": site_notices(caller, problems or {}, context.get("health")) if healthy else [],
         "has_access": has_access,

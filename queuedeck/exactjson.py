@@ -24,6 +24,7 @@ from queuecore.model.jsonparts import (
 )
 from queuecore.model.jsontext import unique_keys
 from queuecore.model.names import escape_surrogates
+from queuecore.model.times import MILLISECOND
 from queuedeck.conf import get_config
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -38,7 +39,6 @@ VALUES_PER_JOB = 50  # In a request, on average and apart from the data.
 _PAYLOAD = r'"(?:(?:data|jobData|result|returnvalue)"\s*+:\s*+(?=["\[{])|payload"\s*+:\s*+(?=\{))'
 _STRING = re.compile(STRING)
 _TO_PAYLOAD = re.compile(rf'(?:[^"]++|(?!{_PAYLOAD}){STRING})*+{_PAYLOAD}')
-_MILLISECOND = timedelta(milliseconds=1)
 # The C encoder cannot splice text, so it writes this. It is never shown, so no data can hold it.
 _MARKER = secrets.token_hex(16)
 # A value that holds itself is refused as too deep, so it needs no check of its own.
@@ -168,7 +168,7 @@ def render(value: Any) -> str:
         if isinstance(item, datetime):
             return item.isoformat("T", "milliseconds").replace("+00:00", "Z")
         if isinstance(item, timedelta):
-            return item // _MILLISECOND
+            return item // MILLISECOND
         if isinstance(item, RawJson):
             raw.append(item.text)
             return _MARKER

@@ -1,19 +1,19 @@
 """What the writers and the readers of the stream `ext:attempts` agree on."""
 
-import json
 from collections.abc import Mapping
 from functools import lru_cache
 
 from queuecore.model import jsontext
 from queuecore.model.attempt_stats import AttemptStats, ByName, cap_names
 from queuecore.model.integers import stored_number
+from queuecore.model.jsontext import dump_ascii
 
 KEY = "ext:attempts"
 
 
 def dump_report(stats: ByName) -> str:
     rows = {name: own.dump() for name, own in cap_names(stats, set()).items()}
-    return json.dumps(rows, separators=(",", ":"))
+    return dump_ascii(rows)
 
 
 def load_report(text: str) -> ByName:

@@ -11,7 +11,7 @@ from queuecore.model.integers import stored_number
 from queuecore.model.names import stored_group
 from queuecore.model.run_options import run_options
 from queuecore.model.states import State
-from queuecore.model.times import duration_of, from_ms
+from queuecore.model.times import duration_of, from_ms, stored_time
 from queuecore.model.workflow import Step, WaitingFor
 
 # Keys of a job's options. The second is where bullmq-otel keeps its context, as JSON text.
@@ -61,10 +61,6 @@ class Job:
     def _count(self, field: str) -> int:
         value = self.fields.get(field)
         return 0 if value is None else stored_number(value) or 0
-
-    def _time(self, field: str) -> datetime | None:
-        ms = stored_number(self.fields.get(field))
-        return None if ms is None else from_ms(ms)
 
     def _json(self, field: str, what: str, default: str) -> Any:
         if self._extra and field in self.omitted:
@@ -157,21 +153,21 @@ class Job:
 
     @property
     def created_at(self) -> datetime | None:
-        return self._time("timestamp")
+        return stored_time(self.fields.get("timestamp"))
 
     @property
     def started_at(self) -> datetime | None:
-        return self._time("processedOn")
+        return stored_time(self.fields.get("processedOn"))
 
     @property
     def finished_at(self) -> datetime | None:
-        return self._time("finishedOn")
+        return stored_time(self.fields.get("finishedOn"))
 
     @property
     def run_at(self) -> datetime | None:
         """When a delayed job is due; for others, when they last became due, if that is known."""
         due = self._observed("due")
-        return self._time("ext.readyOn") if due is None else from_ms(due)
+        return stored_time(self.fields.get("ext.readyOn")) if due is None else from_ms(due)
 
     @property
     def lease_expires_at(self) -> datetime | None:
@@ -216,7 +212,7 @@ class Job:
     @property
     def noted_at(self) -> datetime | None:
         """Since when it has been put off for that reason."""
-        return self._time("ext.notedOn")
+        return stored_time(self.fields.get("ext.notedOn"))
 
     @property
     def group(self) -> str | None:

@@ -124,8 +124,9 @@ def dump_text(
     return text
 
 
-def dump(value: Any, what: str = "The data", limits: Limits = DEFAULT_LIMITS) -> bytes:
-    return dump_text(value, what, limits).encode()
+def dump_ascii(value: object) -> str:
+    """For our own records. It is compact, unchecked and safe in any column or header."""
+    return json.dumps(value, separators=(",", ":"))
 
 
 def check(text: str, what: str = "The data") -> None:

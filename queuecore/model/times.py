@@ -2,23 +2,25 @@
 
 import math
 import os
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
 from queuecore.errors import InvalidInput, LimitExceeded
-from queuecore.model.integers import whole
+from queuecore.model.integers import stored_number, whole
 from queuecore.model.parsing import parse_instant, parse_zone
 
 Duration: TypeAlias = timedelta | float
 Instant: TypeAlias = datetime | str
 
+MINUTE_MS = 60_000
 MAX_DURATION_MS = 100 * 366 * 86_400_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
+MILLISECOND = timedelta(milliseconds=1)
 # Far enough from the end of datetime's range to be shown in any zone.
-_LAST_MS = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+_LAST_MS = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // MILLISECOND
 # As milliseconds, anything less is before March 1973. As seconds, it covers 3,000 years.
 _FIRST_PLAUSIBLE_MS = 10**11
 
@@ -46,7 +48,7 @@ def instant_ms(instant: object, what: str = "A time") -> int:
         raise InvalidInput(f"{what} must be a datetime or ISO 8601 text.")
     if instant.utcoffset() is None:
         raise InvalidInput(f"{what} has no UTC offset or time zone, so it is ambiguous.")
-    ms = (instant - _EPOCH) // _MILLISECOND
+    ms = (instant - _EPOCH) // MILLISECOND
     if ms > _LAST_MS:
         raise InvalidInput(f"{what} must be before the year 9999.")
     return max(ms, 0)
@@ -69,7 +71,18 @@ def timestamp_ms(value: object, what: str, long_ago: bool = False) -> int:
 
 def from_ms(ms: float) -> datetime:
     """Other writers can store any number, so it is held within datetime's range."""
-    return _EPOCH + _MILLISECOND * (ms if 0 <= ms <= _LAST_MS else min(max(ms, 0), _LAST_MS))
+    return _EPOCH + MILLISECOND * (ms if 0 <= ms <= _LAST_MS else min(max(ms, 0), _LAST_MS))
+
+
+def stored_time(value: object) -> datetime | None:
+    """None if the value is absent or no number."""
+    ms = stored_number(value)
+    return None if ms is None else from_ms(ms)
+
+
+def local_ms() -> int:
+    """The present by this machine's clock, which may differ from Redis's."""
+    return time.time_ns() // 1_000_000
 
 
 def duration_of(ms: float) -> timedelta:

@@ -14,7 +14,7 @@ from queuecore.errors import InvalidInput, LimitExceeded, UnreadableJob
 from queuecore.model import jsontext
 from queuecore.model.integers import stored_number
 from queuecore.model.names import check_text
-from queuecore.model.times import from_ms
+from queuecore.model.times import from_ms, stored_time
 
 # A claim copies a job's whole hash into Lua, which is what these keep short.
 MAX_STEPS = 1000
@@ -81,7 +81,7 @@ class Step:
     @property
     def until(self) -> datetime | None:
         """When a wait ends at the latest."""
-        return _time(self.details.get("until"))
+        return stored_time(self.details.get("until"))
 
     @property
     def was_caught(self) -> bool:
@@ -273,9 +273,4 @@ def read_wait(mark_text: str | None, claims: str | None) -> WaitingFor | None:
         return None
     names = mark.get("signals")
     signals = tuple(map(str, names)) if isinstance(names, list) else ()
-    return WaitingFor(mark["kind"], str(mark.get("step")), signals, _time(mark.get("until")))
-
-
-def _time(value: object) -> datetime | None:
-    ms = stored_number(value)
-    return None if ms is None else from_ms(ms)
+    return WaitingFor(mark["kind"], str(mark.get("step")), signals, stored_time(mark.get("until")))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from queuecore import Connection, ops
 from queuecore.errors import RedisRefused, RedisUnavailable
-from queuecore.model.times import instant_ms
+from queuecore.model.times import MINUTE_MS, instant_ms
 from queuecore.ops.inspect.activity import Mark, observe
 from queuecore.ops.inspect.glance import Glance, Survey
 from queuecore.ops.inspect.status import QueueStatus, queue_statuses
@@ -16,7 +16,7 @@ from queuedeck.duties import Duty, Turn
 from queuedeck.duties.surveys import row_name, survey
 from queuedeck.models.samples import SampleMark
 from queuedeck.services.charts import idle, store
-from queuedeck.services.charts.points import MINUTE_MS, edges_between
+from queuedeck.services.charts.points import edges_between
 
 logger = logging.getLogger("queuedeck.charts")
 

@@ -50,7 +50,7 @@ def compute(
             computed[name] = None if value is None else convert(value)
     if unique := computed.pop("unique", None):
         try:
-            key = jsontext.dump(canonical(arguments if unique is True else unique))
+            key = jsontext.dump_text(canonical(arguments if unique is True else unique)).encode()
         except ValueError as error:
             raise InvalidCall(f"The unique key of {signature.path} is not valid. {error}") from None
         # A digest, since arguments can be long or secret.

@@ -95,7 +95,7 @@ class Attempt:
             try:
                 value = signature.dump_result(value)
                 if self.observed:
-                    jsontext.dump(value, "It")  # Or a failure would be announced as a success.
+                    jsontext.dump_text(value, "It")  # Or a failure is announced as a success.
             except (TypeError, ValueError, RecursionError) as error:
                 # The work is done. A retry would do it again, and return the same.
                 raise DoNotRetry(f"The result cannot be stored. {error}") from None

@@ -7,6 +7,7 @@ from html import escape
 from django import template
 from django.utils.safestring import SafeString
 
+from queuecore.model.times import MILLISECOND
 from queuedeck import exactjson
 from queuedeck.wording import NOTHING, counted, stamp
 
@@ -83,7 +84,7 @@ def fine_span(length: timedelta | float | None) -> str:
     """Like `span`, with fractions where they matter. A number is milliseconds."""
     if length is None:
         return NOTHING
-    ms = length / timedelta(milliseconds=1) if isinstance(length, timedelta) else length
+    ms = length / MILLISECOND if isinstance(length, timedelta) else length
     if ms < 1000:
         return f"{max(ms, 0):.0f}ms"
     return f"{ms / 1000:.3g}s" if ms < 60_000 else span(ms / 1000)

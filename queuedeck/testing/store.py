@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from queuecore import Job, Scheduler
 from queuecore.errors import JobNotFound, WrongState
 from queuecore.model import follow_up, jsontext, workflow
 from queuecore.model.states import FINISHED, READY
+from queuecore.model.times import local_ms
 from queuecore.model.workflow import CheckedSignal
 from queuecore.ops.produce.adding import fingerprint_of
 from queuecore.ops.produce.plans import Entry
@@ -60,7 +60,7 @@ class MemoryStore:
         self._held: list[tuple[int, int, Record]] = []
 
     def now(self) -> int:
-        return time.time_ns() // 1_000_000 + self.ahead_ms
+        return local_ms() + self.ahead_ms
 
     # Reading
 

@@ -14,13 +14,13 @@ from queuecore.model import attempt_reports
 from queuecore.model.attempt_stats import MAX_NAME_LENGTH, AttemptOutcome, AttemptStats, ByName
 from queuecore.model.integers import stored_number
 from queuecore.model.keys import Keyspace, QueueRef
+from queuecore.model.times import MINUTE_MS
 from queuecore.ops.inspect.recent_events import Event, Stream, read_newest, time_of
 from queuecore.transport.pipelining import call_each
 from queuecore.transport.steps import Steps, command, pairs
 
 UNKNOWN = "(unknown)"  # The job is gone, and so is the event that named it.
 
-_MINUTE_MS = 60_000
 _REPORTS_PER_CALL = 50
 _MAX_RUNNING = 2000
 _GLANCE = 1000  # Events.
@@ -98,7 +98,7 @@ def read_attempts(queue: QueueRef, since: Position) -> Steps[tuple[ByMinute, Pos
 
 
 def _minute_of(time_ms: int) -> int:
-    return time_ms // _MINUTE_MS * 60
+    return time_ms // MINUTE_MS * 60
 
 
 def _read_reports(queue: QueueRef, stream: Stream, since: Position, found: ByMinute) -> Steps[None]:

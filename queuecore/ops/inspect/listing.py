@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from queuecore.errors import InvalidInput, LimitExceeded
 from queuecore.model.integers import MAX_SAFE, whole
 from queuecore.model.job import Job
+from queuecore.model.jsontext import dump_ascii
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_list
 from queuecore.model.states import FINISHED, READY, STATES, check_state, is_list, states_named
@@ -47,7 +48,7 @@ class _Parts(NamedTuple):
 
 
 def _pack(place: list[Any]) -> str:
-    packed = zlib.compress(json.dumps(place, separators=(",", ":")).encode())
+    packed = zlib.compress(dump_ascii(place).encode())
     return base64.urlsafe_b64encode(packed).decode().rstrip("=")
 
 

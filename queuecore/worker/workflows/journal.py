@@ -2,13 +2,13 @@
 
 import asyncio
 import threading
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from queuecore.errors import UnreadableJob
 from queuecore.model import jsontext, workflow
 from queuecore.model.job import Job
+from queuecore.model.times import local_ms
 from queuecore.model.workflow import Step, StepKind, StoredSignal
 from queuecore.ops.workflows.storing import StepWrite
 from queuecore.transport.steps import pairs
@@ -17,10 +17,6 @@ from queuecore.worker.workflows.errors import InvalidStep, StepLimitExceeded
 
 # A failure is recorded even when results have filled the job, within so many bytes more.
 _ROOM_FOR_ERRORS = 64 << 10
-
-
-def clock_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Journal:
@@ -87,7 +83,7 @@ class Journal:
                 )
             self._count += 1
             self._last_number += 1
-            return Step(key, kind, self._last_number, clock_ms())
+            return Step(key, kind, self._last_number, local_ms())
 
     def _earlier_wait(self, signals: Sequence[str]) -> Step | None:
         """The first unopened wait that took one of these signals, or that took none but could."""

@@ -6,9 +6,9 @@ from queuecore.errors import WrongState
 from queuecore.model import jsontext, workflow
 from queuecore.model.job import Job, JobRef
 from queuecore.model.keys import QueueRef
+from queuecore.model.times import local_ms
 from queuecore.ops.produce.plans import Entry
 from queuecore.ops.workflows.children import Ending
-from queuecore.worker.workflows.journal import clock_ms
 from queuecore.worker.workflows.store import Reply, release
 
 
@@ -25,7 +25,7 @@ class MemoryStepStore:
     @staticmethod
     def keep_signal(job: Job, name: str, data_text: str) -> None:
         number = int(job.fields.get(workflow.LAST_SIGNAL, 0)) + 1
-        head = jsontext.dump_text({"name": name, "sent": clock_ms()})
+        head = jsontext.dump_text({"name": name, "sent": local_ms()})
         job.fields[workflow.LAST_SIGNAL] = str(number)
         job.fields[f"{workflow.SIGNAL}{number}"] = f"{head}\n{data_text}"
 
@@ -35,7 +35,7 @@ class MemoryStepStore:
     def send(self, reply: Reply) -> None:
         write = reply.write
         reply.job.fields.pop(write.uses_up, None)  # The journal has put the step itself there.
-        reply.answer, reply.now = [write.last_signal], clock_ms() + self.ahead_ms
+        reply.answer, reply.now = [write.last_signal], local_ms() + self.ahead_ms
         release([reply])
 
     def add_children(self, job: Job, entries: list[Entry]) -> None:

@@ -13,7 +13,7 @@ from queuecore.model import jsontext, workflow
 from queuecore.model.error_classes import class_path
 from queuecore.model.job import Job
 from queuecore.model.keys import Limits
-from queuecore.model.times import Duration, to_ms
+from queuecore.model.times import Duration, local_ms, to_ms
 from queuecore.model.workflow import Step, StepKind
 from queuecore.ops.consume.job_logs import cut_middle
 from queuecore.ops.consume.outcomes import Finish
@@ -29,7 +29,7 @@ from queuecore.worker.workflows.errors import (
     dump_error,
     restore_error,
 )
-from queuecore.worker.workflows.journal import Journal, clock_ms
+from queuecore.worker.workflows.journal import Journal
 from queuecore.worker.workflows.long_steps import Running, long_steps
 from queuecore.worker.workflows.store import Reply, StepStore
 from queuecore.worker.workflows.waits import OPEN, Wait
@@ -176,13 +176,13 @@ class Replay:
         self._check_running()
         if step.status == "failed":
             step.details = {"tries": step.details.get("tries", 1) + 1}
-        step.status, step.started_ms, step.error = "waiting", clock_ms(), None
+        step.status, step.started_ms, step.error = "waiting", local_ms(), None
         long_steps.add(self._attempt, step)
         return _INSIDE.set((self, step.name))
 
     def _success(self, step: Step, value: Any) -> tuple[StepWrite, InvalidStep | None]:
         """A result that cannot be stored is the step's failure. A retry would return the same."""
-        step.status, step.ended_ms, step.payload = "completed", clock_ms(), "null"
+        step.status, step.ended_ms, step.payload = "completed", local_ms(), "null"
         try:
             if value is not None:
                 what = f"The result of step {step.name!r}"
@@ -197,7 +197,7 @@ class Replay:
     def _failure(self, step: Step, error: Exception) -> StepWrite | None:
         if isinstance(error, RetryLater | RateLimited):
             return None
-        step.status, step.ended_ms, step.payload = "failed", clock_ms(), dump_error(error)
+        step.status, step.ended_ms, step.payload = "failed", local_ms(), dump_error(error)
         step.error = cut_middle(reason_of(error), MAX_ERROR)
         step.details["error_class"] = class_path(type(error))
         try:

@@ -12,13 +12,14 @@ from typing import Any, TypeAlias
 from queuecore.errors import WrongState
 from queuecore.model import workflow
 from queuecore.model.job import Job
+from queuecore.model.times import local_ms
 from queuecore.model.workflow import Signal, Step
 from queuecore.ops.produce.plans import Entry
 from queuecore.ops.workflows import children
 from queuecore.ops.workflows.children import Child, Ending
 from queuecore.ops.workflows.storing import StepWrite
 from queuecore.worker.workflows.errors import ChildFailed, InvalidStep, SignalTimeout
-from queuecore.worker.workflows.journal import Journal, clock_ms
+from queuecore.worker.workflows.journal import Journal
 from queuecore.worker.workflows.store import StepStore
 
 Wait: TypeAlias = Generator[StepWrite | Callable[[], Any], Any, Any]
@@ -51,7 +52,7 @@ def for_signal(
 ) -> Wait:
     if journal.is_to_redo(step):
         step.status, step.ended_ms, step.error, step.details = "waiting", None, None, {}
-        step.started_ms = clock_ms()
+        step.started_ms = local_ms()
         yield journal.write_of(step, uses_up=workflow.REDO + step.name)
     if step.status == "waiting":
         yield from _look_for_signal(journal, step, names, timeout_ms)
@@ -65,7 +66,7 @@ def for_signal(
 def _look_for_signal(
     journal: Journal, step: Step, names: list[str], timeout_ms: int | None
 ) -> Wait:
-    is_new, now = "signals" not in step.details, clock_ms()
+    is_new, now = "signals" not in step.details, local_ms()
     step.details["signals"] = names
     if not journal.has_signal(names):
         reply = yield journal.ask_for_signals()
@@ -107,7 +108,7 @@ def for_children(journal: Journal, store: StepStore, step: Step, items: object) 
         message += f"The first is at index {next(iter(errors))}."
     if step.status == "waiting" or step.error != message:
         step.status, step.error = "failed" if errors else "completed", message
-        step.ended_ms = clock_ms()
+        step.ended_ms = local_ms()
         yield journal.write_of(step)
     results = [text and workflow.load_payload(text, "a child") for text, _ in endings]
     if message:

@@ -11,6 +11,7 @@ from typing import Any
 from django.core.management.base import OutputWrapper
 
 from queuecore.model.parsing import describe_duration
+from queuecore.model.times import MILLISECOND
 from queuedeck import exactjson, wording
 
 # Control characters, and those that end a line or reorder it.
@@ -42,7 +43,7 @@ def cell(value: Any) -> str:
         return wording.stamp(value)
     if isinstance(value, timedelta):
         whole_seconds = timedelta(seconds=value // timedelta(seconds=1))
-        words = describe_duration((whole_seconds or value) // timedelta(milliseconds=1))
+        words = describe_duration((whole_seconds or value) // MILLISECOND)
         return " ".join(words.split()[:4])  # The two largest units.
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         value = ", ".join(value)

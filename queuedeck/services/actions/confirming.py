@@ -14,10 +14,11 @@ from itertools import islice
 from django.db.models import QuerySet
 
 from queuecore.errors import Conflict
+from queuecore.model.jsontext import dump_ascii
 from queuecore.ops.manage.cleaning import Selection
 from queuedeck.errors import InvalidArgument
 from queuedeck.models.operations import Confirmation, Operation, OperationChunk
-from queuedeck.services.bulk.relatives import compact, note_relatives
+from queuedeck.services.bulk.relatives import note_relatives
 from queuedeck.services.bulk.snapshot import CHUNK_IDS
 from queuedeck.services.catalogue import Action, Call
 from queuedeck.sql import atomic, storable
@@ -131,8 +132,8 @@ def _chunks(queue: str, selection: Selection) -> Iterator[OperationChunk]:
         yield OperationChunk(
             position=0,
             queue=queue,
-            ids=compact(part),
-            members=compact(children) if children else "",
+            ids=dump_ascii(part),
+            members=dump_ascii(children) if children else "",
             latest_ms=selection.latest_ms,
         )
 

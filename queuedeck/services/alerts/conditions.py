@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from queuecore import ops
 from queuecore.model.parsing import describe_duration
-from queuecore.model.times import instant_ms
+from queuecore.model.times import MILLISECOND, MINUTE_MS, instant_ms
 from queuecore.ops.inspect.score_ranges import schedulers_due_by
 from queuecore.ops.schedulers.records import OVERDUE_MS, read_schedulers
 from queuedeck import wording
@@ -24,7 +24,6 @@ from queuedeck.services.queries.leases import list_leases
 from queuedeck.services.queries.queues import QueueView
 from queuedeck.sql import storable
 
-MINUTE_MS = 60_000
 MAX_LATE_SCHEDULERS = 200  # In each queue.
 
 
@@ -92,7 +91,7 @@ def backlog(snapshot: Snapshot) -> Iterator[Reading]:
 def oldest_age(snapshot: Snapshot) -> Iterator[Reading]:
     for name, view in snapshot.queues.items():
         if view.oldest_ready_age:
-            ms = view.oldest_ready_age // timedelta(milliseconds=1)
+            ms = view.oldest_ready_age // MILLISECOND
             waited = describe_duration(ms - ms % (MINUTE_MS if ms > MINUTE_MS else 1000))
             yield Reading(name, f"Its oldest ready job has waited {waited}.", _ready_jobs(view), ms)
 

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from queuecore import ops
 from queuecore.model.job import JobRef
+from queuecore.model.jsontext import dump_ascii
 from queuecore.model.states import states_named
 from queuecore.ops.inspect.families import (
     FAMILY_ACTIONS,
@@ -30,10 +31,6 @@ Trees = dict[str, list[JobRef]]
 class ParentEffects(NamedTuple):
     parents: dict[JobRef, str]  # Each one "runs", "fails" or "waits".
     refused: int  # Jobs that cannot be deleted, since they or their descendants are running.
-
-
-def compact(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
 
 
 def takes_descendants(action: str, state: str = "") -> bool:
@@ -59,7 +56,7 @@ def read_trees(name: str, action: str, ids: Iterable[str]) -> tuple[list[str], T
 def note_relatives(chunk: OperationChunk, action: str) -> None:
     members, trees = read_trees(chunk.queue, action, json.loads(chunk.ids))
     if members:
-        chunk.members, chunk.trees = compact(members), compact(trees)
+        chunk.members, chunk.trees = dump_ascii(members), dump_ascii(trees)
 
 
 def trees_of(chunk: OperationChunk) -> Trees:
@@ -84,7 +81,7 @@ def merge_trees(chunks: QuerySet[OperationChunk]) -> tuple[int, Counter[str]]:
         if inside:
             chosen |= {JobRef(chunk.queue, job_id) for job_id in inside}
             kept = [job_id for job_id in ids if job_id not in inside]
-            chunks.filter(pk=chunk.pk).update(ids=compact(kept), trees=compact(trees))
+            chunks.filter(pk=chunk.pk).update(ids=dump_ascii(kept), trees=dump_ascii(trees))
     return growth, Counter(ref.queue for ref in covered - chosen)
 
 

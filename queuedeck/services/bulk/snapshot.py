@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from queuecore import ops
 from queuecore.errors import RedisUnavailable
 from queuecore.model.integers import MAX_SAFE
+from queuecore.model.jsontext import dump_ascii
 from queuecore.model.states import FINISHED
 from queuecore.model.times import instant_ms
 from queuecore.ops.inspect.search import Query
@@ -13,12 +14,7 @@ from queuecore.ops.inspect.search.prefilter import Prefilter
 from queuedeck.auth.access import Caller
 from queuedeck.connections import get_queue, split_name
 from queuedeck.models.operations import Operation, OperationChunk
-from queuedeck.services.bulk.relatives import (
-    compact,
-    merge_trees,
-    note_relatives,
-    takes_descendants,
-)
+from queuedeck.services.bulk.relatives import merge_trees, note_relatives, takes_descendants
 from queuedeck.services.queries.matching import Filter, Scan
 from queuedeck.services.queries.search import STEP_SECONDS, progress_of
 from queuedeck.services.queries.selection import states_for
@@ -80,7 +76,7 @@ def _chunks(
             position=direction * operation.total,
             queue=queue,
             state=state,
-            ids=compact(part[::direction]),
+            ids=dump_ascii(part[::direction]),
             latest_ms=latest_ms,
         )
         if takes_descendants(operation.action, state):

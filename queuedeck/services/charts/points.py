@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from queuecore.model.histogram import Histogram
+from queuecore.model.times import MINUTE_MS
 from queuedeck.models.samples import Sample
 
 OVERALL = ""  # In the place of a queue's name.
-MINUTE_MS = 60_000
 
 
 class Period(NamedTuple):

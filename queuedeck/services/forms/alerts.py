@@ -6,11 +6,12 @@ from typing import Any
 from django import forms
 
 from queuecore.model.parsing import describe_duration
+from queuecore.model.times import MINUTE_MS
 from queuedeck.conf import get_config
 from queuedeck.models.alerts import AlertRule
 from queuedeck.services.actions.alerts import apply
 from queuedeck.services.alerts import queries
-from queuedeck.services.alerts.conditions import CONDITIONS, MINUTE_MS
+from queuedeck.services.alerts.conditions import CONDITIONS
 from queuedeck.services.alerts.preview import RulePreview, preview_rule
 from queuedeck.services.alerts.rules import EVERY_QUEUE, channels_of
 from queuedeck.services.forms import fields

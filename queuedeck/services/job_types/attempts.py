@@ -1,10 +1,10 @@
 """Whole queues' attempts, retries included. For background work: no caller's scope is applied."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from queuecore.model.times import local_ms
 from queuedeck.models.job_types import AttemptBucket, AttemptWindow
 from queuedeck.services.charts.points import PERIODS, Period
 from queuedeck.sql import storable
@@ -46,7 +46,7 @@ def attempts_by_bucket(
 
 
 def _read(queues: Iterable[str] | None, period: Period) -> dict[str, dict[int, Attempts]]:
-    first = period.starts(round(time.time() * 1000)).start
+    first = period.starts(local_ms()).start
     rows = AttemptBucket.objects.filter(step=period.step, start__gte=first)
     names = {storable(queue): queue for queue in queues or ()}
     if queues is not None:

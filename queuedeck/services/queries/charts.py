@@ -1,13 +1,12 @@
 """Charts, drawn from the stored samples. Redis is not asked."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from queuecore.errors import InvalidInput
-from queuecore.model.times import from_ms
+from queuecore.model.times import from_ms, local_ms
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.models.samples import Sample, SampleMark
 from queuedeck.services.charts.points import (
@@ -116,4 +115,4 @@ def _marks(queues: Iterable[str]) -> list[SampleMark]:
 
 def _now(latest_sample_ms: int) -> int:
     """Samples bear Redis's time, which may be ahead of this machine's."""
-    return max(latest_sample_ms, int(time.time() * 1000))
+    return max(latest_sample_ms, local_ms())

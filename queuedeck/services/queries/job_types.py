@@ -2,7 +2,6 @@
 
 import heapq
 import json
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,6 +13,7 @@ from django.db.models import QuerySet
 from queuecore.errors import InvalidInput
 from queuecore.model.attempt_stats import OTHER, ByName, cap_names
 from queuecore.model.names import escape_surrogates
+from queuecore.model.times import local_ms
 from queuecore.ops.consume.workers import HandlerInfo
 from queuedeck.auth.access import Caller
 from queuedeck.conf import get_config
@@ -152,13 +152,9 @@ def attempt_totals(caller: Caller) -> Iterator[tuple[str, ByName]]:
         yield queue, cap_names(own.all(), set(names[queue][:limit]), limit)
 
 
-def _now_ms() -> int:
-    return round(time.time() * 1000)
-
-
 def _windows(period: Period, queues: dict[str, str]) -> QuerySet[AttemptWindow]:
     # While no duty runs, a window stays as it was, until all of it is past.
-    oldest = period.starts(_now_ms()).start - period.buckets * period.step
+    oldest = period.starts(local_ms()).start - period.buckets * period.step
     return AttemptWindow.objects.filter(step=period.step, queue__in=queues, start__gt=oldest)
 
 
@@ -207,7 +203,7 @@ def _rows(period: Period, queues: dict[str, str], wanted: list[tuple[str, str]])
 
 
 def _points(period: Period, queue: str, name: str) -> Iterator[JobTypePoint]:
-    now_ms = _now_ms()
+    now_ms = local_ms()
     starts = period.starts(now_ms)
     since = AttemptMark.objects.filter(queue=queue).values_list("since", flat=True).first()
     buckets = AttemptBucket.objects.filter(queue=queue, step=period.step, start__gte=starts.start)
