@@ -20,7 +20,6 @@ from queuecore.ops.inspect.search import Subject, parse
 from queuecore.ops.inspect.search.fetching import queues_holding, whole_jobs
 from queuecore.ops.inspect.search.prefilter import Candidates, Prefilter
 from queuecore.ops.inspect.status import queue_statuses
-from queuecore.transport.steps import Steps
 from queuedeck.auth.access import Caller, Permission
 from queuedeck.connections import get_queue, join_name, split_name
 from queuedeck.services.masking import MASK, JobMask
@@ -240,7 +239,7 @@ class Scan:
     def _read_slice(self, state: str, queue: Queue) -> tuple[Page[str], Candidates]:
         """Where candidates are rare Redis is the limit, so it is not kept waiting for Python."""
         page = self._next_page or ops.run(queue, list_ids, state, self._inner or None, SLICE_IDS)
-        reads: list[Steps[Any]] = [self._prefilter(ops.ref(queue), page.items)]
+        reads: list[Any] = [self._prefilter(ops.ref(queue), page.items)]
         if page.next and self._is_sparse:
             reads.insert(0, list_ids(ops.ref(queue), state, page.next, SLICE_IDS))
         *following, candidates = ops.client(queue).run_ahead(reads)
