@@ -16,11 +16,14 @@
   });
 
   // Until the operator chooses a zone, times follow the browser's.
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  if (!document.cookie.split("; ").includes(`queuedeck_browser_zone=${zone}`)) {
+  const followBrowser = () => {
+    const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    if (document.cookie.split("; ").includes(`queuedeck_browser_zone=${zone}`)) return;
     remember("browser_zone", zone);
     if (zone !== root.dataset.zone) document.dispatchEvent(new Event("queuedeck:refresh"));
-  }
+  };
+  // The first use of Intl takes about as long as the page's layout, so it waits for the paint.
+  requestAnimationFrame(() => setTimeout(followBrowser));
   document.addEventListener("htmx:after:swap", () => {
     const shown = document.getElementById("pulse")?.dataset.zone;
     if (shown) root.dataset.zone = document.getElementById("zone-name").textContent = shown;
