@@ -9,6 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, ove
 
 from queuecore.model.keys import Keyspace, QueueRef
 from queuecore.transport.client import AsyncClient, Client
+from queuecore.transport.gating import current_gate as current_gate
 from queuecore.transport.scripts import require_supported as require_supported
 from queuecore.transport.steps import Steps
 

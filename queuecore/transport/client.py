@@ -10,6 +10,7 @@ from queuecore.model.times import Duration, to_ms
 from queuecore.transport.address import parse_address
 from queuecore.transport.async_pool import AsyncConnectionPool
 from queuecore.transport.delivery import Sender
+from queuecore.transport.gating import current_gate, each_through_gate, through_gate
 from queuecore.transport.pool import ConnectionPool
 from queuecore.transport.steps import Steps
 
@@ -47,11 +48,13 @@ class Client(BaseClient):
         self._pool = ConnectionPool(self.address, self._timeout)
 
     def run(self, steps: Steps[T]) -> T:
+        if gate := current_gate.get():
+            steps = through_gate(steps, gate, str(self.address))
         return self._pool.run(self._sender.carry(steps))
 
     def run_ahead(self, reads: Iterable[Steps[T]]) -> Iterator[T]:
         """The results in order. Redis works on the next read while the caller works on one."""
-        return self._pool.run_ahead(map(self._sender.carry, reads))
+        return each_through_gate(self._pool.run_ahead(map(self._sender.carry, reads)), self.address)
 
     def close(self) -> None:
         self._pool.close()

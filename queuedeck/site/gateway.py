@@ -18,8 +18,10 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 from urllib.parse import unquote_to_bytes
 
+from queuecore import ops
 from queuecore.errors import LimitExceeded
 from queuedeck.conf import MIB
+from queuedeck.site.redis_slots import RedisSlots
 
 logger = logging.getLogger("queuedeck.site")
 
@@ -80,7 +82,7 @@ class Gateway:
     ) -> None:
         self._application = application
         self._max_bytes, self._ask_first = max_bytes, ask_first
-        self._threads = ThreadPoolExecutor(THREADS, "web")
+        self._threads = ThreadPoolExecutor(THREADS, "web", ops.current_gate.set, (RedisSlots(),))
         self._health_paths = health_paths  # Answered even while all other threads are at work.
         self._health_threads = ThreadPoolExecutor(2, "health")
         self._medium_turns, self._large_turns = asyncio.Semaphore(2), asyncio.Semaphore(1)

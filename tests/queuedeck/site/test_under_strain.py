@@ -17,6 +17,7 @@ import pytest
 from queuecore import Queue
 from queuedeck.site.datadir import DataDir
 from queuedeck.site.gateway import THREADS
+from queuedeck.site.redis_slots import MAX_CALLS
 from tests.queuedeck.site.programs import QUEUEDECK, Browser, Program, run, site_of
 from tests.support import ROOT, wait_until
 from tests.support.redis_server import RedisServer
@@ -29,6 +30,7 @@ from queuedeck.site.settings import *
 
 DATABASES["default"]["OPTIONS"]["timeout"] = 0.2
 gateway.IDLE_SECONDS = 3
+QUEUEDECK["REDIS_TIMEOUT"] = 60  # But no call gives up on a silent Redis while a test runs.
 """
 
 
@@ -158,14 +160,22 @@ def test_stalled_downloads_hold_nobody_up(site):
     assert len(site.viewer.get(site.url + path[1:]).text.splitlines()) == 800
 
 
-def test_health_is_answered_while_every_thread_waits_for_redis(site):
+def test_a_silent_redis_leaves_threads_for_what_does_not_need_it(site):
+    Queue("other", site.redis.url).add("x")
     with closing(site.redis.client()) as redis, ExitStack() as stack:
         os.kill(pid := redis.info()["process_id"], signal.SIGSTOP)
         stack.callback(os.kill, pid, signal.SIGCONT)
-        path = "/api/v1/queues/other"
-        links = [stack.enter_context(begun(site, site.viewer, "GET", path)) for _ in range(40)]
+        paths = ["/api/v1/queues/other", "/api/v1/queues/other/jobs/1"] * 20
+        links = [stack.enter_context(begun(site, site.viewer, "GET", path)) for path in paths]
         assert site.viewer.get(f"{site.url}healthz").json() == {"status": "down"}
-        assert len(select.select(links, [], [], 0)[0]) < len(links) - THREADS
+        assert site.viewer.get(f"{site.api}/alerts").ok
+        assert site.owner.get(f"{site.url}alerts").ok
+        wait_until(lambda: len(select.select(links, [], [], 0)[0]) >= len(links) - MAX_CALLS)
+        answered = select.select(links, [], [], 0)[0]
+        assert {status_of(link) for link in answered} == {503}
+        os.kill(pid, signal.SIGCONT)
+        # Those that had a slot have waited all this time, and are served.
+        assert [status_of(link) for link in links if link not in answered] == [200] * MAX_CALLS
     wait_until(lambda: site.viewer.get(f"{site.url}healthz").ok)
 
 

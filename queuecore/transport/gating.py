@@ -1,0 +1,48 @@
+"""Lets a server bound how many of its threads wait for Redis."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from typing import TypeAlias, TypeVar
+
+from queuecore.errors import QueueError
+from queuecore.transport.address import Address
+from queuecore.transport.steps import Steps
+
+T = TypeVar("T")
+
+# Given Redis's address, a context for one request with its resends. It may wait, or refuse.
+Gate: TypeAlias = Callable[[str], AbstractContextManager[None]]
+
+current_gate: ContextVar[Gate | None] = ContextVar("queuecore_gate", default=None)
+
+
+def through_gate(steps: Steps[T], gate: Gate, address: str) -> Steps[T]:
+    """To the operation, a refusal is an outage. A request that blocks on purpose is let past."""
+    try:
+        request = next(steps)
+        while True:
+            try:
+                with nullcontext() if request.blocks else gate(address):
+                    replies = yield request
+            except QueueError as error:
+                request = steps.throw(error)
+            else:
+                request = steps.send(replies)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+
+
+def each_through_gate(results: Iterator[T], address: Address) -> Iterator[T]:
+    """The gate is passed for each result, and is not held while the caller works on it."""
+    while True:
+        gate = current_gate.get()
+        with gate(str(address)) if gate else nullcontext():
+            outer = current_gate.set(None)  # Whatever makes the reads may call Redis too.
+            try:
+                result = next(results)
+            except StopIteration:
+                return
+            finally:
+                current_gate.reset(outer)
+        yield result
