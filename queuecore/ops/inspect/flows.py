@@ -10,6 +10,7 @@ from queuecore.model.integers import whole
 from queuecore.model.job import Job, JobRef
 from queuecore.model.keys import QueueRef
 from queuecore.model.names import check_job_id
+from queuecore.transport.pipelining import in_step
 from queuecore.transport.steps import Command, Request, Steps, command, next_slice, pairs
 
 
@@ -119,6 +120,13 @@ def parents_among(queue: QueueRef, ids: Sequence[str]) -> Steps[list[str]]:
         return []
     found = yield Request([("EXISTS", *list_keys([key])) for key in keys], queue.base)
     return [job_id for job_id, count in zip(ids, found, strict=True) if count]
+
+
+def count_children(queue: QueueRef, ids: Sequence[str]) -> Steps[dict[str, int]]:
+    """How many children each of these jobs has. One with none is left out."""
+    parents = yield from parents_among(queue, ids)
+    found = yield from in_step([get_children(queue, job_id, 0) for job_id in parents])
+    return {job_id: sum(own.counts.values()) for job_id, own in zip(parents, found, strict=True)}
 
 
 def child_keys(queue: QueueRef, parent_keys: Sequence[str]) -> Steps[list[str]]:

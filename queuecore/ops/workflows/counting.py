@@ -4,9 +4,12 @@ There is no index, which another client would leave stale by deleting a job. So 
 """
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from queuecore.model.keys import QueueRef
+from queuecore.errors import RedisUnavailable
+from queuecore.model.keys import Keyspace, QueueRef
+from queuecore.transport.pipelining import call_each
 from queuecore.transport.scripts import Script
 from queuecore.transport.steps import Steps
 
@@ -17,6 +20,15 @@ SLICE_JOBS = 1000
 class WaitCount(NamedTuple):
     jobs: int
     soonest_ms: int  # When the first of these waits ends at the latest, or 0 if none has to.
+
+
+def queues_with_waits(keyspace: Keyspace, names: Sequence[str]) -> Steps[list[str]]:
+    """Those in which a job has ever been suspended."""
+    queues = map(keyspace.ref, names)
+    marks = yield from call_each([(q, ("HEXISTS", q.key("meta"), "ext.hasWaits")) for q in queues])
+    if outage := next((mark for mark in marks if isinstance(mark, RedisUnavailable)), None):
+        raise outage
+    return [name for name, mark in zip(names, marks, strict=True) if mark == 1]
 
 
 def count_waits(

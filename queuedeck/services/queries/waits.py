@@ -9,7 +9,7 @@ from queuecore import Connection, WaitingFor, ops
 from queuecore.model.times import from_ms
 from queuecore.ops.inspect.search.query import quote
 from queuecore.ops.inspect.status import queue_statuses
-from queuecore.ops.workflows.counting import count_waits
+from queuecore.ops.workflows.counting import count_waits, queues_with_waits
 from queuedeck.auth.access import Caller
 from queuedeck.connections import join_name
 from queuedeck.services.queries.listing import Listing
@@ -35,6 +35,7 @@ def list_waits(caller: Caller, queue: str | None = None) -> Listing[WaitGroup]:
     deadline = time.monotonic() + COUNT_SECONDS
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[WaitGroup]:
+        names = ops.run(connection, queues_with_waits, names)
         for own, status in ops.run(connection, queue_statuses, names).items():
             if not (status.counts["delayed"] or status.counts["waiting-children"]):
                 continue

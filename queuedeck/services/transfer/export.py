@@ -15,7 +15,7 @@ from django.utils.http import content_disposition_header
 from queuecore import Job, Queue, ops
 from queuecore.errors import InvalidInput
 from queuecore.model.states import FINISHED
-from queuecore.ops.inspect.flows import parents_among
+from queuecore.ops.inspect.flows import count_children
 from queuecore.ops.inspect.groups import places_in_order
 from queuecore.ops.inspect.search.fetching import whole_jobs
 from queuedeck.auth.access import Caller, Permission
@@ -98,12 +98,11 @@ def _with_ties(queue: Queue, batch: list[tuple[Job, Record]]) -> Iterator[Record
     """Adds the number of a job's children, by which an import knows that it has them all,
     and its place in an ordered group, whose jobs are listed apart if their states differ.
     """
-    parents = set(ops.run(queue, parents_among, [job.id for job, _ in batch]))
+    children = ops.run(queue, count_children, [job.id for job, _ in batch])
     grouped = [job.id for job, _ in batch if job.state not in FINISHED and job.group]
     places = ops.run(queue, places_in_order, grouped)
     for job, record in batch:
-        if job.id in parents:
-            record["children"] = sum(queue.get_children(job.id, 0).counts.values())
+        record["children"] = children.get(job.id, 0)
         record["place"] = places.get(job.id)
         yield record
 
