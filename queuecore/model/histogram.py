@@ -13,10 +13,10 @@ _LOG_GROWTH = math.log(_GROWTH)
 class Histogram:
     def __init__(self, text: str = "") -> None:
         numbers = map(int, text.replace(":", " ").split())
-        self._bins = dict(zip(numbers, numbers, strict=True))
+        self._bins = dict(zip(numbers, numbers, strict=True)) if text else {}
 
     def __str__(self) -> str:
-        return " ".join(f"{index}:{count}" for index, count in self._bins.items())
+        return " ".join([f"{index}:{count}" for index, count in self._bins.items()])
 
     def add(self, durations_ms: Sequence[int], weight: int = 1) -> None:
         """Count each duration `weight` times: a sample stands for the jobs that were not read."""
@@ -30,6 +30,9 @@ class Histogram:
     def merge(self, other: "Histogram", sign: int = 1) -> None:
         """With a sign of -1, it takes away what was merged before."""
         bins = self._bins
+        if not bins and sign == 1:
+            bins.update(other._bins)
+            return
         for index, count in other._bins.items():
             if (total := bins.get(index, 0) + sign * count) > 0:
                 bins[index] = total
@@ -45,12 +48,13 @@ class Histogram:
 
     def percentile(self, percent: int) -> float | None:
         """In ms, or None if nothing was measured."""
-        remaining = sum(self._bins.values()) * percent / 100
-        for index in sorted(self._bins):
-            remaining -= self._bins[index]
-            if remaining <= 0:
-                return _middle_of(index)
-        return None
+        return self.percentiles(percent)[0]
+
+    def percentiles(self, *percents: int) -> list[float | None]:
+        if not (indexes := sorted(self._bins)):
+            return [None] * len(percents)
+        sums = list(accumulate(map(self._bins.__getitem__, indexes)))
+        return [_middle_of(indexes[bisect_left(sums, sums[-1] * part / 100)]) for part in percents]
 
 
 def _middle_of(index: int) -> float:

@@ -19,8 +19,11 @@ from queuedeck.services.job_types import store
 logger = logging.getLogger("queuedeck.charts")
 
 # Duties run in workers too. Past a little CPU time, only queues that are overdue are counted: one
-# later look costs far less than several. Those that have waited longest go first.
+# later look costs far less than several. The most overdue go first.
 USUAL_CPU_SECONDS, MAX_SECONDS, OVERDUE_MS = 0.1, 3, 30_000
+# A look costs by its names, so a queue with more than this is overdue later in proportion. The
+# longest wait is well within the five minutes that reports are kept and that alerts look back.
+USUAL_NAMES, MAX_OVERDUE_MS = 50, 120_000
 # The periods of idle queues move on in the same way, those that are furthest behind first.
 MOVING_CPU_SECONDS, MOVING_BATCH = 0.05, 25
 WEEK = PERIODS["week"]
@@ -44,13 +47,20 @@ def run(turn: Turn) -> None:
             outage = error  # The other connections are still counted.
 
     deadline, enough = time.monotonic() + MAX_SECONDS, time.thread_time() + USUAL_CPU_SECONDS
-    for look in sorted(looks, key=lambda look: look.mark.time):
-        may_wait = look.mark.time > now_ms - OVERDUE_MS and time.thread_time() > enough
+    due: dict[str, int] = turn.memory.setdefault("due", {})
+
+    def due_ms(look: Look) -> int:
+        return due.get(look.mark.queue, look.mark.time + OVERDUE_MS)
+
+    for look in sorted(looks, key=due_ms):
+        may_wait = due_ms(look) > now_ms and time.thread_time() > enough
         if may_wait or not turn.held() or time.monotonic() > deadline:
             break
-        _count(look)
+        wait_ms = OVERDUE_MS * max(_count(look), USUAL_NAMES) // USUAL_NAMES
+        due[look.mark.queue] = now_ms + min(wait_ms, MAX_OVERDUE_MS)
 
     known = {row_name(alias, name) for alias, glances in surveyed.items() for name in glances}
+    turn.memory["due"] = {name: due[name] for name in due.keys() & known}
     _move_on(known - {look.mark.queue for look in looks}, now_ms, turn)
     if outage:
         raise outage
@@ -89,13 +99,15 @@ def _move_on(idle: set[str], now_ms: int, turn: Turn) -> None:
         store.move_on(queues[first : first + MOVING_BATCH], now_ms)
 
 
-def _count(look: Look) -> None:
+def _count(look: Look) -> int:
+    """Returns how many names it found."""
     try:
         found, position = ops.run(look.queue, read_attempts, look.position)
     except RedisRefused as error:
         logger.warning("The attempts of queue %r cannot be counted: %s", look.mark.queue, error)
-    else:
-        store.record(look.mark, found, position, round(time.time() * 1000))
+        return 0
+    store.record(look.mark, found, position, round(time.time() * 1000))
+    return len(set().union(*found.values()))
 
 
 DUTY = Duty(run, every=5, missed="Job types are not being counted.")

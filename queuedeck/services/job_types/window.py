@@ -32,19 +32,21 @@ class StoredStats:
     def all(self) -> ByName:
         return {name: self.get(name) for name in self.rows}
 
-    def merge(self, name: str, stats: AttemptStats, sign: int = 1) -> AttemptStats:
-        """Returns the name's new sum. A name with no attempts left is dropped."""
+    def merge(self, name: str, stats: AttemptStats) -> None:
         total = self.get(name)
-        total.merge(stats, sign)
-        if total.total > 0:
-            self.rows[name] = total.dump()
+        total.merge(stats)
+        self.put(name, total)
+
+    def put(self, name: str, stats: AttemptStats) -> None:
+        """A name with no attempts is dropped."""
+        if stats.total > 0:
+            self.rows[name] = stats.dump()
         else:
             self.rows.pop(name, None)
-        return total
 
 
 def percentiles(stats: AttemptStats) -> list[int | None]:
-    found = (times.percentile(part) for times in (stats.waits, stats.runs) for part in (50, 95))
+    found = stats.waits.percentiles(50, 95) + stats.runs.percentiles(50, 95)
     return [None if ms is None else round(ms) for ms in found]
 
 
@@ -63,6 +65,7 @@ class Window:
         self._bar_seconds = bar_seconds(period)
         self._bars = period.buckets * period.step // self._bar_seconds
         self._stats = StoredStats(row.stats)
+        self._changed: ByName = {}
         names, trends, *times = (
             json.loads(getattr(row, column) or "[]") for column in ("name", "trend", *PERCENTILES)
         )
@@ -75,22 +78,35 @@ class Window:
 
     @property
     def names(self) -> set[str]:
-        return set(self._stats.rows)
+        changed = self._changed
+        kept = {name for name, stats in changed.items() if stats.total}
+        return self._stats.rows.keys() - changed.keys() | kept
 
     def add(self, start: int, stats: ByName) -> None:
         age = self._bar_of(self.starts.start) - self._bar_of(start - self._length)
         for name, own in stats.items():
-            self._percentiles[name] = percentiles(self._stats.merge(name, own))
+            self._open(name).merge(own)
             if 0 <= age < self._bars:
                 self._trends.setdefault(name, [0] * self._bars)[-1 - age] += own.total
 
     def remove(self, stats: ByName) -> None:
         for name, own in stats.items():
-            self._percentiles[name] = percentiles(self._stats.merge(name, own, -1))
+            self._open(name).merge(own, -1)
+            if self._changed[name].total <= 0:
+                self._changed[name] = AttemptStats()
+
+    def _open(self, name: str) -> AttemptStats:
+        """A name is taken apart once, however many buckets come and go."""
+        if name not in self._changed:
+            self._changed[name] = self._stats.get(name)
+        return self._changed[name]
 
     def finish(self, counted_since: int) -> AttemptWindow:
         """Rates cover the time since counting began, if that is less than the period."""
         minutes = max((self._now - max(counted_since, self.starts.start)) / 60, 1)
+        for name, stats in self._changed.items():
+            self._stats.put(name, stats)
+            self._percentiles[name] = percentiles(stats)
         table = []
         for name, (completed, failed, retried, estimated, *_) in sorted(self._stats.rows.items()):
             total = completed + failed + retried

@@ -1,6 +1,8 @@
 import asyncio
+import time
 from datetime import UTC, datetime, timedelta
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -318,3 +320,21 @@ def test_any_text_can_be_a_name(caller, connection):
     rows = list_job_types(caller, sort="run_p95").listing.items
     assert len({(row.queue, row.name) for row in rows}) == 2 * len(names)
     assert all(get_job_type(caller, row.queue, row.name).figures == row for row in rows)
+
+
+def test_a_busy_duty_lets_a_queue_with_many_names_wait_longer(deck, queue, redis_url, monkeypatch):
+    turn, names = Turn(), [f"task-{number}" for number in range(2 * job_types.USUAL_NAMES)]
+
+    def counted_after(seconds):
+        queue.add_bulk([{"name": name} for name in names])
+        work(redis_url, queue)
+        with monkeypatch.context() as patched:
+            patched.setattr(job_types, "time", SimpleNamespace(**vars(time)))
+            job_types.time.time = lambda: began + seconds
+            job_types.run(turn)
+        return recent_attempts(["jobs"], 5)["jobs"].completed // len(names)
+
+    remember("jobs")
+    began = time.time()
+    monkeypatch.setattr(job_types, "USUAL_CPU_SECONDS", -1)
+    assert [counted_after(seconds) for seconds in (0, 45, 61)] == [1, 1, 3]
