@@ -25,6 +25,7 @@ PARTS = {
     "workflows": "Workflows, beside DBOS",
     "kinds": "Other kinds of job",
     "scale": "Many queues, keys, schedulers and running jobs, and a cluster",
+    "features": "Each feature through each interface, at two sizes",
     "sizes": "Every interface at three sizes",
 }
 

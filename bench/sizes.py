@@ -110,7 +110,8 @@ def _actions(stage, site, add, jobs):
 
 def measure(stage, runs, size):
     grid = Grid()
-    for jobs, text in ((1000, TEXT), (size(1_000_000), TEXT), (size(20_000), "x" * 10_000)):
+    for wanted, text in ((1000, TEXT), (size(1_000_000), TEXT), (size(20_000), "x" * 10_000)):
+        jobs = max(wanted, 1000)  # The actions need a few hundred that wait.
         column = f"{jobs:,} jobs" + ("" if text is TEXT else " of 10 KB")
 
         def add(title, value, unit="ms", column=column):
