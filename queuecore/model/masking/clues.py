@@ -16,7 +16,7 @@ _ESCAPED_ASCII = re.compile(r"\\u00[2-7]")
 _TO_SHAPE = bytes.maketrans(
     f"{string.ascii_uppercase}123456789".encode(), f"{string.ascii_lowercase}000000000".encode()
 )
-_MAX_REMEMBERED = 4096  # Characters.
+_MAX_REMEMBERED = 8192  # Characters.
 
 
 class Clue(NamedTuple):
@@ -68,14 +68,24 @@ def _shape(text: str) -> bytes:
     return text.encode("ascii", "replace").translate(_TO_SHAPE)
 
 
-_PIECES = [(_shape(clue.piece).decode(), clue) for clue in CLUES]
+_PIECES = [_shape(clue.piece).decode() for clue in CLUES]
+
+
+@lru_cache(maxsize=512)
+def _pieces_in(shape: bytes) -> frozenset[int]:
+    text = shape.decode()
+    return frozenset(number for number, piece in enumerate(_PIECES) if piece in text)
 
 
 @lru_cache(maxsize=256)
 def _possible_clues(shape: bytes) -> list[Clue]:
-    """Among thousands of jobs, the same texts come again and again with other numbers."""
-    text = shape.decode()
-    return [clue for piece, clue in _PIECES if piece in text]
+    """Among thousands of jobs, the same texts come again and again with other numbers.
+
+    Traces also come with the same frames between another first or last line. No piece spans lines.
+    """
+    first, _, rest = shape.partition(b"\n")
+    middle, _, last = rest.rstrip(b"\n").rpartition(b"\n")
+    return [CLUES[n] for n in sorted(_pieces_in(first) | _pieces_in(middle) | _pieces_in(last))]
 
 
 def clues_in(text: str, among: Sequence[Clue] = CLUES) -> list[Clue]:
