@@ -155,7 +155,7 @@ class MemoryStore:
     def follow_up(self, record: Record, reason: str) -> None:
         """What `follow_up.lua` does."""
         job, fields = record.job, record.job.fields
-        is_done = fields.pop(follow_up.DONE, None) or follow_up.REASON in fields
+        is_done = fields.pop(follow_up.DONE, None) or job.name.endswith(follow_up.SUFFIX)
         if job.opts.get(follow_up.OPTION) and not is_done:
             plan = jsontext.dump_text({"priority": job.priority})
             entry = job.name + follow_up.SUFFIX, fields["data"], fields["opts"], plan

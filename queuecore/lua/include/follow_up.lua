@@ -4,10 +4,11 @@
 -- For a job that has failed or expired. `opts` is its stored JSON, or false.
 local function follow_up(q, id, opts, reason)
   if not (opts and opts:find('"followUp":true', 1, true) and decode_object(opts).followUp) then return end
+  local SUFFIX = ':follow-up'
   local KEPT = {name = true, data = true, opts = true, priority = true, ['ext.formerSecrets'] = true}
   local key = q.base .. id
-  local name, priority, follows = unpack(call('HMGET', key, 'name', 'priority', 'ext.follows'))
-  if call('HDEL', key, 'ext.followedUp') == 1 or follows or not name then return end
+  local name, priority = unpack(call('HMGET', key, 'name', 'priority'))
+  if call('HDEL', key, 'ext.followedUp') == 1 or not name or name:sub(-#SUFFIX) == SUFFIX then return end
 
   -- A copy, since the data may be too large for Lua, and the job may be deleted as it fails.
   local new_id
@@ -17,7 +18,7 @@ local function follow_up(q, id, opts, reason)
     if not KEPT[field] then dropped[#dropped + 1] = field end
   end
   call_many('HDEL', new_key, dropped)
-  name = name .. ':follow-up'
+  name = name .. SUFFIX
   call('HSET', new_key, 'name', name, 'timestamp', now_text, 'delay', '0', 'ext.readyOn', now_text,
     'ext.follows', reason)
   if q.groups then q.groups.expect(new_id, q.groups.named_in(opts)) end

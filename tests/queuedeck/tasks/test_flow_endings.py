@@ -30,7 +30,7 @@ def t(shop):
 
 def claim():
     [job] = ops.run(get_queue("default"), exchange, [], 1, 60_000, "gone").jobs
-    assert job.name == FLOW_NAME
+    assert job.name.startswith(FLOW_NAME)
     return job
 
 
@@ -116,3 +116,10 @@ def test_the_second_job_is_masked_like_the_first(t, raw, caller, deck):
     [job] = get_queue("default").get_prioritized()
     assert job.name == FOLLOW_UP_NAME
     assert "eyes" not in get_job(caller, "default", job.id).data.text
+
+
+def test_nothing_follows_the_second_job(t, raw):
+    chain(call(t.keep, 1)).on_failure(call(t.undo, 7)).enqueue()
+    stall_out(raw)
+    stall_out(raw)
+    assert nonzero_counts(get_queue("default")) == {"failed": 2}
