@@ -1,6 +1,7 @@
 """Counting suspended jobs by what they wait for.
 
 There is no index, which another client would leave stale by deleting a job. So this is a scan.
+It starts at the far end of the delayed jobs, where waits with no timeout or a long one are.
 """
 
 import time
@@ -44,6 +45,6 @@ def count_waits(
             first += seen
             for kind, name, jobs, soonest in rows:
                 earlier = found.get((kind, name), WaitCount(0, 0))
-                found[kind, name] = WaitCount(earlier.jobs + jobs, earlier.soonest_ms or soonest)
+                found[kind, name] = WaitCount(earlier.jobs + jobs, soonest or earlier.soonest_ms)
         is_complete &= seen < SLICE_JOBS
     return found, is_complete

@@ -25,14 +25,14 @@ class WaitGroup:
     name: str  # The signal's, or else the step's.
     count: int
     complete: bool  # If not, there are at least so many.
-    next_end_at: datetime | None
+    next_end_at: datetime | None  # Only if the count is complete.
     state: str  # With `q`, it lists these jobs.
     q: str
 
 
 def list_waits(caller: Caller, queue: str | None = None) -> Listing[WaitGroup]:
     """The largest group first. A job that waits for either of two signals is in both groups."""
-    deadline = time.monotonic() + COUNT_SECONDS
+    deadline, unread = time.monotonic() + COUNT_SECONDS, {}
 
     def read(alias: str, connection: Connection, names: list[str]) -> Iterator[WaitGroup]:
         names = ops.run(connection, queues_with_waits, names)
@@ -40,6 +40,11 @@ def list_waits(caller: Caller, queue: str | None = None) -> Listing[WaitGroup]:
             if not (status.counts["delayed"] or status.counts["waiting-children"]):
                 continue
             found, complete = ops.run(connection.queue(own), count_waits, deadline)
+            if not complete and not found:  # No row would say so.
+                unread[alias] = (
+                    f"Queue {join_name(alias, own)!r} has too many delayed jobs to count its waits "
+                    "in time. Search it for waits:* instead."
+                )
             for (kind, name), (jobs, soonest) in found.items():
                 yield WaitGroup(
                     join_name(alias, own),
@@ -47,12 +52,13 @@ def list_waits(caller: Caller, queue: str | None = None) -> Listing[WaitGroup]:
                     name,
                     jobs,
                     complete,
-                    from_ms(soonest) if soonest else None,
+                    from_ms(soonest) if soonest and complete else None,
                     "waiting-children" if kind == "children" else "delayed",
                     f"waits:{kind} waits:{quote(name)}",
                 )
 
     listing = gather(caller, queue, read)
+    listing.problems.update(unread)
     listing.items.sort(key=lambda group: (-group.count, group.queue, group.name))
     return listing
 

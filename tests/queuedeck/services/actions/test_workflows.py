@@ -5,9 +5,11 @@ import json
 import pytest
 
 from queuecore import InvalidInput, Worker
+from queuecore.ops.workflows import counting
 from queuecore.transport.pool import ConnectionPool
 from queuedeck.models import AuditEntry
 from queuedeck.services.actions import ask_first, perform
+from queuedeck.services.queries import waits
 from queuedeck.services.queries.flows import flow_tree
 from queuedeck.services.queries.job_detail import get_job
 from queuedeck.services.queries.jobs import list_jobs
@@ -95,6 +97,23 @@ def test_a_refused_retry_changes_nothing(caller, queue, failed, arguments):
     with pytest.raises(InvalidInput):
         perform(caller, "retry_from_step", "jobs", failed.id, arguments)
     assert queue.get_job(failed.id).fields == before
+
+
+def test_waits_are_counted_from_the_far_end_and_a_cut_count_says_so(
+    caller, queue, work, monkeypatch
+):
+    monkeypatch.setattr(counting, "SLICE_JOBS", 2)
+    queue.add_bulk([{"name": "sleeper"}] * 3 + [{"name": "plain", "delay": 30}] * 4)
+    work()
+    soonest = min(job.run_at for job in queue.get_delayed() if job.waiting_for)
+    assert [(one.count, one.next_end_at) for one in list_waits(caller).items] == [(3, soonest)]
+
+    monkeypatch.setattr(waits, "COUNT_SECONDS", 0)
+    (cut,) = list_waits(caller).items
+    assert (cut.count, cut.complete, cut.next_end_at) == (2, False, None)
+    queue.add_bulk([{"name": "plain", "delay": 10**8}] * 2)
+    listing = list_waits(caller)
+    assert not listing.items and "too many delayed jobs" in listing.problems[""]
 
 
 def test_waiting_jobs_are_listed_by_what_they_wait_for(caller, queue, work):
