@@ -83,6 +83,7 @@ def in_two_transactions():
     assert queue.counts()["waiting"] == 2
     [in_doubt] = OutboxEntry.objects.all()
     assert "orders fails in orders" in in_doubt.call and "on 'orders'" in in_doubt.error
+    assert outbox.backlog().error == in_doubt.error
     in_doubt.delete()
 
     # Django skips the callbacks after one that raises, although the transaction has committed.

@@ -62,13 +62,13 @@ def test_the_next_jobs_start_once_the_cancelled_handlers_have_stopped(
             finally:
                 events.append("a1 ends")
 
-    queues = [connection.queue(limit) for limit in LIMITS]
+    queues = [connection.queue(limit) for limit in (*LIMITS, "order")]
     for queue in queues:
-        LIMITS[queue.name](queue, 1)
+        LIMITS.get(queue.name, lambda q, _: q.set_group_limits(ordered=True))(queue, 1)
         add(queue, "a1 a2")
         worker.register(queue.name, handle, concurrency=2)
     start(worker)
-    wait_until(lambda: len(events) == 2)
+    wait_until(lambda: len(events) == 3)
     try:
         for queue in queues:
             queue.cancel_job("1")
@@ -77,8 +77,8 @@ def test_the_next_jobs_start_once_the_cancelled_handlers_have_stopped(
         wait_until(lambda: all(ends(raw, q) > was for q, was in zip(queues, first, strict=True)))
     finally:
         may_end.set()
-    wait_until(lambda: len(events) == 8)
-    assert events[:4] == ["a1", "a1", "a1 ends", "a1 ends"]
+    wait_until(lambda: len(events) == 12)
+    assert events[:6] == ["a1"] * 3 + ["a1 ends"] * 3
     wait_until(lambda: all(queue.counts()["completed"] == 2 for queue in queues))
     for queue in queues:
         beat(queue)

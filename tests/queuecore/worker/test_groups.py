@@ -5,7 +5,7 @@ import threading
 from collections import Counter, defaultdict
 from contextlib import closing
 
-from queuecore import Connection, RateLimited, Worker, ops
+from queuecore import Connection, RateLimited, Worker
 from queuecore.ops.consume.claims import MAX_GROUPED_JOBS
 from queuecore.worker.engine.consumer import QueueConsumer
 from tests.queuecore.ops.helpers import nonzero_counts
@@ -49,36 +49,6 @@ def test_a_large_batchs_outcomes_go_in_short_calls(queue, worker, monkeypatch):
     worker.run(burst=True)
     assert nonzero_counts(queue) == {"completed": 400}
     assert (batches, max(sizes)) == ([400], MAX_GROUPED_JOBS)
-
-
-def test_an_ordered_group_waits_until_a_cancelled_handler_has_stopped(queue, raw, worker, start):
-    events, may_end = [], threading.Event()
-
-    def handle(job):
-        events.append(job.name)
-        if job.name == "a1":
-            try:
-                may_end.wait()
-            finally:
-                events.append("a1 ends")
-
-    def expiry():
-        return [raw.pexpiretime(key) for key in raw.keys(ops.ref(queue).key("ext:stopping-*"))]
-
-    queue.set_group_limits(ordered=True)
-    add(queue, "a1")
-    worker.register(queue.name, handle, concurrency=2)
-    start(worker)
-    wait_until(lambda: events)
-    try:
-        queue.cancel_job("1")
-        add(queue, "a2")
-        first = expiry()
-        wait_until(lambda: expiry() > first)
-    finally:
-        may_end.set()
-    wait_until(lambda: len(events) == 3)
-    assert events == ["a1", "a1 ends", "a2"]
 
 
 def test_a_burst_waits_out_a_rate_but_not_a_pause(queue, worker):

@@ -1,7 +1,5 @@
 """`on_failure` when the flow's own job ends outside its handler."""
 
-from importlib import import_module
-
 import pytest
 
 from queuecore import ops
@@ -13,19 +11,14 @@ from queuedeck.tasks import call, chain
 from queuedeck.tasks.stages import FLOW_NAME, FOLLOW_UP_NAME
 from queuedeck.testing import capture_jobs
 from tests.queuecore.ops.helpers import finish, nonzero_counts
+from tests.queuedeck.tasks.test_flows import t
 from tests.support import wait_until
 from tests.support.groups import abandon
 
+__all__ = ["t"]
+
 pytestmark = pytest.mark.django_db(transaction=True)
 STALLED = f"{FLOW_NAME}: job stalled more than allowable limit"
-
-
-@pytest.fixture
-def t(shop):
-    module = import_module("tests.queuedeck.tasks.shop.stages")
-    module.ran.clear()
-    module.broken.clear()
-    return module
 
 
 def claim():
