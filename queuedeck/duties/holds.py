@@ -4,18 +4,18 @@ import time
 from contextlib import suppress
 
 from queuecore import ops
-from queuecore.errors import RedisUnavailable, UnsupportedQueue
+from queuecore.errors import UnsupportedQueue
 from queuecore.ops.manage.tidying import tidy_queues
 from queuedeck.connections import all_connections
 from queuedeck.duties import Duty, Turn
-from queuedeck.duties.surveys import survey
+from queuedeck.duties.surveys import on_each_connection, survey
 
 EVERY = 5
 
 
 def run(turn: Turn) -> None:
     """Stays for what falls due before the next run, since a hold must be cleared as it ends."""
-    next_run, outage = time.monotonic() + EVERY, None
+    next_run = time.monotonic() + EVERY
     due: dict[tuple[str, str], float] = {}
 
     def tidy(alias: str, names: list[str]) -> None:
@@ -25,12 +25,11 @@ def run(turn: Turn) -> None:
                 if (at := time.monotonic() + seconds) < next_run + 1:
                     due[alias, name] = at
 
-    for alias in all_connections():
-        try:
-            glances = survey(turn, alias).queues
-            tidy(alias, [name for name, glance in glances.items() if glance.needs_tidying])
-        except RedisUnavailable as error:
-            outage = error  # The other connections still get their turn.
+    def tidy_surveyed(alias: str) -> None:
+        glances = survey(turn, alias).queues
+        tidy(alias, [name for name, glance in glances.items() if glance.needs_tidying])
+
+    outage = on_each_connection(tidy_surveyed)
     while due and turn.held():
         alias, name = first = min(due, key=due.__getitem__)
         if (rest := due[first] - time.monotonic()) > 0:

@@ -6,12 +6,12 @@ import time
 from typing import NamedTuple
 
 from queuecore import Queue, ops
-from queuecore.errors import RedisRefused, RedisUnavailable
+from queuecore.errors import RedisRefused
 from queuecore.ops.inspect.attempts import Position, read_attempts, read_streams
 from queuecore.ops.inspect.glance import Glance
 from queuedeck.connections import all_connections
 from queuedeck.duties import Duty, Turn
-from queuedeck.duties.surveys import row_name, survey
+from queuedeck.duties.surveys import on_each_connection, row_name, survey
 from queuedeck.models.job_types import AttemptMark
 from queuedeck.services.charts.points import PERIODS
 from queuedeck.services.job_types import store
@@ -38,13 +38,14 @@ class Look(NamedTuple):
 def run(turn: Turn) -> None:
     now_ms = round(time.time() * 1000)
     looks: list[Look] = []
-    surveyed, outage = {}, None
-    for alias in all_connections():
-        try:
-            surveyed[alias] = glances = survey(turn, alias).queues
-            looks += _looks(alias, glances, turn)
-        except RedisUnavailable as error:
-            outage = error  # The other connections are still counted.
+    known: set[str] = set()
+
+    def plan(alias: str) -> None:
+        glances = survey(turn, alias).queues
+        known.update(row_name(alias, name) for name in glances)
+        looks.extend(_looks(alias, glances, turn))
+
+    outage = on_each_connection(plan)
 
     deadline, enough = time.monotonic() + MAX_SECONDS, time.thread_time() + USUAL_CPU_SECONDS
     due: dict[str, int] = turn.memory.setdefault("due", {})
@@ -59,7 +60,6 @@ def run(turn: Turn) -> None:
         wait_ms = OVERDUE_MS * max(_count(look), USUAL_NAMES) // USUAL_NAMES
         due[look.mark.queue] = now_ms + min(wait_ms, MAX_OVERDUE_MS)
 
-    known = {row_name(alias, name) for alias, glances in surveyed.items() for name in glances}
     turn.memory["due"] = {name: due[name] for name in due.keys() & known}
     _move_on(known - {look.mark.queue for look in looks}, now_ms, turn)
     if outage:

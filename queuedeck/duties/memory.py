@@ -4,13 +4,13 @@ import logging
 import time
 
 from queuecore import Connection, ops
-from queuecore.errors import RedisRefused, RedisUnavailable
+from queuecore.errors import RedisRefused
 from queuecore.ops.inspect.memory import sample_memory
 from queuecore.ops.inspect.server import server_info
 from queuecore.ops.inspect.status import queue_statuses
-from queuedeck.connections import all_connections
+from queuedeck.connections import get_connection
 from queuedeck.duties import Duty, Turn
-from queuedeck.duties.surveys import row_name, survey
+from queuedeck.duties.surveys import on_each_connection, row_name, survey
 from queuedeck.models.memory import QueueMemory, RedisMemory
 from queuedeck.sql import storable, upsert
 
@@ -23,14 +23,11 @@ WORK_SECONDS = 2
 
 
 def run(turn: Turn) -> None:
-    outage = None
-    for alias, connection in all_connections().items():
-        try:
-            _note_use(alias, connection)
-            _sample_queues(alias, connection, turn)
-        except RedisUnavailable as error:
-            outage = error  # The other connections are still sampled.
-    if outage:
+    def sample(alias: str) -> None:
+        _note_use(alias, get_connection(alias))
+        _sample_queues(alias, get_connection(alias), turn)
+
+    if outage := on_each_connection(sample):
         raise outage
     QueueMemory.objects.filter(time__lt=time.time() * 1000 - FORGET_MS).delete()
 

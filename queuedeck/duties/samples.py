@@ -6,14 +6,14 @@ import time
 from dataclasses import dataclass, field
 
 from queuecore import Connection, ops
-from queuecore.errors import RedisRefused, RedisUnavailable
+from queuecore.errors import RedisRefused
 from queuecore.model.times import MINUTE_MS, instant_ms
 from queuecore.ops.inspect.activity import Mark, observe
 from queuecore.ops.inspect.glance import Glance, Survey
 from queuecore.ops.inspect.status import QueueStatus, queue_statuses
-from queuedeck.connections import all_connections, get_connection
+from queuedeck.connections import get_connection
 from queuedeck.duties import Duty, Turn
-from queuedeck.duties.surveys import row_name, survey
+from queuedeck.duties.surveys import on_each_connection, row_name, survey
 from queuedeck.models.samples import SampleMark
 from queuedeck.services.charts import idle, store
 from queuedeck.services.charts.points import edges_between
@@ -36,12 +36,7 @@ class Progress:
 
 def run(turn: Turn) -> None:
     touched: set[store.Bucket] = turn.memory.setdefault("touched", set())
-    outage = None
-    for alias in all_connections():
-        try:
-            _sample(turn, alias, touched)
-        except RedisUnavailable as error:
-            outage = error  # The other connections still get their samples.
+    outage = on_each_connection(lambda alias: _sample(turn, alias, touched))
     if touched and turn.held():
         store.sum_up(touched)
         store.prune(max(start for _, start in touched) * 1000)

@@ -2,13 +2,14 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from queuecore import Connection, ops
-from queuecore.errors import QueueError
+from queuecore.errors import QueueError, RedisUnavailable
 from queuecore.ops.inspect.glance import Survey, survey_queues
-from queuedeck.connections import get_connection, join_name
+from queuedeck.connections import all_connections, get_connection, join_name
 from queuedeck.duties import Turn
 from queuedeck.services.known_queues import queue_names
 from queuedeck.sql import storable
@@ -44,6 +45,17 @@ def survey(turn: Turn, alias: str) -> Survey:
     if isinstance(found, QueueError):
         raise found
     return found
+
+
+def on_each_connection(work: Callable[[str], object]) -> RedisUnavailable | None:
+    """Calls `work(alias)`. An outage stops no other connection, and is returned to be raised."""
+    outage = None
+    for alias in all_connections():
+        try:
+            work(alias)
+        except RedisUnavailable as error:
+            outage = error
+    return outage
 
 
 def row_name(alias: str, name: str) -> str:
