@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from queuecore import Queue, ops
 from queuecore.errors import RedisRefused
+from queuecore.model.times import local_ms
 from queuecore.ops.inspect.attempts import Position, read_attempts, read_streams
 from queuecore.ops.inspect.glance import Glance
 from queuedeck.connections import all_connections
@@ -36,7 +37,7 @@ class Look(NamedTuple):
 
 
 def run(turn: Turn) -> None:
-    now_ms = round(time.time() * 1000)
+    now_ms = local_ms()
     looks: list[Look] = []
     known: set[str] = set()
 
@@ -106,7 +107,7 @@ def _count(look: Look) -> int:
     except RedisRefused as error:
         logger.warning("The attempts of queue %r cannot be counted: %s", look.mark.queue, error)
         return 0
-    store.record(look.mark, found, position, round(time.time() * 1000))
+    store.record(look.mark, found, position, local_ms())
     return len(set().union(*found.values()))
 
 

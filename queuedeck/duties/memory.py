@@ -5,6 +5,7 @@ import time
 
 from queuecore import Connection, ops
 from queuecore.errors import RedisRefused
+from queuecore.model.times import local_ms
 from queuecore.ops.inspect.memory import sample_memory
 from queuecore.ops.inspect.server import server_info
 from queuecore.ops.inspect.status import queue_statuses
@@ -29,7 +30,7 @@ def run(turn: Turn) -> None:
 
     if outage := on_each_connection(sample):
         raise outage
-    QueueMemory.objects.filter(time__lt=time.time() * 1000 - FORGET_MS).delete()
+    QueueMemory.objects.filter(time__lt=local_ms() - FORGET_MS).delete()
 
 
 def _note_use(alias: str, connection: Connection) -> None:
@@ -44,7 +45,7 @@ def _note_use(alias: str, connection: Connection) -> None:
 
 
 def _sample_queues(alias: str, connection: Connection, turn: Turn) -> None:
-    now_ms, deadline = round(time.time() * 1000), time.monotonic() + WORK_SECONDS
+    now_ms, deadline = local_ms(), time.monotonic() + WORK_SECONDS
     glances = survey(turn, alias).queues
     # Each queue's stamp at the last check, and until when that check holds if it stays so.
     checks: dict[str, tuple[str | None, int]] = {

@@ -9,11 +9,12 @@ from django.db.models import F
 from django.db.models.functions import Greatest
 
 from queuecore.model.attempt_stats import OUTCOMES, AttemptStats, ByName, cap_names
+from queuecore.model.jsontext import dump_ascii
 from queuecore.ops.inspect.attempts import ByMinute, Position
 from queuedeck.models.job_types import AttemptBucket, AttemptMark, AttemptWindow
 from queuedeck.services.charts.points import PERIODS, Period
 from queuedeck.services.job_types.totals import with_more
-from queuedeck.services.job_types.window import COLUMNS, StoredStats, Window, dump
+from queuedeck.services.job_types.window import COLUMNS, StoredStats, Window
 from queuedeck.sql import atomic, upsert
 
 
@@ -34,7 +35,7 @@ def record(mark: AttemptMark, found: ByMinute, position: Position, now_ms: int) 
     # Redis's clock may be ahead of this machine's, and a window never moves back.
     now_ms = max(now_ms, mark.time, max(found, default=0) * 1000)
     since = mark.since or min(found, default=0)
-    values = {"time": now_ms, "since": since or None, "position": dump(asdict(position))}
+    values = {"time": now_ms, "since": since or None, "position": dump_ascii(asdict(position))}
     if found:
         values["totals"] = with_more(
             mark.queue, mark.totals, _sum([*found.values()]), now_ms // 1000

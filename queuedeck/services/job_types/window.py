@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from queuecore.model.attempt_stats import AttemptStats, ByName
+from queuecore.model.jsontext import dump_ascii
 from queuedeck.models.job_types import AttemptWindow
 from queuedeck.services.charts.points import Period
 
@@ -13,10 +14,6 @@ COLUMNS = ("name", *FIGURES, "sampled", "trend")
 TREND_BARS = 24  # At most.
 
 
-def dump(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
-
-
 class StoredStats:
     """Stats by name, as JSON. Only the names that change are taken apart."""
 
@@ -24,7 +21,7 @@ class StoredStats:
         self.rows: dict[str, list[Any]] = json.loads(text or "{}")
 
     def __str__(self) -> str:
-        return dump(self.rows)
+        return dump_ascii(self.rows)
 
     def get(self, name: str) -> AttemptStats:
         return AttemptStats.load(self.rows[name]) if name in self.rows else AttemptStats()
@@ -115,7 +112,7 @@ class Window:
             counts = completed, failed, retried
             table.append((name, *rates, *counts, *self._percentiles[name], estimated > 0, trend))
         for index, column in enumerate(COLUMNS):
-            setattr(self._row, column, dump([values[index] for values in table]))
+            setattr(self._row, column, dump_ascii([values[index] for values in table]))
         self._row.start, self._row.stats = self.starts.start, str(self._stats)
         return self._row
 

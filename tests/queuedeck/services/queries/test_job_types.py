@@ -2,7 +2,6 @@ import asyncio
 import time
 from datetime import UTC, datetime, timedelta
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 
@@ -329,8 +328,7 @@ def test_a_busy_duty_lets_a_queue_with_many_names_wait_longer(deck, queue, redis
         queue.add_bulk([{"name": name} for name in names])
         work(redis_url, queue)
         with monkeypatch.context() as patched:
-            patched.setattr(job_types, "time", SimpleNamespace(**vars(time)))
-            job_types.time.time = lambda: began + seconds
+            patched.setattr(job_types, "local_ms", lambda: round((began + seconds) * 1000))
             job_types.run(turn)
         return recent_attempts(["jobs"], 5)["jobs"].completed // len(names)
 
