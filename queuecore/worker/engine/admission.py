@@ -1,5 +1,6 @@
 """Making an attempt of each claimed job, and starting it or settling it unrun."""
 
+import asyncio
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,7 +16,7 @@ from queuecore.worker.engine.batcher import Batcher
 from queuecore.worker.engine.consumer import QueueConsumer
 from queuecore.worker.engine.expiry import reason_to_expire
 from queuecore.worker.engine.outcome import Setback
-from queuecore.worker.engine.suspects import Suspects
+from queuecore.worker.engine.suspects import START_DELAY, Suspects
 from queuecore.worker.handler import NO_HANDLER
 from queuecore.worker.settings import Settings
 
@@ -64,14 +65,14 @@ class Admission:
             hold(attempt := Attempt(job, handler, consumer, job_key(number, job.id)))
             try:
                 is_plain = handler is not NO_HANDLER and _NEEDS_SCREENING.isdisjoint(fields)
-                if (attempt.expires_ms or not is_plain) and (
-                    setback := self._screen(attempt, consumer)
-                ):
+                if is_plain and not attempt.expires_ms:
+                    take_slot(attempt)
+                    executors[handler.runs_in].start(attempt)
+                    self.started += 1
+                elif setback := self._screen(attempt, consumer):
                     attempt.end(setback)
-                    continue
-                take_slot(attempt)
-                executors[handler.runs_in].start(attempt)
-                self.started += 1
+                else:
+                    self._start(consumer, [attempt])
             except Exception as error:
                 attempt.end(_not_started(job, error))
 
@@ -109,14 +110,19 @@ class Admission:
         return batcher.wake_when_due()
 
     def _start(self, consumer: QueueConsumer, due: list[Any]) -> None:
-        attempt = due[0]
-        if attempt.handler.declared.batch:
-            attempt = Batch(due)
-            attempt.time_members(self._timeouts)
+        attempt = Batch(due) if due[0].handler.declared.batch else due[0]
         consumer.running.add(attempt)
+        self.started += len(due)
+        if self._suspects.include_any(due):
+            asyncio.get_running_loop().call_later(START_DELAY, self._execute, attempt)
+        else:
+            self._execute(attempt)
+
+    def _execute(self, attempt: Attempt) -> None:
         try:
+            if isinstance(attempt, Batch):
+                attempt.time_members(self._timeouts)
             self._executors[attempt.handler.runs_in].start(attempt)
-            self.started += len(due)
         except Exception as error:
             if isinstance(attempt, Batch):
                 attempt.refuse(partial(_not_started, error=error))

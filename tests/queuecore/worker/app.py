@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -46,6 +47,12 @@ async def linger(job):
 
 async def kill(job):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+async def kill_with_monitor(job):
+    """As the end of a container does."""
+    subprocess.run(["pkill", "-KILL", "-P", str(os.getpid())])
+    await kill(job)
 
 
 def pid(job):
@@ -96,6 +103,7 @@ def build():
         hold_the_loop,
         linger,
         kill,
+        kill_with_monitor,
         pid,
         hog,
         hold_the_gil,

@@ -8,7 +8,10 @@ from datetime import timedelta
 import pytest
 
 from queuecore import ops
+from queuecore.model.job import Job
+from queuecore.ops.consume.outcomes import CRASH_GROUP
 from queuecore.ops.inspect.reading import read_jobs
+from queuecore.worker.engine.suspects import next_crash_groups
 from tests.queuecore.worker.helpers import is_alive, runs_of, wait_for, wait_for_count, workers_of
 from tests.queuedeck.site.programs import processes
 from tests.support import wait_until
@@ -109,13 +112,23 @@ def test_a_lease_outlasts_a_handler_that_holds_the_gil(spawn, queue):
     assert wait_for(queue, job, "completed").attempts_started == 1
 
 
-def test_a_job_that_kills_workers_fails_and_its_neighbours_do_not(spawn, queue):
-    neighbours = [{"name": "linger", "data": 0.05}] * 2
-    jobs = queue.add_bulk([*neighbours, {"name": "kill"}, *neighbours])
-    assert spawn(processes=1, lease=0.6, burst=True).wait(90) == 0
+@pytest.mark.parametrize(
+    ("name", "ahead", "behind", "lease"), [("kill", 2, 2, 30), ("kill_with_monitor", 0, 1, 1)]
+)
+def test_a_job_that_kills_workers_fails_and_its_neighbours_do_not(
+    spawn, queue, name, ahead, behind, lease
+):
+    neighbour = {"name": "linger", "data": 0.05}
+    jobs = queue.add_bulk([*[neighbour] * ahead, {"name": name}, *[neighbour] * behind])
+    assert spawn(processes=1, lease=lease, burst=True).wait(90) == 0
     states = [queue.get_job_state(job.id) for job in jobs]
-    assert states == ["completed", "completed", "failed", "completed", "completed"]
-    assert "stalled" in queue.get_job(jobs[2].id).error
+    assert states == ["completed"] * ahead + ["failed"] + ["completed"] * behind
+    assert "stalled" in queue.get_job(jobs[ahead].id).error
+
+
+def test_a_death_counts_only_against_the_first_of_the_jobs_that_must_run_alone():
+    put_off, first = (Job("jobs", n, {CRASH_GROUP: "1", "processedOn": "5"}) for n in "21")
+    assert next_crash_groups([put_off, first]) == {put_off: 1, first: None}
 
 
 def test_isolated_jobs_succeed_fail_crash_and_are_killed(spawn, queue):
