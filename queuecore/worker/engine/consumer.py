@@ -90,8 +90,9 @@ class QueueConsumer:
         self._max_claim = min(-(-concurrency // parts), MAX_JOBS)
 
     def expect_bulky_jobs(self, are_bulky: bool) -> None:
-        self._max_calls = BULKY_CALLS if are_bulky else CALLS
-        self.resize(self.concurrency)
+        if (calls := BULKY_CALLS if are_bulky else CALLS) != self._max_calls:
+            self._max_calls = calls
+            self.resize(self.concurrency)
 
     @property
     def load(self) -> int:
