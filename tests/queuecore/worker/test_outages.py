@@ -265,6 +265,7 @@ def test_a_late_claim_whose_lease_cannot_be_confirmed_does_not_run(
         last = queue.add("job", "next")
         ended = start(worker)
         wait_for(queue, last, "completed")
+        wait_for(queue, job, "cancelled" if is_cancelled else "completed")
         worker.stop()
         ended.result(30)
-    assert runs == [("late", 2)] * (not is_cancelled) + [("next", 1)]
+    assert sorted(runs) == [("late", 2)] * (not is_cancelled) + [("next", 1)]

@@ -42,5 +42,5 @@ def test_the_console_counts_the_jobs_that_need_an_alias(queue, admin_client):
 def test_a_count_that_was_cut_short_says_so(queue, caller, monkeypatch):
     monkeypatch.setattr(former_names, "SCAN_SECONDS", 0)
     monkeypatch.setattr(matching, "SLICE_IDS", 1)
-    (row,) = former_names.list_former_names(caller, "default")
+    (row,) = (one for one in former_names.list_former_names(caller, "default") if one.name == OLD)
     assert not row.complete

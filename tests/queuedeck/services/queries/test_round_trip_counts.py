@@ -14,8 +14,15 @@ pytestmark = pytest.mark.django_db
 
 @pytest.fixture
 def trips(monkeypatch):
-    made, obey = [], ConnectionPool._obey
-    monkeypatch.setattr(ConnectionPool, "_obey", lambda *args: made.append(1) or obey(*args))
+    made, send = [], ConnectionPool._send
+
+    def counted(pool, order):
+        # The scan for queues also passes over the keys of other tests.
+        if b"\r\nSCAN\r\n" not in order.payload:
+            made.append(order)
+        return send(pool, order)
+
+    monkeypatch.setattr(ConnectionPool, "_send", counted)
     return made
 
 
