@@ -96,6 +96,8 @@ class Resources:
         """Wait for a Redis that is down. A mistake in the set-up is raised instead."""
         first = next(iter(self.queues))
         while not self.controls.stop_reason:
+            if self.supervisor and self.supervisor.must_stop:  # No loop hears of that yet.
+                return self.controls.stop("stopped")
             try:
                 self.client.run(ping(self.client))
             except RedisUnavailable as error:
@@ -103,8 +105,6 @@ class Resources:
                     raise
                 self.errors.failed(first, "connect", error)
                 time.sleep(0.5)
-                if self.supervisor and self.supervisor.is_orphaned:  # No loop hears of that yet.
-                    self.controls.stop("stopped")
             else:
                 return self.errors.worked(first)
         return None

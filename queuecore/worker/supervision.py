@@ -29,12 +29,18 @@ class SupervisorLink:
     inherited: Slots
     crashed_at: float  # When its predecessor did, on the monotonic clock.
     probe_state: ProbeState = field(default_factory=ProbeState)
+    _was_signalled: bool = False
     _reported: Slots | None = None
     _supervisor_pid: int = field(default_factory=os.getpid)
 
     @property
-    def is_orphaned(self) -> bool:
-        return os.getppid() != self._supervisor_pid
+    def must_stop(self) -> bool:
+        return self._was_signalled or os.getppid() != self._supervisor_pid
+
+    def exit_on_signal(self, *_: object) -> NoReturn:
+        """Until the worker takes the signals. Python drops an exit that lands in a finalizer."""
+        self._was_signalled = True
+        sys.exit(REPLACE)
 
     def retire(self, in_use: Slots) -> None:
         if in_use != self._reported:

@@ -232,7 +232,7 @@ def _in_child(run: Run, link: SupervisorLink, not_its_own: list[Connection | soc
         channel.close()
     with suppress(OSError):  # multiprocessing has replaced it, and a debugger needs it.
         sys.stdin = open(0, closefd=False)  # noqa: SIM115
-    take_signals(STOP_SIGNALS, lambda *_: sys.exit(REPLACE))
+    take_signals(STOP_SIGNALS, link.exit_on_signal)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         reason = run(link)

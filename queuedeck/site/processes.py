@@ -116,7 +116,16 @@ def exit_on_signals() -> None:
     def stop(*_: object) -> None:
         for number in numbers:
             signal.signal(number, signal.SIG_IGN)  # A second Ctrl-C must not cut that short.
+        sys.unraisablehook = ask_again
         raise SystemExit(0)
+
+    def ask_again(dropped: Any, report: Callable[[Any], object] = sys.unraisablehook) -> None:
+        """Python drops an exit that lands in a finalizer."""
+        if dropped.exc_type is not SystemExit:
+            report(dropped)
+            return
+        signal.signal(signal.SIGTERM, stop)
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
 
     numbers = [signal.SIGINT, signal.SIGTERM]
     # Windows has no hangup, and under nohup it is ignored.

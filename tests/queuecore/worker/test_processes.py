@@ -193,3 +193,28 @@ def test_a_worker_that_cannot_start_ends_the_supervisor(spawn):
     supervisor = spawn(processes=2, lease=0)
     assert supervisor.wait(30) == 1
     assert "lease must be at least" in supervisor.output()
+
+
+STOPPED_IN_A_FINALIZER = """
+import os, signal, time
+from queuecore.worker import Worker, supervise
+
+class Dropped:
+    def __del__(self):
+        os.kill(os.getppid(), signal.SIGTERM)
+        time.sleep(50)
+
+def build():
+    Dropped()
+    worker = Worker({url!r}, prefix={prefix!r})
+    worker.register("jobs", print)
+    return worker
+
+raise SystemExit(supervise(build))
+"""
+
+
+def test_a_stop_that_python_drops_while_a_child_starts_is_not_lost(run_python, redis_url, prefix):
+    ended = run_python(STOPPED_IN_A_FINALIZER.format(url=redis_url, prefix=prefix))
+    assert "Exception ignored" in ended.stderr
+    assert ended.returncode == 0

@@ -3,6 +3,7 @@
 import os
 import signal
 import stat
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -149,3 +150,22 @@ def test_jobs_outlast_a_crash_of_redis_and_a_restart_and_no_process_stays(tmp_pa
         assert second.stop(signal.SIGTERM) == 0
         assert "Traceback" not in second.output
     data.socket.parent.rmdir()
+
+
+STOPPED_IN_A_FINALIZER = """
+import signal, time
+from queuedeck.site.processes import exit_on_signals
+
+class Dropped:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+exit_on_signals()
+Dropped()
+time.sleep(30)
+print("went on")
+"""
+
+
+def test_a_stop_that_python_drops_is_asked_for_again():
+    assert run(sys.executable, "-c", STOPPED_IN_A_FINALIZER).stdout == ""
