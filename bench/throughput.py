@@ -25,7 +25,7 @@ def process(stage, contender, jobs, concurrency, scenario="process"):
 
 
 def processing(stage, runs, size):
-    best = Row("Process no-op async jobs, best concurrency", "jobs/s", target=2.7)
+    best = Row("Process no-op async jobs, best concurrency", "jobs/s", target=3)
     hundred = Row("The same at concurrency 100", "jobs/s", target=1)
     single = Row("The same at concurrency 1", "jobs/s")
     own_cpu = Row("Worker CPU per job at concurrency 1", "µs")
@@ -49,7 +49,7 @@ def processing(stage, runs, size):
 
 
 def adding(stage, runs, size):
-    bulk = Row("Bulk add", "jobs/s", target=3)
+    bulk = Row("Bulk add", "jobs/s", target=3.5)
     single = Row("Single add, one at a time", "jobs/s", target=1)
     memory = Row("Redis memory per waiting job", "B", target=1 / 1.05)
     for _ in range(runs):
