@@ -68,11 +68,18 @@ class Server:
         )
         hangup = getattr(signal, "SIGHUP", None)  # Windows has none.
         hangup_ignored = hangup and signal.getsignal(hangup) == signal.SIG_IGN
+        first_signal = threading.Lock()
+
+        def stop(*_: object) -> None:
+            # Granian's handler takes a lock, and deadlocks if a second signal interrupts it.
+            if first_signal.acquire(blocking=False):
+                server.signal_handler_interrupt()  # type: ignore[no-untyped-call]
 
         @server.on_startup
         def started() -> None:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, stop)
             # To granian a hangup means "reload", which would outlast a closed terminal.
-            stop = server.signal_handler_interrupt
             if hangup:
                 signal.signal(hangup, signal.SIG_IGN if hangup_ignored else stop)
             threading.Thread(target=self._announce, args=[on_ready], daemon=True).start()

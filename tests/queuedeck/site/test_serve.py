@@ -169,3 +169,11 @@ print("went on")
 
 def test_a_stop_that_python_drops_is_asked_for_again():
     assert run(sys.executable, "-c", STOPPED_IN_A_FINALIZER).stdout == ""
+
+
+def test_a_burst_of_stop_signals_stops_it(tmp_path):
+    with Program(*QUEUEDECK, "serve", "--port", "0", "--data-dir", tmp_path) as program:
+        program.link()
+        for number in (signal.SIGINT, signal.SIGTERM) * 20_000:
+            os.kill(program.process.pid, number)
+        wait_until(lambda: program.process.poll() is not None)
