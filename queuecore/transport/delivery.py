@@ -18,7 +18,7 @@ from queuecore.errors import (
 )
 from queuecore.transport.address import Address, Node
 from queuecore.transport.scripts import SOURCES, with_places
-from queuecore.transport.steps import Command, Request, Steps
+from queuecore.transport.steps import Command, Request, Steps, answered_by
 from queuecore.transport.topology import Ranges, Topology
 from queuecore.transport.wire import Reconnect, Send, Wire, pack
 
@@ -86,17 +86,7 @@ class Sender:
         self.retry_for = retry_for
 
     def carry(self, steps: Steps[T]) -> Wire[T]:
-        try:
-            request = next(steps)
-            while True:
-                try:
-                    replies = yield from self._deliver(request)
-                except QueueError as error:
-                    request = steps.throw(error)
-                else:
-                    request = steps.send(replies)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
+        return answered_by(steps, self._deliver)
 
     def _deliver(self, request: Request) -> Wire[list[Any]]:
         topology, deadline, failures, may_have_run = self.topology, 0.0, 0, False

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from queuecore.errors import QueueError
 from queuecore.transport.address import Address
-from queuecore.transport.steps import Steps
+from queuecore.transport.steps import Request, Steps, answered_by
 
 T = TypeVar("T")
 
@@ -19,18 +18,12 @@ current_gate: ContextVar[Gate | None] = ContextVar("queuecore_gate", default=Non
 
 def through_gate(steps: Steps[T], gate: Gate, address: str) -> Steps[T]:
     """To the operation, a refusal is an outage. A request that blocks on purpose is let past."""
-    try:
-        request = next(steps)
-        while True:
-            try:
-                with nullcontext() if request.blocks else gate(address):
-                    replies = yield request
-            except QueueError as error:
-                request = steps.throw(error)
-            else:
-                request = steps.send(replies)
-    except StopIteration as done:
-        return done.value  # type: ignore[no-any-return]
+
+    def ask(request: Request) -> Steps[list[Any]]:
+        with nullcontext() if request.blocks else gate(address):
+            return (yield request)
+
+    return answered_by(steps, ask)
 
 
 def each_through_gate(results: Iterator[T], address: Address) -> Iterator[T]:

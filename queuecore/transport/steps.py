@@ -3,13 +3,15 @@
 The sync and asyncio connections only differ in how they run them.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+from queuecore.errors import QueueError
 from queuecore.model.keys import QueueRef
 
 T = TypeVar("T")
+Order = TypeVar("Order")
 
 SLICE_BYTES = 1 << 20
 Command: TypeAlias = tuple[str | bytes | int | float, ...]
@@ -35,6 +37,23 @@ class Request:
 
 
 Steps: TypeAlias = Generator[Request, list[Any], T]
+
+
+def answered_by(
+    steps: Steps[T], answer: Callable[[Request], Generator[Order, Any, list[Any]]]
+) -> Generator[Order, Any, T]:
+    """Runs `answer` for each request, and gives the operation its replies or its QueueError."""
+    try:
+        request = next(steps)
+        while True:
+            try:
+                replies = yield from answer(request)
+            except QueueError as error:
+                request = steps.throw(error)
+            else:
+                request = steps.send(replies)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
 
 
 def command(queue: QueueRef, *parts: str | bytes | int | float) -> Steps[Any]:
