@@ -19,7 +19,7 @@ from queuecore.transport.steps import Steps, command
 PENDING_ACTION = Script("pending_action")
 INDEX = "ext:pending-actions"
 # For the process that began an action to finish it. If both work on it, no harm is done.
-PATIENCE_MS = 20_000
+MAX_WAIT_MS = 20_000
 SLICE_JOBS = 2000
 
 
@@ -46,12 +46,12 @@ def record(
     head = jsontext.dump_text({"action": action, "options": options, "slices": len(parts)})
     for number, part in enumerate(parts):
         fields = "head", head, number, jsontext.dump_text(part)
-        yield from PENDING_ACTION(queue, name, PATIENCE_MS, *fields)
+        yield from PENDING_ACTION(queue, name, MAX_WAIT_MS, *fields)
     return name
 
 
 def put_off(queue: QueueRef, name: str) -> Steps[None]:
-    yield from PENDING_ACTION(queue, name, PATIENCE_MS)
+    yield from PENDING_ACTION(queue, name, MAX_WAIT_MS)
 
 
 def forget(queue: QueueRef, name: str) -> Steps[None]:

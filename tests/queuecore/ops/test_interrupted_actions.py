@@ -20,7 +20,7 @@ ENDS = {
 @pytest.fixture(autouse=True)
 def small_slices(monkeypatch):
     monkeypatch.setattr(pending_actions, "SLICE_JOBS", 3)
-    monkeypatch.setattr(pending_actions, "PATIENCE_MS", 0)
+    monkeypatch.setattr(pending_actions, "MAX_WAIT_MS", 0)
 
 
 @pytest.fixture

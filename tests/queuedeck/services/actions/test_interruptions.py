@@ -42,7 +42,7 @@ def test_a_cancel_says_that_descendants_may_be_left_and_a_duty_takes_them(
     caller, queue, monkeypatch
 ):
     queue.add_flow({"name": "p", "job_id": "p", "children": [{"name": "c"}]})
-    monkeypatch.setattr(pending_actions, "PATIENCE_MS", 0)
+    monkeypatch.setattr(pending_actions, "MAX_WAIT_MS", 0)
     with monkeypatch.context() as outage:
         outage.setattr(jobs, "CHANGE", failing_after(jobs.CHANGE, 1))
         with pytest.raises(RedisUnavailable, match="cancelled, but perhaps not all its descendant"):
